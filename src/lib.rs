@@ -1,0 +1,1 @@
+//! Kernels that give the same bits everywhere.
