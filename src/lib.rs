@@ -1,1 +1,66 @@
-//! Kernels that give the same bits everywhere.
+//! Channels-last computer-vision kernels that give the same bits on every CPU, thread count and
+//! batch size.
+//!
+//! Every operation is a method of [`Backend`], and every gradient of [`BackwardOps`].
+//!
+//! ```
+//! use samebits::{Backend, ConvOptions, CpuBackend, Tensor, ThreadedCpuBackend};
+//!
+//! let image = Tensor::filled([1, 32, 32, 3], 0.3)?;
+//! let kernel = Tensor::filled([3, 3, 3, 16], 0.1)?;
+//! let layer = |backend: &dyn Backend| backend.conv(&image, &kernel, None, &ConvOptions::new().padding(1));
+//!
+//! let threaded = ThreadedCpuBackend::new(std::thread::available_parallelism()?)?;
+//! assert_eq!(layer(&CpuBackend)?.digest(), layer(&threaded)?.digest());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # The promise
+//!
+//! A result depends on the operation's inputs and options alone: not on the backend, the threads,
+//! the instruction set, the build, the rest of the batch, or fusion. One limit: a NaN appears in the
+//! same places everywhere, but its sign and payload may differ, so [`Tensor::digest`] and
+//! [`Tensor::same_bits`] count all NaNs as one value. `docs/numerics.md` gives the order of every
+//! sum.
+
+mod backend;
+mod cpu;
+mod error;
+mod functions;
+mod ops;
+#[allow(missing_docs, reason = "public only under `internals`")]
+mod plan;
+mod tensor;
+
+pub use backend::{Backend, BackwardOps, CpuBackend, Executor, ThreadedCpuBackend};
+pub use cpu::{
+    InstructionSet, ParallelElementwiseConfig, ParallelMatmulConfig, ThreadedCpuBackendConfig,
+};
+pub use error::KernelError;
+pub use functions::*;
+pub use ops::activation::Activation;
+pub use ops::conv::{ConvOptions, SeparableConv2dParams};
+pub use ops::epilogue::Epilogue;
+pub use ops::filter::ResizeFilter;
+pub use ops::norm::{
+    BatchNorm2dParams, GroupNormNhwcParams, LayerNormLastDimParams, RmsNormLastDimParams,
+};
+pub use ops::pixels::Pixels;
+pub use ops::pool::PoolOptions;
+pub use ops::window::{Padding, PerAxis};
+pub use tensor::{ByteTensor, Digest, Element, IndexTensor, Tensor, TypedTensor, release_buffers};
+
+/// Names the set of definitions in `docs/numerics.md`. While it stays the same, so do all digests.
+pub const NUMERICS_VERSION: u32 = 1;
+
+/// Plans and executors, for this repository's scalar reference. Any release may change them.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::plan::*;
+    pub use crate::tensor::{Buffer, Storage, Width};
+
+    pub fn executor(execute: &dyn Execute) -> crate::Executor<'_> {
+        crate::Executor(execute)
+    }
+}

@@ -1,0 +1,135 @@
+//! Strided copies.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::Cpu;
+use super::memory::Shared;
+use super::simd::{Isa, dispatch};
+use super::transpose::load_transposed;
+use crate::plan::{Assemble, Axis, Layout, Piece};
+use crate::tensor::Width;
+
+/// Rows and columns of a block that is transposed at once: it fits the first-level cache.
+const TRANSPOSED_SIDE: usize = 64;
+/// Elements in any other block.
+const BLOCK_LEN: usize = 4096;
+
+pub fn run(cpu: &Cpu, plan: &Assemble, inputs: &[&[u8]], out: &mut [u8]) {
+    for (piece, &source) in plan.pieces.iter().zip(inputs) {
+        if piece.from.count() == 0 {
+            continue;
+        }
+        match plan.width {
+            Width::Byte => {
+                let out = Shared::new(out);
+                for_each_block(cpu, piece, |block| block.copy(source, &out));
+            }
+            Width::Word => {
+                let (source, out) = (cast_slice(source), &Shared::new(cast_slice_mut(out)));
+                for_each_block(cpu, piece, |block| match block.is_transposed() {
+                    true => dispatch!(cpu.vectors, |isa| block.transpose(isa, source, out)),
+                    false => block.copy(source, out),
+                });
+            }
+        }
+    }
+}
+
+/// A matrix within a piece. Pairs are for the source, then the result.
+struct Block {
+    starts: [usize; 2],
+    rows: [Axis; 2],
+    columns: [Axis; 2],
+}
+
+/// Cuts a piece into blocks whose columns are its last axis, and whose rows are the axis along
+/// which the source is contiguous, if there is another such.
+fn for_each_block(cpu: &Cpu, piece: &Piece, task: impl Fn(Block) + Sync) {
+    let mut outer = [piece.from.clone(), piece.to.clone()];
+    let columns = outer.each_mut().map(|layout| layout.axes.pop().unwrap_or(Axis::UNIT));
+    let contiguous = outer[0].axes.iter().position(|axis| axis.stride == 1);
+    let row_axis = contiguous.or(outer[0].axes.len().checked_sub(1));
+    let take = |layout: &mut Layout| row_axis.map_or(Axis::UNIT, |axis| layout.axes.remove(axis));
+    let rows = outer.each_mut().map(take);
+
+    let widest = match contiguous {
+        Some(_) => BLOCK_LEN / rows[0].len.min(TRANSPOSED_SIDE),
+        None => BLOCK_LEN,
+    };
+    let width = columns[0].len.min(widest);
+    let height = BLOCK_LEN / width;
+    let (down, across) = (rows[0].len.div_ceil(height), columns[0].len.div_ceil(width));
+    let blocks = outer[0].count() * down * across;
+    let tasks = cpu.elementwise_tasks(piece.from.count()).min(blocks);
+    cpu.run_tasks(tasks, |index| {
+        for block in share(blocks, tasks, index) {
+            let (row, column) = (block / across % down * height, block % across * width);
+            let cut =
+                |axis: Axis, from: usize, most| Axis { len: (axis.len - from).min(most), ..axis };
+            task(Block {
+                starts: [0, 1].map(|side| {
+                    let matrix = outer[side].address(block / across / down);
+                    step(step(matrix, rows[side], row), columns[side], column)
+                }),
+                rows: rows.map(|axis| cut(axis, row, height)),
+                columns: columns.map(|axis| cut(axis, column, width)),
+            });
+        }
+    });
+}
+
+/// Part number `index` of `parts` nearly equal ones.
+pub fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
+    let start = |index: usize| index * (len / parts) + index.min(len % parts);
+    start(index)..start(index + 1)
+}
+
+#[inline(always)]
+fn step(address: usize, axis: Axis, count: usize) -> usize {
+    address.wrapping_add_signed(count as isize * axis.stride)
+}
+
+impl Block {
+    fn is_transposed(&self) -> bool {
+        self.rows[0].stride == 1 && self.columns[1].stride == 1 && self.columns[0].stride > 1
+    }
+
+    fn copy<T: Copy>(&self, source: &[T], out: &Shared<T>) {
+        let len = self.columns[0].len;
+        for row in 0..self.rows[0].len {
+            let [from, to] = [0, 1].map(|side| step(self.starts[side], self.rows[side], row));
+            // SAFETY: a piece names no address twice, and each block goes to one task.
+            let part = |start, len| unsafe { out.part(start, len) };
+            match self.columns.map(|axis| axis.stride) {
+                [1, 1] => part(to, len).copy_from_slice(&source[from..from + len]),
+                [0, 1] => part(to, len).fill(source[from]),
+                _ => (0..len).for_each(|column| {
+                    let value = source[step(from, self.columns[0], column)];
+                    part(step(to, self.columns[1], column), 1)[0] = value;
+                }),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn transpose<I: Isa>(&self, isa: I, source: &[f32], out: &Shared<f32>) {
+        let (rows, columns) = (self.rows[0].len, self.columns[0].len);
+        for row in (0..rows).step_by(I::LANES) {
+            for column in (0..columns).step_by(I::LANES) {
+                let width = I::LANES.min(columns - column);
+                let first = step(self.starts[0] + row, self.columns[0], column);
+                let square = load_transposed(isa, source, first, self.columns[0].stride, width);
+                for (index, &vector) in square[..I::LANES].iter().enumerate() {
+                    if row + index < rows {
+                        let to = step(self.starts[1] + column, self.rows[1], row + index);
+                        // SAFETY: as in `copy`.
+                        isa.store(unsafe { out.part(to, width) }, vector);
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! Products with many columns: cutting them into tasks, and feeding the tiles.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::Job;
+use super::pack::{self, Packed};
+use super::patches::{Addresses, Point, Points, Run, runs};
+use super::store::{ROWS, Target};
+use super::tile::{Segment, Tile};
+use crate::cpu::assemble::share;
+use crate::cpu::memory::with_scratch;
+use crate::cpu::simd::{Isa, WIDEST, dispatch};
+use crate::cpu::steps::copy_run;
+use crate::plan::BLOCK;
+
+/// The most rows of a transposed left operand that are laid out at once.
+const STRIP_ROWS: usize = 96;
+/// The distance between values of `k` in that layout: an odd number of cache lines.
+const STRIP_PITCH: usize = STRIP_ROWS + WIDEST;
+/// Sums that a task comes back to with each block, and that should stay in the second-level cache.
+const REVISITED_SUMS: usize = 48 << 10;
+/// Rows that share one packing of the right operand.
+const ROWS_PER_PACKING: usize = 2048;
+
+pub fn run(job: &Job, packed: Option<&Packed>) {
+    let product = job.product;
+    let (lanes, vectors) = job.cpu.vectors.tile_geometry();
+    let (width, batches) = (lanes * vectors, product.batches());
+    let (rows, columns) = (product.rows(), product.columns.len);
+    let (tiles, panels) = (rows.div_ceil(ROWS), columns.div_ceil(width));
+
+    // One block of a task's columns stays in the second-level cache: 256 KiB of it where there is
+    // AVX-512, and so at least 1 MiB; otherwise 128 KiB.
+    let mut across = panels.div_ceil(if lanes == WIDEST { 256 } else { 128 } / width);
+    let most_rows = match packed {
+        Some(_) => REVISITED_SUMS / (panels.div_ceil(across) * width),
+        None => ROWS_PER_PACKING,
+    };
+    let mut down = rows.div_ceil(most_rows).min(tiles);
+    // Cut further for the threads, along the longer side: that repeats the fewest reads. Each cut
+    // of the rows repeats a packing too, which makes it dearer, and fewer tasks better.
+    let (wanted, row_cut_cost) = match packed {
+        Some(_) => (job.task_count(1), 1),
+        None => (job.task_count(1).min(2 * job.cpu.threads()), 4),
+    };
+    let threads = job.cpu.threads().min(wanted);
+    let unbalanced = |tasks: usize| tasks < 4 * threads && !tasks.is_multiple_of(threads);
+    while batches * down * across < wanted || unbalanced(batches * down * across) {
+        let by_rows = across == panels || rows / down > row_cut_cost * columns / across;
+        match (by_rows && down < tiles, across < panels) {
+            (true, _) => down += 1,
+            (false, true) => across += 1,
+            (false, false) => break,
+        }
+    }
+
+    let task = |index: usize| {
+        let panels = share(panels, across, index % across);
+        let task = Task {
+            job,
+            packed,
+            batch: index / across / down,
+            rows: share(rows, down, index / across % down),
+            columns: panels.start * width..columns.min(panels.end * width),
+        };
+        let rhs_len = if packed.is_some() { 0 } else { BLOCK * panels.len() * width };
+        let lhs_len = BLOCK * if product.transposed { STRIP_PITCH } else { ROWS };
+        with_scratch(rhs_len + lhs_len, |scratch| {
+            let (rhs, lhs) = scratch.split_at_mut(rhs_len);
+            dispatch!(job.cpu.vectors, |isa| task.run(isa, rhs, lhs));
+        });
+    };
+    match wanted {
+        1 => (0..batches * down * across).for_each(task),
+        _ => job.cpu.run_tasks(batches * down * across, task),
+    }
+}
+
+/// A rectangle of one batch entry's result.
+struct Task<'a> {
+    job: &'a Job<'a>,
+    packed: Option<&'a Packed>,
+    batch: usize,
+    rows: Range<usize>,
+    columns: Range<usize>,
+}
+
+/// One block of a task, while its tiles are visited from the top down.
+struct Sweep<'a> {
+    task: &'a Task<'a>,
+    block: Range<usize>,
+    depth: usize,
+    /// The task's panels, and how many values of `k` each holds before this block and in all.
+    rhs: (&'a [f32], usize, usize),
+    out: Addresses<'a>,
+    /// What to add to a row's address for the task's first column, and that column's channel.
+    out_offset: usize,
+    channel: usize,
+    tiles_done: usize,
+}
+
+impl Task<'_> {
+    #[inline(always)]
+    fn run<I: Isa>(&self, isa: I, rhs_scratch: &mut [f32], lhs_scratch: &mut [f32]) {
+        let (job, product) = (self.job, self.job.product);
+        let [lhs_offset, rhs_offset, out_offset] = product.batch_offsets(self.batch);
+        let depth = product.depth();
+        for block in job.blocks() {
+            let rhs = match self.packed {
+                Some(packed) => {
+                    (packed.panel(self.batch, self.columns.start, depth), block.start, depth)
+                }
+                None => {
+                    pack::panels_of(
+                        job,
+                        rhs_offset,
+                        block.clone(),
+                        self.columns.clone(),
+                        rhs_scratch,
+                    );
+                    (&*rhs_scratch, 0, block.len())
+                }
+            };
+            let mut sweep = Sweep {
+                task: self,
+                block,
+                depth,
+                rhs,
+                out: Addresses::new(&product.out, self.rows.start),
+                out_offset: out_offset + self.columns.start,
+                channel: out_offset % job.plan.channels + self.columns.start,
+                tiles_done: 0,
+            };
+            if product.transposed {
+                sweep.over_taps(isa, lhs_offset, lhs_scratch);
+            } else {
+                sweep.over_positions(isa, lhs_offset, lhs_scratch);
+            }
+        }
+    }
+}
+
+/// The heights of nearly equal tiles that cover `rows`: a tile of one row would idle the pipeline.
+#[inline(always)]
+fn tile_heights(rows: usize) -> impl Iterator<Item = usize> {
+    let tiles = rows.div_ceil(ROWS);
+    let (height, taller) = (rows / tiles, rows % tiles);
+    (0..tiles).map(move |tile| height + usize::from(tile < taller))
+}
+
+impl Sweep<'_> {
+    /// Rows are window positions, and are read where they lie.
+    #[inline(always)]
+    fn over_positions<I: Isa>(&mut self, isa: I, lhs_offset: usize, spare: &mut [f32]) {
+        let (job, patches) = (self.task.job, &self.task.job.product.lhs);
+        let runs: SmallVec<[Run; 32]> = runs(patches, self.block.clone()).collect();
+        let mut segments: SmallVec<[Segment; 32]> = runs
+            .iter()
+            .map(|run| Segment { rows: [std::ptr::null(); ROWS], len: run.len })
+            .collect();
+        let mut positions = Points::positions(patches, lhs_offset, self.task.rows.start);
+        for height in tile_heights(self.task.rows.len()) {
+            for (row, mut spare) in spare.chunks_exact_mut(BLOCK).take(height).enumerate() {
+                let position = positions.advance();
+                for (run, segment) in runs.iter().zip(&mut segments) {
+                    let own;
+                    (own, spare) = spare.split_at_mut(run.len);
+                    segment.rows[row] =
+                        run.values(patches, job.operands.lhs, &position, own).as_ptr();
+                }
+            }
+            // SAFETY: each pointer was just taken from a slice of its segment's length.
+            unsafe { self.tiles(isa, &segments, height, 1) };
+        }
+    }
+
+    /// Rows are taps and channels, and `k` runs over positions, so strips of them are laid out.
+    #[inline(always)]
+    fn over_taps<I: Isa>(&mut self, isa: I, lhs_offset: usize, strip: &mut [f32]) {
+        let (job, patches) = (self.task.job, &self.task.job.product.lhs);
+        let mut points = Points::positions(patches, lhs_offset, self.block.start);
+        let mut positions = [Point::default(); BLOCK];
+        let positions = &mut positions[..self.block.len()];
+        positions.fill_with(|| points.advance());
+        let mut spare = [0.0; STRIP_ROWS];
+        for first in self.task.rows.clone().step_by(STRIP_ROWS) {
+            let rows = first..self.task.rows.end.min(first + STRIP_ROWS);
+            let runs: SmallVec<[Run; 32]> = runs(patches, rows.clone()).collect();
+            for (position, line) in positions.iter().zip(strip.chunks_exact_mut(STRIP_PITCH)) {
+                let mut done = 0;
+                for run in &runs {
+                    let values =
+                        run.values(patches, job.operands.lhs, position, &mut spare[..run.len]);
+                    copy_run(isa, values, &mut line[done..], run.len);
+                    done += run.len;
+                }
+            }
+            let mut top = 0;
+            for height in tile_heights(rows.len()) {
+                let rows = std::array::from_fn(|row| strip[top + row..].as_ptr());
+                // SAFETY: the strip has a line for each `k`, and each holds all of its rows.
+                unsafe {
+                    self.tiles(isa, &[Segment { rows, len: positions.len() }], height, STRIP_PITCH)
+                };
+                top += height;
+            }
+        }
+    }
+
+    /// Runs the next `height` rows against each of the task's panels.
+    ///
+    /// # Safety
+    /// As for [`Tile::run`].
+    #[inline(always)]
+    unsafe fn tiles<I: Isa>(&mut self, isa: I, segments: &[Segment], height: usize, step: usize) {
+        let (task, width) = (self.task, I::LANES * I::TILE_VECTORS);
+        let mut rows = [0; ROWS];
+        for row in &mut rows[..height] {
+            *row = self.out.advance() + self.out_offset;
+        }
+        // SAFETY: tasks have disjoint rectangles, and a product names no address twice.
+        let target = unsafe {
+            Target::new(task.job, rows, task.columns.len(), self.channel, &self.block, self.depth)
+        };
+
+        // Packed weights come from main memory, so the tiles of a block share the fetching of the
+        // next, at no more than a cache line a step.
+        let ahead_step =
+            (8 * width).div_ceil(task.rows.len().div_ceil(ROWS) as u32 as usize).min(64);
+        let ahead_start = (self.tiles_done * ahead_step * BLOCK / 8).min(BLOCK * width);
+        let (panels, before, panel_depth) = self.rhs;
+        for column in (0..task.columns.len()).step_by(width) {
+            let target = target.part(column, width);
+            let pitch = target.columns().next_multiple_of(I::LANES);
+            let panel = &panels[column * panel_depth + before * pitch..];
+            let ahead = match task.packed {
+                Some(_) if self.block.end < self.depth => {
+                    (panel.as_ptr().wrapping_add(BLOCK * pitch + ahead_start), ahead_step)
+                }
+                // The next task's columns follow this one's.
+                Some(_) => (
+                    panels
+                        .as_ptr()
+                        .wrapping_add((task.columns.len() + column) * panel_depth + ahead_start),
+                    ahead_step,
+                ),
+                None => (panel.as_ptr(), 0),
+            };
+            // SAFETY: the caller's promise.
+            unsafe { Tile { segments, panel, ahead, target }.run(isa, height, step) };
+        }
+        target.finish(height);
+        self.tiles_done += 1;
+    }
+}

@@ -1,0 +1,184 @@
+//! Copying the right operand into panels: a tile's width of columns, with one row for each `k`.
+
+use std::ops::Range;
+
+use super::Job;
+use super::patches::Addresses;
+use crate::cpu::memory::{for_each_piece, line_start};
+use crate::cpu::simd::{Isa, WIDEST, dispatch};
+use crate::cpu::transpose::load_transposed;
+use crate::error::Result;
+use crate::plan::{Axis, Layout};
+use crate::tensor::Buffer;
+
+/// A whole right operand, as `[batch][panel][k][column]`. A narrow last panel takes whole vectors.
+pub struct Packed {
+    key: Key,
+    buffer: Buffer,
+    start: usize,
+    /// The size of one batch entry.
+    matrix_len: usize,
+}
+
+/// All that decides what a packed operand holds, besides its values.
+#[derive(PartialEq)]
+struct Key {
+    tile_geometry: (usize, usize),
+    batch: Layout,
+    depth: Layout,
+    columns: Axis,
+}
+
+impl Key {
+    fn of(Job { cpu, product, .. }: &Job) -> Self {
+        let batch = product
+            .batch
+            .iter()
+            .map(|axis| Axis { len: axis.len, stride: axis.strides[1] as isize });
+        Self {
+            tile_geometry: cpu.vectors.tile_geometry(),
+            batch: Layout::new(0, batch),
+            depth: product.rhs.clone(),
+            columns: product.columns,
+        }
+    }
+}
+
+impl Packed {
+    pub fn serves(&self, job: &Job) -> bool {
+        self.key == Key::of(job)
+    }
+
+    /// Everything from the panel that starts at `column`.
+    pub fn panel(&self, batch: usize, column: usize, depth: usize) -> &[f32] {
+        &bytemuck::cast_slice(self.buffer.bytes())
+            [self.start + batch * self.matrix_len + column * depth..]
+    }
+}
+
+pub fn all(job: &Job) -> Result<Packed> {
+    let (product, key) = (job.product, Key::of(job));
+    let (lanes, vectors) = key.tile_geometry;
+    let (depth, columns) = (product.depth(), product.columns.len);
+    let matrix_len = depth * columns.next_multiple_of(lanes);
+    let len = product.batches() * matrix_len;
+    let mut buffer = Buffer::reused((len + WIDEST) * 4)?;
+    let values: &mut [f32] = bytemuck::cast_slice_mut(buffer.bytes_mut());
+    let start = line_start(values);
+
+    let panels = columns.div_ceil(lanes * vectors);
+    let piece_len = panels.div_ceil(job.task_count(1).min(job.cpu.elementwise_tasks(matrix_len)))
+        * lanes
+        * vectors
+        * depth;
+    for (batch, matrix) in values[start..start + len].chunks_mut(matrix_len.max(1)).enumerate() {
+        for_each_piece(job.cpu, matrix, piece_len, |first, out| {
+            let piece = first / depth..columns.min((first + out.len()) / depth);
+            panels_of(job, product.batch_offsets(batch)[1], 0..depth, piece, out);
+        });
+    }
+    Ok(Packed { key, buffer, start, matrix_len })
+}
+
+/// Packs rows `depth` of `columns` as `[panel][k][column]`. The lanes past the last column get
+/// zeros.
+pub fn panels_of(
+    job: &Job,
+    offset: usize,
+    depth: Range<usize>,
+    columns: Range<usize>,
+    out: &mut [f32],
+) {
+    if depth.is_empty() {
+        return;
+    }
+    let source = Source { job, offset, depth, columns };
+    match (job.product.columns.stride, job.product.rhs.innermost().stride) {
+        (1, _) => dispatch!(job.cpu.vectors, |isa| source.copy_rows(isa, out)),
+        (_, 1) => dispatch!(job.cpu.vectors, |isa| source.transpose_rows(isa, out)),
+        _ => dispatch!(job.cpu.vectors, |isa| source.gather_rows(isa, out)),
+    }
+}
+
+struct Source<'a> {
+    job: &'a Job<'a>,
+    offset: usize,
+    depth: Range<usize>,
+    columns: Range<usize>,
+}
+
+impl Source<'_> {
+    /// Where the vector of columns from `column` on goes: its place in the first row, and the
+    /// distance between rows.
+    #[inline(always)]
+    fn place<I: Isa>(&self, column: usize) -> (usize, usize) {
+        let (width, column) = (I::LANES * I::TILE_VECTORS, column - self.columns.start);
+        let panel = column - column % width;
+        let pitch = (self.columns.len() - panel).next_multiple_of(I::LANES).min(width);
+        (panel * self.depth.len() + column % width, pitch)
+    }
+
+    #[inline(always)]
+    fn address(&self, row: usize, column: usize) -> usize {
+        (self.offset + row).wrapping_add_signed(column as isize * self.job.product.columns.stride)
+    }
+
+    #[inline(always)]
+    fn copy_rows<I: Isa>(&self, isa: I, out: &mut [f32]) {
+        let width = I::LANES * I::TILE_VECTORS;
+        let mut rows = Addresses::new(&self.job.product.rhs, self.depth.start);
+        for k in 0..self.depth.len() {
+            let first = self.offset + rows.advance() + self.columns.start;
+            let row = &self.job.operands.rhs[first..first + self.columns.len()];
+            let (panels, rest) = (row.chunks_exact(width), row.len() % width);
+            for (index, panel) in panels.enumerate() {
+                out[(index * self.depth.len() + k) * width..][..width].copy_from_slice(panel);
+            }
+            let last = (row.len() - rest) * self.depth.len() + k * rest.next_multiple_of(I::LANES);
+            for (index, values) in row[row.len() - rest..].chunks(I::LANES).enumerate() {
+                isa.store(&mut out[last + index * I::LANES..][..I::LANES], isa.load(values));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn transpose_rows<I: Isa>(&self, isa: I, out: &mut [f32]) {
+        let (layout, stride) = (&self.job.product.rhs, self.job.product.columns.stride);
+        let run_len = layout.innermost().len;
+        for column in self.columns.clone().step_by(I::LANES) {
+            let ((place, pitch), width) = (self.place::<I>(column), self.columns.end - column);
+            let mut k = self.depth.start;
+            while k < self.depth.end {
+                let run = (run_len - k % run_len).min(self.depth.end - k);
+                let first = self.address(layout.address(k), column);
+                for done in (0..run).step_by(I::LANES) {
+                    let square =
+                        load_transposed(isa, self.job.operands.rhs, first + done, stride, width);
+                    let target = place + (k + done - self.depth.start) * pitch;
+                    for (row, &vector) in square[..I::LANES].iter().enumerate() {
+                        if done + row < run {
+                            isa.store(&mut out[target + row * pitch..][..I::LANES], vector);
+                        }
+                    }
+                }
+                k += run;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn gather_rows<I: Isa>(&self, _: I, out: &mut [f32]) {
+        let mut rows = Addresses::new(&self.job.product.rhs, self.depth.start);
+        for k in 0..self.depth.len() {
+            let row = rows.advance();
+            for first in self.columns.clone().step_by(I::LANES) {
+                let (place, pitch) = self.place::<I>(first);
+                let lanes = &mut out[place + k * pitch..][..I::LANES];
+                lanes.fill(0.0);
+                for (lane, column) in lanes.iter_mut().zip(first..self.columns.end) {
+                    *lane = self.job.operands.rhs[self.address(row, column)];
+                }
+            }
+        }
+    }
+}

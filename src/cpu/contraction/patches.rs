@@ -1,0 +1,191 @@
+//! Finding the elements of the unfolded left operand without unfolding it.
+
+use std::ops::Range;
+
+use super::ZEROS;
+use crate::plan::{Layout, Patches};
+
+/// A window's position or one of its taps. A position plus a tap is a pixel of the input.
+#[derive(Clone, Copy, Default)]
+pub struct Point {
+    pub coordinates: [isize; 3],
+    pub address: isize,
+    /// For a position: none of its taps is in the padding.
+    pub inside: bool,
+}
+
+impl Point {
+    #[inline(always)]
+    fn at(patches: &Patches, image: usize, [z, y, x]: [isize; 3], inside: bool) -> Self {
+        let [depth, height, width] = patches.axes.map(|axis| axis.input as isize);
+        // Points far out in the padding may wrap; they are never read.
+        let row = (image as isize * depth + z).wrapping_mul(height).wrapping_add(y);
+        let address = row.wrapping_mul(width).wrapping_add(x).wrapping_mul(patches.pitch as isize);
+        Self { coordinates: [z, y, x], address, inside }
+    }
+
+    /// Whether `self + other` lies within the input along `axis`.
+    #[inline(always)]
+    pub fn meets(&self, other: &Self, patches: &Patches, axis: usize) -> bool {
+        (self.coordinates[axis] + other.coordinates[axis]).cast_unsigned()
+            < patches.axes[axis].input
+    }
+}
+
+/// Counts through a grid in row-major order, without dividing at each step.
+#[derive(Clone)]
+struct Odometer {
+    outer: usize,
+    digits: [usize; 3],
+    limits: [usize; 3],
+}
+
+impl Odometer {
+    fn new(limits: [usize; 3], mut index: usize) -> Self {
+        let mut digits = [0; 3];
+        for (digit, limit) in digits.iter_mut().zip(limits).rev().filter(|(_, limit)| *limit > 1) {
+            (index, *digit) = (index / limit, index % limit);
+        }
+        Self { outer: index, digits, limits }
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) {
+        for (digit, limit) in self.digits.iter_mut().zip(self.limits).rev() {
+            *digit += 1;
+            if *digit < limit {
+                return;
+            }
+            *digit = 0;
+        }
+        self.outer += 1;
+    }
+}
+
+/// The window positions from some index on, or the taps.
+#[derive(Clone)]
+pub struct Points<'a> {
+    patches: &'a Patches,
+    odometer: Odometer,
+    taps: bool,
+    /// The address of the first image.
+    base: usize,
+}
+
+impl<'a> Points<'a> {
+    pub fn positions(patches: &'a Patches, batch_offset: usize, first: usize) -> Self {
+        let odometer = Odometer::new(patches.axes.map(|axis| axis.output), first);
+        Self { patches, odometer, taps: false, base: patches.offset + batch_offset }
+    }
+
+    pub fn taps(patches: &'a Patches, first: usize) -> Self {
+        let odometer = Odometer::new(patches.axes.map(|axis| axis.kernel), first);
+        Self { patches, odometer, taps: true, base: 0 }
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self) -> Point {
+        let (mut coordinates, mut inside) = ([0; 3], !self.taps);
+        for (index, axis) in self.patches.axes.iter().enumerate() {
+            let digit = self.odometer.digits[index];
+            coordinates[index] =
+                if self.taps { digit as isize * axis.dilation } else { axis.origin(digit) };
+            inside &= axis.is_inside(coordinates[index]);
+        }
+        let mut point = Point::at(self.patches, self.odometer.outer, coordinates, inside);
+        point.address = point.address.wrapping_add_unsigned(self.base);
+        self.odometer.advance();
+        point
+    }
+}
+
+/// The addresses of a coalesced layout from some position on.
+pub struct Addresses<'a> {
+    layout: &'a Layout,
+    position: usize,
+    address: usize,
+    left_in_run: usize,
+}
+
+impl<'a> Addresses<'a> {
+    pub fn new(layout: &'a Layout, position: usize) -> Self {
+        Self { layout, position, address: 0, left_in_run: 0 }
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self) -> usize {
+        let run = self.layout.innermost();
+        if self.left_in_run == 0 {
+            self.address = self.layout.address(self.position);
+            self.left_in_run = run.len - self.position % run.len;
+        } else {
+            self.address = self.address.wrapping_add_signed(run.stride);
+        }
+        self.position += 1;
+        self.left_in_run -= 1;
+        self.address
+    }
+}
+
+/// Consecutive columns of a patch that are also consecutive in the input: part of one tap's
+/// channels or, where pixels follow without a gap, of a whole kernel row.
+#[derive(Clone, Copy)]
+pub struct Run {
+    tap: Point,
+    channel: usize,
+    /// How many taps beyond the first it reaches.
+    reach: isize,
+    pub len: usize,
+}
+
+/// The runs that make up `columns` of every patch, at most a block of them.
+pub fn runs(patches: &Patches, columns: Range<usize>) -> impl Iterator<Item = Run> {
+    let (width, channels) = (patches.axes[2], patches.channels);
+    let gapless = width.dilation == 1 && patches.pitch == channels;
+    let longest = if gapless { width.kernel * channels } else { channels };
+    let mut column = columns.start;
+    std::iter::from_fn(move || {
+        (column < columns.end).then(|| {
+            let (tap, channel) =
+                (Points::taps(patches, column / channels).advance(), column % channels);
+            let len = (longest - column % longest).min(columns.end - column);
+            column += len;
+            Run { tap, channel, reach: ((channel + len - 1) / channels) as isize, len }
+        })
+    })
+}
+
+impl Run {
+    /// This run of the patch at `position`. Only one that straddles the input's edge is copied, to
+    /// `spare`, which has the run's length.
+    #[inline(always)]
+    pub fn values<'a>(
+        &self,
+        patches: &Patches,
+        input: &'a [f32],
+        position: &Point,
+        spare: &'a mut [f32],
+    ) -> &'a [f32] {
+        let start =
+            position.address.wrapping_add(self.tap.address).wrapping_add_unsigned(self.channel);
+        if !position.inside {
+            let x = position.coordinates[2] + self.tap.coordinates[2];
+            let width = patches.axes[2].input as isize;
+            let row_exists =
+                position.meets(&self.tap, patches, 0) && position.meets(&self.tap, patches, 1);
+            if !row_exists || x + self.reach < 0 || x >= width {
+                return &ZEROS[..self.len];
+            }
+            if x < 0 || x + self.reach >= width {
+                let edge = |taps: isize| taps * patches.channels as isize - self.channel as isize;
+                let (from, to) =
+                    (edge(-x).max(0) as usize, (edge(width - x) as usize).min(self.len));
+                spare.fill(0.0);
+                spare[from..to]
+                    .copy_from_slice(&input[(start + from as isize) as usize..][..to - from]);
+                return spare;
+            }
+        }
+        &input[start as usize..][..self.len]
+    }
+}

@@ -1,0 +1,105 @@
+//! The register tile: nearly all of a network's time is spent in this file's one loop.
+#![allow(unsafe_code)]
+
+use super::store::{ROWS, Target};
+use crate::cpu::simd::{Isa, enter, prefetch};
+use crate::plan::Word;
+
+/// `len` consecutive values of `k` for each row of a tile.
+#[derive(Clone, Copy)]
+pub struct Segment {
+    pub rows: [*const f32; ROWS],
+    pub len: usize,
+}
+
+/// One block of products for a tile.
+pub struct Tile<'a> {
+    /// The left operand. With `STEP` 1 a row's values are adjacent, otherwise `STEP` apart.
+    pub segments: &'a [Segment],
+    /// The right operand: for each `k`, the target's columns rounded up to whole vectors.
+    pub panel: &'a [f32],
+    /// Memory that will be needed soon, and how far to move through it at every other `k`.
+    pub ahead: (*const f32, usize),
+    pub target: Target<'a>,
+}
+
+/// Calls `$function::<_, R, V, …>` with the constants that equal `$rows` and `$vectors`.
+macro_rules! with_tile_size {
+    ($isa:ty, $rows:expr, [$($r:literal)*], $vectors:expr, $function:ident$(<$extra:ident>)? $arguments:tt) => {
+        with_tile_size!(@rows $isa, $rows, [$($r)*], $vectors, $function, [$($extra)?], $arguments)
+    };
+    (@rows $isa:ty, $rows:expr, [$($r:literal)*], $vectors:expr, $function:ident, $extra:tt, $arguments:tt) => {
+        match $rows {
+            $($r => with_tile_size!(@vectors $isa, $r, $vectors, $function, $extra, $arguments),)*
+            _ => unreachable!("no tile has this many rows"),
+        }
+    };
+    (@vectors $isa:ty, $r:literal, $vectors:expr, $function:ident, [$($extra:ident)?], $arguments:tt) => {
+        match $vectors {
+            1 => $function::<_, $r, 1, $($extra)?> $arguments,
+            3 if const { <$isa>::TILE_VECTORS > 2 } => $function::<_, $r, 3, $($extra)?> $arguments,
+            4 if const { <$isa>::TILE_VECTORS > 2 } => $function::<_, $r, 4, $($extra)?> $arguments,
+            _ => $function::<_, $r, 2, $($extra)?> $arguments,
+        }
+    };
+}
+
+pub(super) use with_tile_size;
+
+impl Tile<'_> {
+    /// # Safety
+    /// The first `rows` pointers of each segment reach `len` values, `step` apart.
+    #[inline(always)]
+    pub unsafe fn run<I: Isa>(&self, isa: I, rows: usize, step: usize) {
+        let vectors = self.target.columns().div_ceil(I::LANES);
+        // SAFETY: the caller's promise.
+        unsafe { with_tile_size!(I, rows, [1 2 3 4 5 6], vectors, sum(isa, self, step)) }
+    }
+}
+
+/// # Safety
+/// As for [`Tile::run`], with `R` rows.
+#[inline(never)]
+unsafe fn sum<I: Isa, const R: usize, const V: usize>(isa: I, tile: &Tile, step: usize) {
+    enter!(isa, {
+        tile.target.prefetch(R, V * I::LANES);
+        let mut sums = [[Word(isa.splat(0.0)); V]; R];
+        let (mut ahead, ahead_step) = tile.ahead;
+        let mut panel = tile.panel;
+        for segment in tile.segments {
+            let (mine, rest) = panel.split_at(segment.len * V * I::LANES);
+            let (mut rhs, mut at) = (mine.as_ptr(), 0);
+            panel = rest;
+            macro_rules! multiply {
+                () => {
+                    // SAFETY: this runs `segment.len` times: `mine` has that many rows, and the
+                    // caller promises as many values at each of the segment's pointers.
+                    unsafe {
+                        let mut columns = [Word(isa.splat(0.0)); V];
+                        for (vector, column) in columns.iter_mut().enumerate() {
+                            *column = Word(isa.read(rhs.add(vector * I::LANES)));
+                        }
+                        for (sums, row) in sums.iter_mut().zip(segment.rows) {
+                            let value = Word(isa.splat(*row.add(at)));
+                            for (sum, column) in sums.iter_mut().zip(columns) {
+                                *sum = value.fma(column, *sum);
+                            }
+                        }
+                        (rhs, at) = (rhs.add(V * I::LANES), at + step);
+                    }
+                };
+            }
+            for _ in 0..segment.len / 2 {
+                prefetch(ahead);
+                ahead = ahead.wrapping_byte_add(ahead_step);
+                multiply!();
+                multiply!();
+            }
+            if segment.len % 2 == 1 {
+                multiply!();
+            }
+            let _ = (rhs, at);
+        }
+        tile.target.store(isa, sums);
+    });
+}

@@ -1,0 +1,170 @@
+//! Gathers, with vectors along the inner axis.
+//!
+//! A row's last, partial vector runs on into the next row, which then overwrites it. So three
+//! channels cost one vector and no masking.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::Cpu;
+use super::simd::{Isa, WIDEST, dispatch};
+use crate::plan::{Blend, FIXED_POINT_BITS, Gather, Word};
+
+/// Vectors blended side by side, which shares the tables' lookups and hides each chain's latency.
+const GROUP: usize = 4;
+
+pub fn run(cpu: &Cpu, plan: &Gather, inputs: &[&[u8]], out: &mut [u8]) {
+    let weights = inputs.get(2).map_or(&[][..], |bytes| cast_slice(bytes));
+    let tables = &Tables { plan, indices: cast_slice(inputs[1]), weights };
+    let cost = plan.taps.max(1) * (WIDEST / plan.inner).max(1);
+    match plan.blend {
+        Blend::Copy => cpu.fill(cast_slice_mut(out), plan.inner, cost, |start, out| {
+            copy(tables, cast_slice(inputs[0]), start, out);
+        }),
+        Blend::Weighted => cpu.fill(cast_slice_mut(out), plan.inner, cost, |start, out| {
+            dispatch!(cpu.vectors, |isa| blend::<_, f32>(
+                isa,
+                tables,
+                cast_slice(inputs[0]),
+                start,
+                out
+            ));
+        }),
+        Blend::FixedPoint => cpu.fill(out, plan.inner, cost, |start, out| {
+            dispatch!(cpu.vectors, |isa| blend::<_, u8>(isa, tables, inputs[0], start, out));
+        }),
+    }
+}
+
+struct Tables<'a> {
+    plan: &'a Gather,
+    indices: &'a [i32],
+    weights: &'a [f32],
+}
+
+impl Tables<'_> {
+    /// For each output row from the one at `start`: its place in the tables, and where its source
+    /// rows begin.
+    #[inline(always)]
+    fn rows(&self, start: usize) -> impl Iterator<Item = (usize, usize)> {
+        let plan = self.plan;
+        let (mut outer, mut row) = (start / plan.inner / plan.rows, start / plan.inner % plan.rows);
+        std::iter::repeat_with(move || {
+            let entry = if plan.tables_per_outer { outer * plan.rows + row } else { row };
+            let source = plan.source_offset + outer * plan.source_outer_stride;
+            (outer, row) = if row + 1 == plan.rows { (outer + 1, 0) } else { (outer, row + 1) };
+            (entry, source)
+        })
+    }
+
+    /// How far into the source the row of a table entry lies, unless the tap is left out.
+    #[inline(always)]
+    fn row_offset(&self, entry: usize) -> Option<usize> {
+        Some(usize::try_from(self.indices[entry]).ok()? * self.plan.source_row_stride)
+    }
+}
+
+fn copy(tables: &Tables, source: &[f32], start: usize, out: &mut [f32]) {
+    for (out, (entry, base)) in out.chunks_exact_mut(tables.plan.inner).zip(tables.rows(start)) {
+        match (tables.row_offset(entry), out) {
+            (Some(offset), [value]) => *value = source[base + offset],
+            (Some(offset), out) => out.copy_from_slice(&source[base + offset..][..out.len()]),
+            (None, out) => out.fill(0.0),
+        }
+    }
+}
+
+/// The arithmetic of a blend, by the type of its values.
+trait Sample: Sized {
+    /// The bits that a sum starts from.
+    const START: u32;
+
+    fn add<I: Isa>(isa: I, sum: Word<I::Vector>, values: &[Self], weight: f32) -> Word<I::Vector>;
+
+    fn store<I: Isa>(isa: I, sum: Word<I::Vector>, out: &mut [Self]);
+}
+
+impl Sample for f32 {
+    const START: u32 = 0;
+
+    #[inline(always)]
+    fn add<I: Isa>(isa: I, sum: Word<I::Vector>, values: &[f32], weight: f32) -> Word<I::Vector> {
+        Word(isa.load(values)).fma(weight, sum)
+    }
+
+    #[inline(always)]
+    fn store<I: Isa>(isa: I, sum: Word<I::Vector>, out: &mut [f32]) {
+        isa.store(out, sum.0);
+    }
+}
+
+impl Sample for u8 {
+    const START: u32 = 1 << (FIXED_POINT_BITS - 1);
+
+    #[inline(always)]
+    fn add<I: Isa>(isa: I, sum: Word<I::Vector>, values: &[u8], weight: f32) -> Word<I::Vector> {
+        let values = if values.len() >= I::LANES {
+            isa.widen(values)
+        } else {
+            let mut padded = [0; WIDEST];
+            padded[..values.len()].copy_from_slice(values);
+            isa.widen(&padded)
+        };
+        Word(values).int_mul(weight).int_add(sum)
+    }
+
+    #[inline(always)]
+    fn store<I: Isa>(isa: I, sum: Word<I::Vector>, out: &mut [u8]) {
+        let level = sum.int_less(0).then(0, sum >> FIXED_POINT_BITS);
+        let lanes = isa.lanes(level.int_less(255).then(level, 255).0);
+        let mut bytes = [0; WIDEST];
+        for (byte, lane) in bytes.iter_mut().zip(lanes) {
+            *byte = lane.to_bits() as u8;
+        }
+        match out.get_mut(..I::LANES) {
+            Some(out) => out.copy_from_slice(&bytes[..I::LANES]),
+            None => out.copy_from_slice(&bytes[..out.len()]),
+        }
+    }
+}
+
+#[inline(always)]
+fn blend<I: Isa, T: Sample>(isa: I, tables: &Tables, source: &[T], start: usize, out: &mut [T]) {
+    let inner = tables.plan.inner;
+    for (first, (entry, base)) in (0..out.len()).step_by(inner).zip(tables.rows(start)) {
+        let mut done = 0;
+        while done < inner {
+            let (out, base) = (&mut out[first + done..], base + done);
+            done += match inner - done >= GROUP * I::LANES {
+                true => blend_vectors::<I, T, GROUP>(isa, tables, entry, source, base, out),
+                false => blend_vectors::<I, T, 1>(isa, tables, entry, source, base, out),
+            };
+        }
+    }
+}
+
+/// Blends `N` vectors, and returns how many values that is.
+#[inline(always)]
+fn blend_vectors<I: Isa, T: Sample, const N: usize>(
+    isa: I,
+    tables: &Tables,
+    entry: usize,
+    source: &[T],
+    base: usize,
+    out: &mut [T],
+) -> usize {
+    let mut sums = [Word(isa.splat(f32::from_bits(T::START))); N];
+    let tap_stride = tables.plan.tap_stride();
+    for tap in 0..tables.plan.taps {
+        let entry = entry + tap * tap_stride;
+        let Some(offset) = tables.row_offset(entry) else { continue };
+        let (values, weight) = (&source[base + offset..], tables.weights[entry]);
+        let values = if N > 1 { &values[..N * I::LANES] } else { values };
+        for (index, sum) in sums.iter_mut().enumerate() {
+            *sum = T::add(isa, *sum, &values[index * I::LANES..], weight);
+        }
+    }
+    for (index, sum) in sums.into_iter().enumerate() {
+        T::store(isa, sum, &mut out[index * I::LANES..]);
+    }
+    N * I::LANES
+}

@@ -1,0 +1,70 @@
+//! Memory for kernels: aligned scratch, and results that several threads fill.
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+
+use super::simd::WIDEST;
+
+/// The index of the first value that starts a cache line. It is less than `WIDEST`.
+pub fn line_start(values: &[f32]) -> usize {
+    values.as_ptr().addr().wrapping_neg() % (4 * WIDEST) / 4
+}
+
+/// Lends `len` values of any content, aligned to a cache line. Each thread keeps what it was lent,
+/// so only its first calls allocate.
+pub fn with_scratch<R>(len: usize, body: impl FnOnce(&mut [f32]) -> R) -> R {
+    thread_local!(static IDLE: RefCell<Vec<Vec<f32>>> = const { RefCell::new(Vec::new()) });
+
+    let idle = IDLE.try_with(|idle| idle.borrow_mut().pop());
+    let mut values = idle.ok().flatten().unwrap_or_default();
+    if values.len() < len + WIDEST {
+        values = vec![0.0; len + WIDEST];
+    }
+    let start = line_start(&values);
+    let result = body(&mut values[start..start + len]);
+    let _ = IDLE.try_with(|idle| idle.borrow_mut().push(values));
+    result
+}
+
+/// A result that tasks write side by side, in parts that need not be contiguous.
+pub struct Shared<'a, T> {
+    start: *mut T,
+    len: usize,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: `part`'s callers keep threads apart, so this only sends each `T` to one thread.
+unsafe impl<T: Send> Sync for Shared<'_, T> {}
+
+impl<'a, T> Shared<'a, T> {
+    pub fn new(values: &'a mut [T]) -> Self {
+        Self { start: values.as_mut_ptr(), len: values.len(), borrow: PhantomData }
+    }
+
+    /// # Safety
+    /// No other part in use overlaps this one.
+    #[expect(clippy::mut_from_ref, reason = "that is this type's purpose")]
+    #[inline(always)]
+    pub unsafe fn part(&self, start: usize, len: usize) -> &mut [T] {
+        assert!(start <= self.len && len <= self.len - start);
+        // SAFETY: the range is in bounds, and the caller promises that it is not shared.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(start), len) }
+    }
+}
+
+/// Runs `task` on each piece of `piece_len` values, as a task of its own, with the piece's start.
+pub(super) fn for_each_piece<T: Send>(
+    cpu: &super::Cpu,
+    values: &mut [T],
+    piece_len: usize,
+    task: impl Fn(usize, &mut [T]) + Sync,
+) {
+    let len = values.len();
+    let shared = Shared::new(values);
+    cpu.run_tasks(len.div_ceil(piece_len), |index| {
+        let start = index * piece_len;
+        // SAFETY: each index comes once, and the pieces are disjoint.
+        task(start, unsafe { shared.part(start, piece_len.min(len - start)) });
+    });
+}

@@ -1,0 +1,131 @@
+//! The CPU executor: a kernel family for each primitive.
+
+mod assemble;
+mod config;
+mod contraction;
+mod evaluator;
+mod formula;
+mod gather;
+mod memory;
+mod pool;
+mod simd;
+mod steps;
+mod transpose;
+mod workers;
+
+use std::sync::{Arc, LazyLock};
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use smallvec::SmallVec;
+
+pub use config::{ParallelElementwiseConfig, ParallelMatmulConfig, ThreadedCpuBackendConfig};
+pub use simd::{InstructionSet, Vectors};
+pub use workers::Workers;
+
+use crate::error::Result;
+use crate::plan::{Execute, Finish, Input, Plan};
+use crate::tensor::{Buffer, Storage};
+
+/// More tasks than threads let the quick threads make up for a slow one.
+const TASKS_PER_THREAD: usize = 8;
+
+/// An instruction set, and the threads to use it on.
+#[derive(Clone)]
+pub struct Cpu {
+    pub vectors: Vectors,
+    /// With none, everything runs on the calling thread.
+    pub workers: Option<Workers>,
+    pub config: ThreadedCpuBackendConfig,
+}
+
+impl Cpu {
+    pub fn sequential() -> &'static Self {
+        static SEQUENTIAL: LazyLock<Cpu> = LazyLock::new(|| Cpu {
+            vectors: Vectors::widest(),
+            workers: None,
+            config: ThreadedCpuBackendConfig::default(),
+        });
+        &SEQUENTIAL
+    }
+
+    pub fn threaded(workers: Workers, config: ThreadedCpuBackendConfig) -> Self {
+        Self { vectors: Self::sequential().vectors, workers: Some(workers), config }
+    }
+
+    pub fn finish_in_place(&self, finish: Finish, values: &mut [f32]) {
+        steps::finish_in_place(self.vectors, finish, values);
+    }
+
+    pub fn threads(&self) -> usize {
+        self.workers.as_ref().map_or(1, Workers::threads)
+    }
+
+    /// How many tasks to make of `work`, none much smaller than `grain`.
+    fn task_count(&self, work: usize, grain: usize) -> usize {
+        match self.threads() {
+            1 => 1,
+            threads => (work / grain.max(1)).clamp(1, threads * TASKS_PER_THREAD),
+        }
+    }
+
+    /// How many tasks to make of work that takes as long as `additions`.
+    fn elementwise_tasks(&self, additions: usize) -> usize {
+        let threshold = self.config.elementwise.min_parallel_elements;
+        if additions < threshold { 1 } else { self.task_count(additions, threshold / 4) }
+    }
+
+    fn run_tasks(&self, tasks: usize, task: impl Fn(usize) + Sync) {
+        match &self.workers {
+            Some(workers) if tasks > 1 && workers.threads() > 1 => workers.run(tasks, &task),
+            _ => (0..tasks).for_each(task),
+        }
+    }
+
+    /// Has `task` fill `out` in pieces of whole units, and tells it where each piece starts. An
+    /// element takes as long as `cost` additions.
+    fn fill<T: Send>(
+        &self,
+        out: &mut [T],
+        unit: usize,
+        cost: usize,
+        task: impl Fn(usize, &mut [T]) + Sync,
+    ) {
+        match self.elementwise_tasks(out.len().saturating_mul(cost)) {
+            1 => task(0, out),
+            tasks => {
+                let piece_len = out.len().div_ceil(tasks).next_multiple_of(unit);
+                memory::for_each_piece(self, out, piece_len, task);
+            }
+        }
+    }
+
+    /// Runs `plan` into `out`, which has its size and is aligned for `f32`.
+    pub fn run_into(&self, plan: &Plan, inputs: &[Input], out: &mut [u8]) -> Result<()> {
+        let bytes: SmallVec<[&[u8]; 8]> =
+            inputs.iter().map(|input| input.bytes()).collect::<Result<_>>()?;
+        match plan {
+            Plan::Map(map, width) => formula::map(self, map, *width, &bytes, out),
+            Plan::Rows(rows) => formula::rows(self, rows, &bytes, cast_slice_mut(out)),
+            Plan::Reduce(reduce) => formula::reduce(self, reduce, &bytes, cast_slice_mut(out)),
+            Plan::Assemble(pieces) => assemble::run(self, pieces, &bytes, out),
+            Plan::Contraction(plan) => contraction::run(self, plan, inputs, cast_slice_mut(out))?,
+            Plan::Pool(windows) => pool::run(self, windows, &bytes, cast_slice_mut(out)),
+            Plan::Gather(taps) => gather::run(self, taps, &bytes, out),
+            Plan::Indices(indices) => {
+                let pairs = cast_slice_mut(out).iter_mut().zip(cast_slice(bytes[0]));
+                for (position, (index, &bits)) in pairs.enumerate() {
+                    *index = indices.check(position, bits)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Execute for Cpu {
+    fn run(&self, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>> {
+        let mut out = Buffer::reused(plan.output_bytes())?;
+        self.run_into(plan, inputs, out.bytes_mut())?;
+        Ok(Storage::on_host(out))
+    }
+}

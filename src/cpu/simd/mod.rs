@@ -1,0 +1,193 @@
+//! Vectors of the widest kind that this processor has, chosen at run time.
+#![allow(unsafe_code)]
+
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod portable;
+
+use std::fmt;
+
+use crate::plan::Arithmetic;
+
+/// The most lanes that any instruction set has. Scratch rows are padded to a multiple of it.
+pub const WIDEST: usize = 16;
+
+/// Proof that the processor has an instruction set, and the way to move its vectors.
+pub trait Isa: Copy + Send + Sync {
+    type Vector: Arithmetic;
+
+    const LANES: usize;
+    /// How many vectors wide a tile of six rows can be, and still leave registers for its operands.
+    const TILE_VECTORS: usize;
+
+    /// Compiles `body` for this instruction set. Whatever it calls must be `#[inline(always)]`.
+    fn enter<R>(self, body: impl FnOnce() -> R) -> R;
+
+    fn splat(self, value: f32) -> Self::Vector;
+
+    /// # Safety
+    /// `LANES` values at `source` can be read.
+    unsafe fn read(self, source: *const f32) -> Self::Vector;
+
+    /// # Safety
+    /// `LANES` values at `target` can be written.
+    unsafe fn write(self, target: *mut f32, vector: Self::Vector);
+
+    /// Reads up to `count` values. The other lanes are zero.
+    ///
+    /// # Safety
+    /// `count.min(LANES)` values at `source` can be read.
+    unsafe fn read_some(self, source: *const f32, count: usize) -> Self::Vector;
+
+    /// # Safety
+    /// `count.min(LANES)` values at `target` can be written.
+    unsafe fn write_some(self, target: *mut f32, count: usize, vector: Self::Vector);
+
+    /// Each byte as an integer.
+    fn widen(self, bytes: &[u8]) -> Self::Vector;
+
+    /// `a[0], b[0], a[1], b[1], …`
+    fn interleave(self, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
+
+    /// Moves lane `i + by` to lane `i`, for `by` a power of two under `LANES` and `i < by`.
+    fn slide_down(self, vector: Self::Vector, by: usize) -> Self::Vector;
+
+    /// The first vector's worth of `source`, with zeros after its end.
+    #[inline(always)]
+    fn load(self, source: &[f32]) -> Self::Vector {
+        // SAFETY: no more is read than the slice holds.
+        unsafe { self.read_some(source.as_ptr(), source.len()) }
+    }
+
+    /// Stores as many lanes as `target` has room for.
+    #[inline(always)]
+    fn store(self, target: &mut [f32], vector: Self::Vector) {
+        // SAFETY: no more is written than the slice holds.
+        unsafe { self.write_some(target.as_mut_ptr(), target.len(), vector) }
+    }
+
+    #[inline(always)]
+    fn lanes(self, vector: Self::Vector) -> [f32; WIDEST] {
+        let mut lanes = [0.0; WIDEST];
+        self.store(&mut lanes, vector);
+        lanes
+    }
+}
+
+/// Asks for the cache line at `address`, which need not be valid, to be brought to level 2.
+#[inline(always)]
+pub fn prefetch(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    let _ = address;
+}
+
+/// One [`Isa`], as a value.
+#[derive(Clone, Copy, Debug)]
+pub enum Vectors {
+    Baseline(portable::Portable<portable::Baseline>),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(portable::Portable<fearless_simd::Avx2>),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(avx512::Avx512),
+}
+
+/// Evaluates `$body` with `$isa` bound to the [`Isa`] in `$vectors`, compiled for it.
+macro_rules! dispatch {
+    ($vectors:expr, |$isa:ident| $body:expr) => {
+        match $vectors {
+            $crate::cpu::simd::Vectors::Baseline($isa) => $crate::cpu::simd::enter!($isa, $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::cpu::simd::Vectors::Avx2($isa) => $crate::cpu::simd::enter!($isa, $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::cpu::simd::Vectors::Avx512($isa) => $crate::cpu::simd::enter!($isa, $body),
+        }
+    };
+}
+
+/// [`Isa::enter`] without the ceremony.
+macro_rules! enter {
+    ($isa:ident, $body:expr) => {
+        $crate::cpu::simd::Isa::enter(
+            $isa,
+            #[inline(always)]
+            move || $body,
+        )
+    };
+}
+
+pub(crate) use {dispatch, enter};
+
+impl Vectors {
+    /// What this processor has, narrowest first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        let all = [
+            Some(Self::Baseline(portable::baseline())),
+            #[cfg(target_arch = "x86_64")]
+            fearless_simd::Level::new().as_avx2().map(|simd| Self::Avx2(portable::Portable(simd))),
+            #[cfg(target_arch = "x86_64")]
+            avx512::Avx512::detect().map(Self::Avx512),
+        ];
+        all.into_iter().flatten()
+    }
+
+    pub fn widest() -> Self {
+        Self::available().last().expect("the baseline is always there")
+    }
+
+    pub fn instruction_set(self) -> InstructionSet {
+        match self {
+            Self::Baseline(_) => portable::BASELINE,
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => InstructionSet::Avx2,
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => InstructionSet::Avx512,
+        }
+    }
+
+    /// The lanes of a vector, and the vectors across a tile.
+    pub fn tile_geometry(self) -> (usize, usize) {
+        fn of<I: Isa>(_: I) -> (usize, usize) {
+            (I::LANES, I::TILE_VECTORS)
+        }
+        dispatch!(self, |isa| of(isa))
+    }
+}
+
+/// A family of vector instructions that the CPU kernels are compiled for. All give the same bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum InstructionSet {
+    /// No vector instructions.
+    Scalar,
+    /// Every x86-64 processor. Fused multiply-add is emulated, which is slow.
+    Sse2,
+    /// AVX2 with FMA.
+    Avx2,
+    /// AVX-512 F, BW, DQ and VL: Skylake servers, Zen 4 and later.
+    Avx512,
+    /// 64-bit Arm.
+    Neon,
+    /// WebAssembly's 128-bit vectors. Fused multiply-add is emulated.
+    Simd128,
+}
+
+impl InstructionSet {
+    /// The sets that this processor can run, narrowest first. Backends take the last.
+    ///
+    /// ```
+    /// assert!(!samebits::InstructionSet::available().is_empty());
+    /// ```
+    pub fn available() -> Vec<Self> {
+        Vectors::available().map(Vectors::instruction_set).collect()
+    }
+}
+
+impl fmt::Display for InstructionSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}

@@ -1,0 +1,203 @@
+//! Every instruction set but AVX-512, through `fearless_simd`.
+
+use fearless_simd::prelude::*;
+
+use super::{InstructionSet, Isa, WIDEST};
+use crate::plan::Arithmetic;
+
+pub use target::{BASELINE, Baseline};
+
+std::cfg_select! {
+    target_arch = "x86_64" => {
+        mod target {
+            pub type Baseline = fearless_simd::Sse2;
+            pub const BASELINE: super::InstructionSet = super::InstructionSet::Sse2;
+            pub fn token() -> Option<Baseline> {
+                fearless_simd::Level::baseline().as_sse2()
+            }
+        }
+    }
+    all(target_arch = "aarch64", target_feature = "neon") => {
+        mod target {
+            pub type Baseline = fearless_simd::Neon;
+            pub const BASELINE: super::InstructionSet = super::InstructionSet::Neon;
+            pub fn token() -> Option<Baseline> {
+                fearless_simd::Level::baseline().as_neon()
+            }
+        }
+    }
+    all(target_arch = "wasm32", target_feature = "simd128") => {
+        mod target {
+            pub type Baseline = fearless_simd::WasmSimd128;
+            pub const BASELINE: super::InstructionSet = super::InstructionSet::Simd128;
+            pub fn token() -> Option<Baseline> {
+                fearless_simd::Level::baseline().as_wasm_simd128()
+            }
+        }
+    }
+    _ => {
+        mod target {
+            pub type Baseline = fearless_simd::Fallback;
+            pub const BASELINE: super::InstructionSet = super::InstructionSet::Scalar;
+            pub fn token() -> Option<Baseline> {
+                Some(Baseline::new())
+            }
+        }
+    }
+}
+
+pub fn baseline() -> Portable<Baseline> {
+    Portable(target::token().expect("the target's baseline is always there"))
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Portable<S>(pub S);
+
+#[derive(Clone, Copy)]
+pub struct Vector<S: Simd>(S::f32s);
+
+/// Kept out of line: only the last vector of an odd row comes here.
+///
+/// # Safety
+/// As for `copy_nonoverlapping`.
+#[cold]
+#[inline(never)]
+unsafe fn copy_lanes(source: *const f32, target: *mut f32, count: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { source.copy_to_nonoverlapping(target, count) }
+}
+
+impl<S: Simd> Isa for Portable<S> {
+    type Vector = Vector<S>;
+
+    const LANES: usize = S::f32s::LEN;
+    const TILE_VECTORS: usize = if cfg!(target_arch = "aarch64") { 4 } else { 2 };
+
+    #[inline(always)]
+    fn enter<R>(self, body: impl FnOnce() -> R) -> R {
+        self.0.vectorize(body)
+    }
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> Vector<S> {
+        Vector(S::f32s::splat(self.0, value))
+    }
+
+    #[inline(always)]
+    unsafe fn read(self, source: *const f32) -> Vector<S> {
+        // SAFETY: the caller's promise.
+        let lanes = unsafe { std::slice::from_raw_parts(source, Self::LANES) };
+        Vector(S::f32s::from_slice(self.0, lanes))
+    }
+
+    #[inline(always)]
+    unsafe fn write(self, target: *mut f32, vector: Vector<S>) {
+        // SAFETY: the caller's promise.
+        vector.0.store_slice(unsafe { std::slice::from_raw_parts_mut(target, Self::LANES) });
+    }
+
+    #[inline(always)]
+    unsafe fn read_some(self, source: *const f32, count: usize) -> Vector<S> {
+        // SAFETY: no more than `count` values of `source` are read, and `lanes` holds a vector.
+        unsafe {
+            if count >= Self::LANES {
+                return self.read(source);
+            }
+            let mut lanes = [0.0; WIDEST];
+            copy_lanes(source, lanes.as_mut_ptr(), count);
+            self.read(lanes.as_ptr())
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn write_some(self, target: *mut f32, count: usize, vector: Vector<S>) {
+        // SAFETY: no more than `count` values of `target` are written, and `lanes` holds a vector.
+        unsafe {
+            if count >= Self::LANES {
+                return self.write(target, vector);
+            }
+            let mut lanes = [0.0; WIDEST];
+            self.write(lanes.as_mut_ptr(), vector);
+            copy_lanes(lanes.as_ptr(), target, count);
+        }
+    }
+
+    #[inline(always)]
+    fn widen(self, bytes: &[u8]) -> Vector<S> {
+        let mut lanes = [0; WIDEST];
+        for (lane, &byte) in lanes.iter_mut().zip(&bytes[..Self::LANES]) {
+            *lane = byte.into();
+        }
+        Vector(S::u32s::from_slice(self.0, &lanes[..Self::LANES]).bitcast())
+    }
+
+    #[inline(always)]
+    fn interleave(self, a: Vector<S>, b: Vector<S>) -> [Vector<S>; 2] {
+        let (low, high) = a.0.interleave(b.0);
+        [Vector(low), Vector(high)]
+    }
+
+    #[inline(always)]
+    fn slide_down(self, vector: Vector<S>, by: usize) -> Vector<S> {
+        Vector(match by {
+            1 => vector.0.slide::<1>(vector.0),
+            2 => vector.0.slide::<2>(vector.0),
+            _ => vector.0.slide::<4>(vector.0),
+        })
+    }
+}
+
+impl<S: Simd> Vector<S> {
+    #[inline(always)]
+    fn unsigned(self) -> S::u32s {
+        self.0.bitcast()
+    }
+
+    #[inline(always)]
+    fn signed(self) -> S::i32s {
+        self.0.bitcast()
+    }
+}
+
+macro_rules! steps {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty = |$this:ident| $body:expr;)*) => {
+        $(#[inline(always)]
+        fn $name(self, $($argument: $type),*) -> $result {
+            let $this = self;
+            $body
+        })*
+    };
+}
+
+#[cfg(target_arch = "x86_64")]
+pub(super) use steps;
+
+impl<S: Simd> Arithmetic for Vector<S> {
+    type Mask = S::mask32s;
+
+    steps! {
+        constant(bits: u32) -> Self = |a| Self(S::u32s::splat(a.0.token(), bits).bitcast());
+        add(b: Self) -> Self = |a| Self(a.0 + b.0);
+        sub(b: Self) -> Self = |a| Self(a.0 - b.0);
+        mul(b: Self) -> Self = |a| Self(a.0 * b.0);
+        div(b: Self) -> Self = |a| Self(a.0 / b.0);
+        fma(b: Self, c: Self) -> Self = |a| Self(a.0.mul_add_precise(b.0, c.0));
+        sqrt() -> Self = |a| Self(a.0.sqrt());
+        less(b: Self) -> S::mask32s = |a| a.0.simd_lt(b.0);
+        less_equal(b: Self) -> S::mask32s = |a| a.0.simd_le(b.0);
+        equal(b: Self) -> S::mask32s = |a| a.0.simd_eq(b.0);
+        select(mask: S::mask32s, b: Self) -> Self = |a| Self(mask.select(a.0, b.0));
+        and(b: Self) -> Self = |a| Self((a.unsigned() & b.unsigned()).bitcast());
+        or(b: Self) -> Self = |a| Self((a.unsigned() | b.unsigned()).bitcast());
+        xor(b: Self) -> Self = |a| Self((a.unsigned() ^ b.unsigned()).bitcast());
+        shift_left(count: u32) -> Self = |a| Self((a.unsigned() << count).bitcast());
+        shift_right(count: u32) -> Self = |a| Self((a.unsigned() >> count).bitcast());
+        int_add(b: Self) -> Self = |a| Self((a.unsigned() + b.unsigned()).bitcast());
+        int_sub(b: Self) -> Self = |a| Self((a.unsigned() - b.unsigned()).bitcast());
+        int_mul(b: Self) -> Self = |a| Self((a.unsigned() * b.unsigned()).bitcast());
+        int_less(b: Self) -> S::mask32s = |a| a.signed().simd_lt(b.signed());
+        int_equal(b: Self) -> S::mask32s = |a| a.signed().simd_eq(b.signed());
+        to_float() -> Self = |a| Self(a.signed().to_float());
+        to_int() -> Self = |a| Self(a.0.to_int::<S::i32s>().bitcast());
+    }
+}

@@ -1,0 +1,36 @@
+//! Transposing in registers.
+
+use super::simd::{Isa, WIDEST};
+
+/// Transposes a square of `I::LANES` vectors. Each round interleaves the top half of the rows with
+/// the bottom half, which rotates the bits of an element's index by one place.
+#[inline(always)]
+pub fn transpose_square<I: Isa>(isa: I, mut rows: [I::Vector; WIDEST]) -> [I::Vector; WIDEST] {
+    let half = I::LANES / 2;
+    for _ in 0..I::LANES.ilog2() {
+        let before = rows;
+        for row in 0..half {
+            [rows[2 * row], rows[2 * row + 1]] = isa.interleave(before[row], before[row + half]);
+        }
+    }
+    rows
+}
+
+/// The columns of a square whose rows start `stride` apart from `source[first]`. Only the first
+/// `rows` rows are read, each up to a vector long or to the end of `source`.
+#[inline(always)]
+pub fn load_transposed<I: Isa>(
+    isa: I,
+    source: &[f32],
+    first: usize,
+    stride: isize,
+    rows: usize,
+) -> [I::Vector; WIDEST] {
+    let mut square = [isa.splat(0.0); WIDEST];
+    for (row, vector) in square[..I::LANES].iter_mut().enumerate() {
+        if row < rows {
+            *vector = isa.load(&source[first.wrapping_add_signed(row as isize * stride)..]);
+        }
+    }
+    transpose_square(isa, square)
+}

@@ -1,0 +1,165 @@
+//! Spreading numbered tasks over a rayon pool.
+//!
+//! The caller posts a job and starts on it at once. Helpers take tasks from the same counter, so the
+//! job ends when its tasks do, whether or not any helper turned up: a busy or shared pool can slow
+//! it but never block it. Helpers wait a moment for the next job before they go back to rayon,
+//! because waking a thread takes longer than a light layer.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::{Duration, Instant};
+
+use rayon::ThreadPool;
+
+/// How long an idle helper stays awake.
+const LINGER: Duration = Duration::from_micros(150);
+
+/// A pool, and the jobs that it is asked to help with.
+#[derive(Clone)]
+pub struct Workers {
+    /// `None` is rayon's current pool.
+    pool: Option<Arc<ThreadPool>>,
+    threads: usize,
+    board: Arc<Board>,
+}
+
+#[derive(Default)]
+struct Board {
+    jobs: RwLock<Vec<Posted>>,
+    /// Counts the jobs ever posted, so that idle helpers need not take the lock.
+    posts: AtomicUsize,
+    helpers: AtomicUsize,
+}
+
+struct Job<'a> {
+    task: &'a (dyn Fn(usize) + Sync),
+    tasks: usize,
+    next: AtomicUsize,
+    /// The helpers that hold a reference to this job.
+    visitors: AtomicUsize,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+/// A job on some caller's stack, which stays there while it is posted or visited.
+#[derive(Clone, Copy, PartialEq)]
+struct Posted(*const Job<'static>);
+
+// SAFETY: it is a shared reference to a `Job`, which is `Sync`, with the lifetime erased.
+unsafe impl Send for Posted {}
+// SAFETY: as above.
+unsafe impl Sync for Posted {}
+
+impl Workers {
+    pub fn new(pool: Arc<ThreadPool>) -> Self {
+        Self { threads: pool.current_num_threads(), pool: Some(pool), board: Arc::default() }
+    }
+
+    /// Rayon's global pool, or the one that the caller is running in.
+    pub fn current() -> Self {
+        thread_local!(static BOARD: Arc<Board> = Arc::default());
+        Self { pool: None, threads: rayon::current_num_threads(), board: BOARD.with(Arc::clone) }
+    }
+
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    pub fn at_most(self, threads: usize) -> Self {
+        Self { threads: self.threads.min(threads), ..self }
+    }
+
+    pub fn install<R: Send>(&self, body: impl FnOnce() -> R + Send) -> R {
+        match &self.pool {
+            Some(pool) => pool.install(body),
+            None => body(),
+        }
+    }
+
+    /// Calls `task` once with each number below `tasks`, and returns when all calls have.
+    pub fn run(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+        let (next, visitors, panic) = Default::default();
+        let job = Job { task, tasks, next, visitors, panic };
+        let posted = Posted(std::ptr::from_ref(&job).cast());
+        let jobs = || self.board.jobs.write().unwrap_or_else(PoisonError::into_inner);
+
+        jobs().push(posted);
+        self.board.posts.fetch_add(1, SeqCst);
+        self.recruit(self.threads.min(tasks) - 1);
+        job.work();
+        jobs().retain(|other| *other != posted);
+        while !spin_until(|| job.visitors.load(Acquire) == 0) {
+            std::thread::yield_now();
+        }
+        if let Some(panic) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            resume_unwind(panic);
+        }
+    }
+
+    fn recruit(&self, wanted: usize) {
+        let one_more = |helpers| (helpers < wanted).then_some(helpers + 1);
+        while self.board.helpers.try_update(SeqCst, SeqCst, one_more).is_ok() {
+            let board = self.board.clone();
+            match &self.pool {
+                Some(pool) => pool.spawn(move || board.help()),
+                None => rayon::spawn(move || board.help()),
+            }
+        }
+    }
+}
+
+impl Board {
+    fn help(&self) {
+        loop {
+            let seen = self.posts.load(SeqCst);
+            while self.visit_a_job() {}
+            let idle_since = Instant::now();
+            while !spin_until(|| self.posts.load(Relaxed) != seen) {
+                if idle_since.elapsed() > LINGER {
+                    self.helpers.fetch_sub(1, SeqCst);
+                    if self.posts.load(SeqCst) == seen {
+                        return;
+                    }
+                    // A job came just now, and its caller may have counted on this helper.
+                    self.helpers.fetch_add(1, SeqCst);
+                }
+                std::thread::yield_now();
+            }
+        }
+    }
+
+    /// Works on a job that has tasks left, if there is one.
+    fn visit_a_job(&self) -> bool {
+        let jobs = self.jobs.read().unwrap_or_else(PoisonError::into_inner);
+        // SAFETY: a job's caller takes it off the board, for which it needs this lock, and then
+        // waits for its visitors before it returns. It cannot unwind in between.
+        let mut posted = jobs.iter().map(|posted| unsafe { &*posted.0 });
+        let Some(job) = posted.find(|job| job.next.load(Relaxed) < job.tasks) else { return false };
+        job.visitors.fetch_add(1, Relaxed);
+        drop(jobs);
+        job.work();
+        job.visitors.fetch_sub(1, Release);
+        true
+    }
+}
+
+impl Job<'_> {
+    fn work(&self) {
+        let take = || Some(self.next.fetch_add(1, Relaxed)).filter(|&index| index < self.tasks);
+        let work = AssertUnwindSafe(|| std::iter::from_fn(take).for_each(self.task));
+        if let Err(panic) = catch_unwind(work) {
+            *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
+        }
+    }
+}
+
+/// Polls for a few microseconds.
+fn spin_until(done: impl Fn() -> bool) -> bool {
+    (0..128).any(|_| {
+        std::hint::spin_loop();
+        done()
+    })
+}

@@ -1,0 +1,66 @@
+//! The crate's one error type.
+
+use std::fmt::Display;
+
+pub type Result<T, E = KernelError> = std::result::Result<T, E>;
+
+/// Why an operation gave no result.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum KernelError {
+    /// An argument has the wrong shape or value.
+    #[error("{operation}: bad `{argument}`: expected {expected}, found {found}")]
+    InvalidArgument {
+        /// The function or method that was called.
+        operation: &'static str,
+        /// The argument or option at fault.
+        argument: &'static str,
+        /// What would have been accepted.
+        expected: String,
+        /// What was given.
+        found: String,
+    },
+    /// A shape has more elements than an address can count.
+    #[error("{operation}: shape {shape:?} has more elements than memory can address")]
+    TooLarge {
+        /// The function or method that was called.
+        operation: &'static str,
+        /// The shape that was asked for, or that the result would have had.
+        shape: Vec<usize>,
+    },
+    /// The host could not allocate a buffer.
+    #[error("out of memory: cannot allocate {bytes} bytes")]
+    OutOfMemory {
+        /// The size of the allocation that failed.
+        bytes: usize,
+    },
+    /// The operating system would not start the threads.
+    #[error("cannot start {threads} threads: {reason}")]
+    ThreadPool {
+        /// How many threads were asked for.
+        threads: usize,
+        /// What the system said.
+        reason: String,
+    },
+}
+
+impl KernelError {
+    #[cold]
+    pub(crate) fn invalid(
+        operation: &'static str,
+        argument: &'static str,
+        expected: impl Display,
+        found: impl Display,
+    ) -> Self {
+        let (expected, found) = (expected.to_string(), found.to_string());
+        Self::InvalidArgument { operation, argument, expected, found }
+    }
+}
+
+/// An empty vector with room for `len` items, or an error where `Vec::with_capacity` would abort.
+pub fn try_with_capacity<T>(len: usize) -> Result<Vec<T>> {
+    let mut vector = Vec::new();
+    let bytes = len.saturating_mul(size_of::<T>());
+    vector.try_reserve_exact(len).map_err(|_| KernelError::OutOfMemory { bytes })?;
+    Ok(vector)
+}

@@ -1,0 +1,111 @@
+//! What follows a contraction's sums, and the running of a contraction.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::activation::Activation;
+use super::norm::BatchNorm2dParams;
+use super::{Operation, View};
+use crate::error::Result;
+use crate::plan::{Contraction, Plan, Product, Stages};
+use crate::tensor::{Tensor, element_count};
+
+/// Layers to apply to a convolution's or linear layer's result before it leaves the registers:
+/// batch norm, then a residual, then an activation. The bits are those of the separate layers.
+///
+/// ```
+/// use samebits::{Activation, Epilogue, Tensor};
+///
+/// let shortcut = Tensor::ones([1, 8, 8, 16])?;
+/// let epilogue = Epilogue::new().residual(&shortcut).activation(Activation::Relu);
+/// # Ok::<(), samebits::KernelError>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Epilogue<'a> {
+    /// Batch norm over the output channels.
+    pub batch_norm: Option<BatchNorm2dParams<'a>>,
+    /// A tensor of the result's shape to add.
+    pub residual: Option<&'a Tensor>,
+    /// The last step.
+    pub activation: Option<Activation>,
+}
+
+impl<'a> Epilogue<'a> {
+    /// Nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// With batch norm.
+    #[must_use]
+    pub fn batch_norm(self, params: BatchNorm2dParams<'a>) -> Self {
+        Self { batch_norm: Some(params), ..self }
+    }
+
+    /// With `residual` added.
+    #[must_use]
+    pub fn residual(self, residual: &'a Tensor) -> Self {
+        Self { residual: Some(residual), ..self }
+    }
+
+    /// With an activation.
+    #[must_use]
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { activation: Some(activation), ..self }
+    }
+}
+
+/// What a layer adds to its bare products.
+#[derive(Clone, Copy, Default)]
+pub struct Layer<'a> {
+    pub bias: Option<&'a Tensor>,
+    pub epilogue: Epilogue<'a>,
+    /// Whether the right operand is worth keeping packed.
+    pub weights: bool,
+}
+
+impl<'a> Layer<'a> {
+    pub fn new(bias: Option<&'a Tensor>, epilogue: &Epilogue<'a>) -> Self {
+        Self { bias, epilogue: *epilogue, weights: true }
+    }
+
+    pub fn biased(bias: Option<&'a Tensor>) -> Self {
+        Self::new(bias, &Epilogue::new())
+    }
+
+    /// The contraction of `lhs` and `rhs` into `shape`.
+    pub(super) fn run(
+        self,
+        op: Operation,
+        shape: &[usize],
+        [lhs, rhs]: [&View; 2],
+        products: impl FnOnce() -> Vec<Product>,
+    ) -> Result<Tensor> {
+        let Epilogue { batch_norm, residual, activation } = self.epilogue;
+        element_count(op.name, shape)?;
+        let channels = shape[shape.len() - 1];
+        let scale = batch_norm.map(|norm| norm.scale(op, channels)).transpose()?;
+        let mut inputs: SmallVec<[_; 8]> = smallvec![lhs.storage.as_ref(), rhs.storage.as_ref()];
+        if let Some(bias) = self.bias {
+            op.expect_shape("bias", bias, &[channels])?;
+            inputs.push(Some(bias.storage()));
+        }
+        if let Some((norm, scale)) = batch_norm.zip(scale.as_ref()) {
+            inputs.extend([norm.mean, scale, norm.beta].map(|vector| Some(vector.storage())));
+        }
+        if let Some(residual) = residual {
+            op.expect_shape("residual", residual, shape)?;
+            inputs.push(Some(residual.storage()));
+        }
+        let stages = Stages {
+            bias: self.bias.is_some(),
+            norm: batch_norm.is_some(),
+            residual: residual.is_some(),
+            finish: activation.map(Activation::finish),
+        };
+        op.run(shape, &inputs, |len| {
+            let (products, rhs_is_weights) = (products(), self.weights);
+            Ok(Plan::Contraction(Contraction { products, stages, len, channels, rhs_is_weights }))
+        })
+    }
+}

@@ -1,0 +1,203 @@
+//! Turning expressions into plans.
+//!
+//! An expression with folds becomes one pass when the folded axes are last and short enough.
+//! Otherwise each fold is a pass of its own. The bits are the same either way.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::expr::Term;
+use super::{Expr, Operation};
+use crate::error::Result;
+use crate::plan::{Fold, Formula, LONGEST_ROW, Layout, Node, Operand, Plan, Reduce, Rows};
+use crate::tensor::{Element, Shape, Storage, Tensor, TypedTensor, element_count};
+
+impl Operation<'_> {
+    /// `expr`, which has no folds, at each position of `shape`.
+    pub(super) fn map<T: Element>(self, shape: &[usize], expr: &Expr) -> Result<TypedTensor<T>> {
+        element_count(self.name, shape)?;
+        let Compiled { formula, inputs, .. } = Compiled::new(expr, shape, None);
+        self.run(shape, &inputs, |_| Ok(Plan::Map(formula, T::WIDTH)))
+    }
+
+    /// `expr` over `shape`, with its folds along `axes`, which ascend. If it has one value for each
+    /// row, those axes have length 1 in the result.
+    pub(super) fn along<T: Element>(
+        self,
+        shape: &[usize],
+        axes: &[usize],
+        expr: &Expr,
+    ) -> Result<TypedTensor<T>> {
+        let len = element_count(self.name, shape)?;
+        let mut folded = Shape::from(shape);
+        axes.iter().for_each(|&axis| folded[axis] = 1);
+        let result = if is_per_row(expr) == Some(true) { &folded } else { shape };
+
+        let row_len: usize = axes.iter().map(|&axis| shape[axis]).product();
+        let first = axes.first().map_or(shape.len(), |&axis| axis);
+        if len > 0 && row_len <= LONGEST_ROW && folded[first..].iter().all(|&len| len == 1) {
+            let Compiled { formula, inputs, .. } = Compiled::new(expr, shape, None);
+            return self.run(result, &inputs, |_| Ok(Plan::Rows(Rows { formula, row_len })));
+        }
+        let mut passes = Passes { op: self, shape, axes, folded: &folded, done: Vec::new() };
+        match &*expr.0 {
+            Term::Fold(fold, argument) => passes.fold(*fold, argument),
+            _ => self.map(result, &passes.without_folds(expr)?),
+        }
+    }
+}
+
+/// Whether `expr` has one value for each row, or `None` if it is constant.
+fn is_per_row(expr: &Expr) -> Option<bool> {
+    match &*expr.0 {
+        Term::Constant(_) => None,
+        Term::Read(_) | Term::Position(_) => Some(false),
+        Term::Fold(..) => Some(true),
+        Term::Apply(_, arguments) => {
+            let mut kinds = arguments.iter().filter_map(is_per_row);
+            Some(kinds.next()? && kinds.all(|per_row| per_row))
+        }
+    }
+}
+
+/// Evaluates an expression's folds one by one.
+struct Passes<'a> {
+    op: Operation<'a>,
+    shape: &'a [usize],
+    axes: &'a [usize],
+    folded: &'a [usize],
+    done: Vec<(*const Term, Expr)>,
+}
+
+impl Passes<'_> {
+    /// `expr` with tensors in place of its folds.
+    fn without_folds(&mut self, expr: &Expr) -> Result<Expr> {
+        if let Some((_, known)) = self.done.iter().find(|(term, _)| *term == Rc::as_ptr(&expr.0)) {
+            return Ok(known.clone());
+        }
+        let result = match &*expr.0 {
+            Term::Fold(fold, argument) => (&self.fold::<f32>(*fold, argument)?).into(),
+            Term::Apply(op, arguments) => {
+                let per_element = is_per_row(expr) == Some(false);
+                let arguments = arguments.iter().map(|argument| {
+                    let rewritten = self.without_folds(argument)?;
+                    // What is the same along a row is worked out once for the row.
+                    let is_step = matches!(*argument.0, Term::Apply(..));
+                    if per_element && is_step && is_per_row(argument) == Some(true) {
+                        return Ok((&self.op.map::<f32>(self.folded, &rewritten)?).into());
+                    }
+                    Ok(rewritten)
+                });
+                Expr::apply(*op, arguments.collect::<Result<Vec<_>>>()?)
+            }
+            _ => expr.clone(),
+        };
+        self.done.push((Rc::as_ptr(&expr.0), result.clone()));
+        Ok(result)
+    }
+
+    fn fold<T: Element>(&mut self, fold: Fold, argument: &Expr) -> Result<TypedTensor<T>> {
+        let (op, shape, axes) = (self.op, self.shape, self.axes);
+        let argument = self.without_folds(argument)?;
+        // The folded axes come together, where the last of them is.
+        let split = axes.last().map_or(0, |axis| axis + 1);
+        let before = (0..split).filter(|axis| !axes.contains(axis));
+        let order: Shape =
+            before.clone().chain(axes.iter().copied()).chain(split..shape.len()).collect();
+        let outer: usize = before.map(|axis| shape[axis]).product();
+        let inner: usize = shape[split..].iter().product();
+        let len: usize = axes.iter().map(|&axis| shape[axis]).product();
+        let compiled = Compiled::new(&argument, shape, Some(&order));
+        if outer * len * inner == 0 {
+            compiled.inputs.iter().flatten().try_for_each(|storage| storage.check())?;
+            return op.map(self.folded, &fold.identity().cast_signed().into());
+        }
+        let level = |Compiled { formula, inputs, .. }: Compiled, len: usize| -> Result<Tensor> {
+            let reduce = Reduce { formula, fold, outer, len, inner };
+            op.run(&[outer, reduce.chunks(), inner], &inputs, |_| Ok(Plan::Reduce(reduce)))
+        };
+        let mut partial = level(compiled, len)?;
+        while let [_, len @ (2..), _] = *partial.shape() {
+            let chunks = Expr::from(&partial);
+            partial = level(Compiled::new(&chunks, partial.shape(), None), len)?;
+        }
+        Ok(TypedTensor::from_storage(self.folded, partial.storage().clone()))
+    }
+}
+
+/// A formula and the inputs that it reads.
+struct Compiled<'a> {
+    formula: Formula,
+    inputs: SmallVec<[Option<&'a Arc<Storage>>; 8]>,
+    /// The node of each term met so far, and whether it is that term spread along its row.
+    nodes: SmallVec<[(*const Term, bool, usize); 16]>,
+}
+
+impl<'a> Compiled<'a> {
+    /// Over `shape`, with its axes taken in `order` if there is one.
+    fn new(expr: &'a Expr, shape: &[usize], order: Option<&[usize]>) -> Self {
+        let formula = Formula { len: shape.iter().product(), ..Formula::default() };
+        let mut compiled = Self { formula, inputs: SmallVec::new(), nodes: SmallVec::new() };
+        compiled.node(expr, false, &|layout| {
+            let layout = layout.broadcast(shape);
+            order.map(|order| layout.permuted(order)).unwrap_or(layout).coalesced()
+        });
+        compiled
+    }
+
+    fn node(&mut self, expr: &'a Expr, spread: bool, place: &dyn Fn(&Layout) -> Layout) -> usize {
+        let term = Rc::as_ptr(&expr.0);
+        if let Some(&(.., node)) =
+            self.nodes.iter().find(|known| (known.0, known.1) == (term, spread))
+        {
+            return node;
+        }
+        let node = match &*expr.0 {
+            _ if spread => Node::Spread(self.node(expr, false, place)),
+            Term::Read(view) => {
+                self.inputs.push(view.storage.as_ref());
+                let input = Some((self.inputs.len() - 1, view.width));
+                self.operand(Operand { input, layout: place(&view.layout) })
+            }
+            Term::Position(layout) => self.operand(Operand { input: None, layout: place(layout) }),
+            Term::Constant(bits) => {
+                self.formula.constants.push(*bits);
+                Node::Constant(self.formula.constants.len() - 1)
+            }
+            Term::Fold(fold, argument) => Node::Fold(*fold, self.per_element(argument, place)),
+            Term::Apply(op, arguments) => {
+                let mut nodes: SmallVec<[usize; 3]> =
+                    arguments.iter().map(|argument| self.node(argument, false, place)).collect();
+                let program = &self.formula.program;
+                let varies = |&node: &usize| {
+                    !program.per_row[node] && !matches!(program.nodes[node], Node::Constant(_))
+                };
+                if nodes.iter().any(varies) {
+                    nodes = arguments
+                        .iter()
+                        .map(|argument| self.per_element(argument, place))
+                        .collect();
+                }
+                Node::Apply(
+                    *op,
+                    std::array::from_fn(|index| *nodes.get(index).unwrap_or(&nodes[0])),
+                )
+            }
+        };
+        let index = self.formula.program.push(node);
+        self.nodes.push((term, spread, index));
+        index
+    }
+
+    fn per_element(&mut self, expr: &'a Expr, place: &dyn Fn(&Layout) -> Layout) -> usize {
+        let node = self.node(expr, false, place);
+        if self.formula.program.per_row[node] { self.node(expr, true, place) } else { node }
+    }
+
+    fn operand(&mut self, operand: Operand) -> Node {
+        self.formula.operands.push(operand);
+        Node::Operand(self.formula.operands.len() - 1)
+    }
+}

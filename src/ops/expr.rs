@@ -1,0 +1,151 @@
+//! Formulas as operations write them: ordinary expressions over tensors.
+
+use std::ops::{Add, BitAnd, Div, Mul, Neg, Sub};
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+use super::View;
+use crate::plan::{Axis, Fold, Layout, Op};
+use crate::tensor::{Element, TypedTensor};
+
+/// A 32-bit value at each position of a domain, to which its tensors are broadcast. `+ - * /` are
+/// float arithmetic. A clone is the same value, and is computed once.
+#[derive(Clone)]
+pub struct Expr(pub(super) Rc<Term>);
+
+pub(super) enum Term {
+    Read(View),
+    /// The layout's addresses, as integers.
+    Position(Layout),
+    Constant(u32),
+    Apply(Op, SmallVec<[Expr; 3]>),
+    /// Over the axes that the expression is evaluated along.
+    Fold(Fold, Expr),
+}
+
+impl From<View> for Expr {
+    fn from(view: View) -> Self {
+        Self(Rc::new(Term::Read(view)))
+    }
+}
+
+impl<T: Element> From<&TypedTensor<T>> for Expr {
+    fn from(tensor: &TypedTensor<T>) -> Self {
+        View::from(tensor).into()
+    }
+}
+
+impl From<f32> for Expr {
+    fn from(value: f32) -> Self {
+        Self(Rc::new(Term::Constant(value.to_bits())))
+    }
+}
+
+impl From<i32> for Expr {
+    fn from(value: i32) -> Self {
+        Self(Rc::new(Term::Constant(value.cast_unsigned())))
+    }
+}
+
+impl From<&Expr> for Expr {
+    fn from(expr: &Expr) -> Self {
+        expr.clone()
+    }
+}
+
+macro_rules! methods {
+    ($($method:ident($($argument:ident),*) = $op:ident;)*) => {
+        $(pub fn $method(&self, $($argument: impl Into<Expr>),*) -> Self {
+            Self::apply(Op::$op, [self.clone(), $($argument.into()),*])
+        })*
+    };
+}
+
+impl Expr {
+    pub fn apply(op: Op, arguments: impl IntoIterator<Item = Expr>) -> Self {
+        Self(Rc::new(Term::Apply(op, arguments.into_iter().take(op.arity()).collect())))
+    }
+
+    /// The integer `Σ coordinate × stride` over a domain of `shape`, for `(axis, stride)` pairs.
+    pub fn position(shape: &[usize], strides: &[(usize, isize)]) -> Self {
+        let mut layout = Layout::new(0, shape.iter().map(|&len| Axis { len, stride: 0 }));
+        strides.iter().for_each(|&(axis, stride)| layout.axes[axis].stride = stride);
+        Self(Rc::new(Term::Position(layout)))
+    }
+
+    /// Each position's row-major index in `shape`.
+    pub fn index(shape: &[usize]) -> Self {
+        Self(Rc::new(Term::Position(Layout::contiguous(shape))))
+    }
+
+    methods! {
+        abs() = Abs;
+        floor() = Floor;
+        sqrt() = Sqrt;
+        exp() = Exp;
+        log() = Log;
+        to_float() = ToFloat;
+        to_int() = ToInt;
+        mul_flush(factor) = MulFlush;
+        less(other) = Less;
+        less_equal(other) = LessEqual;
+        equal(other) = Equal;
+        int_add(other) = IntAdd;
+        int_mul(other) = IntMul;
+        fma(factor, addend) = Fma;
+        select(yes, no) = Select;
+    }
+
+    pub fn reciprocal(&self) -> Self {
+        Self::from(1.0) / self
+    }
+
+    pub fn fold(&self, fold: Fold) -> Self {
+        Self(Rc::new(Term::Fold(fold, self.clone())))
+    }
+
+    pub fn sum(&self) -> Self {
+        self.fold(Fold::Sum)
+    }
+
+    pub fn max(&self) -> Self {
+        self.fold(Fold::Max)
+    }
+}
+
+macro_rules! operators {
+    ($($operator:ident $method:ident $op:ident,)*) => {$(
+        impl<T: Into<Expr>> $operator<T> for Expr {
+            type Output = Expr;
+
+            fn $method(self, other: T) -> Expr {
+                Expr::apply(Op::$op, [self, other.into()])
+            }
+        }
+
+        impl<T: Into<Expr>> $operator<T> for &Expr {
+            type Output = Expr;
+
+            fn $method(self, other: T) -> Expr {
+                self.clone().$method(other)
+            }
+        }
+    )*};
+}
+
+operators! {
+    Add add Add,
+    Sub sub Sub,
+    Mul mul Mul,
+    Div div Div,
+    BitAnd bitand And,
+}
+
+impl Neg for Expr {
+    type Output = Expr;
+
+    fn neg(self) -> Expr {
+        Expr::apply(Op::Neg, [self])
+    }
+}

@@ -1,0 +1,183 @@
+//! One call of an operation: its name for errors, and the executor for its plans.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::View;
+use crate::error::{KernelError, Result};
+use crate::plan::{Assemble, Execute, Input, Layout, Piece, Plan};
+use crate::tensor::{Element, Shape, Storage, Tensor, TypedTensor, element_count};
+
+#[derive(Clone, Copy)]
+pub struct Operation<'a> {
+    pub name: &'static str,
+    executor: &'a dyn Execute,
+    /// What a view without storage reads.
+    lent: &'a [u8],
+}
+
+impl<'a> Operation<'a> {
+    pub fn new(name: &'static str, executor: &'a dyn Execute) -> Self {
+        Self { name, executor, lent: &[] }
+    }
+
+    pub(super) fn lending(self, lent: &'a [u8]) -> Self {
+        Self { lent, ..self }
+    }
+
+    /// Runs the plan that `plan` makes for a result of `shape`, given its size. An empty result
+    /// needs none, and one that is too large is refused first.
+    pub(super) fn run<T: Element>(
+        self,
+        shape: &[usize],
+        inputs: &[Option<&Arc<Storage>>],
+        plan: impl FnOnce(usize) -> Result<Plan>,
+    ) -> Result<TypedTensor<T>> {
+        inputs.iter().flatten().try_for_each(|storage| storage.check())?;
+        let len = element_count(self.name, shape)?;
+        if len == 0 {
+            return TypedTensor::zeros(shape);
+        }
+        let inputs: SmallVec<[Input; 8]> = inputs
+            .iter()
+            .map(|input| input.map_or(Input::Lent(self.lent), Input::Stored))
+            .collect();
+        Ok(TypedTensor::from_storage(shape, self.executor.run(&plan(len)?, &inputs)?))
+    }
+
+    /// A result of `shape`, made by copying each view to the places that its layout names.
+    pub(super) fn assemble<T: Element>(
+        self,
+        shape: &[usize],
+        pieces: &[(View, Layout)],
+    ) -> Result<TypedTensor<T>> {
+        let inputs: Vec<_> = pieces.iter().map(|(view, _)| view.storage.as_ref()).collect();
+        self.run(shape, &inputs, |len| {
+            let pieces =
+                pieces.iter().map(|(view, to)| Piece::new(view.layout.clone(), to.clone()));
+            Ok(Plan::Assemble(Assemble { pieces: pieces.collect(), len, width: T::WIDTH }))
+        })
+    }
+
+    /// The view's values as a tensor.
+    pub(super) fn copy<T: Element>(self, view: View) -> Result<TypedTensor<T>> {
+        let shape = view.shape();
+        element_count(self.name, &shape)?;
+        self.assemble(&shape, &[(view, Layout::contiguous(&shape))])
+    }
+
+    /// Joins views, whose other axes agree, along `axis`.
+    pub(super) fn join<T: Element>(self, parts: Vec<View>, axis: usize) -> Result<TypedTensor<T>> {
+        let mut shape = parts[0].shape();
+        shape[axis] = parts.iter().fold(0, |len, part| part.len(axis).saturating_add(len));
+        element_count(self.name, &shape)?;
+        let mut start = 0;
+        let place = |part: View| {
+            let to = Layout::contiguous(&shape).sliced(axis, start, part.len(axis), 1);
+            start += part.len(axis);
+            (part, to)
+        };
+        self.assemble(&shape, &parts.into_iter().map(place).collect::<Vec<_>>())
+    }
+
+    pub(super) fn invalid(
+        self,
+        argument: &'static str,
+        expected: impl Display,
+        found: impl Display,
+    ) -> KernelError {
+        KernelError::invalid(self.name, argument, expected, found)
+    }
+
+    pub(super) fn require(
+        self,
+        holds: bool,
+        argument: &'static str,
+        expected: impl Display,
+        found: impl Display,
+    ) -> Result<()> {
+        if holds { Ok(()) } else { Err(self.invalid(argument, expected, found)) }
+    }
+
+    pub(super) fn wrong_shape(
+        self,
+        argument: &'static str,
+        expected: impl Display,
+        found: &[usize],
+    ) -> KernelError {
+        self.invalid(argument, expected, format_args!("shape {found:?}"))
+    }
+
+    pub(super) fn expect_shape<T: Element>(
+        self,
+        argument: &'static str,
+        tensor: &TypedTensor<T>,
+        shape: &[usize],
+    ) -> Result<()> {
+        if tensor.shape() == shape {
+            return Ok(());
+        }
+        Err(self.wrong_shape(argument, format_args!("shape {shape:?}"), tensor.shape()))
+    }
+
+    /// The axis lengths of a tensor that must have rank `N`. `axes` names them for the error.
+    pub fn dims<const N: usize>(
+        self,
+        argument: &'static str,
+        tensor: &Tensor,
+        axes: &str,
+    ) -> Result<[usize; N]> {
+        let shape = tensor.shape();
+        shape
+            .try_into()
+            .map_err(|_| self.wrong_shape(argument, format_args!("rank {N}, {axes}"), shape))
+    }
+
+    /// The length of the last axis, which must exist.
+    pub(super) fn last_dim(self, argument: &'static str, tensor: &Tensor) -> Result<usize> {
+        let shape = tensor.shape();
+        shape.last().copied().ok_or_else(|| self.wrong_shape(argument, "rank 1 or more", shape))
+    }
+
+    /// The shape that both stretch to, by NumPy's rule. An error blames `argument`, the second.
+    pub(super) fn broadcast(
+        self,
+        argument: &'static str,
+        first: &[usize],
+        second: &[usize],
+    ) -> Result<Shape> {
+        let (long, short) =
+            if first.len() >= second.len() { (first, second) } else { (second, first) };
+        let mut shape = Shape::from(long);
+        for (len, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+            if *len == 1 {
+                *len = other;
+            } else if other != 1 && other != *len {
+                let expected = format_args!("a shape that broadcasts with {first:?}");
+                return Err(self.wrong_shape(argument, expected, second));
+            }
+        }
+        element_count(self.name, &shape)?;
+        Ok(shape)
+    }
+
+    /// Checks that `shape` stretches to exactly `target`.
+    pub(super) fn expect_stretches(
+        self,
+        argument: &'static str,
+        shape: &[usize],
+        target: &[usize],
+    ) -> Result<()> {
+        let mut pairs = shape.iter().rev().zip(target.iter().rev());
+        if shape.len() <= target.len() && pairs.all(|(len, target)| *len == 1 || len == target) {
+            return Ok(());
+        }
+        Err(self.wrong_shape(
+            argument,
+            format_args!("a shape that broadcasts to {target:?}"),
+            shape,
+        ))
+    }
+}

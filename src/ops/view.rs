@@ -1,0 +1,63 @@
+//! A tensor's values under another layout, without a copy.
+
+use std::sync::Arc;
+
+use crate::plan::Layout;
+use crate::tensor::{Element, Shape, Storage, TypedTensor, Width};
+
+#[derive(Clone)]
+pub struct View {
+    /// With none, it reads the bytes that were lent to the operation.
+    pub storage: Option<Arc<Storage>>,
+    pub width: Width,
+    pub layout: Layout,
+}
+
+impl<T: Element> From<&TypedTensor<T>> for View {
+    fn from(tensor: &TypedTensor<T>) -> Self {
+        Self::shaped(tensor, tensor.shape())
+    }
+}
+
+impl View {
+    /// The tensor's values under a shape of the same size.
+    pub fn shaped<T: Element>(tensor: &TypedTensor<T>, shape: &[usize]) -> Self {
+        Self {
+            storage: Some(tensor.storage().clone()),
+            width: T::WIDTH,
+            layout: Layout::contiguous(shape),
+        }
+    }
+
+    pub fn shape(&self) -> Shape {
+        self.layout.shape()
+    }
+
+    pub fn rank(&self) -> usize {
+        self.layout.axes.len()
+    }
+
+    pub fn len(&self, axis: usize) -> usize {
+        self.layout.axes[axis].len
+    }
+
+    pub fn broadcast(self, shape: &[usize]) -> Self {
+        Self { layout: self.layout.broadcast(shape), ..self }
+    }
+
+    pub fn permuted(self, order: &[usize]) -> Self {
+        Self { layout: self.layout.permuted(order), ..self }
+    }
+
+    /// `len` consecutive entries of `axis`.
+    pub fn narrowed(self, axis: usize, start: usize, len: usize) -> Self {
+        Self { layout: self.layout.sliced(axis, start, len, 1), ..self }
+    }
+
+    /// With the last two axes swapped.
+    pub fn transposed(mut self) -> Self {
+        let rank = self.rank();
+        self.layout.axes.swap(rank - 2, rank - 1);
+        self
+    }
+}

@@ -1,0 +1,187 @@
+//! The few exactly specified steps from which every result is built.
+
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Shl, Shr, Sub};
+
+/// One or more untyped 32-bit values, and the steps that a processor must supply for them.
+///
+/// Float steps are IEEE-754 binary32, rounded to nearest even. Integer steps wrap. A CPU vector
+/// implements this by computing, a shader by writing itself, so whatever is defined on top has one
+/// definition everywhere.
+pub trait Arithmetic: Copy {
+    type Mask: Copy;
+
+    /// A value of the same kind as `self` with these bits.
+    fn constant(self, bits: u32) -> Self;
+
+    fn add(self, other: Self) -> Self;
+    fn sub(self, other: Self) -> Self;
+    fn mul(self, other: Self) -> Self;
+    fn div(self, other: Self) -> Self;
+    /// `self * factor + addend`, rounded once.
+    fn fma(self, factor: Self, addend: Self) -> Self;
+    fn sqrt(self) -> Self;
+
+    fn less(self, other: Self) -> Self::Mask;
+    fn less_equal(self, other: Self) -> Self::Mask;
+    fn equal(self, other: Self) -> Self::Mask;
+    /// `self` where `mask` holds, else `other`.
+    fn select(self, mask: Self::Mask, other: Self) -> Self;
+
+    fn and(self, other: Self) -> Self;
+    fn or(self, other: Self) -> Self;
+    fn xor(self, other: Self) -> Self;
+    fn shift_left(self, count: u32) -> Self;
+    /// Shifts zeros in.
+    fn shift_right(self, count: u32) -> Self;
+
+    fn int_add(self, other: Self) -> Self;
+    fn int_sub(self, other: Self) -> Self;
+    fn int_mul(self, other: Self) -> Self;
+    /// Signed.
+    fn int_less(self, other: Self) -> Self::Mask;
+    fn int_equal(self, other: Self) -> Self::Mask;
+
+    /// From `i32`.
+    fn to_float(self) -> Self;
+    /// To `i32`, towards zero. Any value may come of NaN or of a number out of range.
+    fn to_int(self) -> Self;
+}
+
+/// [`Arithmetic`] with operators, and with literals as operands. `+ - * /` are the float steps.
+#[derive(Clone, Copy)]
+pub struct Word<A>(pub A);
+
+/// A word, or a literal that can become one.
+pub trait IntoWord<A>: Copy {
+    fn like(self, word: Word<A>) -> A;
+}
+
+impl<A: Arithmetic> IntoWord<A> for Word<A> {
+    #[inline(always)]
+    fn like(self, _: Word<A>) -> A {
+        self.0
+    }
+}
+
+impl<A: Arithmetic> IntoWord<A> for f32 {
+    #[inline(always)]
+    fn like(self, word: Word<A>) -> A {
+        word.0.constant(self.to_bits())
+    }
+}
+
+impl<A: Arithmetic> IntoWord<A> for u32 {
+    #[inline(always)]
+    fn like(self, word: Word<A>) -> A {
+        word.0.constant(self)
+    }
+}
+
+macro_rules! operators {
+    ($($operator:ident $method:ident $step:ident,)*) => {$(
+        impl<A: Arithmetic, B: IntoWord<A>> $operator<B> for Word<A> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: B) -> Self {
+                Self(self.0.$step(other.like(self)))
+            }
+        }
+    )*};
+}
+
+operators! {
+    Add add add,
+    Sub sub sub,
+    Mul mul mul,
+    Div div div,
+    BitAnd bitand and,
+    BitOr bitor or,
+    BitXor bitxor xor,
+}
+
+impl<A: Arithmetic> Shl<u32> for Word<A> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn shl(self, count: u32) -> Self {
+        Self(self.0.shift_left(count))
+    }
+}
+
+impl<A: Arithmetic> Shr<u32> for Word<A> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn shr(self, count: u32) -> Self {
+        Self(self.0.shift_right(count))
+    }
+}
+
+/// The outcome of a comparison.
+#[derive(Clone, Copy)]
+pub struct Test<A: Arithmetic>(A::Mask, Word<A>);
+
+impl<A: Arithmetic> Test<A> {
+    /// `yes` where the comparison held, `no` elsewhere.
+    #[inline(always)]
+    pub fn then(self, yes: impl IntoWord<A>, no: impl IntoWord<A>) -> Word<A> {
+        Word(yes.like(self.1).select(self.0, no.like(self.1)))
+    }
+}
+
+macro_rules! methods {
+    (tests: $($test:ident)*; steps: $($step:ident)*) => {
+        $(#[inline(always)]
+        pub fn $test(self, other: impl IntoWord<A>) -> Test<A> {
+            Test(self.0.$test(other.like(self)), self)
+        })*
+        $(#[inline(always)]
+        pub fn $step(self, other: impl IntoWord<A>) -> Self {
+            Self(self.0.$step(other.like(self)))
+        })*
+    };
+}
+
+pub const SIGN: u32 = 1 << 31;
+
+impl<A: Arithmetic> Word<A> {
+    methods! { tests: less less_equal equal int_less int_equal; steps: int_add int_sub int_mul }
+
+    #[inline(always)]
+    pub fn constant(self, value: impl IntoWord<A>) -> Self {
+        Self(value.like(self))
+    }
+
+    #[inline(always)]
+    pub fn greater(self, other: impl IntoWord<A>) -> Test<A> {
+        self.constant(other).less(self)
+    }
+
+    #[inline(always)]
+    pub fn fma(self, factor: impl IntoWord<A>, addend: impl IntoWord<A>) -> Self {
+        Self(self.0.fma(factor.like(self), addend.like(self)))
+    }
+
+    #[inline(always)]
+    pub fn to_float(self) -> Self {
+        Self(self.0.to_float())
+    }
+
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        self & !SIGN
+    }
+
+    /// `floor` where `self` is below it. NaN passes, and so does -0 against a floor of +0.
+    #[inline(always)]
+    pub fn at_least(self, floor: impl IntoWord<A>) -> Self {
+        self.less(floor).then(floor, self)
+    }
+
+    /// `ceiling` where `self` is above it. NaN passes.
+    #[inline(always)]
+    pub fn at_most(self, ceiling: impl IntoWord<A>) -> Self {
+        self.greater(ceiling).then(ceiling, self)
+    }
+}

@@ -1,0 +1,152 @@
+//! Sums of products: every matmul and convolution.
+
+use smallvec::SmallVec;
+
+use super::{Axis, Layout, Op, WindowAxis};
+
+/// Products are summed in chains of this many `fma` steps from +0. The chains' results are then
+/// added in ascending order.
+pub const BLOCK: usize = 256;
+
+/// Matrix products that fill the result between them, and the stages that follow.
+///
+/// Its inputs are listed by [`Contraction::operands`].
+#[derive(Clone, Debug)]
+pub struct Contraction {
+    /// One product, or one for each stride phase of a transposed convolution.
+    pub products: Vec<Product>,
+    pub stages: Stages,
+    /// The size of the result.
+    pub len: usize,
+    /// The length of the result's last axis, which the per-channel stages follow.
+    pub channels: usize,
+    /// Whether the right operand is likely to come again, and so is worth keeping packed.
+    pub rhs_is_weights: bool,
+}
+
+/// What happens to each sum, in this order.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stages {
+    /// `x + bias[channel]`
+    pub bias: bool,
+    /// `fma(x - mean[channel], scale[channel], beta[channel])`
+    pub norm: bool,
+    /// `x + residual[address]`
+    pub residual: bool,
+    pub finish: Option<Finish>,
+}
+
+/// An activation: `op(x, parameters[0], parameters[1])`.
+#[derive(Clone, Copy, Debug)]
+pub struct Finish {
+    pub op: Op,
+    pub parameters: [f32; 2],
+}
+
+/// A contraction's inputs by name.
+#[derive(Clone, Copy)]
+pub struct Operands<T> {
+    pub lhs: T,
+    pub rhs: T,
+    pub bias: Option<T>,
+    /// Mean, scale and beta.
+    pub norm: Option<[T; 3]>,
+    pub residual: Option<T>,
+}
+
+impl Contraction {
+    /// Names the inputs, which come in the order of the fields. `input` is given each one's index.
+    pub fn operands<T>(&self, mut input: impl FnMut(usize) -> T) -> Operands<T> {
+        let mut taken = 0;
+        let mut next = || {
+            taken += 1;
+            input(taken - 1)
+        };
+        Operands {
+            lhs: next(),
+            rhs: next(),
+            bias: self.stages.bias.then(&mut next),
+            norm: self.stages.norm.then(|| [next(), next(), next()]),
+            residual: self.stages.residual.then(&mut next),
+        }
+    }
+}
+
+/// Images `[images, D, H, W, channels]` seen as a matrix with a row for each window position and a
+/// column for each tap and channel. A plain matrix is `images` rows of `channels` columns.
+#[derive(Clone, Copy, Debug)]
+pub struct Patches {
+    pub offset: usize,
+    pub images: usize,
+    pub axes: [WindowAxis; 3],
+    pub channels: usize,
+    /// The distance from one pixel to the next.
+    pub pitch: usize,
+}
+
+impl Patches {
+    pub fn positions(&self) -> usize {
+        self.axes.iter().fold(self.images, |count, axis| count * axis.output)
+    }
+
+    pub fn patch_len(&self) -> usize {
+        self.axes.iter().fold(self.channels, |count, axis| count * axis.kernel)
+    }
+}
+
+/// An axis along which a product repeats, with the step that it takes in each buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct BatchAxis {
+    pub len: usize,
+    pub strides: [usize; 3],
+}
+
+/// `out[batch, row, column] = Σ lhs[batch, row, k] × rhs[batch, k, column]`, `k` ascending.
+#[derive(Clone, Debug)]
+pub struct Product {
+    /// Matmul's batch axes, or a convolution's groups.
+    pub batch: SmallVec<[BatchAxis; 2]>,
+    pub lhs: Patches,
+    /// Whether `k` runs over the positions of `lhs`, and the rows over its taps and channels.
+    pub transposed: bool,
+    /// The address in the right operand of each `k`. Coalesced.
+    pub rhs: Layout,
+    /// The number of columns, and their stride in the right operand. In the result it is 1.
+    pub columns: Axis,
+    /// The address in the result of each row. Coalesced.
+    pub out: Layout,
+}
+
+impl Product {
+    pub fn batches(&self) -> usize {
+        self.batch.iter().map(|axis| axis.len).product()
+    }
+
+    pub fn rows(&self) -> usize {
+        if self.transposed { self.lhs.patch_len() } else { self.lhs.positions() }
+    }
+
+    /// The number of products in each sum.
+    pub fn depth(&self) -> usize {
+        if self.transposed { self.lhs.positions() } else { self.lhs.patch_len() }
+    }
+
+    /// How far batch entry `index` lies into the left operand, the right one and the result.
+    pub fn batch_offsets(&self, mut index: usize) -> [usize; 3] {
+        let mut offsets = [0; 3];
+        for axis in self.batch.iter().rev() {
+            for (offset, stride) in offsets.iter_mut().zip(axis.strides) {
+                *offset += index % axis.len * stride;
+            }
+            index /= axis.len;
+        }
+        offsets
+    }
+
+    /// Whether each batch entry is one channel of all three buffers, as in a depthwise convolution.
+    pub fn is_channelwise(&self) -> bool {
+        matches!(*self.batch, [BatchAxis { len: 2.., strides: [1, 1, 1] }])
+            && self.lhs.channels == 1
+            && self.columns.len == 1
+    }
+}

@@ -1,0 +1,129 @@
+//! Short programs over strided operands, and the three primitives that evaluate them.
+
+use smallvec::SmallVec;
+
+use super::{Fold, Layout, Op};
+use crate::tensor::Width;
+
+/// Within a chunk, element `i` is folded into lane `i % LANES`. Lanes then fold by halving.
+pub const LANES: usize = 32;
+/// Folds take this many elements at a time, then fold the chunks' results by the same rule.
+pub const CHUNK: usize = 1024;
+/// The longest row of a [`Rows`] plan: what fits a core's cache or one GPU workgroup.
+pub const LONGEST_ROW: usize = 8 * CHUNK;
+
+/// One value of a [`Program`]. Arguments are indices of earlier nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Node {
+    /// The formula's operand of this index.
+    Operand(usize),
+    /// The formula's constant of this index.
+    Constant(usize),
+    /// Places past the arity repeat the first argument.
+    Apply(Op, [usize; 3]),
+    /// One value per row, from a value per element.
+    Fold(Fold, usize),
+    /// A value per element, from one per row.
+    Spread(usize),
+}
+
+impl Node {
+    pub fn arguments(&self) -> &[usize] {
+        match self {
+            Self::Operand(_) | Self::Constant(_) => &[],
+            Self::Apply(op, arguments) => &arguments[..op.arity()],
+            Self::Fold(_, argument) | Self::Spread(argument) => std::slice::from_ref(argument),
+        }
+    }
+}
+
+/// A formula without its sizes and constants: all that a shader is compiled for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Program {
+    /// The last node is the result.
+    pub nodes: Vec<Node>,
+    /// Whether each node has one value per row.
+    pub per_row: SmallVec<[bool; 32]>,
+}
+
+impl Program {
+    /// Appends `node` and returns its index.
+    pub fn push(&mut self, node: Node) -> usize {
+        let per_row = match node {
+            Node::Fold(..) => true,
+            Node::Apply(..) => node.arguments().iter().any(|&argument| self.per_row[argument]),
+            _ => false,
+        };
+        self.per_row.push(per_row);
+        self.nodes.push(node);
+        self.nodes.len() - 1
+    }
+
+    pub fn result_is_per_row(&self) -> bool {
+        self.per_row[self.nodes.len() - 1]
+    }
+
+    /// Its time per element in additions, roughly.
+    pub fn cost(&self) -> usize {
+        let costs = self.nodes.iter().zip(&self.per_row).map(|(node, per_row)| match node {
+            Node::Apply(op, _) if !per_row => op.cost(),
+            Node::Fold(..) => 1,
+            _ => 0,
+        });
+        costs.sum::<usize>().max(1)
+    }
+}
+
+/// A value at each position of a formula's domain.
+#[derive(Clone, Debug)]
+pub struct Operand {
+    /// The input to read, and the width of its elements; bytes are read as integers. With none,
+    /// the value is the address itself, as a wrapping integer.
+    pub input: Option<(usize, Width)>,
+    /// Coalesced on its own, so operands may differ in rank.
+    pub layout: Layout,
+}
+
+/// A program, bound to operands over a domain of `len` positions.
+#[derive(Clone, Debug, Default)]
+pub struct Formula {
+    pub program: Program,
+    pub operands: Vec<Operand>,
+    pub constants: SmallVec<[u32; 8]>,
+    pub len: usize,
+}
+
+/// A formula with folds, over rows of 1 to [`LONGEST_ROW`] consecutive positions.
+#[derive(Clone, Debug)]
+pub struct Rows {
+    pub formula: Formula,
+    pub row_len: usize,
+}
+
+impl Rows {
+    pub fn output_len(&self) -> usize {
+        let Formula { program, len, .. } = &self.formula;
+        if program.result_is_per_row() { len / self.row_len } else { *len }
+    }
+}
+
+/// One level of a fold: a formula without folds over `[outer, len, inner]`, with each chunk of the
+/// middle axis folded, giving `[outer, chunks, inner]`. No axis is empty.
+#[derive(Clone, Debug)]
+pub struct Reduce {
+    pub formula: Formula,
+    pub fold: Fold,
+    pub outer: usize,
+    pub len: usize,
+    pub inner: usize,
+}
+
+impl Reduce {
+    pub fn chunks(&self) -> usize {
+        self.len.div_ceil(CHUNK)
+    }
+
+    pub fn output_len(&self) -> usize {
+        self.outer * self.chunks() * self.inner
+    }
+}

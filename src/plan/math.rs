@@ -1,0 +1,200 @@
+//! The elementary functions, each defined once for every processor.
+//!
+//! The polynomials are minimax fits for the relative error of the final result, lowest power first.
+//! Changing a digit here changes users' digests.
+
+use super::arithmetic::{Arithmetic, SIGN, Word};
+
+/// Adding this rounds a small number to a whole one, and leaves that in the low bits.
+const ROUNDER: f32 = 12_582_912.0;
+/// ln 2 in two parts. The first is short enough that its product with any exponent is exact.
+const LN_2: [f32; 2] = [0.693_145_75, 1.428_606_8e-6];
+/// The arguments whose exponential is a normal number.
+const EXP_RANGE: [f32; 2] = [-87.336_54, 88.722_83];
+const MANTISSA: u32 = (1 << 23) - 1;
+
+#[inline(always)]
+fn polynomial<A: Arithmetic, const N: usize>(x: Word<A>, coefficients: [f32; N]) -> Word<A> {
+    let mut sum = x.constant(coefficients[N - 1]);
+    for index in (0..N - 1).rev() {
+        sum = sum.fma(x, coefficients[index]);
+    }
+    sum
+}
+
+/// eˣ for `x` within [`EXP_RANGE`], as 2ⁿ · eʳ with |r| ≤ ln 2 / 2.
+#[inline(always)]
+fn exp_in_range<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    let rounded = x.fma(std::f32::consts::LOG2_E, ROUNDER);
+    let n = rounded - ROUNDER;
+    let r = n.fma(-LN_2[1], n.fma(-LN_2[0], x));
+    let series =
+        [1.0, 1.0, 0.499_999_94, 0.166_665_21, 0.041_668_262, 0.008_368_672, 0.001_382_096_7];
+    polynomial(r, series).int_add(rounded << 23)
+}
+
+#[inline(always)]
+pub fn exp<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    let finite = x.less(EXP_RANGE[0]).then(0.0, exp_in_range(x));
+    // The sum is infinite for a large `x`, and NaN for NaN.
+    x.less_equal(EXP_RANGE[1]).then(finite, x + f32::INFINITY)
+}
+
+#[inline(always)]
+pub fn log<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    // A subnormal's bits, read as an integer, are its value times 2¹⁴⁹.
+    let subnormal = x.int_less(MANTISSA + 1);
+    let normal = subnormal.then(x.to_float(), x);
+    // x = 2ᵉ · (1 + f), with 1 + f between √½ and √2.
+    let root_half = std::f32::consts::FRAC_1_SQRT_2.to_bits();
+    let shifted = normal.int_add(1.0_f32.to_bits() - root_half);
+    let e = (shifted >> 23).to_float() - subnormal.then(127.0 + 149.0, 127.0);
+    let f = (shifted & MANTISSA).int_add(root_half) - 1.0;
+    let series = [
+        -0.5,
+        0.333_333_3,
+        -0.250_008_23,
+        0.200_012_5,
+        -0.166_233_17,
+        0.142_012_64,
+        -0.131_601_5,
+        0.127_648_74,
+        -0.076_385_185,
+    ];
+    let tail = (f * f).fma(polynomial(f, series), e * LN_2[1]);
+    let result = e.fma(LN_2[0], f + tail);
+    let unbounded = x.int_less(f32::INFINITY).then(result, x);
+    x.abs().int_equal(0).then(f32::NEG_INFINITY, x.int_less(0).then(f32::NAN, unbounded))
+}
+
+#[inline(always)]
+pub fn sigmoid<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    let e = exp(x | SIGN);
+    x.less(0.0).then(e, 1.0) / (e + 1.0)
+}
+
+#[inline(always)]
+pub fn tanh<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    let a = x.abs();
+    let square = a * a;
+    let series = [-0.333_332_8, 0.133_314_06, -0.053_736_515, 0.020_628_167, -0.005_692_296];
+    // Tiny values pass through untouched, so that no processor can flush a subnormal one.
+    let near = a.greater(1e-4).then(a.fma(square * polynomial(square, series), a), a);
+    let far = a.constant(1.0) - a.constant(2.0) / (exp_in_range(a.at_most(10.0) * 2.0) + 1.0);
+    a.greater(0.625).then(far, near) | (x & SIGN)
+}
+
+#[inline(always)]
+pub fn erf<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    let a = x.abs();
+    let series = [
+        0.128_379_17,
+        -0.376_126_26,
+        0.112_835_79,
+        -0.026_853_347,
+        0.005_187_162,
+        -0.000_799_785_3,
+        7.806_903e-5,
+    ];
+    let near = a.fma(polynomial(a * a, series), a);
+    // Subnormals are scaled as integers, which no processor flushes.
+    let units = a.to_float().fma(series[0], 8_388_608.0).int_sub(8_388_608.0);
+    let near = a.int_less(MANTISSA + 1).then(a.int_add(units), near);
+    let log_complement = [
+        -1.849_605_6,
+        -2.638_962_7,
+        -0.843_173_6,
+        -0.041_251_97,
+        0.009_426_983,
+        -0.001_456_523_1,
+        8.235_605e-5,
+    ];
+    let far = a.constant(1.0) - exp_in_range(polynomial(a.at_most(4.0) - 1.0, log_complement));
+    a.greater(1.0).then(far, near) | (x & SIGN)
+}
+
+/// x · Φ(x), from the normal distribution's tail, so that negative arguments lose no digits.
+#[inline(always)]
+pub fn gelu_erf<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    let a = x.abs();
+    let t = a / (a + 3.0);
+    // a · Φ(-a) · exp(a² / 2) = t · P(t)
+    let series = [
+        1.5,
+        -2.090_484_9,
+        1.069_143_9,
+        0.206_395_42,
+        -0.259_510_7,
+        -0.106_106_89,
+        -0.015_448_458,
+        0.165_574_5,
+        -0.070_709_944,
+    ];
+    // The exponential would magnify the rounding of a², so its error is put back.
+    let half = a * -0.5;
+    let exponent = half * a;
+    let error = half.fma(a, exponent ^ SIGN);
+    let ratio = t * polynomial(t, series);
+    let tail = a.greater(13.0).then(0.0, ratio.fma(error, ratio) * exp_in_range(exponent));
+    x.less(0.0).then(tail ^ SIGN, x - tail)
+}
+
+/// x · tanh(softplus(x)), which is x · n / (n + 2) for n = eˣ (eˣ + 2).
+#[inline(always)]
+pub fn mish<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    let e = exp(x.at_most(20.0));
+    let n = e * (e + 2.0);
+    x * (n / (n + 2.0))
+}
+
+/// The larger operand, NaN if either is, and +0 over -0: the same in either order.
+#[inline(always)]
+pub fn maximum<A: Arithmetic>(a: Word<A>, b: Word<A>) -> Word<A> {
+    b.equal(b).then(a.equal(b).then(a & b, a.at_least(b)), b)
+}
+
+#[inline(always)]
+pub fn floor<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    let truncated = Word(x.0.to_int()).to_float() | (x & SIGN);
+    let floor = truncated.greater(x).then(truncated - 1.0, truncated);
+    x.abs().less(8_388_608.0).then(floor, x)
+}
+
+/// Rust's `as i32`: towards zero, saturating, and 0 for NaN.
+#[inline(always)]
+pub fn to_int<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    let saturated = x.equal(x).then(x.less(0.0).then(SIGN, !SIGN), 0);
+    x.abs().less(2_147_483_648.0).then(Word(x.0.to_int()), saturated)
+}
+
+/// Threefry-2x32 with 20 rounds (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3").
+/// It needs no wide multiply, which vectors and WGSL lack.
+#[inline(always)]
+fn threefry<A: Arithmetic>(counter: [Word<A>; 2], key: [Word<A>; 2]) -> [Word<A>; 2] {
+    #[inline(always)]
+    fn four_rounds<A: Arithmetic>(
+        [mut x, mut y]: [Word<A>; 2],
+        keys: [Word<A>; 3],
+        group: usize,
+    ) -> [Word<A>; 2] {
+        for rotation in [[17, 29, 16, 24], [13, 15, 26, 6]][group % 2] {
+            x = x.int_add(y);
+            y = (y << rotation | y >> (32 - rotation)) ^ x;
+        }
+        [x.int_add(keys[group % 3]), y.int_add(keys[(group + 1) % 3]).int_add(group as u32)]
+    }
+
+    let keys = [key[0], key[1], key[0] ^ key[1] ^ 0x1bd1_1bda];
+    let mut state = [counter[0].int_add(key[0]), counter[1].int_add(key[1])];
+    for group in 1..6 {
+        state = four_rounds(state, keys, group);
+    }
+    state
+}
+
+/// Draw number `index` of a stream: a multiple of 2⁻²⁴ in [0, 1).
+#[inline(always)]
+pub fn uniform<A: Arithmetic>(index: Word<A>, stream: u32, seed: [Word<A>; 2]) -> Word<A> {
+    let [bits, _] = threefry([index, index.constant(stream)], seed);
+    (bits >> 8).to_float() * (1.0 / 16_777_216.0)
+}

@@ -1,0 +1,84 @@
+//! The primitives that every operation lowers to, and the trait that runs them.
+//!
+//! A plan describes one pass that reads some inputs and fills one new buffer. Its result is fixed
+//! to the bit by the plan and the inputs, whichever executor runs it.
+
+mod arithmetic;
+mod contraction;
+mod formula;
+mod indexing;
+mod layout;
+mod math;
+mod op;
+mod pool;
+mod window;
+
+use std::sync::Arc;
+
+pub use arithmetic::{Arithmetic, Word};
+pub use contraction::{BLOCK, BatchAxis, Contraction, Finish, Operands, Patches, Product, Stages};
+pub use formula::{CHUNK, Formula, LANES, LONGEST_ROW, Node, Operand, Program, Reduce, Rows};
+pub use indexing::{Blend, FIXED_POINT_BITS, Gather, Indices};
+pub use layout::{Assemble, Axis, Layout, Piece};
+pub use op::{Definition, Fold, Op, Visitor};
+pub use pool::{Pool, PoolAxis, PoolKind, Span};
+pub use window::WindowAxis;
+
+use crate::error::Result;
+use crate::tensor::{Storage, Width};
+
+/// One pass over some inputs.
+#[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "boxing would cost each call an allocation")]
+pub enum Plan {
+    /// A formula without folds, at every position. Bytes keep the low 8 bits of each result.
+    Map(Formula, Width),
+    Rows(Rows),
+    Reduce(Reduce),
+    Assemble(Assemble),
+    Contraction(Contraction),
+    Pool(Pool),
+    Gather(Gather),
+    Indices(Indices),
+}
+
+impl Plan {
+    /// The size of the result.
+    pub fn output_bytes(&self) -> usize {
+        let (len, width) = match self {
+            Self::Map(formula, width) => (formula.len, *width),
+            Self::Rows(rows) => (rows.output_len(), Width::Word),
+            Self::Reduce(reduce) => (reduce.output_len(), Width::Word),
+            Self::Assemble(assemble) => (assemble.len, assemble.width),
+            Self::Contraction(contraction) => (contraction.len, Width::Word),
+            Self::Pool(pool) => (pool.output_len(), Width::Word),
+            Self::Gather(gather) => (gather.output_len(), gather.width()),
+            Self::Indices(indices) => (indices.len, Width::Word),
+        };
+        len * width as usize
+    }
+}
+
+/// Something that a plan reads.
+#[derive(Clone, Copy)]
+pub enum Input<'a> {
+    Stored(&'a Arc<Storage>),
+    /// The caller's pixels, valid for this call only.
+    Lent(&'a [u8]),
+}
+
+impl<'a> Input<'a> {
+    /// The values on the host.
+    pub fn bytes(self) -> Result<&'a [u8]> {
+        match self {
+            Self::Stored(storage) => Ok(storage.host()?.bytes()),
+            Self::Lent(bytes) => Ok(bytes),
+        }
+    }
+}
+
+/// Runs plans.
+pub trait Execute: Sync {
+    /// Runs `plan`, whose result is never empty. Its inputs may be.
+    fn run(&self, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>>;
+}

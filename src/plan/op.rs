@@ -1,0 +1,139 @@
+//! The steps of a formula.
+
+use super::arithmetic::{Arithmetic, SIGN, Word};
+use super::math;
+
+/// An [`Op`] as a type, so that a loop can be compiled for each.
+pub trait Definition {
+    const ARITY: usize;
+
+    /// Arguments past the arity are ignored.
+    fn apply<A: Arithmetic>(arguments: [Word<A>; 3]) -> Word<A>;
+}
+
+/// Code that is generic over a [`Definition`].
+pub trait Visitor {
+    type Output;
+
+    fn visit<D: Definition>(self) -> Self::Output;
+}
+
+macro_rules! ops {
+    ($($(#[$doc:meta])* $name:ident($($argument:ident),+) costs $cost:literal => $body:expr;)*) => {
+        /// A function of up to three 32-bit values. Comparisons give the integer 1 or 0.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Op {
+            $($(#[$doc])* $name,)*
+        }
+
+        $(struct $name;
+
+        impl Definition for $name {
+            const ARITY: usize = [$(stringify!($argument)),+].len();
+
+            #[inline(always)]
+            fn apply<A: Arithmetic>([$($argument,)+ ..]: [Word<A>; 3]) -> Word<A> {
+                $body
+            }
+        })*
+
+        impl Op {
+            pub fn visit<V: Visitor>(self, visitor: V) -> V::Output {
+                match self {
+                    $(Self::$name => visitor.visit::<$name>(),)*
+                }
+            }
+
+            pub fn arity(self) -> usize {
+                match self {
+                    $(Self::$name => $name::ARITY,)*
+                }
+            }
+
+            /// Its time in additions, roughly. This only decides when to use threads.
+            pub fn cost(self) -> usize {
+                match self {
+                    $(Self::$name => $cost,)*
+                }
+            }
+        }
+    };
+}
+
+ops! {
+    Neg(x) costs 1 => x ^ SIGN;
+    Abs(x) costs 1 => x.abs();
+    Floor(x) costs 2 => math::floor(x);
+    Sqrt(x) costs 4 => Word(x.0.sqrt());
+    Exp(x) costs 4 => math::exp(x);
+    Log(x) costs 6 => math::log(x);
+    Erf(x) costs 8 => math::erf(x);
+    Tanh(x) costs 8 => math::tanh(x);
+    Sigmoid(x) costs 6 => math::sigmoid(x);
+    Silu(x) costs 6 => x * math::sigmoid(x);
+    Gelu(x) costs 6 => x * math::sigmoid(x * 1.702);
+    GeluErf(x) costs 8 => math::gelu_erf(x);
+    Mish(x) costs 6 => math::mish(x);
+    ToFloat(x) costs 1 => x.to_float();
+    ToInt(x) costs 2 => math::to_int(x);
+
+    Add(a, b) costs 1 => a + b;
+    Sub(a, b) costs 1 => a - b;
+    Mul(a, b) costs 1 => a * b;
+    /// The product, or +0 where its magnitude is no more than the least normal number.
+    MulFlush(a, b) costs 1 => (a * b).abs().less_equal(f32::MIN_POSITIVE).then(0.0, a * b);
+    Div(a, b) costs 3 => a / b;
+    Maximum(a, b) costs 1 => math::maximum(a, b);
+    AtLeast(x, floor) costs 1 => x.at_least(floor);
+    Less(a, b) costs 1 => a.less(b).then(1, 0);
+    LessEqual(a, b) costs 1 => a.less_equal(b).then(1, 0);
+    Equal(a, b) costs 1 => a.equal(b).then(1, 0);
+
+    And(a, b) costs 1 => a & b;
+    IntAdd(a, b) costs 1 => a.int_add(b);
+    IntMul(a, b) costs 1 => a.int_mul(b);
+
+    Fma(a, b, c) costs 1 => a.fma(b, c);
+    Clamp(x, floor, ceiling) costs 1 => x.at_least(floor).at_most(ceiling);
+    /// `yes` where `condition` has any bit set.
+    Select(condition, yes, no) costs 1 => condition.int_equal(0).then(no, yes);
+    Uniform(index, seed_low, seed_high) costs 20 => math::uniform(index, 0, [seed_low, seed_high]);
+}
+
+macro_rules! folds {
+    ($($name:ident: $op:ident from $identity:expr;)*) => {
+        /// A way to combine many values into one.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Fold {
+            $($name,)*
+        }
+
+        impl Fold {
+            /// The step that combines two values.
+            pub fn op(self) -> Op {
+                match self {
+                    $(Self::$name => Op::$op,)*
+                }
+            }
+
+            /// The bits that each lane starts from.
+            pub fn identity(self) -> u32 {
+                match self {
+                    $(Self::$name => $identity,)*
+                }
+            }
+
+            /// As [`Op::visit`], without compiling the visitor for steps that never fold.
+            pub fn visit<V: Visitor>(self, visitor: V) -> V::Output {
+                match self {
+                    $(Self::$name => visitor.visit::<$op>(),)*
+                }
+            }
+        }
+    };
+}
+
+folds! {
+    Sum: Add from 0;
+    Max: Maximum from f32::NEG_INFINITY.to_bits();
+}

@@ -1,0 +1,205 @@
+//! Tensors: a shape and shared storage.
+
+mod buffer;
+mod digest;
+mod display;
+mod element;
+mod storage;
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+pub use buffer::{Buffer, release_buffers};
+pub use digest::Digest;
+pub use element::{Element, Width};
+pub use storage::Storage;
+
+use crate::error::{KernelError, Result};
+
+/// The lengths of a tensor's axes.
+pub type Shape = smallvec::SmallVec<[usize; 6]>;
+
+/// A row-major array of `f32`. Its methods are listed under [`TypedTensor`] too.
+///
+/// ```
+/// use samebits::Tensor;
+///
+/// let matrix = Tensor::from_vec([2, 3], vec![1.0, 2.0, 3.0, 4.0, 5.0, 6.0])?;
+/// assert_eq!(matrix.shape(), [2, 3]);
+/// assert_eq!(matrix.reshape([6])?.data()[4], 5.0);
+/// # Ok::<(), samebits::KernelError>(())
+/// ```
+pub type Tensor = TypedTensor<f32>;
+/// A row-major array of `i32`: indices and labels.
+pub type IndexTensor = TypedTensor<i32>;
+/// A row-major array of `u8`: pixels.
+pub type ByteTensor = TypedTensor<u8>;
+
+/// A row-major array of any [`Element`]. Use it through [`Tensor`] and its sibling aliases.
+///
+/// Cloning shares the values; the first write to a shared tensor copies them.
+///
+/// An operation that returns a plain tensor cannot return an error, so it returns a tensor that
+/// holds the error in place of values. The next call that returns a `Result` reports it.
+#[derive(Clone)]
+pub struct TypedTensor<T: Element> {
+    shape: Shape,
+    storage: Arc<Storage>,
+    element: PhantomData<T>,
+}
+
+/// The number of elements in `shape`, if its strides in bytes fit an `isize`.
+pub fn element_count(operation: &'static str, shape: &[usize]) -> Result<usize> {
+    // Empty axes count as 1 here, so that no product of the other axes can overflow later.
+    let span = shape.iter().try_fold(1_usize, |count, &len| count.checked_mul(len.max(1)));
+    match span {
+        Some(span) if span <= isize::MAX as usize / 4 => Ok(shape.iter().product()),
+        _ => Err(KernelError::TooLarge { operation, shape: shape.to_vec() }),
+    }
+}
+
+fn expect_count(operation: &'static str, shape: &[usize], count: usize) -> Result<()> {
+    let holds = element_count(operation, shape)?;
+    if holds == count {
+        return Ok(());
+    }
+    let found = format_args!("{shape:?}, which holds {holds}");
+    Err(KernelError::invalid(operation, "shape", format_args!("{count} elements"), found))
+}
+
+impl<T: Element> TypedTensor<T> {
+    /// Takes `values`, in row-major order, without copying them.
+    pub fn from_vec(shape: impl AsRef<[usize]>, values: Vec<T>) -> Result<Self> {
+        let shape = shape.as_ref();
+        expect_count("from_vec", shape, values.len())?;
+        Ok(Self::from_storage(shape, Storage::on_host(T::into_buffer(values))))
+    }
+
+    /// A tensor of zeros.
+    pub fn zeros(shape: impl AsRef<[usize]>) -> Result<Self> {
+        let shape = shape.as_ref();
+        let buffer = Buffer::zeroed(element_count("zeros", shape)? * size_of::<T>())?;
+        Ok(Self::from_storage(shape, Storage::on_host(buffer)))
+    }
+
+    /// A tensor of ones.
+    pub fn ones(shape: impl AsRef<[usize]>) -> Result<Self> {
+        Self::repeat("ones", shape.as_ref(), T::from(true))
+    }
+
+    /// A tensor with `value` in every place.
+    pub fn filled(shape: impl AsRef<[usize]>, value: T) -> Result<Self> {
+        Self::repeat("filled", shape.as_ref(), value)
+    }
+
+    fn repeat(operation: &'static str, shape: &[usize], value: T) -> Result<Self> {
+        let mut buffer = Buffer::reused(element_count(operation, shape)? * size_of::<T>())?;
+        T::view_mut(buffer.bytes_mut()).fill(value);
+        Ok(Self::from_storage(shape, Storage::on_host(buffer)))
+    }
+
+    /// A tensor of shape `[]`.
+    pub fn scalar(value: T) -> Self {
+        Self::from_storage(&[], Storage::on_host(T::into_buffer(vec![value])))
+    }
+
+    /// The same values under another shape, without a copy.
+    pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        let shape = shape.as_ref();
+        self.storage.check()?;
+        expect_count("reshape", shape, self.len())?;
+        Ok(Self::from_storage(shape, self.storage.clone()))
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of axes.
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Whether some axis has length 0.
+    pub fn is_empty(&self) -> bool {
+        self.shape.contains(&0)
+    }
+
+    /// The values in row-major order.
+    ///
+    /// # Panics
+    /// If the tensor holds an error. [`try_data`](Self::try_data) returns it.
+    #[track_caller]
+    pub fn data(&self) -> &[T] {
+        or_panic(self.try_data())
+    }
+
+    /// The values in row-major order, or the error that the tensor holds.
+    pub fn try_data(&self) -> Result<&[T]> {
+        Ok(T::view(self.storage.host()?.bytes()))
+    }
+
+    /// The values, for writing. Clones of this tensor keep the old ones.
+    ///
+    /// # Panics
+    /// If the tensor holds an error. [`try_data_mut`](Self::try_data_mut) returns it.
+    #[track_caller]
+    pub fn data_mut(&mut self) -> &mut [T] {
+        or_panic(self.try_data_mut())
+    }
+
+    /// The values, for writing, or the error that the tensor holds.
+    pub fn try_data_mut(&mut self) -> Result<&mut [T]> {
+        Ok(T::view_mut(Storage::make_mut(&mut self.storage)?.bytes_mut()))
+    }
+
+    /// The values as a vector. They are copied only if another tensor shares them.
+    ///
+    /// # Panics
+    /// If the tensor holds an error. [`try_into_vec`](Self::try_into_vec) returns it.
+    #[track_caller]
+    pub fn into_vec(self) -> Vec<T> {
+        or_panic(self.try_into_vec())
+    }
+
+    /// The values as a vector, or the error that the tensor holds.
+    pub fn try_into_vec(mut self) -> Result<Vec<T>> {
+        Ok(T::from_buffer(std::mem::take(Storage::make_mut(&mut self.storage)?)))
+    }
+
+    pub(crate) fn from_storage(shape: &[usize], storage: Arc<Storage>) -> Self {
+        Self { shape: shape.into(), storage, element: PhantomData }
+    }
+
+    /// The tensor in `result`, or one of `shape` that holds the error.
+    pub(crate) fn carrying(shape: &[usize], result: Result<Self>) -> Self {
+        result.unwrap_or_else(|error| Self::from_storage(shape, Storage::failed(error)))
+    }
+
+    pub(crate) fn storage(&self) -> &Arc<Storage> {
+        &self.storage
+    }
+}
+
+#[track_caller]
+fn or_panic<T>(result: Result<T>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("the tensor has no values: {error}"),
+    }
+}
+
+/// Compares as numbers do: NaN differs from itself and -0 equals +0. See
+/// [`same_bits`](TypedTensor::same_bits) for the strict form.
+impl<T: Element> PartialEq for TypedTensor<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.shape == other.shape
+            && matches!((self.try_data(), other.try_data()), (Ok(a), Ok(b)) if a == b)
+    }
+}

@@ -1,0 +1,94 @@
+//! Each function's error against `f64`. `SAMEBITS_EXHAUSTIVE=1` tries all 2³² inputs.
+
+use samebits::{Backend, Tensor, ThreadedCpuBackend};
+
+pub struct Function {
+    pub name: &'static str,
+    pub ours: fn(&dyn Backend, &Tensor) -> Tensor,
+    exact: fn(f64) -> f64,
+    ulps: f64,
+    /// The least input for which the bound is stated.
+    from: f32,
+}
+
+fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + (-x).exp())
+}
+
+macro_rules! functions {
+    ($($name:ident within $ulps:literal $(from $from:literal)? of $exact:expr;)*) => {
+        pub const FUNCTIONS: &[Function] = &[$(Function {
+            name: stringify!($name),
+            ours: |backend, x| backend.$name(x),
+            exact: $exact,
+            ulps: $ulps,
+            from: [$($from,)? f32::MIN][0],
+        }),*];
+    };
+}
+
+functions! {
+    sqrt within 0.5 of f64::sqrt;
+    exp within 2.0 of f64::exp;
+    log within 2.0 of f64::ln;
+    tanh_act within 4.0 of f64::tanh;
+    sigmoid within 4.0 of sigmoid;
+    erf within 4.0 of libm::erf;
+    silu within 5.0 from -87.0 of |x| x * sigmoid(x);
+    mish within 6.0 from -87.0 of |x| x * x.exp().ln_1p().tanh();
+    gelu_erf within 8.0 from -13.0 of |x| x * libm::erfc(-x / 2.0_f64.sqrt()) / 2.0;
+    // Rounding the product 1.702 x moves the exponential by up to 64 ULP.
+    gelu within 80.0 from -51.0 of |x| x * sigmoid(f64::from(1.702_f32) * x);
+}
+
+/// Every `f32`, or an even sample of them, in tensors of a million.
+pub fn inputs() -> impl Iterator<Item = Tensor> {
+    let step = if std::env::var_os("SAMEBITS_EXHAUSTIVE").is_some() { 1 } else { 1021 };
+    (0..1_u64 << 32).step_by(step << 20).map(move |first| {
+        let bits = (first..1 << 32).step_by(step).take(1 << 20);
+        let values: Vec<f32> = bits.map(|bits| f32::from_bits(bits as u32)).collect();
+        Tensor::from_vec([values.len()], values).unwrap()
+    })
+}
+
+impl Function {
+    /// The error at `x` in units of the last place. Outside the stated range, 0 for a sane result.
+    fn error(&self, x: f32, ours: f32) -> f64 {
+        let exact = (self.exact)(x.into());
+        let rounded = exact as f32;
+        let sane = match rounded {
+            _ if x.is_infinite() && self.from > f32::MIN => true,
+            _ if rounded.is_nan() => ours.is_nan(),
+            _ if rounded.is_infinite() => ours == rounded,
+            _ if x < self.from || !rounded.is_normal() => ours.abs() < 1e-35,
+            _ if ours.is_finite() => {
+                let binade = f32::from_bits(rounded.to_bits() & 0x7f80_0000);
+                return (f64::from(ours) - exact).abs() / (f64::from(binade) * f64::from(f32::EPSILON));
+            }
+            _ => false,
+        };
+        if sane { 0.0 } else { f64::INFINITY }
+    }
+}
+
+#[test]
+fn functions_meet_their_ulp_bounds() {
+    use rayon::prelude::*;
+
+    let backend = ThreadedCpuBackend::new(std::thread::available_parallelism().unwrap()).unwrap();
+    let larger = |a: (f64, f32), b: (f64, f32)| if b.0 > a.0 { b } else { a };
+    let mut failed = Vec::new();
+    for function in FUNCTIONS {
+        let worst_in = |x: Tensor| {
+            let y = (function.ours)(&backend, &x);
+            let errors = x.data().par_iter().zip(y.data()).map(|(&x, &y)| (function.error(x, y), x));
+            backend.install(|| errors.reduce(|| (0.0, 0.0), larger))
+        };
+        let (ulps, at) = inputs().map(worst_in).fold((0.0, 0.0), larger);
+        println!("{}: at most {ulps:.2} ULP, at {at:e}", function.name);
+        if ulps > function.ulps {
+            failed.push(function.name);
+        }
+    }
+    assert!(failed.is_empty(), "past their bounds: {failed:?}");
+}

@@ -1,0 +1,85 @@
+//! `docs/numerics.md`, made executable: each primitive as plain scalar loops, with no tiles, vectors
+//! or threads. Every backend must give these bits.
+
+mod contraction;
+mod formula;
+mod scalar;
+mod windows;
+
+use std::sync::Arc;
+
+use samebits::internals::{Assemble, Buffer, Execute, Input, Plan, Storage, Width};
+use samebits::{Backend, BackwardOps, Executor, KernelError};
+
+pub struct ReferenceBackend;
+
+impl Backend for ReferenceBackend {
+    fn executor(&self) -> Executor<'_> {
+        samebits::internals::executor(self)
+    }
+}
+
+impl BackwardOps for ReferenceBackend {}
+
+/// An input, read an element at a time.
+#[derive(Clone, Copy)]
+struct Memory<'a>(&'a [u8]);
+
+impl Memory<'_> {
+    fn bits(self, width: Width, address: usize) -> u32 {
+        match width {
+            Width::Byte => self.0[address].into(),
+            Width::Word => u32::from_ne_bytes(self.0[4 * address..][..4].try_into().unwrap()),
+        }
+    }
+
+    fn float(self, address: usize) -> f32 {
+        f32::from_bits(self.bits(Width::Word, address))
+    }
+
+    fn int(self, address: usize) -> i32 {
+        self.bits(Width::Word, address).cast_signed()
+    }
+}
+
+impl Execute for ReferenceBackend {
+    fn run(&self, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>, KernelError> {
+        let inputs: Vec<_> = inputs.iter().map(|input| input.bytes().map(Memory)).collect::<Result<_, _>>()?;
+        let values = match plan {
+            Plan::Map(map, _) => formula::rows(map, 1, &inputs),
+            Plan::Rows(rows) => formula::rows(&rows.formula, rows.row_len, &inputs),
+            Plan::Reduce(reduce) => formula::reduce(reduce, &inputs),
+            Plan::Assemble(pieces) => assemble(pieces, &inputs),
+            Plan::Contraction(products) => contraction::run(products, &inputs),
+            Plan::Pool(pool) => windows::pool(pool, &inputs),
+            Plan::Gather(gather) => windows::gather(gather, &inputs),
+            Plan::Indices(indices) => (0..indices.len)
+                .map(|at| indices.check(at, inputs[0].bits(Width::Word, at)).map(i32::cast_unsigned))
+                .collect::<Result<_, _>>()?,
+        };
+        let bytes: Vec<u8> = match plan.output_bytes() / values.len() {
+            1 => values.iter().map(|&value| value as u8).collect(),
+            _ => values.iter().flat_map(|value| value.to_ne_bytes()).collect(),
+        };
+        Ok(Storage::on_host(Buffer::copy_of(&bytes)?))
+    }
+}
+
+fn assemble(plan: &Assemble, inputs: &[Memory]) -> Vec<u32> {
+    let mut out = vec![None; plan.len];
+    for (piece, input) in plan.pieces.iter().zip(inputs) {
+        for position in 0..piece.from.count() {
+            out[piece.to.address(position)] = Some(input.bits(plan.width, piece.from.address(position)));
+        }
+    }
+    out.into_iter().map(|value| value.expect("the pieces cover the result")).collect()
+}
+
+/// The coordinates of row-major `index` in a grid of `shape`.
+fn coordinates<const N: usize>(mut index: usize, shape: [usize; N]) -> [usize; N] {
+    let mut coordinates = [0; N];
+    for axis in (0..N).rev() {
+        (index, coordinates[axis]) = (index / shape[axis], index % shape[axis]);
+    }
+    coordinates
+}
