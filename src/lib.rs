@@ -28,8 +28,9 @@ mod cpu;
 mod error;
 mod functions;
 mod ops;
-#[allow(missing_docs, reason = "public only under `internals`")]
+#[cfg_attr(feature = "internals", allow(missing_docs))]
 mod plan;
+#[cfg_attr(feature = "internals", allow(missing_docs))]
 mod tensor;
 
 pub use backend::{Backend, BackwardOps, CpuBackend, Executor, ThreadedCpuBackend};

@@ -29,7 +29,6 @@ use crate::tensor::{Storage, Width};
 
 /// One pass over some inputs.
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "boxing would cost each call an allocation")]
 pub enum Plan {
     /// A formula without folds, at every position. Bytes keep the low 8 bits of each result.
     Map(Formula, Width),
