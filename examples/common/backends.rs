@@ -1,0 +1,80 @@
+//! Runs one job on every backend and compares the bits.
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use samebits::{Backend, CpuBackend, Digest, Tensor, ThreadedCpuBackend};
+
+/// A backend and the name it is reported under.
+pub type NamedBackend = (&'static str, Box<dyn Backend>);
+
+/// Every backend that this machine can run.
+pub fn all() -> Result<Vec<NamedBackend>> {
+    let threads = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+    Ok(vec![
+        ("cpu", Box::new(CpuBackend)),
+        ("threaded", Box::new(ThreadedCpuBackend::new(threads)?)),
+    ])
+}
+
+/// What each backend made of one job. Displays as a `digest BACKEND HEX TIME ms` line for each.
+pub struct Comparison {
+    runs: Vec<Run>,
+}
+
+struct Run {
+    backend: &'static str,
+    output: Tensor,
+    digest: Digest,
+    time: Duration,
+}
+
+impl Comparison {
+    /// Runs `job` twice on each backend and times the second run, when the weights are packed.
+    pub fn run(
+        backends: &[NamedBackend],
+        job: impl Fn(&dyn Backend) -> Result<Tensor>,
+    ) -> Result<Self> {
+        ensure!(!backends.is_empty(), "there is no backend to run on");
+        let timed = |name, backend: &dyn Backend| -> Result<Run> {
+            job(backend)?.try_data()?;
+            let start = Instant::now();
+            let output = job(backend)?;
+            // A result is only sure to be finished once it has been read.
+            output.try_data()?;
+            let time = start.elapsed();
+            Ok(Run { backend: name, digest: output.try_digest()?, output, time })
+        };
+        let runs = backends.iter().map(|(name, backend)| {
+            timed(name, backend.as_ref()).with_context(|| format!("the {name} backend failed"))
+        });
+        Ok(Self { runs: runs.collect::<Result<_>>()? })
+    }
+
+    /// The first backend's result.
+    pub fn output(&self) -> &Tensor {
+        &self.runs[0].output
+    }
+
+    /// Fails unless every backend gave the first one's digest.
+    pub fn ensure_same_bits(&self) -> Result<()> {
+        let first = &self.runs[0];
+        for run in &self.runs {
+            let (one, other) = (first.backend, run.backend);
+            ensure!(run.digest == first.digest, "the digests of {one} and {other} differ");
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines = self.runs.iter().map(|Run { backend, digest, time, .. }| {
+            format!("digest {backend} {digest} {:.1} ms", time.as_secs_f64() * 1e3)
+        });
+        formatter.write_str(&lines.collect::<Vec<_>>().join("\n"))
+    }
+}

@@ -1,0 +1,13 @@
+//! What the examples share with one another, the tests and the benchmarks.
+//!
+//! Declare it as `pub mod common`: what a program leaves unused is then its interface, not dead
+//! code. The files reach one another through `super`, so a few can also be included by `#[path]`.
+
+pub mod backends;
+pub mod console;
+pub mod hub;
+pub mod imagenet;
+pub mod picture;
+pub mod preprocess;
+pub mod resnet;
+pub mod weights;

@@ -1,0 +1,50 @@
+//! From pixels to a network's input, as timm and torchvision do it with Pillow.
+
+use anyhow::Result;
+use samebits::{Backend, Pixels, ResizeFilter, Tensor};
+
+const IMAGENET_MEAN: [f32; 3] = [0.485, 0.456, 0.406];
+const IMAGENET_DEVIATION: [f32; 3] = [0.229, 0.224, 0.225];
+
+/// A longer strip is cut to this aspect ratio first, which may move the crop by part of a pixel.
+/// Resizing all of a 1×60,000 picture would take 10 GB, only to keep its middle.
+const MAX_ASPECT_RATIO: usize = 64;
+
+/// A bicubic resize, a square crop from the centre, and ImageNet's normalisation.
+#[derive(Clone, Copy)]
+pub struct Preprocessing {
+    /// The length that the shorter side is resized to.
+    pub shorter_side: usize,
+    /// The side of the crop.
+    pub crop: usize,
+}
+
+impl Preprocessing {
+    /// What timm's `a1_in1k` ResNets are evaluated with: the crop keeps 95%.
+    pub const TIMM_RESNET: Self = Self { shorter_side: 235, crop: 224 };
+
+    /// Takes RGB pixels to a tensor `[1, crop, crop, 3]`.
+    pub fn apply(self, backend: &dyn Backend, pixels: Pixels<'_>) -> Result<Tensor> {
+        let [height, width, _] = pixels.shape();
+        let shorter = height.min(width);
+        let kept = |side: usize| side.min(shorter * MAX_ASPECT_RATIO);
+        let pixels = centre_crop(pixels, kept(height), kept(width))?;
+
+        let [height, width] =
+            [kept(height), kept(width)].map(|side| side * self.shorter_side / shorter.max(1));
+        let resized = backend.resize_pixels(pixels, height, width, ResizeFilter::Bicubic)?;
+        let square = centre_crop(Pixels::from_tensor(&resized)?, self.crop, self.crop)?;
+        Ok(backend.normalize_pixels(square, &IMAGENET_MEAN, &IMAGENET_DEVIATION)?)
+    }
+}
+
+fn centre_crop(pixels: Pixels<'_>, height: usize, width: usize) -> Result<Pixels<'_>> {
+    // Half of the excess with ties to even, as Python rounds.
+    let margin = |side: usize, kept: usize| {
+        let excess = side.saturating_sub(kept);
+        excess / 2 + usize::from(excess % 4 == 3)
+    };
+    let [rows, columns, _] = pixels.shape();
+    let (top, left) = (margin(rows, height), margin(columns, width));
+    Ok(pixels.crop(top, left, height, width)?)
+}

@@ -1,0 +1,262 @@
+//! ResNet-18 and ResNet-50, with the tensor names of timm and torchvision.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use anyhow::{Context, Result, bail};
+use samebits::{
+    Activation, Backend, BatchNorm2dParams, ConvOptions, CpuBackend, Epilogue, PoolOptions, Tensor,
+};
+
+use super::weights::{Weights, seeded_tensor};
+
+const STEM_CHANNELS: usize = 64;
+const NORM_EPSILON: f32 = 1e-5;
+const SEEDED_CLASSES: usize = 1000;
+
+/// Which ResNet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Architecture {
+    /// 18 layers, a download of 47 MB
+    Resnet18,
+    /// 50 layers, a download of 102 MB
+    Resnet50,
+}
+
+impl Architecture {
+    /// The Hugging Face repository that has its weights, trained on ImageNet.
+    pub fn repository(self) -> &'static str {
+        match self {
+            Self::Resnet18 => "timm/resnet18.a1_in1k",
+            Self::Resnet50 => "timm/resnet50.a1_in1k",
+        }
+    }
+
+    /// Untrained weights for 1,000 classes, the same on every machine.
+    pub fn seeded_weights(self, seed: u64) -> Result<Weights> {
+        let mut weights = Weights::default();
+        ResNet::build(self, SEEDED_CLASSES, &mut |name, shape| {
+            let (centre, radius) = match shape {
+                // A variance of 1 / fan-in, half of He's, keeps the residual sums from growing.
+                [_, inputs @ ..] if !inputs.is_empty() => {
+                    (0.0, (3.0 / inputs.iter().product::<usize>() as f32).sqrt())
+                }
+                _ if name.ends_with("weight") || name.ends_with("running_var") => (1.0, 0.25),
+                _ => (0.0, 0.125),
+            };
+            let tensor = seeded_tensor(seed, name, shape, centre, radius)?;
+            weights.insert(name, tensor.clone());
+            Ok(tensor)
+        })?;
+        Ok(weights)
+    }
+
+    fn blocks_per_stage(self) -> [usize; 4] {
+        match self {
+            Self::Resnet18 => [2, 2, 2, 2],
+            Self::Resnet50 => [3, 4, 6, 3],
+        }
+    }
+
+    /// The convolutions on one block's main path.
+    fn block(self, width: usize, stride: usize) -> Vec<ConvShape> {
+        let conv = |outputs, size, stride| ConvShape { outputs, size, stride };
+        match self {
+            Self::Resnet18 => vec![conv(width, 3, stride), conv(width, 3, 1)],
+            Self::Resnet50 => {
+                vec![conv(width, 1, 1), conv(width, 3, stride), conv(4 * width, 1, 1)]
+            }
+        }
+    }
+}
+
+impl fmt::Display for Architecture {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Resnet18 => "resnet18",
+            Self::Resnet50 => "resnet50",
+        })
+    }
+}
+
+/// Gives the tensor of a name and shape, in PyTorch's layout.
+type Source<'a> = dyn FnMut(&str, &[usize]) -> Result<Tensor> + 'a;
+
+/// A network that is ready to run on any backend.
+pub struct ResNet {
+    architecture: Architecture,
+    stem: ConvNorm,
+    blocks: Vec<Block>,
+    head_weight: Tensor,
+    head_bias: Tensor,
+}
+
+impl ResNet {
+    /// Builds the network that the weights describe, with however many classes they have.
+    pub fn load(weights: &Weights) -> Result<Self> {
+        let architecture = match weights.get("layer1.0.conv3.weight") {
+            Ok(_) => Architecture::Resnet50,
+            Err(_) => Architecture::Resnet18,
+        };
+        Self::load_as(architecture, weights)
+            .context("they are not a ResNet-18 or ResNet-50 with timm's tensor names")
+    }
+
+    fn load_as(architecture: Architecture, weights: &Weights) -> Result<Self> {
+        let mut unused: BTreeSet<_> =
+            weights.names().filter(|name| !name.ends_with(".num_batches_tracked")).collect();
+        let classes = weights.get("fc.bias")?.len();
+        let network = Self::build(architecture, classes, &mut |name, shape| {
+            unused.remove(name);
+            weights.shaped(name, shape)
+        })?;
+        // A deeper ResNet has all the tensors of a shallower one, and would run and be wrong.
+        if let Some(name) = unused.first() {
+            bail!("a {architecture} has no tensor `{name}`");
+        }
+        Ok(network)
+    }
+
+    fn build(architecture: Architecture, classes: usize, source: &mut Source<'_>) -> Result<Self> {
+        let stem_shape = ConvShape { outputs: STEM_CHANNELS, size: 7, stride: 2 };
+        let stem = ConvNorm::build("conv1", "bn1", 3, stem_shape, source)?;
+        let mut channels = STEM_CHANNELS;
+        let mut blocks = Vec::new();
+        for (stage, count) in architecture.blocks_per_stage().into_iter().enumerate() {
+            for index in 0..count {
+                let stride = if stage > 0 && index == 0 { 2 } else { 1 };
+                let shapes = architecture.block(STEM_CHANNELS << stage, stride);
+                let name = format!("layer{}.{index}", stage + 1);
+                let block = Block::build(&name, channels, &shapes, source)?;
+                channels = block.last.outputs();
+                blocks.push(block);
+            }
+        }
+        let head_weight =
+            CpuBackend.kernel_from_pytorch(&source("fc.weight", &[classes, channels])?)?;
+        let head_bias = source("fc.bias", &[classes])?;
+        Ok(Self { architecture, stem, blocks, head_weight, head_bias })
+    }
+
+    /// Which ResNet this is.
+    pub fn architecture(&self) -> Architecture {
+        self.architecture
+    }
+
+    /// The number of logits for each picture.
+    pub fn classes(&self) -> usize {
+        self.head_bias.len()
+    }
+
+    /// Takes normalised pictures `[N, H, W, 3]` to logits `[N, classes]`.
+    pub fn forward(&self, backend: &dyn Backend, input: &Tensor) -> Result<Tensor> {
+        let mut features = self.stem.forward(backend, input, relu())?;
+        features = backend.max_pool(&features, &PoolOptions::new(3).stride(2).padding(1))?;
+        for block in &self.blocks {
+            features = block.forward(backend, &features)?;
+        }
+        let [batch, channels] = [0, 3].map(|axis| features.shape()[axis]);
+        let pooled = backend.global_avg_pool(&features)?.reshape([batch, channels])?;
+        Ok(backend.linear(&pooled, &self.head_weight, Some(&self.head_bias))?)
+    }
+}
+
+fn relu<'a>() -> Epilogue<'a> {
+    Epilogue::new().activation(Activation::Relu)
+}
+
+/// A residual block. Its last convolution adds the shortcut.
+struct Block {
+    leading: Vec<ConvNorm>,
+    last: ConvNorm,
+    downsample: Option<ConvNorm>,
+}
+
+impl Block {
+    fn build(
+        name: &str,
+        inputs: usize,
+        shapes: &[ConvShape],
+        source: &mut Source<'_>,
+    ) -> Result<Self> {
+        let mut layers = Vec::new();
+        let mut outputs = inputs;
+        for (number, &shape) in (1..).zip(shapes) {
+            let (conv, norm) = (format!("{name}.conv{number}"), format!("{name}.bn{number}"));
+            layers.push(ConvNorm::build(&conv, &norm, outputs, shape, source)?);
+            outputs = shape.outputs;
+        }
+        let stride = shapes.iter().map(|shape| shape.stride).product();
+        let downsample = (stride > 1 || outputs != inputs).then(|| {
+            let [conv, norm] = [0, 1].map(|index| format!("{name}.downsample.{index}"));
+            ConvNorm::build(&conv, &norm, inputs, ConvShape { outputs, size: 1, stride }, source)
+        });
+        let last = layers.pop().context("a block needs a convolution")?;
+        Ok(Self { leading: layers, last, downsample: downsample.transpose()? })
+    }
+
+    fn forward(&self, backend: &dyn Backend, input: &Tensor) -> Result<Tensor> {
+        let shortcut = match &self.downsample {
+            Some(layer) => layer.forward(backend, input, Epilogue::new())?,
+            None => input.clone(),
+        };
+        let mut features = input.clone();
+        for layer in &self.leading {
+            features = layer.forward(backend, &features, relu())?;
+        }
+        self.last.forward(backend, &features, relu().residual(&shortcut))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct ConvShape {
+    outputs: usize,
+    size: usize,
+    stride: usize,
+}
+
+/// A convolution and its batch norm, which run as one pass.
+struct ConvNorm {
+    kernel: Tensor,
+    options: ConvOptions,
+    gamma: Tensor,
+    beta: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+}
+
+impl ConvNorm {
+    fn build(
+        conv: &str,
+        norm: &str,
+        inputs: usize,
+        ConvShape { outputs, size, stride }: ConvShape,
+        source: &mut Source<'_>,
+    ) -> Result<Self> {
+        let kernel = source(&format!("{conv}.weight"), &[outputs, inputs, size, size])?;
+        let mut per_channel = |field| source(&format!("{norm}.{field}"), &[outputs]);
+        Ok(Self {
+            kernel: CpuBackend.kernel_from_pytorch(&kernel)?,
+            options: ConvOptions::new().stride(stride).padding(size / 2),
+            gamma: per_channel("weight")?,
+            beta: per_channel("bias")?,
+            mean: per_channel("running_mean")?,
+            variance: per_channel("running_var")?,
+        })
+    }
+
+    fn outputs(&self) -> usize {
+        self.gamma.len()
+    }
+
+    fn forward<'a>(
+        &'a self,
+        backend: &dyn Backend,
+        input: &Tensor,
+        epilogue: Epilogue<'a>,
+    ) -> Result<Tensor> {
+        let Self { kernel, options, gamma, beta, mean, variance } = self;
+        let norm = BatchNorm2dParams { gamma, beta, mean, variance, epsilon: NORM_EPSILON };
+        Ok(backend.conv_fused(input, kernel, None, options, &epilogue.batch_norm(norm))?)
+    }
+}

@@ -1,0 +1,114 @@
+//! Decoding and preprocessing, against Pillow and timm.
+
+use std::fs;
+
+use safetensors::SafeTensors;
+use samebits::{CpuBackend, Pixels};
+use sha2::{Digest, Sha256};
+
+use super::common::picture::Picture;
+use super::common::preprocess::Preprocessing;
+use super::{assert_fails_with, fixture, from_timm, largest_error};
+
+fn file(name: &str) -> Vec<u8> {
+    fs::read(fixture("pictures").join(name)).unwrap()
+}
+
+#[test]
+fn every_kind_of_picture_and_orientation_decodes_as_in_pillow() {
+    let bytes = fs::read(fixture("rgb.safetensors")).unwrap();
+    let expected = SafeTensors::deserialize(&bytes).unwrap();
+    assert_eq!(expected.len(), fs::read_dir(fixture("pictures")).unwrap().count());
+    for (name, rgb) in expected.iter() {
+        let picture = Picture::open(&fixture("pictures").join(name)).unwrap();
+        assert_eq!([picture.height(), picture.width(), 3], rgb.shape(), "{name}");
+        // JPEG leaves the rounding of its transform, upsampling and colours to the decoder.
+        let tolerance = if file(name).starts_with(b"\x89PNG") { 0 } else { 3 };
+        let errors = picture.bytes().iter().zip(rgb.data()).map(|(a, b)| a.abs_diff(*b));
+        let error = errors.max().unwrap();
+        assert!(error <= tolerance, "{name} is off by {error}");
+    }
+}
+
+#[test]
+fn pixels_are_the_same_on_every_cpu() {
+    let mut hash = Sha256::new();
+    for name in ["orientation-1.jpg", "progressive.jpg", "grey.jpg", "cmyk.jpg"] {
+        hash.update(Picture::decode(&file(name)).unwrap().bytes());
+    }
+    hash.update(Picture::drawn().bytes());
+    let hex: String = hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
+    assert_eq!(hex, "4697b267b13d6a1913ae13d77f9d5691b764069827229e3192c2fc9bf06840dd");
+}
+
+#[test]
+fn a_truncated_picture_is_an_error() {
+    for name in ["orientation-6.jpg", "progressive.jpg", "interlaced.png", "late-exif.png"] {
+        let bytes = file(name);
+        for length in 4..bytes.len() {
+            assert_fails_with(Picture::decode(&bytes[..length]), "truncated");
+        }
+    }
+}
+
+#[test]
+fn a_damaged_picture_never_panics_and_a_png_is_never_misread() {
+    for name in ["orientation-6.jpg", "progressive.jpg", "cmyk.jpg", "palette.png"] {
+        let intact = file(name);
+        for index in 0..intact.len() {
+            let mut bytes = intact.clone();
+            bytes[index] ^= 1 << (index % 4);
+            if let Ok(picture) = Picture::decode(&bytes)
+                && name.ends_with("png")
+            {
+                assert_eq!(picture, Picture::decode(&intact).unwrap(), "byte {index}");
+            }
+        }
+    }
+}
+
+#[test]
+fn other_files_are_named() {
+    assert_fails_with(Picture::open(&fixture("absent.png")), "absent.png");
+    assert_fails_with(Picture::decode(b""), "empty");
+    assert_fails_with(Picture::decode(b"RIFF\0\0\0\0WEBPVP8 "), "WebP");
+    assert_fails_with(Picture::decode(b"\0\0\0\x18ftypheic"), "HEIC");
+    assert_fails_with(Picture::decode(b"a cat"), "neither a JPEG nor a PNG");
+}
+
+#[test]
+fn too_many_pixels_are_refused_on_the_header() {
+    let mut png = Vec::new();
+    drop(png::Encoder::new(&mut png, 60_000, 50_000).write_header().unwrap());
+    assert_fails_with(Picture::decode(&png), "60000x50000; expected 1 to 250000000 pixels");
+
+    let mut jpeg = file("grey.jpg");
+    let frame = jpeg.windows(2).position(|marker| marker == [0xff, 0xc0]).unwrap();
+    jpeg[frame + 5..frame + 9].fill(0xff);
+    assert_fails_with(Picture::decode(&jpeg), "65535x65535");
+}
+
+#[test]
+fn preprocessing_matches_timm() {
+    for (height, width) in [(30, 50), (47, 26), (1, 1), (2, 128)] {
+        let pattern: Vec<u8> = (0..height * width * 3).map(|i| (i * 37 % 251) as u8).collect();
+        let pixels = Pixels::new(&pattern, height, width, 3).unwrap();
+        let input = Preprocessing { shorter_side: 11, crop: 8 }.apply(&CpuBackend, pixels).unwrap();
+        let error = largest_error(&input, &from_timm(&format!("{height}x{width}")));
+        assert!(error <= 1e-6, "{height}x{width} is off by {error}");
+    }
+}
+
+#[test]
+fn a_thin_strip_gives_its_middle() {
+    const LENGTH: usize = 1_000_000;
+    let preprocess = |bytes: &[u8], height, width| {
+        let pixels = Pixels::new(bytes, height, width, 3).unwrap();
+        Preprocessing::TIMM_RESNET.apply(&CpuBackend, pixels).unwrap()
+    };
+    let mut strip = vec![0; 3 * LENGTH];
+    strip[3 * (LENGTH / 2 - 4)..3 * (LENGTH / 2 + 4)].fill(200);
+    let plain = preprocess(&[200; 3], 1, 1);
+    assert!(preprocess(&strip, 1, LENGTH).same_bits(&plain));
+    assert!(preprocess(&strip, LENGTH, 1).same_bits(&plain));
+}
