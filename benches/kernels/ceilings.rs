@@ -1,0 +1,100 @@
+//! How fast this machine can multiply and copy at all.
+#![allow(unsafe_code)]
+
+use std::hint::black_box;
+use std::thread;
+
+use anyhow::Result;
+
+use crate::timing;
+
+const COPY_BYTES: usize = 64 << 20;
+/// Enough independent chains to fill two pipes of latency five, and few enough for 16 registers.
+const CHAINS: usize = 12;
+const STEPS: usize = 1 << 22;
+
+pub struct Ceilings {
+    pub flops_per_second: f64,
+    /// Counts each byte twice, once read and once written.
+    pub bytes_per_second: f64,
+    /// The instructions that the arithmetic loop used.
+    pub instructions: &'static str,
+}
+
+impl Ceilings {
+    pub fn measure(threads: usize) -> Result<Self> {
+        let (instructions, lanes, spin) = widest_loop();
+        let spin_seconds = timing::seconds(|| side_by_side(0..threads, |_| spin()))?;
+
+        let (source, mut target) = (vec![1u8; COPY_BYTES], vec![2u8; COPY_BYTES]);
+        let share = COPY_BYTES.div_ceil(threads);
+        let copy_seconds = timing::seconds(|| {
+            let shares = target.chunks_mut(share).zip(source.chunks(share));
+            side_by_side(shares, |(to, from)| black_box(to).copy_from_slice(from))
+        })?;
+
+        Ok(Self {
+            flops_per_second: 2.0 * (threads * lanes * CHAINS) as f64 * STEPS as f64 / spin_seconds,
+            bytes_per_second: 2.0 * COPY_BYTES as f64 / copy_seconds,
+            instructions,
+        })
+    }
+}
+
+fn side_by_side<T: Send>(items: impl Iterator<Item = T>, work: impl Fn(T) + Sync) -> Result<()> {
+    thread::scope(|scope| {
+        for item in items {
+            thread::Builder::new().spawn_scoped(scope, || work(item))?;
+        }
+        Ok(())
+    })
+}
+
+/// Inlined so that `step` is compiled with the caller's target features.
+#[inline(always)]
+fn run_chains<V: Copy>(half: V, step: impl Fn(V, V) -> V) {
+    let (half, mut chains) = black_box((half, [half; CHAINS]));
+    for _ in 0..STEPS {
+        for chain in &mut chains {
+            *chain = step(*chain, half);
+        }
+    }
+    black_box(chains);
+}
+
+/// The name, the lanes and the loop of the widest multiply-add that this CPU has.
+fn widest_loop() -> (&'static str, usize, fn()) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{_mm256_fmadd_ps, _mm256_set1_ps, _mm512_fmadd_ps, _mm512_set1_ps};
+
+        #[target_feature(enable = "avx512f")]
+        fn avx512() {
+            run_chains(_mm512_set1_ps(0.5), |x, half| _mm512_fmadd_ps(x, half, half));
+        }
+        #[target_feature(enable = "avx2,fma")]
+        fn avx2() {
+            run_chains(_mm256_set1_ps(0.5), |x, half| _mm256_fmadd_ps(x, half, half));
+        }
+
+        if is_x86_feature_detected!("avx512f") {
+            // SAFETY: the feature was detected just above.
+            return ("AVX-512 FMA", 16, || unsafe { avx512() });
+        }
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+            // SAFETY: both features were detected just above.
+            return ("AVX2 FMA", 8, || unsafe { avx2() });
+        }
+    }
+    ("128-bit vectors", 8, portable)
+}
+
+/// Two vectors a chain, because Arm cores have up to four pipes.
+fn portable() {
+    run_chains([0.5f32; 8], |x, half| {
+        std::array::from_fn(|i| match cfg!(target_arch = "aarch64") {
+            true => half[i].mul_add(half[i], x[i]),
+            false => x[i] * half[i] + half[i],
+        })
+    });
+}

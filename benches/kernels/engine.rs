@@ -1,0 +1,113 @@
+//! The backend that is being timed.
+
+use std::fmt;
+use std::hint::black_box;
+use std::num::NonZeroUsize;
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+use samebits::{BackwardOps, CpuBackend, InstructionSet, ThreadedCpuBackend};
+
+use crate::table::{self, Case};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Kind {
+    Cpu,
+    Threaded,
+}
+
+#[derive(Args, Clone)]
+pub struct EngineArguments {
+    /// [default: cpu, or threaded if the other arguments need it]
+    #[arg(long, global = true)]
+    backend: Option<Kind>,
+    #[arg(long, global = true, default_value = "1")]
+    threads: NonZeroUsize,
+    /// [default: the best that this CPU has]
+    #[arg(long, global = true, value_parser = parse_instruction_set)]
+    instruction_set: Option<InstructionSet>,
+}
+
+fn parse_instruction_set(name: &str) -> Result<InstructionSet, String> {
+    let sets = InstructionSet::available();
+    let names: Vec<String> = sets.iter().map(ToString::to_string).collect();
+    match names.iter().position(|known| known.eq_ignore_ascii_case(name)) {
+        Some(index) => Ok(sets[index]),
+        None => Err(format!("this CPU has {}", names.join(", "))),
+    }
+}
+
+enum Device {
+    Cpu,
+    Threaded(ThreadedCpuBackend),
+}
+
+pub struct Engine {
+    arguments: EngineArguments,
+    device: Device,
+}
+
+impl Engine {
+    pub fn new(arguments: &EngineArguments) -> Result<Self> {
+        let plain = arguments.threads.get() == 1 && arguments.instruction_set.is_none();
+        let kind = arguments.backend.unwrap_or(if plain { Kind::Cpu } else { Kind::Threaded });
+        let device = match kind {
+            Kind::Cpu => {
+                ensure!(plain, "--threads and --instruction-set need --backend threaded");
+                Device::Cpu
+            }
+            Kind::Threaded => {
+                let backend = ThreadedCpuBackend::new(arguments.threads)?;
+                Device::Threaded(match arguments.instruction_set {
+                    Some(set) => backend.with_instruction_set(set)?,
+                    None => backend,
+                })
+            }
+        };
+        Ok(Self { arguments: arguments.clone(), device })
+    }
+
+    /// The CPU with the same instruction set, on this many threads.
+    pub fn with_threads(&self, threads: usize) -> Result<Self> {
+        Self::new(&EngineArguments {
+            backend: None,
+            threads: threads.try_into()?,
+            ..self.arguments
+        })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.arguments.threads.get()
+    }
+
+    pub fn backend(&self) -> &dyn BackwardOps {
+        match &self.device {
+            Device::Cpu => &CpuBackend,
+            Device::Threaded(backend) => backend,
+        }
+    }
+
+    /// Runs a case to its end and drops the outputs.
+    pub fn call(&self, case: &Case) -> Result<()> {
+        black_box(table::run(self.backend(), case)?);
+        Ok(())
+    }
+
+    /// Runs many operations in the way that the backend recommends for a whole network.
+    pub fn network<T: Send>(&self, forward: impl FnOnce(&dyn BackwardOps) -> T + Send) -> T {
+        match &self.device {
+            Device::Cpu => forward(&CpuBackend),
+            Device::Threaded(backend) => backend.install(|| forward(backend)),
+        }
+    }
+}
+
+impl fmt::Display for Engine {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.device {
+            Device::Cpu => write!(formatter, "CpuBackend")?,
+            Device::Threaded(_) => write!(formatter, "ThreadedCpuBackend({})", self.threads())?,
+        }
+        self.arguments.instruction_set.map_or(Ok(()), |set| write!(formatter, " with {set}"))
+    }
+}

@@ -1,0 +1,62 @@
+//! `cargo bench [-- FILTER]`: the layers of `benches/layers.json` against this machine's ceilings,
+//! matmul against `matrixmultiply`, and two threads against one. Prints Markdown.
+//!
+//! `benches/compare.py` drives the `serve` mode of this program to compare with other libraries.
+
+mod ceilings;
+mod engine;
+mod layers;
+mod reports;
+#[path = "../../examples/common/resnet.rs"]
+pub mod resnet;
+mod serve;
+#[path = "../../tests/suite/sgemm.rs"]
+mod sgemm;
+#[path = "../../tests/suite/table/mod.rs"]
+pub mod table;
+mod timing;
+#[path = "../../examples/common/weights.rs"]
+pub mod weights;
+
+use anyhow::{Result, ensure};
+use clap::{Parser, Subcommand};
+
+use engine::{Engine, EngineArguments};
+
+/// Times the kernels on the layer shapes of real networks.
+#[derive(Parser)]
+struct Arguments {
+    /// Time only the layers whose name contains this
+    #[arg(default_value = "")]
+    filter: String,
+    /// The batch size of layers that have one
+    #[arg(long, global = true, default_value = "1")]
+    batch: std::num::NonZeroUsize,
+    #[command(flatten)]
+    engine: EngineArguments,
+    #[command(subcommand)]
+    mode: Option<Mode>,
+    /// Cargo passes this to every benchmark.
+    #[arg(long, global = true, hide = true)]
+    bench: bool,
+}
+
+#[derive(Subcommand)]
+enum Mode {
+    /// Answer requests on standard input, one JSON line each
+    Serve,
+}
+
+fn main() -> Result<()> {
+    let Arguments { filter, batch, engine, mode, .. } = Arguments::parse();
+    let engine = Engine::new(&engine)?;
+    let mut layers = layers::all(batch.get())?;
+    if let Some(Mode::Serve) = mode {
+        return serve::serve(&engine, &layers, batch.get());
+    }
+    layers.retain(|layer| layer.name().contains(&filter));
+    ensure!(!layers.is_empty(), "no layer's name contains {filter:?}");
+    reports::throughput(&engine, &layers)?;
+    reports::against_matrixmultiply(&engine, &layers)?;
+    reports::two_threads_against_one(&engine, &layers)
+}

@@ -1,0 +1,113 @@
+//! The three tables that `cargo bench` prints.
+
+use std::hint::black_box;
+
+use anyhow::{Result, ensure};
+use samebits::{CpuBackend, Tensor};
+
+use crate::ceilings::Ceilings;
+use crate::engine::Engine;
+use crate::layers::{Layer, Work};
+use crate::sgemm::sgemm;
+use crate::table::{self, Case, Value};
+use crate::timing;
+
+/// From here up a layer is large enough that a second thread should nearly halve its time.
+const LARGE_FLOPS: f64 = 2e8;
+
+fn heading(title: &str, columns: &[&str]) {
+    println!("\n## {title}\n\n| Layer | {} |", columns.join(" | "));
+    println!("|---|{}", "--:|".repeat(columns.len()));
+}
+
+/// Runs the case, and refuses to time an engine whose outputs are not `CpuBackend`'s.
+fn checked_work(engine: &Engine, case: &Case) -> Result<Work> {
+    let outputs = table::run(engine.backend(), case)?;
+    let expected = table::run(&CpuBackend, case)?;
+    let same = outputs.iter().map(Value::bytes).eq(expected.iter().map(Value::bytes));
+    ensure!(same, "{}: {engine} and CpuBackend give different bits", case.name);
+    Ok(Work::of(case, &outputs))
+}
+
+/// Each layer's rate, in terms of the ceiling that limits it more.
+pub fn throughput(engine: &Engine, layers: &[Layer]) -> Result<()> {
+    let Ceilings { flops_per_second, bytes_per_second, instructions } =
+        Ceilings::measure(engine.threads())?;
+    println!(
+        "Ceilings: {:.1} GFLOP/s ({instructions}) and {:.1} GB/s (a large copy, read plus written; \
+         a layer that fits in cache can pass it).",
+        flops_per_second / 1e9,
+        bytes_per_second / 1e9,
+    );
+    heading(&engine.to_string(), &["ms", "Rate", "Of ceiling"]);
+    for layer in layers {
+        let case = layer.case()?;
+        let Work { flops, bytes } = checked_work(engine, &case)?;
+        let seconds = timing::seconds(|| engine.call(&case))?;
+        let (amount, unit, ceiling) = if flops / flops_per_second > bytes / bytes_per_second {
+            (flops, "GFLOP/s", flops_per_second)
+        } else {
+            (bytes, "GB/s", bytes_per_second)
+        };
+        let rate = amount / seconds;
+        let (ms, giga, percent) = (seconds * 1e3, rate / 1e9, 100.0 * rate / ceiling);
+        println!("| {} | {ms:.3} | {giga:.1} {unit} | {percent:.0}% |", case.name);
+    }
+    Ok(())
+}
+
+pub fn against_matrixmultiply(engine: &Engine, layers: &[Layer]) -> Result<()> {
+    let engine = engine.with_threads(1)?;
+    for (index, layer) in layers.iter().filter(|layer| layer.op() == "matmul_2d").enumerate() {
+        if index == 0 {
+            let columns = ["Ours, ms", "matrixmultiply, ms", "Ratio", "Ratio with rhs reused"];
+            heading("Against matrixmultiply, one thread", &columns);
+        }
+        let case = layer.case()?;
+        let (lhs, rhs) = (case.tensor("lhs"), case.tensor("rhs"));
+        let ours = engine.backend().matmul_2d(lhs, rhs)?;
+        let mut product = vec![0.0; ours.len()];
+        sgemm(lhs, rhs, &mut product);
+        // Without FMA, matrixmultiply rounds differently.
+        let close = ours.data().iter().zip(&product).all(|(a, b)| (a - b).abs() < 1e-3);
+        ensure!(close, "{}: our product is not matrixmultiply's", case.name);
+
+        let mut theirs = || {
+            sgemm(lhs, rhs, black_box(&mut product));
+            Ok(())
+        };
+        // matrixmultiply packs on every call. Writing to our operand makes us do the same.
+        let mut written = Tensor::from_vec(rhs.shape(), rhs.data().to_vec())?;
+        let packing_each_time = || {
+            black_box(written.data_mut());
+            black_box(engine.backend().matmul_2d(lhs, &written)?);
+            Ok(())
+        };
+        let fresh = timing::paired(packing_each_time, &mut theirs)?;
+        let reused = timing::paired(|| engine.call(&case), &mut theirs)?;
+        let (our_ms, their_ms) = (fresh.first * 1e3, fresh.second * 1e3);
+        println!(
+            "| {} | {our_ms:.3} | {their_ms:.3} | {:.2} | {:.2} |",
+            case.name, fresh.ratio, reused.ratio
+        );
+    }
+    Ok(())
+}
+
+pub fn two_threads_against_one(engine: &Engine, layers: &[Layer]) -> Result<()> {
+    let (one, two) = (engine.with_threads(1)?, engine.with_threads(2)?);
+    let mut started = false;
+    for layer in layers.iter().filter(|layer| matches!(layer.op().as_str(), "conv" | "matmul_2d")) {
+        let case = layer.case()?;
+        if checked_work(&two, &case)?.flops < LARGE_FLOPS {
+            continue;
+        }
+        if !std::mem::replace(&mut started, true) {
+            heading("Two threads against one", &["One, ms", "Two, ms", "Speed-up"]);
+        }
+        let times = timing::paired(|| one.call(&case), || two.call(&case))?;
+        let (one_ms, two_ms) = (times.first * 1e3, times.second * 1e3);
+        println!("| {} | {one_ms:.3} | {two_ms:.3} | {:.2} |", case.name, times.ratio);
+    }
+    Ok(())
+}

@@ -1,0 +1,56 @@
+//! Every operation as data: a [`Case`] names one with its arguments, and [`run`] calls it.
+//!
+//! Golden checks, parity, digests, error checks and the benchmarks all go through here. The
+//! benchmarks include this folder by path, so it uses nothing else of the test suite.
+//!
+//! To add an operation, give it a match arm in its family's file, a function and cases in
+//! `tests/golden/families/`, and sizes in `sweeps`. Both languages use the same argument names.
+
+mod attention;
+mod case;
+mod conv;
+mod dropout;
+mod elementwise;
+mod embedding;
+mod layout;
+mod matmul;
+mod norm;
+mod pictures;
+mod pool;
+mod random;
+mod value;
+
+use samebits::{BackwardOps, KernelError};
+
+pub use case::Case;
+pub use elementwise::ACTIVATIONS;
+pub use pictures::FILTERS;
+pub use random::Random;
+pub use value::Value;
+
+/// What an operation returned.
+pub type Outcome = Result<Vec<Value>, KernelError>;
+
+/// Runs a case, or gives `None` if its operation belongs to another family.
+type Family = fn(&dyn BackwardOps, &Case) -> Option<Outcome>;
+
+const FAMILIES: &[Family] = &[
+    attention::run,
+    conv::run,
+    dropout::run,
+    elementwise::run,
+    embedding::run,
+    layout::run,
+    matmul::run,
+    norm::run,
+    pictures::run,
+    pool::run,
+];
+
+/// Calls the case's operation. Panics if the case itself is malformed.
+pub fn run(backend: &dyn BackwardOps, case: &Case) -> Outcome {
+    FAMILIES
+        .iter()
+        .find_map(|family| family(backend, case))
+        .unwrap_or_else(|| panic!("no family has the operation {}", case.op))
+}

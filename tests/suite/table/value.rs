@@ -1,0 +1,121 @@
+//! A tensor of any element type.
+
+use samebits::{ByteTensor, Digest, IndexTensor, KernelError, Tensor};
+
+use super::Outcome;
+
+/// An operation's input or output.
+#[derive(Clone, Debug)]
+pub enum Value {
+    /// f32 elements.
+    Float(Tensor),
+    /// i32 elements.
+    Index(IndexTensor),
+    /// u8 elements.
+    Byte(ByteTensor),
+}
+
+macro_rules! on_tensor {
+    ($value:expr, $tensor:ident => $body:expr) => {
+        match $value {
+            Value::Float($tensor) => $body,
+            Value::Index($tensor) => $body,
+            Value::Byte($tensor) => $body,
+        }
+    };
+}
+
+impl Value {
+    /// The tensor's shape.
+    pub fn shape(&self) -> &[usize] {
+        on_tensor!(self, tensor => tensor.shape())
+    }
+
+    /// The tensor's digest.
+    pub fn digest(&self) -> Digest {
+        on_tensor!(self, tensor => tensor.digest())
+    }
+
+    /// The elements as they lie in memory.
+    pub fn bytes(&self) -> &[u8] {
+        on_tensor!(self, tensor => bytemuck::cast_slice(tensor.data()))
+    }
+
+    /// The elements as f64, which holds every element type exactly.
+    pub fn numbers(&self) -> Vec<f64> {
+        on_tensor!(self, tensor => tensor.data().iter().map(|&x| f64::from(x)).collect())
+    }
+
+    /// A tensor of the same element type, whose element `i` is this one's element `source(i)`.
+    pub fn rearranged(&self, shape: &[usize], source: impl Fn(usize) -> usize) -> Self {
+        fn pick<T: Copy>(data: &[T], indices: impl Iterator<Item = usize>) -> Vec<T> {
+            indices.map(|index| data[index]).collect()
+        }
+        let indices = (0..shape.iter().product()).map(source);
+        match self {
+            Self::Float(t) => Tensor::from_vec(shape, pick(t.data(), indices)).map(Self::Float),
+            Self::Index(t) => {
+                IndexTensor::from_vec(shape, pick(t.data(), indices)).map(Self::Index)
+            }
+            Self::Byte(t) => ByteTensor::from_vec(shape, pick(t.data(), indices)).map(Self::Byte),
+        }
+        .expect("the shape fits the elements")
+    }
+
+    /// The f32 tensor inside. Panics on another type.
+    pub fn float(&self) -> &Tensor {
+        match self {
+            Self::Float(tensor) => tensor,
+            other => panic!("expected f32 elements, found {other:?}"),
+        }
+    }
+
+    /// The u8 tensor inside. Panics on another type.
+    pub fn byte(&self) -> &ByteTensor {
+        match self {
+            Self::Byte(tensor) => tensor,
+            other => panic!("expected u8 elements, found {other:?}"),
+        }
+    }
+}
+
+impl From<Tensor> for Value {
+    fn from(tensor: Tensor) -> Self {
+        Self::Float(tensor)
+    }
+}
+
+impl From<IndexTensor> for Value {
+    fn from(tensor: IndexTensor) -> Self {
+        Self::Index(tensor)
+    }
+}
+
+impl From<ByteTensor> for Value {
+    fn from(tensor: ByteTensor) -> Self {
+        Self::Byte(tensor)
+    }
+}
+
+/// Brings the return types of all operations to one.
+pub trait IntoOutcome {
+    fn outcome(self) -> Outcome;
+}
+
+impl<T: Into<Value>> IntoOutcome for T {
+    fn outcome(self) -> Outcome {
+        Ok(vec![self.into()])
+    }
+}
+
+impl<A: Into<Value>, B: Into<Value>> IntoOutcome for (A, B) {
+    fn outcome(self) -> Outcome {
+        Ok(vec![self.0.into(), self.1.into()])
+    }
+}
+
+impl<T: IntoOutcome> IntoOutcome for Result<T, KernelError> {
+    fn outcome(self) -> Outcome {
+        self?.outcome()
+    }
+}
