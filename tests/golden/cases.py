@@ -20,6 +20,8 @@ class Tolerance:
 EXACT = Tolerance()
 # A sum's rounding error follows the size of its terms, which may cancel in any one output.
 SUMMED = Tolerance(of_largest=6e-7)
+# A full chain of 256 roundings wanders by about the square root of their number.
+FULL_CHAIN = Tolerance(of_largest=256**0.5 * 2.0**-24)
 
 
 def ulps(count: float) -> Tolerance:

@@ -2,7 +2,7 @@
 
 Needs torch, torchvision, Pillow and safetensors. A file holds each case's inputs as
 `CASE/in/ARGUMENT` and its outputs, computed in f64 and rounded once, as `CASE/out/INDEX`. The
-metadata key `cases` lists names, operations, options and tolerances as JSON.
+metadata key `cases` lists names, options and tolerances as JSON.
 """
 
 import json
@@ -41,7 +41,6 @@ def serialize(cases: list[Case]) -> bytes:
         index.append(
             {
                 "name": case.name,
-                "op": case.op,
                 "options": case.options,
                 "inputs": list(case.inputs),
                 "outputs": len(outputs),

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchvision.ops import deform_conv2d
 
-from cases import Case, Tolerance, case, uniform
+from cases import FULL_CHAIN, Case, Tolerance, case, uniform
 from families.elementwise import ACTIVATIONS
 from families.matmul import epilogue
 from families.norm import batch_norm_inputs
@@ -100,7 +100,13 @@ SAMPLED = Tolerance(of_largest=1.5e-6)
 CASES = [
     layer("conv2d_nhwc", [2, 5, 6, 3], [3, 2, 3, 5], bias=uniform(5), stride=[1, 1]),
     layer("conv2d_nhwc/strided", [1, 8, 9, 2], [2, 3, 2, 17], stride=[3, 2]),
-    layer("conv2d_nhwc/two_blocks", [1, 4, 4, 30], [3, 3, 30, 3], stride=[1, 1]),
+    case(
+        "conv2d_nhwc/two_blocks",
+        FULL_CHAIN,
+        input=uniform(1, 4, 4, 30),
+        kernel=uniform(3, 3, 30, 3),
+        stride=[1, 1],
+    ),
     layer("conv/defaults", [1, 4, 5, 3], [2, 3, 3, 4]),
     layer("conv/pointwise", [2, 3, 5, 6], [1, 1, 6, 7], bias=uniform(7)),
     layer("conv/pointwise_strided", [2, 5, 4, 6], [1, 1, 6, 7], stride=2),

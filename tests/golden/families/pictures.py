@@ -69,6 +69,8 @@ RESIZES = {
     "columns_only": (noise(3, 214, 1), [3, 75]),
     "unchanged": (noise(3, 4, 3), [3, 4]),
     "one_pixel": (noise(9, 8, 3), [1, 1]),
+    # Pillow swaps its two passes for a picture over 100 times as tall as it is wide.
+    "tall": (noise(210, 2, 1), [9, 5]),
     "hard_edges": (HARD_EDGES, [16, 20]),
 }
 

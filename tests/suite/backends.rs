@@ -1,0 +1,68 @@
+//! The one list of backends under test.
+
+use std::num::NonZeroUsize;
+use std::sync::LazyLock;
+
+use samebits::{
+    BackwardOps, CpuBackend, InstructionSet, ParallelElementwiseConfig, ParallelMatmulConfig,
+    ThreadedCpuBackend, ThreadedCpuBackendConfig,
+};
+
+use crate::table::{self, Case, Outcome};
+
+/// Thresholds at zero: even the smallest operation is shared out.
+pub const ALWAYS_PARALLEL: ThreadedCpuBackendConfig = ThreadedCpuBackendConfig {
+    matmul: ParallelMatmulConfig { min_parallel_output_elements: 0, min_parallel_shared_dim: 0 },
+    elementwise: ParallelElementwiseConfig { min_parallel_elements: 0 },
+};
+
+pub fn never_parallel() -> ThreadedCpuBackendConfig {
+    ThreadedCpuBackendConfig {
+        matmul: ParallelMatmulConfig::disabled(),
+        elementwise: ParallelElementwiseConfig::disabled(),
+    }
+}
+
+pub fn threaded(threads: usize, config: ThreadedCpuBackendConfig) -> ThreadedCpuBackend {
+    ThreadedCpuBackend::with_full_config(NonZeroUsize::new(threads).unwrap(), config).unwrap()
+}
+
+pub struct Named {
+    pub name: String,
+    pub backend: Box<dyn BackwardOps + Send + Sync>,
+}
+
+impl Named {
+    fn new(name: impl Into<String>, backend: impl BackwardOps + Send + Sync + 'static) -> Self {
+        Self { name: name.into(), backend: Box::new(backend) }
+    }
+}
+
+/// Every way to run an operation. Tests share these, so they also meet concurrent callers.
+pub fn all() -> &'static [Named] {
+    static ALL: LazyLock<Vec<Named>> = LazyLock::new(|| {
+        let mut all = vec![Named::new("CpuBackend", CpuBackend)];
+        for set in InstructionSet::available() {
+            for threads in [1, 3] {
+                let backend = threaded(threads, ALWAYS_PARALLEL).with_instruction_set(set).unwrap();
+                all.push(Named::new(format!("{set}, {threads} threads"), backend));
+            }
+        }
+        for threads in [1, 2, 3, 7] {
+            for (label, config) in [("zero", ALWAYS_PARALLEL), ("disabled", never_parallel())] {
+                let name = format!("{threads} threads, thresholds {label}");
+                all.push(Named::new(name, threaded(threads, config)));
+            }
+        }
+        all.push(Named::new("2 threads, default thresholds", threaded(2, Default::default())));
+        all
+    });
+    &ALL
+}
+
+/// Runs the case on every backend, up to the first whose outcome `check` refuses.
+pub fn check_all(case: &Case, check: impl Fn(Outcome) -> Result<(), String>) -> Result<(), String> {
+    all().iter().try_for_each(|Named { name, backend }| {
+        check(table::run(backend.as_ref(), case)).map_err(|why| format!("on {name}: {why}"))
+    })
+}

@@ -1,0 +1,316 @@
+//! Small inputs on which other libraries went wrong, with the right answers. Refusals of bad
+//! arguments are in `errors`.
+
+use std::collections::HashSet;
+
+use samebits::{KernelError, Tensor};
+use serde_json::json;
+
+use crate::backends::{self, Named};
+use crate::compare::{Tolerance, check_each, close, on_cpu, ones, same_bits_everywhere, tensor};
+use crate::equivalences::{batched_inputs, rebatched};
+use crate::golden;
+use crate::table::{Case, Random, Value};
+
+const INF: f32 = f32::INFINITY;
+const NAN: f32 = f32::NAN;
+
+#[track_caller]
+fn gives(case: Case, expected: impl IntoIterator<Item = Tensor>) {
+    let expected: Vec<_> = expected.into_iter().map(Value::from).collect();
+    check_each([case], |case| same_bits_everywhere(case, &expected));
+}
+
+/// To the six digits that the expected values are written with.
+#[track_caller]
+fn gives_about(case: Case, expected: Tensor) {
+    let (expected, tolerance) = ([expected.into()], Tolerance { relative: 2e-6, of_largest: 0.0 });
+    check_each([case], |case| {
+        backends::check_all(case, |found| close(found, &expected, tolerance))
+    });
+}
+
+fn on(op: &str, input: Tensor) -> Case {
+    Case::new(op).with("input", input)
+}
+
+fn vector(values: &[f32]) -> Tensor {
+    tensor(&[values.len()], values)
+}
+
+/// One channel along one spatial axis.
+fn line(values: &[f32]) -> Tensor {
+    tensor(&[1, values.len(), 1], values)
+}
+
+fn filled(shape: &[usize], value: f32) -> Tensor {
+    Tensor::filled(shape, value).unwrap()
+}
+
+#[test]
+fn ceil_mode_makes_no_window_of_padding_alone() {
+    let pool = on("max_pool", line(&[1.0, 2.0, 3.0, 4.0, 5.0])).set("kernel", 2).set("stride", 2);
+    gives(pool.set("padding", 1).set("ceil_mode", true), [line(&[1.0, 3.0, 5.0])]);
+}
+
+#[test]
+fn max_pool_passes_nan_on_from_any_place_in_any_channel() {
+    for channels in 1..=17 {
+        for place in 0..4 {
+            let mut window = [1.0, 2.0, 5.0, 6.0];
+            window[place] = NAN;
+            let input = tensor(&[1, 2, 2, channels], &window.map(|x| vec![x; channels]).concat());
+            for op in ["max_pool", "max_pool2d_nhwc", "global_max_pool"] {
+                let pool = on(op, input.clone()).set("kernel", [2, 2]).set("stride", [2, 2]);
+                gives(pool, [filled(&[1, 1, 1, channels], NAN)]);
+            }
+        }
+    }
+}
+
+#[test]
+fn max_pool_of_minus_infinity_is_minus_infinity() {
+    for op in ["max_pool", "global_max_pool"] {
+        gives(on(op, filled(&[1, 2, 2, 1], -INF)).set("kernel", 2), [filled(&[1; 4], -INF)]);
+    }
+}
+
+#[test]
+fn average_pool_counts_padding_on_one_side() {
+    let pool = on("avg_pool", ones(&[1, 2, 2, 1])).set("kernel", 2).set("stride", 1);
+    let pool = pool.set("padding", json!([[0, 1], [0, 1]])).set("count_include_pad", true);
+    gives(pool, [tensor(&[1, 2, 2, 1], &[1.0, 0.5, 0.5, 0.25])]);
+}
+
+fn input_gradient(upstream: Tensor, kernel: Tensor, width: usize, stride: usize) -> Case {
+    let case = Case::new("conv2d_input_backward").with("upstream", upstream).with("kernel", kernel);
+    case.set("input_shape", [1, 1, width, 1]).set("stride", [1, stride])
+}
+
+#[test]
+fn inputs_that_no_window_reads_get_a_zero_gradient() {
+    let expected = tensor(&[1, 1, 7, 1], &[1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0]);
+    gives(input_gradient(ones(&[1; 4]), ones(&[1, 4, 1, 1]), 7, 4), [expected]);
+}
+
+#[test]
+fn no_zero_is_skipped() {
+    let kernel = tensor(&[1, 2, 1, 1], &[INF, 1.0]);
+    gives(input_gradient(filled(&[1; 4], 0.0), kernel, 2, 2), [tensor(&[1, 1, 2, 1], &[NAN, 0.0])]);
+
+    let padded = on("conv", line(&[1.0, 1.0])).with("kernel", tensor(&[2, 1, 1], &[INF, 1.0]));
+    gives(padded.set("padding", 1), [line(&[NAN, INF, INF])]);
+}
+
+#[test]
+fn same_padding_keeps_the_size_under_dilation() {
+    // Each output counts the taps that fall inside the input.
+    let inside = |at: usize, size: usize, reach: isize, step: isize| {
+        (-reach..=reach)
+            .filter(|tap| (0..size as isize).contains(&(at as isize + tap * step)))
+            .count()
+    };
+    let counts: Vec<_> = (0..28 * 31)
+        .map(|i| (inside(i / 31, 28, 1, 2) * inside(i % 31, 31, 2, 3)) as f32)
+        .collect();
+    for padding in ["same_upper", "same_lower"] {
+        let conv = on("conv", ones(&[1, 28, 31, 1])).with("kernel", ones(&[3, 5, 1, 1]));
+        gives(
+            conv.set("dilation", [2, 3]).set("padding", padding),
+            [tensor(&[1, 28, 31, 1], &counts)],
+        );
+    }
+}
+
+#[test]
+fn same_padding_puts_the_odd_zero_on_the_named_side() {
+    let conv =
+        on("conv", line(&[1.0, 2.0, 3.0, 4.0])).with("kernel", ones(&[3, 1, 1])).set("stride", 2);
+    gives(conv.clone().set("padding", "same_upper"), [line(&[6.0, 7.0])]);
+    gives(conv.set("padding", "same_lower"), [line(&[3.0, 9.0])]);
+}
+
+#[test]
+fn a_group_reads_only_its_own_channels() {
+    let conv = on("conv", tensor(&[1, 1, 1, 4], &[0.0, 0.0, 0.0, 1.0]))
+        .with("kernel", ones(&[1, 1, 2, 16]));
+    gives(conv.set("groups", 2), [tensor(&[1, 1, 1, 16], &[[0.0; 8], [1.0; 8]].concat())]);
+}
+
+#[test]
+fn deformable_conv_without_offsets_gives_the_bits_of_plain_conv() {
+    let random = &mut Random::new(0);
+    for (channels, stride, padding) in [(3, 1, 0), (17, 2, 1), (50, 1, 2)] {
+        let weight = random.tensor(&[3, 2, channels, 5]);
+        let conv = on("conv", random.tensor(&[2, 6, 7, channels])).with("kernel", weight.clone());
+        let conv =
+            conv.with("bias", random.tensor(&[5])).set("stride", stride).set("padding", padding);
+        let plain = on_cpu(&conv)[0].float().clone();
+        let offsets = filled(&[&plain.shape()[..3], &[12]].concat(), 0.0);
+        gives(
+            conv.for_op("deformable_conv2d_nhwc").with("weight", weight).with("offsets", offsets),
+            [plain],
+        );
+    }
+}
+
+#[test]
+fn wild_offsets_read_nothing() {
+    let conv =
+        on("deformable_conv2d_nhwc", ones(&[1, 3, 3, 2])).with("weight", ones(&[3, 3, 2, 1]));
+    let conv = conv.set("stride", 1).set("padding", 0);
+    for wild in [1e30, -1e30, 4_294_967_296.0, INF, -INF, NAN] {
+        for pair in [[wild, 0.0], [0.0, wild], [wild, wild]] {
+            let case = conv.clone().with("offsets", tensor(&[1, 1, 1, 18], &pair.repeat(9)));
+            // Only a NaN position leaves open whether the sample is outside.
+            let unknown = wild.is_nan() && on_cpu(&case)[0].numbers()[0].is_nan();
+            gives(case, [filled(&[1; 4], if unknown { NAN } else { 0.0 })]);
+        }
+    }
+}
+
+#[test]
+fn an_empty_batch_gives_an_empty_result() {
+    let emptied = |value: &Value| value.rearranged(&[&[0], &value.shape()[1..]].concat(), |i| i);
+    let cases = golden::cases().filter(|case| !batched_inputs(case).is_empty());
+    check_each(cases, |case| {
+        let expected: Vec<_> = on_cpu(case).iter().map(emptied).collect();
+        same_bits_everywhere(&rebatched(case, 0, emptied), &expected)
+    });
+}
+
+#[test]
+fn gradients_of_broadcast_operands_have_the_operands_shapes() {
+    let case = Case::new("add_backward").with("upstream", ones(&[2, 3]));
+    let case = case.with("lhs", ones(&[2, 1])).with("rhs", ones(&[1, 3]));
+    gives(case, [filled(&[2, 1], 3.0), filled(&[1, 3], 2.0)]);
+}
+
+#[test]
+fn an_empty_axis_broadcasts_against_one() {
+    for op in ["add", "sub", "mul", "div"] {
+        gives(Case::new(op).with("lhs", ones(&[0])).with("rhs", ones(&[1])), [ones(&[0])]);
+        gives(Case::new(op).with("lhs", ones(&[1])).with("rhs", ones(&[0])), [ones(&[0])]);
+    }
+    let case = Case::new("mul_backward").with("upstream", ones(&[0]));
+    gives(case.with("lhs", ones(&[0])).with("rhs", ones(&[1])), [ones(&[0]), vector(&[0.0])]);
+}
+
+#[test]
+fn layer_norm_survives_a_large_mean() {
+    let norm = on("layer_norm_last_dim", vector(&[40000.0, 40001.0, 40002.0, 40003.0]));
+    let norm = norm.with("gamma", ones(&[4])).with("beta", filled(&[4], 0.0)).set("epsilon", 1e-5);
+    gives_about(norm, vector(&[-1.341635, -0.447212, 0.447212, 1.341635]));
+}
+
+#[test]
+fn activations_are_right_far_from_zero() {
+    gives(on("tanh_act", vector(&[45.0, 1000.0, -1000.0])), [vector(&[1.0, 1.0, -1.0])]);
+    gives(on("gelu_erf", vector(&[11.0, -14.0])), [vector(&[11.0, -0.0])]);
+    gives_about(on("gelu_erf", vector(&[-3.0])), vector(&[-0.00404969]));
+    gives_about(on("mish", vector(&[-20.0])), vector(&[-4.12231e-8]));
+}
+
+#[test]
+fn softmax_finds_the_one_finite_value() {
+    for place in [0, 54_321, 100_000] {
+        let row = |background, value| {
+            let mut row = filled(&[100_001], background);
+            row.data_mut()[place] = value;
+            row
+        };
+        gives(on("softmax_last_dim", row(-INF, 10.0)), [row(0.0, 1.0)]);
+        gives(on("log_softmax_last_dim", row(-INF, 10.0)), [row(-INF, 0.0)]);
+        gives(on("logsumexp_last_dim", row(-INF, 10.0)), [vector(&[10.0])]);
+    }
+}
+
+#[test]
+fn softmax_of_minus_infinity_alone_is_nan() {
+    gives(on("softmax_last_dim", filled(&[5], -INF)), [filled(&[5], NAN)]);
+    gives(on("logsumexp_last_dim", filled(&[5], -INF)), [vector(&[-INF])]);
+}
+
+#[test]
+fn attention_copes_with_masked_keys() {
+    let random = &mut Random::new(0);
+    let value = random.tensor(&[301, 3]);
+    // The first query sees no key, and the second only the last.
+    let mut mask = filled(&[2, 301], -INF);
+    mask.data_mut()[2 * 301 - 1] = 0.0;
+    let expected = tensor(&[2, 3], &[&[0.0; 3], &value.data()[900..]].concat());
+    for op in ["scaled_dot_product_attention", "flash_attention"] {
+        let case = Case::new(op)
+            .with("query", random.tensor(&[2, 4]))
+            .with("key", random.tensor(&[301, 4]));
+        gives(case.with("value", value.clone()).with("mask", mask.clone()), [expected.clone()]);
+    }
+}
+
+#[test]
+fn dropout_draws_a_fair_and_fresh_mask_for_each_seed() {
+    let input = ones(&[64]);
+    for Named { name, backend } in backends::all() {
+        let masks: Vec<_> =
+            (0..1000).map(|seed| backend.dropout(&input, 0.5, seed, true).unwrap()).collect();
+        let first_kept = masks.iter().filter(|mask| mask.data()[0] == 2.0).count();
+        // Three standard deviations.
+        assert!((453..=547).contains(&first_kept), "on {name}: kept {first_kept} times");
+        assert_eq!(
+            masks.iter().map(Tensor::digest).collect::<HashSet<_>>().len(),
+            1000,
+            "on {name}"
+        );
+    }
+}
+
+#[test]
+fn a_long_contraction_loses_no_product() {
+    let case =
+        Case::new("matmul_2d").with("lhs", ones(&[2, 70_000])).with("rhs", ones(&[70_000, 3]));
+    gives(case, [filled(&[2, 3], 70_000.0)]);
+}
+
+#[test]
+fn the_sum_of_forty_million_values_is_right_to_a_millionth() {
+    let input = Random::new(0).uniform(&[40_000_000], 0.0..1.0);
+    let exact: f64 = input.data().iter().map(|&x| f64::from(x)).sum();
+    let error = (f64::from(input.sum()) - exact).abs() / exact;
+    assert!(error < 1e-6, "off by {error:e}");
+}
+
+/// Without hardware FMA, some implementations of `mul_add` round this twice.
+#[test]
+fn a_subnormal_multiply_add_rounds_once() {
+    let [a, b, c, result] =
+        [0x9700_0800, 0x1cff_f001, 0x0001_0002, 0x0001_0001].map(f32::from_bits);
+    let case = Case::new("matmul_2d").with("lhs", tensor(&[1, 2], &[c, a]));
+    gives(case.with("rhs", tensor(&[2, 1], &[1.0, b])), [filled(&[1, 1], result)]);
+}
+
+#[test]
+fn a_tensor_too_large_for_memory_is_an_error() {
+    let too_large =
+        |error| matches!(error, KernelError::TooLarge { .. } | KernelError::OutOfMemory { .. });
+    // The first overflows an address. The second does not, but no machine has 2⁶⁰ bytes.
+    for side in [1 << 32, 1 << 29] {
+        for made in
+            [Tensor::zeros([side; 2]), Tensor::ones([side; 2]), Tensor::filled([side; 2], 2.0)]
+        {
+            assert!(made.is_err_and(too_large));
+        }
+        assert!(Tensor::from_vec([side; 2], Vec::new()).is_err());
+        assert!(ones(&[0]).reshape([side; 2]).is_err());
+        let results = [
+            Case::new("matmul_2d").with("lhs", ones(&[side, 0])).with("rhs", ones(&[0, side])),
+            Case::new("reduce_sum_backward")
+                .with("upstream", ones(&[]))
+                .set("original_shape", [side; 2]),
+        ];
+        check_each(results, |case| {
+            backends::check_all(case, |found| {
+                found.is_err_and(too_large).then_some(()).ok_or("not refused".into())
+            })
+        });
+    }
+}

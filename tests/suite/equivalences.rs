@@ -1,0 +1,251 @@
+//! Different routes to one result give the same bits.
+
+use samebits::{Backend, CpuBackend, Tensor};
+
+use crate::backends::{self, Named};
+use crate::compare::{Verdict, check_each, on_cpu, same_bits, same_bits_everywhere};
+use crate::sweeps::windows::{Conv, conv_geometries};
+use crate::table::{self, Case, Random, Value};
+use crate::{golden, sweeps};
+
+/// The golden cases and the sweeps, special values included, of these operations.
+fn cases_of(ops: &[&str]) -> impl Iterator<Item = Case> {
+    let all = golden::cases().chain(sweeps::ordinary()).chain(sweeps::special());
+    all.filter(|case| ops.contains(&case.op.as_str()))
+}
+
+/// The inputs whose first axis counts independent items, as that of every output does.
+pub fn batched_inputs(case: &Case) -> &'static [&'static str] {
+    match case.op.as_str() {
+        "sum_all" | "dropout" | "transpose_2d" => &[],
+        "matmul_2d" => &["lhs"],
+        "scaled_dot_product_attention" | "flash_attention" => &["query", "mask"],
+        "conv2d_input_backward" => &["upstream"],
+        _ if case.inputs.get("input").is_some_and(|input| input.shape().len() > 1) => {
+            &["input", "residual", "offsets", "upstream"]
+        }
+        _ => &[],
+    }
+}
+
+fn last_item(batch: &Value) -> Value {
+    let shape = [&[1], &batch.shape()[1..]].concat();
+    let len: usize = shape.iter().product();
+    batch.rearranged(&shape, |element| (batch.shape()[0] - 1) * len + element)
+}
+
+/// The case with a batch of `size`, made by passing each batched input through `change`.
+pub fn rebatched(case: &Case, size: usize, change: impl Fn(&Value) -> Value) -> Case {
+    let mut changed = case.clone();
+    for (name, input) in &mut changed.inputs {
+        if batched_inputs(case).contains(&name.as_str()) {
+            *input = change(input);
+        }
+    }
+    if let Some(shape) = changed.options.get_mut("input_shape") {
+        shape[0] = size.into();
+    }
+    changed
+}
+
+/// The last item of the batch gives the same bits alone as among the others.
+pub fn check_alone(case: &Case) -> Verdict {
+    let expected: Vec<_> = on_cpu(case).iter().map(last_item).collect();
+    same_bits_everywhere(&rebatched(case, 1, last_item), &expected)
+}
+
+#[test]
+fn an_item_gives_the_same_bits_alone_as_in_a_batch() {
+    let is_batch = |case: &Case| {
+        batched_inputs(case).first().is_some_and(|name| case.input(name).shape()[0] > 1)
+    };
+    check_each(golden::cases().chain(sweeps::ordinary()).filter(is_batch), check_alone);
+}
+
+#[test]
+fn a_fused_epilogue_gives_the_bits_of_the_separate_operations() {
+    let output = |case: Case| on_cpu(&case).remove(0).float().clone();
+    check_each(cases_of(&["conv_fused", "linear_fused"]), |fused| {
+        let step = |op: &str, input: Tensor| fused.clone().for_op(op).with("input", input);
+        let mut bare = fused.clone().for_op(fused.op.trim_end_matches("_fused"));
+        let bias = bare.inputs.remove("bias");
+        let mut value = output(bare);
+        let shape = value.shape().to_vec();
+        if let Some(bias) = bias {
+            value = CpuBackend.add(&value, bias.float()).unwrap();
+        }
+        if fused.inputs.contains_key("gamma") {
+            let (channels, positions) = shape.split_last().unwrap();
+            let image = value.reshape([1, 1, positions.iter().product(), *channels]).unwrap();
+            value = output(step("batch_norm2d_nhwc", image)).reshape(&shape).unwrap();
+        }
+        if let Some(residual) = fused.optional_tensor("residual") {
+            value = CpuBackend.add(&value, residual).unwrap();
+        }
+        if fused.options.contains_key("activation") {
+            value = output(step("activate", value));
+        }
+        same_bits_everywhere(fused, &[value.into()])
+    });
+}
+
+/// The coordinates of a row-major index.
+fn coordinates(mut index: usize, shape: &[usize]) -> Vec<usize> {
+    let mut coordinates = vec![0; shape.len()];
+    for (coordinate, size) in coordinates.iter_mut().zip(shape).rev() {
+        (*coordinate, index) = (index % size, index / size);
+    }
+    coordinates
+}
+
+/// One group's windows: a row for each output position, with zeros for the padding.
+fn unfold(conv: &Conv, input: &Tensor, group: usize) -> Tensor {
+    let positions = &conv.output_shape()[..=conv.axes.len()];
+    let kernel: Vec<_> = conv.axes.iter().map(|axis| axis.kernel).collect();
+    let (rows, taps) = (positions.iter().product(), kernel.iter().product());
+    let mut values = Vec::new();
+    for position in (0..rows).map(|row| coordinates(row, positions)) {
+        for tap in (0..taps).map(|tap| coordinates(tap, &kernel)) {
+            let pixel = conv.axes.iter().enumerate().try_fold(position[0], |outer, (i, axis)| {
+                let padded = position[i + 1] * axis.stride + tap[i] * axis.dilation;
+                let inside = padded.checked_sub(axis.padding[0]).filter(|&at| at < axis.size)?;
+                Some(outer * axis.size + inside)
+            });
+            match pixel.map(|pixel| (pixel * conv.groups + group) * conv.inputs) {
+                Some(start) => values.extend(&input.data()[start..][..conv.inputs]),
+                None => values.resize(values.len() + conv.inputs, 0.0),
+            }
+        }
+    }
+    Tensor::from_vec([rows, taps * conv.inputs], values).unwrap()
+}
+
+pub fn check_unfolded(conv: &Conv, random: &mut Random) -> Verdict {
+    let mut case = conv.case(random);
+    case.inputs.remove("bias");
+    let channels = conv.groups * conv.outputs;
+    let mut expected = Tensor::zeros(conv.output_shape()).unwrap();
+    for group in 0..conv.groups {
+        let columns = unfold(conv, case.tensor("input"), group);
+        let in_group = |i| i / conv.outputs * channels + group * conv.outputs + i % conv.outputs;
+        let weights =
+            case.input("kernel").rearranged(&[columns.shape()[1], conv.outputs], in_group);
+        let product = CpuBackend.matmul_2d(&columns, weights.float()).unwrap();
+        let expected = expected.data_mut();
+        product.data().iter().enumerate().for_each(|(i, &value)| expected[in_group(i)] = value);
+    }
+    same_bits_everywhere(&case, &[expected.into()])
+}
+
+#[test]
+fn a_convolution_is_the_matmul_of_its_unfolded_input() {
+    let mut random = Random::new(100);
+    check_each(conv_geometries(&mut random), |conv| check_unfolded(conv, &mut random));
+}
+
+#[test]
+fn the_core_forms_are_special_cases_of_the_general_ones() {
+    for (special, general) in [
+        ("conv2d_nhwc", "conv"),
+        ("max_pool2d_nhwc", "max_pool"),
+        ("avg_pool2d_nhwc", "avg_pool"),
+        ("flash_attention", "scaled_dot_product_attention"),
+    ] {
+        check_each(cases_of(&[special]), |case| {
+            same_bits(Ok(on_cpu(case)), &on_cpu(&case.clone().for_op(general)))
+        });
+    }
+}
+
+#[test]
+fn global_pooling_is_pooling_with_a_full_window() {
+    check_each(cases_of(&["global_avg_pool", "global_max_pool"]), |global| {
+        let shape = global.input("input").shape();
+        let pool = global.clone().for_op(global.op.trim_start_matches("global_"));
+        same_bits(Ok(on_cpu(&pool.set("kernel", &shape[1..shape.len() - 1]))), &on_cpu(global))
+    });
+}
+
+#[test]
+fn silu_is_x_times_sigmoid() {
+    let finite = |case: &Case| case.tensor("input").data().iter().all(|x| x.is_finite());
+    check_each(cases_of(&["silu"]).filter(finite), |case| {
+        let x = case.tensor("input");
+        same_bits_everywhere(case, &[CpuBackend.mul(x, &CpuBackend.sigmoid(x)).unwrap().into()])
+    });
+}
+
+/// The case with inputs that share nothing, so that none has been packed.
+fn unshared(case: &Case) -> Case {
+    let copy =
+        |(name, input): (&String, &Value)| (name.clone(), input.rearranged(input.shape(), |i| i));
+    Case { inputs: case.inputs.iter().map(copy).collect(), ..case.clone() }
+}
+
+#[test]
+fn writing_to_an_input_after_use_leaves_nothing_stale() {
+    check_each(golden::cases(), |original| {
+        for Named { name: backend_name, backend } in backends::all() {
+            let mut case = unshared(original);
+            table::run(backend.as_ref(), &case).unwrap();
+            for name in original.inputs.keys() {
+                let Some(Value::Float(tensor)) = case.inputs.get_mut(name) else { continue };
+                tensor.data_mut().reverse();
+                same_bits(table::run(backend.as_ref(), &case), &on_cpu(&unshared(&case)))
+                    .map_err(|why| format!("on {backend_name}, after writing {name}: {why}"))?;
+            }
+        }
+        Ok(())
+    });
+}
+
+/// A reshaped tensor shares its storage, and with it whatever was packed for another shape or use.
+#[test]
+fn one_weight_tensor_can_serve_under_several_shapes() {
+    let mut random = Random::new(101);
+    let weights = random.tensor(&[2 * 2 * 6 * 12]);
+    let uses = [
+        ("conv", [2, 2, 6, 12], 6, 1),
+        ("conv", [2, 2, 6, 12], 12, 2),
+        ("conv", [2, 2, 12, 6], 12, 1),
+        ("conv", [4, 6, 1, 12], 12, 12),
+        ("conv", [4, 6, 1, 12], 1, 1),
+        ("transpose_conv2d_nhwc", [2, 2, 6, 12], 6, 1),
+        ("depthwise_conv2d_nhwc", [2, 2, 6, 12], 6, 1),
+    ];
+    let mut cases = Vec::new();
+    for stride in [[1, 1], [2, 1], [1, 2]] {
+        for (op, shape, channels, groups) in uses {
+            let case = sweeps::drawn(&mut random, op, &[("input", &[1, 6, 7, channels])]);
+            cases.push(
+                case.with("kernel", weights.reshape(shape).unwrap())
+                    .set("groups", groups)
+                    .set("stride", stride),
+            );
+        }
+    }
+    for [k, n] in [[24, 12], [12, 24]] {
+        let shapes = [("lhs", &[5, k][..]), ("upstream", &[5, n])];
+        let case = sweeps::drawn(&mut random, "matmul_2d", &shapes)
+            .with("rhs", weights.reshape([k, n]).unwrap());
+        cases.extend([case.clone().for_op("matmul_backward"), case]);
+    }
+    check_each(cases, |case| same_bits_everywhere(case, &on_cpu(&unshared(case))));
+}
+
+/// Elsewhere `matrixmultiply` rounds each product.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[test]
+fn matmul_gives_the_bits_of_matrixmultiply() {
+    #[cfg(target_arch = "x86_64")]
+    if !(is_x86_feature_detected!("fma") && is_x86_feature_detected!("avx2")) {
+        return eprintln!("skipped: this CPU has no FMA");
+    }
+    let matmuls = sweeps::ordinary().into_iter().filter(|case| case.op == "matmul_2d");
+    check_each(matmuls, |case| {
+        let (lhs, rhs) = (case.tensor("lhs"), case.tensor("rhs"));
+        let mut product = Tensor::zeros([lhs.shape()[0], rhs.shape()[1]]).unwrap();
+        crate::sgemm::sgemm(lhs, rhs, product.data_mut());
+        same_bits_everywhere(case, &[product.into()])
+    });
+}
