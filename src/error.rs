@@ -55,6 +55,16 @@ impl KernelError {
         let (expected, found) = (expected.to_string(), found.to_string());
         Self::InvalidArgument { operation, argument, expected, found }
     }
+
+    /// With the blame moved from an inner step's name for an argument to the caller's.
+    pub(crate) fn renaming(mut self, inner: &str, outer: &'static str) -> Self {
+        if let Self::InvalidArgument { argument, .. } = &mut self
+            && *argument == inner
+        {
+            *argument = outer;
+        }
+        self
+    }
 }
 
 /// An empty vector with room for `len` items, or an error where `Vec::with_capacity` would abort.

@@ -367,23 +367,21 @@ pub fn separable2d(
     params: SeparableConv2dParams,
     stride: [usize; 2],
 ) -> Result<Tensor> {
-    let [.., channels, multiplier] =
-        op.dims::<4>("depthwise_kernel", params.depthwise_kernel, "[KH, KW, C, M]")?;
+    let SeparableConv2dParams {
+        depthwise_kernel,
+        depthwise_bias,
+        pointwise_kernel,
+        pointwise_bias,
+    } = params;
+    let spread =
+        depthwise2d(op, input, depthwise_kernel, depthwise_bias, stride).map_err(|error| {
+            error.renaming("kernel", "depthwise_kernel").renaming("bias", "depthwise_bias")
+        })?;
     let [.., outputs] =
-        op.dims::<4>("pointwise_kernel", params.pointwise_kernel, "[1, 1, C * M, C_out]")?;
-    op.expect_shape(
-        "pointwise_kernel",
-        params.pointwise_kernel,
-        &[1, 1, channels * multiplier, outputs],
-    )?;
-    params
-        .depthwise_bias
-        .map_or(Ok(()), |bias| op.expect_shape("depthwise_bias", bias, &[channels * multiplier]))?;
-    params
-        .pointwise_bias
-        .map_or(Ok(()), |bias| op.expect_shape("pointwise_bias", bias, &[outputs]))?;
-    let spread = depthwise2d(op, input, params.depthwise_kernel, params.depthwise_bias, stride)?;
-    conv2d(op, &spread, params.pointwise_kernel, params.pointwise_bias, [1, 1])
+        op.dims::<4>("pointwise_kernel", pointwise_kernel, "[1, 1, C * M, C_out]")?;
+    op.expect_shape("pointwise_kernel", pointwise_kernel, &[1, 1, spread.shape()[3], outputs])?;
+    conv2d(op, &spread, pointwise_kernel, pointwise_bias, [1, 1])
+        .map_err(|error| error.renaming("bias", "pointwise_bias"))
 }
 
 pub fn transpose_conv2d(

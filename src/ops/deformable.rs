@@ -17,7 +17,8 @@ pub fn conv2d(
 ) -> Result<Tensor> {
     let [images, height, width, channels] = op.dims("input", input, "[N, H, W, C]")?;
     let [.., outputs] = op.dims::<4>("weight", weight, "[KH, KW, C_in, C_out]")?;
-    let geometry = Geometry::new(op, input.shape(), weight.shape(), options)?;
+    let geometry = Geometry::new(op, input.shape(), weight.shape(), options)
+        .map_err(|error| error.renaming("kernel", "weight"))?;
     let [_, down, across] = geometry.window.axes;
     let (taps, pixels) = (down.kernel * across.kernel, down.output * across.output);
     op.expect_shape("offsets", offsets, &[images, down.output, across.output, taps * 2])?;

@@ -172,24 +172,22 @@ pub fn to_int<A: Arithmetic>(x: Word<A>) -> Word<A> {
 #[inline(always)]
 fn threefry<A: Arithmetic>(counter: [Word<A>; 2], key: [Word<A>; 2]) -> [Word<A>; 2] {
     #[inline(always)]
-    fn four_rounds<A: Arithmetic>(
+    fn four_rounds<A: Arithmetic, const GROUP: usize>(
         [mut x, mut y]: [Word<A>; 2],
         keys: [Word<A>; 3],
-        group: usize,
     ) -> [Word<A>; 2] {
-        for rotation in [[17, 29, 16, 24], [13, 15, 26, 6]][group % 2] {
+        for rotation in [[17, 29, 16, 24], [13, 15, 26, 6]][GROUP % 2] {
             x = x.int_add(y);
             y = (y << rotation | y >> (32 - rotation)) ^ x;
         }
-        [x.int_add(keys[group % 3]), y.int_add(keys[(group + 1) % 3]).int_add(group as u32)]
+        [x.int_add(keys[GROUP % 3]), y.int_add(keys[(GROUP + 1) % 3]).int_add(GROUP as u32)]
     }
 
     let keys = [key[0], key[1], key[0] ^ key[1] ^ 0x1bd1_1bda];
-    let mut state = [counter[0].int_add(key[0]), counter[1].int_add(key[1])];
-    for group in 1..6 {
-        state = four_rounds(state, keys, group);
-    }
-    state
+    let state = [counter[0].int_add(key[0]), counter[1].int_add(key[1])];
+    let state = four_rounds::<A, 2>(four_rounds::<A, 1>(state, keys), keys);
+    let state = four_rounds::<A, 4>(four_rounds::<A, 3>(state, keys), keys);
+    four_rounds::<A, 5>(state, keys)
 }
 
 /// Draw number `index` of a stream: a multiple of 2⁻²⁴ in [0, 1).

@@ -63,7 +63,8 @@ impl Function {
             _ if x < self.from || !rounded.is_normal() => ours.abs() < 1e-35,
             _ if ours.is_finite() => {
                 let binade = f32::from_bits(rounded.to_bits() & 0x7f80_0000);
-                return (f64::from(ours) - exact).abs() / (f64::from(binade) * f64::from(f32::EPSILON));
+                return (f64::from(ours) - exact).abs()
+                    / (f64::from(binade) * f64::from(f32::EPSILON));
             }
             _ => false,
         };
@@ -81,7 +82,8 @@ fn functions_meet_their_ulp_bounds() {
     for function in FUNCTIONS {
         let worst_in = |x: Tensor| {
             let y = (function.ours)(&backend, &x);
-            let errors = x.data().par_iter().zip(y.data()).map(|(&x, &y)| (function.error(x, y), x));
+            let errors =
+                x.data().par_iter().zip(y.data()).map(|(&x, &y)| (function.error(x, y), x));
             backend.install(|| errors.reduce(|| (0.0, 0.0), larger))
         };
         let (ulps, at) = inputs().map(worst_in).fold((0.0, 0.0), larger);

@@ -32,70 +32,64 @@ impl Point {
     }
 }
 
-/// Counts through a grid in row-major order, without dividing at each step.
-#[derive(Clone)]
-struct Odometer {
-    outer: usize,
-    digits: [usize; 3],
-    limits: [usize; 3],
-}
-
-impl Odometer {
-    fn new(limits: [usize; 3], mut index: usize) -> Self {
-        let mut digits = [0; 3];
-        for (digit, limit) in digits.iter_mut().zip(limits).rev().filter(|(_, limit)| *limit > 1) {
-            (index, *digit) = (index / limit, index % limit);
-        }
-        Self { outer: index, digits, limits }
-    }
-
-    #[inline(always)]
-    fn advance(&mut self) {
-        for (digit, limit) in self.digits.iter_mut().zip(self.limits).rev() {
-            *digit += 1;
-            if *digit < limit {
-                return;
-            }
-            *digit = 0;
-        }
-        self.outer += 1;
-    }
-}
-
 /// The window positions from some index on, or the taps.
-#[derive(Clone)]
 pub struct Points<'a> {
     patches: &'a Patches,
-    odometer: Odometer,
+    /// Along each axis: how many points there are, the first coordinate, and the step.
+    grid: [(usize, isize, isize); 3],
     taps: bool,
     /// The address of the first image.
     base: usize,
+    /// The index of the next point that starts a row, and how many come before it.
+    index: usize,
+    left_in_row: usize,
+    /// The last point. Its `inside` speaks of the outer two axes only.
+    point: Point,
 }
 
 impl<'a> Points<'a> {
-    pub fn positions(patches: &'a Patches, batch_offset: usize, first: usize) -> Self {
-        let odometer = Odometer::new(patches.axes.map(|axis| axis.output), first);
-        Self { patches, odometer, taps: false, base: patches.offset + batch_offset }
+    pub fn positions(patches: &'a Patches, batch_offset: usize, index: usize) -> Self {
+        let grid = patches.axes.map(|axis| (axis.output, axis.start, axis.stride as isize));
+        let base = patches.offset + batch_offset;
+        Self { patches, grid, taps: false, base, index, left_in_row: 0, point: Point::default() }
     }
 
-    pub fn taps(patches: &'a Patches, first: usize) -> Self {
-        let odometer = Odometer::new(patches.axes.map(|axis| axis.kernel), first);
-        Self { patches, odometer, taps: true, base: 0 }
+    pub fn taps(patches: &'a Patches, index: usize) -> Self {
+        let grid = patches.axes.map(|axis| (axis.kernel, 0, axis.dilation));
+        Self { patches, grid, taps: true, base: 0, index, left_in_row: 0, point: Point::default() }
     }
 
     #[inline(always)]
     pub fn advance(&mut self) -> Point {
-        let (mut coordinates, mut inside) = ([0; 3], !self.taps);
-        for (index, axis) in self.patches.axes.iter().enumerate() {
-            let digit = self.odometer.digits[index];
-            coordinates[index] =
-                if self.taps { digit as isize * axis.dilation } else { axis.origin(digit) };
-            inside &= axis.is_inside(coordinates[index]);
+        if self.left_in_row == 0 {
+            self.start_row();
+        } else {
+            let step = self.grid[2].2;
+            self.point.coordinates[2] += step;
+            self.point.address =
+                self.point.address.wrapping_add(step.wrapping_mul(self.patches.pitch as isize));
         }
-        let mut point = Point::at(self.patches, self.odometer.outer, coordinates, inside);
-        point.address = point.address.wrapping_add_unsigned(self.base);
-        self.odometer.advance();
-        point
+        self.left_in_row -= 1;
+        let inside = self.point.inside & self.patches.axes[2].is_inside(self.point.coordinates[2]);
+        Point { inside, ..self.point }
+    }
+
+    /// The only place that divides.
+    fn start_row(&mut self) {
+        let (mut outer, mut digits) = (self.index, [0; 3]);
+        for (digit, (count, ..)) in
+            digits.iter_mut().zip(self.grid).rev().filter(|(_, axis)| axis.0 > 1)
+        {
+            (outer, *digit) = (outer / count, outer % count);
+        }
+        let [z, y, x] =
+            [0, 1, 2].map(|axis| self.grid[axis].1 + digits[axis] as isize * self.grid[axis].2);
+        let inside =
+            !self.taps && self.patches.axes[0].is_inside(z) && self.patches.axes[1].is_inside(y);
+        self.point = Point::at(self.patches, outer, [z, y, x], inside);
+        self.point.address = self.point.address.wrapping_add_unsigned(self.base);
+        self.left_in_row = self.grid[2].0 - digits[2];
+        self.index += self.left_in_row;
     }
 }
 

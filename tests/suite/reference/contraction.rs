@@ -6,10 +6,18 @@ use super::scalar::{apply, fma};
 use super::{Memory, coordinates};
 
 /// An element of the unfolded input. A tap in the padding is a zero.
-fn unfolded(patches: &Patches, input: Memory, offset: usize, position: usize, column: usize) -> f32 {
+fn unfolded(
+    patches: &Patches,
+    input: Memory,
+    offset: usize,
+    position: usize,
+    column: usize,
+) -> f32 {
     let [d, h, w] = patches.axes;
-    let [mut pixel, outputs @ ..] = coordinates(position, [patches.images, d.output, h.output, w.output]);
-    let [taps @ .., channel] = coordinates(column, [d.kernel, h.kernel, w.kernel, patches.channels]);
+    let [mut pixel, outputs @ ..] =
+        coordinates(position, [patches.images, d.output, h.output, w.output]);
+    let [taps @ .., channel] =
+        coordinates(column, [d.kernel, h.kernel, w.kernel, patches.channels]);
     for ((axis, output), tap) in patches.axes.iter().zip(outputs).zip(taps) {
         let at = axis.start + (output * axis.stride) as isize + tap as isize * axis.dilation;
         if at < 0 || at >= axis.input as isize {
@@ -22,7 +30,8 @@ fn unfolded(patches: &Patches, input: Memory, offset: usize, position: usize, co
 
 /// Chains of 256 fused steps from +0, added in order.
 fn dot(lhs: &[f32], rhs: &[f32]) -> f32 {
-    let chain = |(a, b): (&[f32], &[f32])| a.iter().zip(b).fold(0.0, |sum, (&a, &b)| fma(a, b, sum));
+    let chain =
+        |(a, b): (&[f32], &[f32])| a.iter().zip(b).fold(0.0, |sum, (&a, &b)| fma(a, b, sum));
     lhs.chunks(256).zip(rhs.chunks(256)).map(chain).reduce(|total, sum| total + sum).unwrap_or(0.0)
 }
 
@@ -50,7 +59,9 @@ pub fn run(plan: &Contraction, inputs: &[Memory]) -> Vec<u32> {
             let [lhs_offset, rhs_offset, out_offset] = product.batch_offsets(batch);
             let rhs_at = |k, column: usize| {
                 let row = rhs_offset + product.rhs.address(k);
-                operands.rhs.float(row.wrapping_add_signed(column as isize * product.columns.stride))
+                operands
+                    .rhs
+                    .float(row.wrapping_add_signed(column as isize * product.columns.stride))
             };
             let columns: Vec<Vec<f32>> = (0..product.columns.len)
                 .map(|column| (0..product.depth()).map(|k| rhs_at(k, column)).collect())

@@ -33,13 +33,21 @@ pub fn rows(formula: &Formula, row_len: usize, inputs: &[Memory]) -> Vec<u32> {
             Node::Operand(operand) => {
                 let operand = &formula.operands[operand];
                 let address = operand.layout.address(index);
-                operand.input.map_or(address as u32, |(input, width)| inputs[input].bits(width, address))
+                operand
+                    .input
+                    .map_or(address as u32, |(input, width)| inputs[input].bits(width, address))
             }
-            Node::Apply(op, arguments) => apply(op, arguments.map(|argument| values[argument][index])),
-            Node::Fold(kind, argument) => fold(kind, &values[argument][index * row_len..][..row_len]),
+            Node::Apply(op, arguments) => {
+                apply(op, arguments.map(|argument| values[argument][index]))
+            }
+            Node::Fold(kind, argument) => {
+                fold(kind, &values[argument][index * row_len..][..row_len])
+            }
             Node::Spread(argument) => values[argument][index / row_len],
         };
-        values.push((0..if per_row { formula.len / row_len } else { formula.len }).map(value_at).collect());
+        values.push(
+            (0..if per_row { formula.len / row_len } else { formula.len }).map(value_at).collect(),
+        );
     }
     values.pop().unwrap()
 }
@@ -49,7 +57,12 @@ pub fn reduce(plan: &Reduce, inputs: &[Memory]) -> Vec<u32> {
     let output = |index| {
         let [outer, chunk, inner] = coordinates(index, [plan.outer, plan.chunks(), plan.inner]);
         let along = chunk * 1024..plan.len.min((chunk + 1) * 1024);
-        fold(plan.fold, &along.map(|at| values[(outer * plan.len + at) * plan.inner + inner]).collect::<Vec<_>>())
+        fold(
+            plan.fold,
+            &along
+                .map(|at| values[(outer * plan.len + at) * plan.inner + inner])
+                .collect::<Vec<_>>(),
+        )
     };
     (0..plan.output_len()).map(output).collect()
 }

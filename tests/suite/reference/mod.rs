@@ -44,7 +44,8 @@ impl Memory<'_> {
 
 impl Execute for ReferenceBackend {
     fn run(&self, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>, KernelError> {
-        let inputs: Vec<_> = inputs.iter().map(|input| input.bytes().map(Memory)).collect::<Result<_, _>>()?;
+        let inputs: Vec<_> =
+            inputs.iter().map(|input| input.bytes().map(Memory)).collect::<Result<_, _>>()?;
         let values = match plan {
             Plan::Map(map, _) => formula::rows(map, 1, &inputs),
             Plan::Rows(rows) => formula::rows(&rows.formula, rows.row_len, &inputs),
@@ -54,7 +55,9 @@ impl Execute for ReferenceBackend {
             Plan::Pool(pool) => windows::pool(pool, &inputs),
             Plan::Gather(gather) => windows::gather(gather, &inputs),
             Plan::Indices(indices) => (0..indices.len)
-                .map(|at| indices.check(at, inputs[0].bits(Width::Word, at)).map(i32::cast_unsigned))
+                .map(|at| {
+                    indices.check(at, inputs[0].bits(Width::Word, at)).map(i32::cast_unsigned)
+                })
                 .collect::<Result<_, _>>()?,
         };
         let bytes: Vec<u8> = match plan.output_bytes() / values.len() {
@@ -69,7 +72,8 @@ fn assemble(plan: &Assemble, inputs: &[Memory]) -> Vec<u32> {
     let mut out = vec![None; plan.len];
     for (piece, input) in plan.pieces.iter().zip(inputs) {
         for position in 0..piece.from.count() {
-            out[piece.to.address(position)] = Some(input.bits(plan.width, piece.from.address(position)));
+            out[piece.to.address(position)] =
+                Some(input.bits(plan.width, piece.from.address(position)));
         }
     }
     out.into_iter().map(|value| value.expect("the pieces cover the result")).collect()
