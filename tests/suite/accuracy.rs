@@ -22,7 +22,7 @@ macro_rules! functions {
             ours: |backend, x| backend.$name(x),
             exact: $exact,
             ulps: $ulps,
-            from: [$($from,)? f32::MIN][0],
+            from: [$($from,)? f32::NEG_INFINITY][0],
         }),*];
     };
 }
@@ -57,7 +57,7 @@ impl Function {
         let exact = (self.exact)(x.into());
         let rounded = exact as f32;
         let sane = match rounded {
-            _ if x.is_infinite() && self.from > f32::MIN => true,
+            _ if x.is_infinite() && self.from.is_finite() => true,
             _ if rounded.is_nan() => ours.is_nan(),
             _ if rounded.is_infinite() => ours == rounded,
             _ if x < self.from || !rounded.is_normal() => ours.abs() < 1e-35,

@@ -22,6 +22,8 @@ const STRIP_ROWS: usize = 96;
 const STRIP_PITCH: usize = STRIP_ROWS + WIDEST;
 /// Sums that a task comes back to with each block, and that should stay in the second-level cache.
 const REVISITED_SUMS: usize = 48 << 10;
+/// Rows that hide the fetching of packed weights.
+const TALL_TASK_ROWS: usize = 96;
 /// Rows that share one packing of the right operand.
 const ROWS_PER_PACKING: usize = 2048;
 
@@ -40,15 +42,17 @@ pub fn run(job: &Job, packed: Option<&Packed>) {
         None => ROWS_PER_PACKING,
     };
     let mut down = rows.div_ceil(most_rows).min(tiles);
-    // Cut further for the threads, along the longer side: that repeats the fewest reads. Each cut
-    // of the rows repeats a packing too, which makes it dearer, and fewer tasks better.
-    let (wanted, row_cut_cost) = match packed {
-        Some(_) => (job.task_count(1), 1),
-        None => (job.task_count(1).min(2 * job.cpu.threads()), 4),
-    };
-    let threads = job.cpu.threads().min(wanted);
+    // Cut further until each thread has as many tasks as the next, along the longer side: that
+    // repeats the fewest reads. A cut of the rows may repeat a packing too, which makes it dearer.
+    let wanted = job.task_count(1);
+    let (threads, row_cut_cost) =
+        (job.cpu.threads().min(wanted), if packed.is_some() { 1 } else { 4 });
     let unbalanced = |tasks: usize| tasks < 4 * threads && !tasks.is_multiple_of(threads);
-    while batches * down * across < wanted || unbalanced(batches * down * across) {
+    if packed.is_some() {
+        // Spare tasks even out the threads, and cost little while they are this tall.
+        down = down.max((wanted / batches / across).min(rows / TALL_TASK_ROWS));
+    }
+    while unbalanced(batches * down * across) {
         let by_rows = across == panels || rows / down > row_cut_cost * columns / across;
         match (by_rows && down < tiles, across < panels) {
             (true, _) => down += 1,
