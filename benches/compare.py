@@ -4,6 +4,9 @@ The two sides take turns on the same inputs and the same number of threads, afte
 have been compared. A ratio is our time over the peer's: the median over the pairs of turns, with
 the least and the greatest. The peer's times include the Python that calls it, some tens of
 microseconds. Needs torch, torchvision, timm, onnx, onnxruntime, Pillow and safetensors.
+
+With `--backend gpu` the peer is eager PyTorch on CUDA, with TF32 off and `cudnn.benchmark` on. Both
+sides have their inputs on the device, and wait for it after each call.
 """
 
 import argparse
@@ -29,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--pairs", type=int, default=LEAST_PAIRS)
-    parser.add_argument("--backend", choices=["cpu", "threaded"], help="default: by --threads")
+    parser.add_argument("--backend", choices=["cpu", "threaded", "gpu"], help="default: by --threads")
     parser.add_argument("--instruction-set", help="for our side only; default: the best")
     parser.add_argument("--binary", type=Path, help="what `cargo bench --no-run` built")
     arguments = parser.parse_args()
@@ -50,7 +53,7 @@ def check_outputs(name: str, contest: Contest) -> None:
         if ours.shape != theirs.shape:
             raise SystemExit(f"{name}: our shape is {ours.shape}, {contest.peer}'s {theirs.shape}")
         allowed = TOLERANCE * float(theirs.abs().max()) if ours.is_floating_point() else 0.0
-        error = float((ours.double() - theirs.double()).abs().max())
+        error = float((ours.double() - theirs.double().cpu()).abs().max())
         if not error <= allowed:  # Written so that NaN fails.
             raise SystemExit(f"{name}: we differ from {contest.peer} by {error}, over {allowed}")
 
@@ -62,8 +65,9 @@ def compare(server: Server, arguments: argparse.Namespace) -> None:
         raise SystemExit(f"no name contains any of {arguments.filters}")
     print(f"Threads: {arguments.threads}. Batch: {arguments.batch}. Pairs: {arguments.pairs}.\n")
     print("| Name | Peer | Ours, ms | Peer, ms | Ratio | Range |\n|---|---|--:|--:|--:|--:|")
+    device = "cuda" if arguments.backend == "gpu" else "cpu"
     for name in names:
-        for contest in (model_contests if name in MODELS else layer_contests)(server, name):
+        for contest in (model_contests if name in MODELS else layer_contests)(server, name, device):
             check_outputs(name, contest)
             ours, theirs, ratios = paired(server.turn, turn_of(contest.call), arguments.pairs)
             print(
@@ -77,6 +81,8 @@ def main() -> None:
     arguments = parse_arguments()
     torch.set_num_threads(arguments.threads)
     torch.set_grad_enabled(False)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     binary = arguments.binary or build()
     with (
         tempfile.TemporaryDirectory() as scratch,

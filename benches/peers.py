@@ -37,16 +37,27 @@ def with_outermost(tensor: Tensor, axes: tuple[int, ...]) -> Tensor:
     return tensor.movedim(axes, front).contiguous().movedim(front, axes)
 
 
-def layer_contests(server: Server, name: str) -> Iterator[Contest]:
+def waited_for(call: Callable[[], object], device: str) -> Callable[[], object]:
+    def synchronized() -> None:
+        call()
+        torch.cuda.synchronize()
+
+    return call if device == "cpu" else synchronized
+
+
+def layer_contests(server: Server, name: str, device: str) -> Iterator[Contest]:
     layer = server.ask("layer", name)
     operation = OPERATIONS[layer["op"]]
+    if device != "cpu" and operation.library != "PyTorch":
+        return
     inputs, our_outputs = server.tensors()
+    inputs = {key: tensor.to(device) for key, tensor in inputs.items()}
     for key, axes in operation.outermost.items():
         inputs[key] = with_outermost(inputs[key], axes)
     arguments = inputs | layer["options"]
     call = operation.prepare(**arguments)
     timed = partial(operation.timed_instead, **arguments) if operation.timed_instead else call
-    yield Contest(operation.library, timed, as_list(call()), our_outputs)
+    yield Contest(operation.library, waited_for(timed, device), as_list(call()), our_outputs)
 
 
 def seeded_model(name: str) -> torch.nn.Module:
@@ -79,7 +90,7 @@ def onnx_runtime_call(
     return lambda: [torch.from_numpy(output) for output in session.run(None, feed)]
 
 
-def model_contests(server: Server, name: str) -> Iterator[Contest]:
+def model_contests(server: Server, name: str, device: str) -> Iterator[Contest]:
     model = seeded_model(name)
     weights = server.scratch / "weights.safetensors"
     save_file(model.state_dict(), weights)
@@ -87,9 +98,11 @@ def model_contests(server: Server, name: str) -> Iterator[Contest]:
     inputs, our_outputs = server.tensors()
     input = channels_first(inputs["input"])
 
-    graph = server.scratch / "model.onnx"
-    call = onnx_runtime_call(model, input.contiguous(), graph, torch.get_num_threads())
-    yield Contest("ONNX Runtime", call, call(), our_outputs)
+    if device == "cpu":
+        graph = server.scratch / "model.onnx"
+        call = onnx_runtime_call(model, input.contiguous(), graph, torch.get_num_threads())
+        yield Contest("ONNX Runtime", call, call(), our_outputs)
 
-    model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    yield Contest("PyTorch", partial(model, input), [model(input)], our_outputs)
+    model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    input = input.to(device)
+    yield Contest("PyTorch", waited_for(partial(model, input), device), [model(input)], our_outputs)

@@ -40,6 +40,9 @@ struct Arguments {
     /// A safetensors file with timm's tensor names, in place of the download
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
+    /// Insist on a GPU run, on a software adapter if there is no other (a minute or more)
+    #[arg(long)]
+    gpu: bool,
 }
 
 fn main() -> ExitCode {
@@ -69,8 +72,9 @@ fn classify(arguments: &Arguments) -> Result<()> {
         None
     };
 
-    let comparison =
-        Comparison::run(&backends::all()?, |backend| network.forward(backend, &input))?;
+    let comparison = Comparison::run(&backends::all(arguments.gpu)?, |backend| {
+        network.forward(backend, &input)
+    })?;
 
     let weights = if is_trained { "" } else { " with seeded weights" };
     let subject = match &arguments.picture {

@@ -3,10 +3,14 @@
 mod backward;
 mod cpu;
 mod executor;
+#[cfg(feature = "gpu")]
+mod gpu;
 
 pub use backward::BackwardOps;
 pub use cpu::{CpuBackend, ThreadedCpuBackend};
 pub use executor::Executor;
+#[cfg(feature = "gpu")]
+pub use gpu::{GpuBackend, GpuOptions};
 
 use crate::error::Result;
 use crate::ops::activation::{self, Activation};
@@ -22,7 +26,7 @@ use crate::ops::{attention, deformable, elementwise, embedding, layout, matmul, 
 use crate::plan::{Op, PoolKind};
 use crate::tensor::{ByteTensor, Tensor};
 
-/// A place to run operations. Every backend gives the same bits.
+/// A place to run operations. Every backend gives the same bits, within the [two limits](crate#the-promise).
 ///
 /// Activations are channels-last. A method that returns a plain [`Tensor`] reports a failure
 /// through that tensor, at the next call that returns a `Result`.

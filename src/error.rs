@@ -34,6 +34,35 @@ pub enum KernelError {
         /// The size of the allocation that failed.
         bytes: usize,
     },
+    /// No graphics adapter was found.
+    #[error("no GPU adapter was found: install a Vulkan, Metal or DirectX 12 driver")]
+    NoAdapter,
+    /// Native mode was demanded of an adapter that does not give the CPU's bits in it.
+    #[error("{adapter} cannot run in native mode: {reason}")]
+    NativeModeRefused {
+        /// The adapter and its driver.
+        adapter: String,
+        /// What the self-check found.
+        reason: String,
+    },
+    /// The GPU could not allocate a buffer, or that would pass the backend's memory limit.
+    #[error("out of GPU memory: cannot allocate {bytes} bytes")]
+    OutOfDeviceMemory {
+        /// The size of the allocation that failed.
+        bytes: usize,
+    },
+    /// The GPU stopped working. Results that had not been read are gone; open a new backend.
+    #[error("the GPU device was lost: {reason}")]
+    DeviceLost {
+        /// What the driver said.
+        reason: String,
+    },
+    /// The GPU or its driver failed in some other way.
+    #[error("GPU failure: {reason}")]
+    Device {
+        /// What the driver said.
+        reason: String,
+    },
     /// The operating system would not start the threads.
     #[error("cannot start {threads} threads: {reason}")]
     ThreadPool {

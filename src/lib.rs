@@ -1,5 +1,5 @@
-//! Channels-last computer-vision kernels that give the same bits on every CPU, thread count and
-//! batch size.
+//! Channels-last computer-vision kernels that give the same bits on every CPU, thread count,
+//! batch size and GPU.
 //!
 //! Every operation is a method of [`Backend`], and every gradient of [`BackwardOps`].
 //!
@@ -18,15 +18,21 @@
 //! # The promise
 //!
 //! A result depends on the operation's inputs and options alone: not on the backend, the threads,
-//! the instruction set, the build, the rest of the batch, or fusion. One limit: a NaN appears in the
-//! same places everywhere, but its sign and payload may differ, so [`Tensor::digest`] and
-//! [`Tensor::same_bits`] count all NaNs as one value. `docs/numerics.md` gives the order of every
-//! sum.
+//! the instruction set, the build, the rest of the batch, or fusion. Two limits:
+//!
+//! 1. A NaN appears in the same places everywhere, but its sign and payload may differ, so
+//!    [`Tensor::digest`] and [`Tensor::same_bits`] count all NaNs as one value.
+//! 2. A GPU in native mode may treat a subnormal input or intermediate (a magnitude under 1.2e-38)
+//!    as zero, and the bits may then differ. Emulated mode has no such limit.
+//!
+//! `docs/numerics.md` gives the order of every sum.
 
 mod backend;
 mod cpu;
 mod error;
 mod functions;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod ops;
 #[cfg_attr(feature = "internals", allow(missing_docs))]
 mod plan;
@@ -50,6 +56,11 @@ pub use ops::pixels::Pixels;
 pub use ops::pool::PoolOptions;
 pub use ops::window::{Padding, PerAxis};
 pub use tensor::{ByteTensor, Digest, Element, IndexTensor, Tensor, TypedTensor, release_buffers};
+#[cfg(feature = "gpu")]
+pub use {
+    backend::{GpuBackend, GpuOptions},
+    gpu::{GpuAdapter, GpuMode},
+};
 
 /// Names the set of definitions in `docs/numerics.md`. While it stays the same, so do all digests.
 pub const NUMERICS_VERSION: u32 = 1;
@@ -63,5 +74,16 @@ pub mod internals {
 
     pub fn executor(execute: &dyn Execute) -> crate::Executor<'_> {
         crate::Executor(execute)
+    }
+
+    /// Native mode without the self-check, to test its shaders on an adapter that would fail it.
+    #[cfg(feature = "gpu")]
+    pub fn unchecked_native_gpu() -> Result<crate::GpuBackend, crate::KernelError> {
+        crate::GpuBackend::unchecked(&crate::GpuOptions::new(), crate::GpuMode::Native)
+    }
+
+    #[cfg(feature = "gpu")]
+    pub fn lose_device(gpu: &crate::GpuBackend) {
+        gpu.device().destroy();
     }
 }

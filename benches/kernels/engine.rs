@@ -14,6 +14,8 @@ use crate::table::{self, Case};
 enum Kind {
     Cpu,
     Threaded,
+    #[cfg(feature = "gpu")]
+    Gpu,
 }
 
 #[derive(Args, Clone)]
@@ -40,6 +42,8 @@ fn parse_instruction_set(name: &str) -> Result<InstructionSet, String> {
 enum Device {
     Cpu,
     Threaded(ThreadedCpuBackend),
+    #[cfg(feature = "gpu")]
+    Gpu(samebits::GpuBackend),
 }
 
 pub struct Engine {
@@ -55,6 +59,11 @@ impl Engine {
             Kind::Cpu => {
                 ensure!(plain, "--threads and --instruction-set need --backend threaded");
                 Device::Cpu
+            }
+            #[cfg(feature = "gpu")]
+            Kind::Gpu => {
+                ensure!(plain, "--threads and --instruction-set need --backend threaded");
+                Device::Gpu(samebits::GpuBackend::new()?)
             }
             Kind::Threaded => {
                 let backend = ThreadedCpuBackend::new(arguments.threads)?;
@@ -84,27 +93,44 @@ impl Engine {
         match &self.device {
             Device::Cpu => &CpuBackend,
             Device::Threaded(backend) => backend,
+            #[cfg(feature = "gpu")]
+            Device::Gpu(backend) => backend,
         }
+    }
+
+    pub fn is_gpu(&self) -> bool {
+        !matches!(self.device, Device::Cpu | Device::Threaded(_))
+    }
+
+    /// Waits for the work that has been queued.
+    pub fn synchronize(&self) -> Result<()> {
+        #[cfg(feature = "gpu")]
+        if let Device::Gpu(backend) = &self.device {
+            backend.synchronize()?;
+        }
+        Ok(())
     }
 
     /// Runs a case to its end and drops the outputs.
     pub fn call(&self, case: &Case) -> Result<()> {
         black_box(table::run(self.backend(), case)?);
-        Ok(())
+        self.synchronize()
     }
 
     /// Runs many operations in the way that the backend recommends for a whole network.
     pub fn network<T: Send>(&self, forward: impl FnOnce(&dyn BackwardOps) -> T + Send) -> T {
         match &self.device {
-            Device::Cpu => forward(&CpuBackend),
             Device::Threaded(backend) => backend.install(|| forward(backend)),
+            _ => forward(self.backend()),
         }
     }
 }
 
 impl fmt::Display for Engine {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.device {
+        match &self.device {
+            #[cfg(feature = "gpu")]
+            Device::Gpu(gpu) => write!(formatter, "{} in {} mode", gpu.adapter(), gpu.mode())?,
             Device::Cpu => write!(formatter, "CpuBackend")?,
             Device::Threaded(_) => write!(formatter, "ThreadedCpuBackend({})", self.threads())?,
         }

@@ -2,7 +2,8 @@
 //!
 //! A row has a `name` (`operation/label`), `options` as in the golden cases, and `inputs`. An input
 //! is a shape, filled between -1 and 1, or an object with a `shape` and one of `"range": [low,
-//! high]`, `"whole_below": limit` and `"type": "u8"`. `"N"` stands for the batch size.
+//! high]`, `"whole_below": limit` and `"type": "u8"`. `"N"` stands for the batch size. A row
+//! with `"gpu_only": true` would take a CPU too long.
 
 use anyhow::{Context, Result};
 use serde_json::{Value as Json, from_value};
@@ -14,9 +15,9 @@ const TABLE: &str = include_str!("../layers.json");
 
 pub struct Layer(Json);
 
-pub fn all(batch: usize) -> Result<Vec<Layer>> {
+pub fn all(batch: usize, gpu: bool) -> Result<Vec<Layer>> {
     let rows: Vec<Json> = serde_json::from_str(&TABLE.replace("\"N\"", &batch.to_string()))?;
-    Ok(rows.into_iter().map(Layer).collect())
+    Ok(rows.into_iter().filter(|row| gpu || row["gpu_only"] != true).map(Layer).collect())
 }
 
 impl Layer {

@@ -50,12 +50,15 @@ enum Mode {
 fn main() -> Result<()> {
     let Arguments { filter, batch, engine, mode, .. } = Arguments::parse();
     let engine = Engine::new(&engine)?;
-    let mut layers = layers::all(batch.get())?;
+    let mut layers = layers::all(batch.get(), engine.is_gpu())?;
     if let Some(Mode::Serve) = mode {
         return serve::serve(&engine, &layers, batch.get());
     }
     layers.retain(|layer| layer.name().contains(&filter));
     ensure!(!layers.is_empty(), "no layer's name contains {filter:?}");
+    if engine.is_gpu() {
+        return reports::latency(&engine, &layers);
+    }
     reports::throughput(&engine, &layers)?;
     reports::against_matrixmultiply(&engine, &layers)?;
     reports::two_threads_against_one(&engine, &layers)

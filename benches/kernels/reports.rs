@@ -1,4 +1,4 @@
-//! The three tables that `cargo bench` prints.
+//! The tables that `cargo bench` prints.
 
 use std::hint::black_box;
 
@@ -52,6 +52,18 @@ pub fn throughput(engine: &Engine, layers: &[Layer]) -> Result<()> {
         let rate = amount / seconds;
         let (ms, giga, percent) = (seconds * 1e3, rate / 1e9, 100.0 * rate / ceiling);
         println!("| {} | {ms:.3} | {giga:.1} {unit} | {percent:.0}% |", case.name);
+    }
+    Ok(())
+}
+
+/// Each layer's time on a GPU, from the call to the end of its work, with the inputs on the device.
+pub fn latency(engine: &Engine, layers: &[Layer]) -> Result<()> {
+    heading(&engine.to_string(), &["ms", "GFLOP/s", "GB/s"]);
+    for layer in layers {
+        let case = layer.case()?;
+        let Work { flops, bytes } = checked_work(engine, &case)?;
+        let ns = timing::seconds(|| engine.call(&case))? * 1e9;
+        println!("| {} | {:.3} | {:.0} | {:.0} |", case.name, ns / 1e6, flops / ns, bytes / ns);
     }
     Ok(())
 }

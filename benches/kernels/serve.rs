@@ -14,7 +14,7 @@ use std::hint::black_box;
 use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use serde_json::{Value as Json, json};
@@ -91,8 +91,12 @@ impl Server<'_> {
                 let calls =
                     calls.as_u64().filter(|&calls| calls > 0).context("calls is 1 or more")?;
                 let selection = self.selection()?;
-                let mut call =
-                    || selection.run(self.engine).map(|outputs| drop(black_box(outputs)));
+                let mut call = || {
+                    selection
+                        .run(self.engine)
+                        .map(black_box)
+                        .and_then(|_| self.engine.synchronize())
+                };
                 Ok(timing::turn(&mut call, calls.try_into()?)?.into())
             }
             _ => bail!("unknown request {request}"),
@@ -106,6 +110,9 @@ impl Server<'_> {
     fn save(&self, path: &Path) -> Result<()> {
         let selection = self.selection()?;
         let (inputs, outputs) = (selection.inputs(), selection.run(self.engine)?);
+        let on_cpu = selection.run(&self.engine.with_threads(1)?)?;
+        let same = outputs.iter().map(Value::digest).eq(on_cpu.iter().map(Value::digest));
+        ensure!(same, "{} does not give the bits of one CPU thread", self.engine);
         let named_inputs = inputs.iter().map(|(name, value)| (format!("in/{name}"), value));
         let named_outputs =
             outputs.iter().enumerate().map(|(i, value)| (format!("out/{i}"), value));

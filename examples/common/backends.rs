@@ -8,16 +8,43 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use samebits::{Backend, CpuBackend, Digest, Tensor, ThreadedCpuBackend};
 
+use super::console::note;
+
 /// A backend and the name it is reported under.
 pub type NamedBackend = (&'static str, Box<dyn Backend>);
 
-/// Every backend that this machine can run.
-pub fn all() -> Result<Vec<NamedBackend>> {
+/// Both CPU backends, and the GPU if there is one in hardware or `software_gpu` allows any.
+pub fn all(software_gpu: bool) -> Result<Vec<NamedBackend>> {
     let threads = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-    Ok(vec![
+    let mut all: Vec<NamedBackend> = vec![
         ("cpu", Box::new(CpuBackend)),
         ("threaded", Box::new(ThreadedCpuBackend::new(threads)?)),
-    ])
+    ];
+    match gpu(software_gpu) {
+        Ok(gpu) => all.push(("gpu", gpu)),
+        Err(error) if software_gpu => return Err(error.context("--gpu cannot be met")),
+        Err(error) => note(format_args!("No GPU run: {error}.")),
+    }
+    Ok(all)
+}
+
+#[cfg(feature = "gpu")]
+fn gpu(software: bool) -> Result<Box<dyn Backend>> {
+    if let Some(adapter) = samebits::GpuBackend::adapters().first() {
+        let name = adapter.name();
+        ensure!(
+            software || !adapter.is_software(),
+            "{name} is a software adapter, and very slow; --gpu takes it"
+        );
+    }
+    let gpu = samebits::GpuBackend::new()?;
+    note(format_args!("GPU: {} in {} mode: {}.", gpu.adapter(), gpu.mode(), gpu.mode_reason()));
+    Ok(Box::new(gpu))
+}
+
+#[cfg(not(feature = "gpu"))]
+fn gpu(_software: bool) -> Result<Box<dyn Backend>> {
+    anyhow::bail!("this build lacks the `gpu` feature")
 }
 
 /// What each backend made of one job. Displays as a `digest BACKEND HEX TIME ms` line for each.

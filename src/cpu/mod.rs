@@ -15,7 +15,7 @@ mod workers;
 
 use std::sync::{Arc, LazyLock};
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice_mut;
 use smallvec::SmallVec;
 
 pub use config::{ParallelElementwiseConfig, ParallelMatmulConfig, ThreadedCpuBackendConfig};
@@ -112,9 +112,8 @@ impl Cpu {
             Plan::Pool(windows) => pool::run(self, windows, &bytes, cast_slice_mut(out)),
             Plan::Gather(taps) => gather::run(self, taps, &bytes, out),
             Plan::Indices(indices) => {
-                let pairs = cast_slice_mut(out).iter_mut().zip(cast_slice(bytes[0]));
-                for (position, (index, &bits)) in pairs.enumerate() {
-                    *index = indices.check(position, bits)?;
+                for (out, index) in cast_slice_mut(out).iter_mut().zip(indices.all(bytes[0])) {
+                    *out = index?;
                 }
             }
         }

@@ -16,6 +16,8 @@ pub mod norm;
 mod operation;
 pub mod pixels;
 pub mod pool;
+#[cfg(feature = "gpu")]
+pub mod probes;
 pub mod random;
 pub mod softmax;
 mod view;

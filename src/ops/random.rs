@@ -6,7 +6,12 @@ use crate::plan::Op;
 use crate::tensor::Tensor;
 
 /// A number in [0, 1) for each position of `shape`, fixed by the seed and the position's index.
-fn uniform(op: Operation, argument: &'static str, shape: &[usize], seed: u64) -> Result<Expr> {
+pub(super) fn uniform(
+    op: Operation,
+    argument: &'static str,
+    shape: &[usize],
+    seed: u64,
+) -> Result<Expr> {
     if shape.iter().product::<usize>() as u64 > 1 << 32 {
         return Err(op.wrong_shape(argument, "at most 2³² elements", shape));
     }

@@ -64,6 +64,12 @@ pub struct Indices {
 }
 
 impl Indices {
+    /// Each index in `bytes`, checked.
+    pub fn all(&self, bytes: &[u8]) -> impl Iterator<Item = Result<i32, KernelError>> {
+        let words = bytemuck::cast_slice(bytes).iter().enumerate();
+        words.map(|(position, &bits)| self.check(position, bits))
+    }
+
     /// The index that has these bits, at `position`.
     pub fn check(&self, position: usize, bits: u32) -> Result<i32, KernelError> {
         let float = f32::from_bits(bits);

@@ -136,6 +136,8 @@ pub fn gelu_erf<A: Arithmetic>(x: Word<A>) -> Word<A> {
     let error = half.fma(a, exponent ^ SIGN);
     let ratio = t * polynomial(t, series);
     let tail = a.greater(13.0).then(0.0, ratio.fma(error, ratio) * exp_in_range(exponent));
+    // Near the subnormals `t` would be one before the result is, and a GPU could flush it.
+    let tail = a.less(1e-30).then(half ^ SIGN, tail);
     x.less(0.0).then(tail ^ SIGN, x - tail)
 }
 

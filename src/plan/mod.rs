@@ -67,6 +67,14 @@ pub enum Input<'a> {
 }
 
 impl<'a> Input<'a> {
+    /// In bytes.
+    pub fn size(self) -> usize {
+        match self {
+            Self::Stored(storage) => storage.size(),
+            Self::Lent(bytes) => bytes.len(),
+        }
+    }
+
     /// The values on the host.
     pub fn bytes(self) -> Result<&'a [u8]> {
         match self {

@@ -12,6 +12,8 @@ use std::sync::Arc;
 pub use buffer::{Buffer, release_buffers};
 pub use digest::Digest;
 pub use element::{Element, Width};
+#[cfg(feature = "gpu")]
+pub use storage::Remote;
 pub use storage::Storage;
 
 use crate::error::{KernelError, Result};
@@ -131,7 +133,7 @@ impl<T: Element> TypedTensor<T> {
         self.shape.contains(&0)
     }
 
-    /// The values in row-major order.
+    /// The values in row-major order. Those of a GPU result are waited for and downloaded, once.
     ///
     /// # Panics
     /// If the tensor holds an error. [`try_data`](Self::try_data) returns it.

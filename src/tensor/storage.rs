@@ -1,44 +1,88 @@
 //! What tensors share: the values, and copies of them that executors have prepared.
 
 use std::any::Any;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::Buffer;
 use crate::error::{KernelError, Result};
 
+/// Values that are not on the host.
+pub trait Remote: Any + Send + Sync {
+    fn read(&self) -> Result<Buffer>;
+}
+
 /// The values of one or more tensors, or the error that took their place.
 pub struct Storage {
-    host: Result<Buffer>,
-    /// Packed weights and the like. They live as long as the values stay unchanged.
+    /// In bytes.
+    size: usize,
+    /// Filled from `remote` when first read.
+    host: OnceLock<Buffer>,
+    /// Where the values are if they did not start on the host, or why there are none.
+    remote: Option<Result<Box<dyn Remote>>>,
+    /// Packed weights and uploads. They live as long as the values stay unchanged.
     derived: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Storage {
+    fn new(
+        size: usize,
+        host: OnceLock<Buffer>,
+        remote: Option<Result<Box<dyn Remote>>>,
+    ) -> Arc<Self> {
+        Arc::new(Self { size, host, remote, derived: Mutex::default() })
+    }
+
     pub fn on_host(buffer: Buffer) -> Arc<Self> {
-        Arc::new(Self { host: Ok(buffer), derived: Mutex::default() })
+        Self::new(buffer.bytes().len(), buffer.into(), None)
+    }
+
+    pub fn on_device(size: usize, values: impl Remote) -> Arc<Self> {
+        Self::new(size, OnceLock::new(), Some(Ok(Box::new(values))))
     }
 
     pub fn failed(error: KernelError) -> Arc<Self> {
-        Arc::new(Self { host: Err(error), derived: Mutex::default() })
+        Self::new(0, OnceLock::new(), Some(Err(error)))
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
     }
 
     /// The error held in place of values, if there is one.
     pub fn check(&self) -> Result<()> {
-        self.host().map(drop)
+        match &self.remote {
+            Some(Err(error)) => Err(error.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The values, if they can be had without waiting for a device.
+    pub fn already_on_host(&self) -> Option<&Buffer> {
+        self.host.get()
+    }
+
+    pub fn remote<T: Remote>(&self) -> Option<&T> {
+        let remote: &dyn Any = &**self.remote.as_ref()?.as_ref().ok()?;
+        remote.downcast_ref()
     }
 
     pub fn host(&self) -> Result<&Buffer> {
-        self.host.as_ref().map_err(Clone::clone)
+        if let (None, Some(remote)) = (self.host.get(), &self.remote) {
+            let buffer = remote.as_ref().map_err(Clone::clone)?.read()?;
+            return Ok(self.host.get_or_init(|| buffer));
+        }
+        Ok(self.host.get().expect("values that are not remote are on the host"))
     }
 
-    /// The values for writing: copied first if shared, and with nothing derived from them left.
+    /// The values for writing: copied first if shared, and with no other copy of them left.
     pub fn make_mut(this: &mut Arc<Self>) -> Result<&mut Buffer> {
+        this.host()?;
         if Arc::get_mut(this).is_none() {
             *this = Self::on_host(Buffer::copy_of(this.host()?.bytes())?);
         }
         let storage = Arc::get_mut(this).expect("the storage was just made unique");
-        storage.derived = Mutex::default();
-        storage.host.as_mut().map_err(|error| error.clone())
+        (storage.remote, storage.derived) = (None, Mutex::default());
+        Ok(storage.host.get_mut().expect("the values were just read"))
     }
 
     /// The derived copy that `matches`, made by `make` the first time.

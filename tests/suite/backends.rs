@@ -30,11 +30,13 @@ pub fn threaded(threads: usize, config: ThreadedCpuBackendConfig) -> ThreadedCpu
 pub struct Named {
     pub name: String,
     pub backend: Box<dyn BackwardOps + Send + Sync>,
+    /// A GPU in native mode, which is let off the cases that have `subnormal` in their name.
+    may_flush: bool,
 }
 
 impl Named {
     fn new(name: impl Into<String>, backend: impl BackwardOps + Send + Sync + 'static) -> Self {
-        Self { name: name.into(), backend: Box::new(backend) }
+        Self { name: name.into(), backend: Box::new(backend), may_flush: false }
     }
 }
 
@@ -55,6 +57,11 @@ pub fn all() -> &'static [Named] {
             }
         }
         all.push(Named::new("2 threads, default thresholds", threaded(2, Default::default())));
+        #[cfg(feature = "gpu")]
+        all.extend(crate::gpu::backends().iter().map(|gpu| Named {
+            may_flush: gpu.mode() == samebits::GpuMode::Native,
+            ..Named::new(format!("the GPU in {} mode", gpu.mode()), gpu.clone())
+        }));
         all
     });
     &ALL
@@ -62,7 +69,14 @@ pub fn all() -> &'static [Named] {
 
 /// Runs the case on every backend, up to the first whose outcome `check` refuses.
 pub fn check_all(case: &Case, check: impl Fn(Outcome) -> Result<(), String>) -> Result<(), String> {
-    all().iter().try_for_each(|Named { name, backend }| {
-        check(table::run(backend.as_ref(), case)).map_err(|why| format!("on {name}: {why}"))
-    })
+    let bound = all().iter().filter(|named| !(named.may_flush && case.name.contains("subnormal")));
+    for Named { name, backend, .. } in bound {
+        check(table::run(backend.as_ref(), case)).map_err(|why| format!("on {name}: {why}"))?;
+    }
+    #[cfg(feature = "gpu")]
+    assert!(
+        crate::gpu::backends().iter().all(|gpu| gpu.cpu_fallbacks() == 0),
+        "work went to the CPU"
+    );
+    Ok(())
 }

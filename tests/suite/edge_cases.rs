@@ -250,7 +250,7 @@ fn attention_copes_with_masked_keys() {
 #[test]
 fn dropout_draws_a_fair_and_fresh_mask_for_each_seed() {
     let input = ones(&[64]);
-    for Named { name, backend } in backends::all() {
+    for Named { name, backend, .. } in backends::all() {
         let masks: Vec<_> =
             (0..1000).map(|seed| backend.dropout(&input, 0.5, seed, true).unwrap()).collect();
         let first_kept = masks.iter().filter(|mask| mask.data()[0] == 2.0).count();
@@ -284,7 +284,7 @@ fn the_sum_of_forty_million_values_is_right_to_a_millionth() {
 fn a_subnormal_multiply_add_rounds_once() {
     let [a, b, c, result] =
         [0x9700_0800, 0x1cff_f001, 0x0001_0002, 0x0001_0001].map(f32::from_bits);
-    let case = Case::new("matmul_2d").with("lhs", tensor(&[1, 2], &[c, a]));
+    let case = Case::new("matmul_2d/subnormal").with("lhs", tensor(&[1, 2], &[c, a]));
     gives(case.with("rhs", tensor(&[2, 1], &[1.0, b])), [filled(&[1, 1], result)]);
 }
 

@@ -185,7 +185,7 @@ fn unshared(case: &Case) -> Case {
 #[test]
 fn writing_to_an_input_after_use_leaves_nothing_stale() {
     check_each(golden::cases(), |original| {
-        for Named { name: backend_name, backend } in backends::all() {
+        for Named { name: backend_name, backend, .. } in backends::all() {
             let mut case = unshared(original);
             table::run(backend.as_ref(), &case).unwrap();
             for name in original.inputs.keys() {

@@ -11,6 +11,8 @@ mod equivalences;
 mod errors;
 mod free_functions;
 mod golden;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod parity;
 mod properties;
 mod reference;

@@ -65,7 +65,7 @@ proptest! {
     fn any_floats_match_the_reference(row in any_row()) {
         let functions = ["exp", "log", "erf", "tanh_act", "sigmoid", "gelu_erf", "mish"];
         for op in functions.into_iter().chain(["sum_all", "softmax_last_dim"]) {
-            holds(&Case::new(op).with("input", row.clone()), parity::check)?;
+            holds(&Case::new(&format!("{op}/subnormal")).with("input", row.clone()), parity::check)?;
         }
     }
 

@@ -67,7 +67,10 @@ pub fn subnormal() -> Vec<Case> {
         let scale = random.pick(&[1.0, 1e-20, f32::MIN_POSITIVE]);
         values.iter_mut().for_each(|value| *value *= scale);
     });
-    cases.extend(maps::any_bits(&mut Random::new(0)));
+    let any_bits = maps::any_bits(&mut Random::new(0)).into_iter();
+    cases.extend(
+        any_bits.map(|case| Case { name: format!("{}/any_bits_subnormal", case.op), ..case }),
+    );
     cases
 }
 

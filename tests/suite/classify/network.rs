@@ -27,7 +27,7 @@ fn check_seeded(architecture: Architecture, digest: &str) {
     assert_eq!(logits.digest().to_string(), digest);
 
     let batch = pictures(3);
-    for (name, backend) in backends::all().unwrap() {
+    for (name, backend) in backends::all(false).unwrap() {
         let forward = |input: &Tensor| network.forward(backend.as_ref(), input).unwrap();
         let together = forward(&batch);
         assert_eq!(together.shape(), [3, 1000]);
@@ -59,7 +59,7 @@ fn seeded_resnet50_matches_timm_and_keeps_its_bits() {
 
 #[test]
 fn backends_that_differ_in_one_bit_fail_the_comparison() {
-    let backends = backends::all().unwrap();
+    let backends = backends::all(false).unwrap();
     let zero = Tensor::scalar(0.0);
     let agreeing = Comparison::run(&backends, |_| Ok(zero.clone())).unwrap();
     agreeing.ensure_same_bits().unwrap();

@@ -1,0 +1,246 @@
+//! The GPU backend, and the self-check that picks its mode.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Backend, BackwardOps, Executor};
+use crate::cpu::Cpu;
+use crate::error::{KernelError, Result};
+use crate::gpu::{self, Device, Gpu, GpuAdapter, GpuMode};
+use crate::ops::probes::{self, PROBES};
+use crate::plan::Input;
+use crate::tensor::{Buffer, Element, Storage, TypedTensor};
+
+/// How to open a [`GpuBackend`].
+///
+/// ```no_run
+/// use samebits::{GpuBackend, GpuMode, GpuOptions};
+///
+/// let adapter = GpuBackend::adapters().into_iter().find(|adapter| adapter.name().contains("NVIDIA"));
+/// let options = GpuOptions::new().adapter(adapter.unwrap()).mode(GpuMode::Native);
+/// let gpu = GpuBackend::with_options(&options)?;
+/// # Ok::<(), samebits::KernelError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct GpuOptions {
+    /// By default, the first of [`GpuBackend::adapters`].
+    pub adapter: Option<GpuAdapter>,
+    /// By default, native if the adapter passes the self-check, and otherwise emulated.
+    pub mode: Option<GpuMode>,
+    /// The most bytes of buffers to hold. By default, all that the driver will give.
+    pub memory_limit: Option<usize>,
+}
+
+impl GpuOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// On this adapter.
+    #[must_use]
+    pub fn adapter(self, adapter: GpuAdapter) -> Self {
+        Self { adapter: Some(adapter), ..self }
+    }
+
+    /// In this mode or not at all. Native mode must still pass the self-check.
+    #[must_use]
+    pub fn mode(self, mode: GpuMode) -> Self {
+        Self { mode: Some(mode), ..self }
+    }
+
+    /// With this limit on its buffers.
+    #[must_use]
+    pub fn memory_limit(self, bytes: usize) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+}
+
+/// Runs on a GPU, with the CPU's bits. Clones share the device, and any thread may use it.
+///
+/// An operation is queued and returns at once. Its result stays on the device until it is read.
+/// Other tensors are uploaded when first used, and again only after they are changed.
+///
+/// ```
+/// use samebits::{Backend, CpuBackend, GpuBackend, Tensor};
+///
+/// let x = Tensor::filled([64, 64], 0.1)?;
+/// if let Ok(gpu) = GpuBackend::new() {
+///     println!("{} in {} mode: {}", gpu.adapter(), gpu.mode(), gpu.mode_reason());
+///     assert_eq!(gpu.matmul_2d(&x, &x)?.digest(), CpuBackend.matmul_2d(&x, &x)?.digest());
+/// }
+/// # Ok::<(), samebits::KernelError>(())
+/// ```
+#[derive(Clone)]
+pub struct GpuBackend {
+    gpu: Arc<Gpu>,
+    adapter: GpuAdapter,
+    reason: Arc<str>,
+}
+
+impl GpuBackend {
+    /// Opens the first of [`adapters`](Self::adapters), in the fastest mode that gives the CPU's bits.
+    pub fn new() -> Result<Self> {
+        Self::with_options(&GpuOptions::new())
+    }
+
+    /// Every adapter: discrete cards first, and software last.
+    pub fn adapters() -> Vec<GpuAdapter> {
+        gpu::adapters().to_vec()
+    }
+
+    /// Opens a chosen adapter, or demands a mode.
+    pub fn with_options(options: &GpuOptions) -> Result<Self> {
+        let native = Self::unchecked(options, GpuMode::Native)?;
+        let reason = match options.mode {
+            Some(GpuMode::Emulated) => "it was asked for".into(),
+            demanded => match native.self_check()? {
+                None => {
+                    return Ok(Self {
+                        reason: "the self-check gave the CPU's bits".into(),
+                        ..native
+                    });
+                }
+                Some(reason) if demanded.is_none() => reason,
+                Some(reason) => {
+                    return Err(KernelError::NativeModeRefused {
+                        adapter: native.adapter.to_string(),
+                        reason,
+                    });
+                }
+            },
+        };
+        Ok(Self::on(native.gpu.device.clone(), native.adapter, GpuMode::Emulated, &reason))
+    }
+
+    pub(crate) fn unchecked(options: &GpuOptions, mode: GpuMode) -> Result<Self> {
+        let adapter = options
+            .adapter
+            .as_ref()
+            .or_else(|| gpu::adapters().first())
+            .ok_or(KernelError::NoAdapter)?;
+        let device = Device::open(adapter, options.memory_limit.unwrap_or(usize::MAX))?;
+        Ok(Self::on(device, adapter.clone(), mode, "it was not checked"))
+    }
+
+    fn on(device: Arc<Device>, adapter: GpuAdapter, mode: GpuMode, reason: &str) -> Self {
+        let oversize = Cpu::sequential().clone();
+        Self {
+            gpu: Arc::new(Gpu::new(device, mode, Box::new(oversize))),
+            adapter,
+            reason: reason.into(),
+        }
+    }
+
+    /// The first probe whose result differs from the CPU's, in words.
+    fn self_check(&self) -> Result<Option<String>> {
+        let [cpu, gpu] =
+            [Executor::default(), self.executor()].map(|executor| executor.begin("the self-check"));
+        let samples = probes::samples(cpu)?;
+        for probe in PROBES {
+            let (expected, found) = ((probe.run)(cpu, &samples)?, (probe.run)(gpu, &samples)?);
+            let len = expected.len() / probe.names.len();
+            let rows = expected.try_data()?.chunks(len).zip(found.try_data()?.chunks(len));
+            for (name, (expected, found)) in probe.names.iter().zip(rows) {
+                let differs = |(a, b): &(&f32, &f32)| {
+                    a.to_bits() != b.to_bits() && !(a.is_nan() && b.is_nan())
+                };
+                let wrong = expected.iter().zip(found).filter(differs).count();
+                if wrong > 0 {
+                    return Ok(Some(format!(
+                        "its own {name} differs from the CPU's for {wrong} of {len} values"
+                    )));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The adapter in use.
+    pub fn adapter(&self) -> &GpuAdapter {
+        &self.adapter
+    }
+
+    /// The mode in use.
+    pub fn mode(&self) -> GpuMode {
+        self.gpu.mode
+    }
+
+    /// Why that mode was taken.
+    pub fn mode_reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// Copies `tensor` to the device now rather than at its first use, and returns it. One that is
+    /// too large to bind stays where it is.
+    ///
+    /// ```no_run
+    /// # use samebits::*;
+    /// let gpu = GpuBackend::new()?;
+    /// let weights = gpu.upload(&Tensor::ones([512, 512])?)?;
+    /// let product = gpu.matmul_2d(&weights, &weights)?;
+    /// gpu.synchronize()?;
+    /// assert_eq!(gpu.download(&product)?.data()[0], 512.0);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    pub fn upload<T: Element>(&self, tensor: &TypedTensor<T>) -> Result<TypedTensor<T>> {
+        if tensor.storage().size() <= self.largest_tensor_bytes() {
+            self.gpu.device.resident(Input::Stored(tensor.storage()))?;
+        }
+        Ok(tensor.clone())
+    }
+
+    /// A copy of `tensor` that is on the host alone, and so holds no device memory.
+    pub fn download<T: Element>(&self, tensor: &TypedTensor<T>) -> Result<TypedTensor<T>> {
+        let copy = Buffer::copy_of(tensor.storage().host()?.bytes())?;
+        Ok(TypedTensor::from_storage(tensor.shape(), Storage::on_host(copy)))
+    }
+
+    /// Waits until all queued work is done.
+    pub fn synchronize(&self) -> Result<()> {
+        self.gpu.device.synchronize()
+    }
+
+    /// The size of the largest tensor that the adapter can bind.
+    pub fn largest_tensor_bytes(&self) -> usize {
+        self.gpu.device.largest_binding
+    }
+
+    /// How many steps have run on the CPU because a tensor was too large to bind. Nothing else does.
+    pub fn cpu_fallbacks(&self) -> u64 {
+        self.gpu.oversize_plans()
+    }
+
+    /// The device memory that tensors and idle buffers hold.
+    pub fn allocated_bytes(&self) -> usize {
+        self.gpu.device.allocated_bytes()
+    }
+
+    /// Frees the buffers that dropped results left for reuse. They hold at most 2 GiB.
+    pub fn release_buffers(&self) -> Result<()> {
+        self.gpu.device.release_idle()
+    }
+
+    #[cfg(feature = "internals")]
+    pub(crate) fn device(&self) -> &Device {
+        &self.gpu.device
+    }
+}
+
+impl fmt::Debug for GpuBackend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GpuBackend")
+            .field("adapter", &self.adapter)
+            .field("mode", &self.mode())
+            .finish()
+    }
+}
+
+impl Backend for GpuBackend {
+    fn executor(&self) -> Executor<'_> {
+        Executor(&*self.gpu)
+    }
+}
+
+impl BackwardOps for GpuBackend {}

@@ -1,0 +1,110 @@
+//! An open device, and the guard that turns wgpu's failures into errors.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use super::GpuAdapter;
+use super::launch::{Key, Pipeline};
+use super::memory::Memory;
+use super::stream::Stream;
+use crate::error::{KernelError, Result};
+
+pub struct Device {
+    pub(super) handle: wgpu::Device,
+    pub(super) queue: wgpu::Queue,
+    pub(super) limits: wgpu::Limits,
+    /// The size of the largest tensor that a shader can use.
+    pub largest_binding: usize,
+    pub(super) memory: Arc<Mutex<Memory>>,
+    pub(super) stream: Mutex<Stream>,
+    pub(super) pipelines: Mutex<HashMap<Key, Arc<Pipeline>>>,
+    /// How long to poll for the end of work before sleeping, from which waking is slow.
+    pub(super) polling_time: Duration,
+    /// Why the device can no longer be used.
+    lost: Arc<OnceLock<String>>,
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn failure(reason: impl std::fmt::Display) -> KernelError {
+    KernelError::Device { reason: reason.to_string() }
+}
+
+impl Device {
+    pub fn open(adapter: &GpuAdapter, memory_limit: usize) -> Result<Arc<Self>> {
+        let limits = adapter.handle.limits();
+        let descriptor =
+            wgpu::DeviceDescriptor { required_limits: limits.clone(), ..Default::default() };
+        let (handle, queue) = pollster::block_on(adapter.handle.request_device(&descriptor))
+            .map_err(|error| failure(format_args!("cannot open {adapter}: {error}")))?;
+
+        let lost = Arc::new(OnceLock::new());
+        let (on_loss, on_error) = (lost.clone(), lost.clone());
+        handle.set_device_lost_callback(move |why, message| {
+            on_loss.get_or_init(|| format!("{why:?} {message}").trim_end().to_owned());
+        });
+        handle.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
+            on_error.get_or_init(|| error.to_string());
+        }));
+
+        // Shaders address bytes with 31 bits.
+        let largest =
+            limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(i32::MAX as u64);
+        let device = Self {
+            stream: Mutex::new(Stream::new(&handle)),
+            memory: Arc::new(Mutex::new(Memory::new(memory_limit))),
+            largest_binding: largest as usize & !15,
+            pipelines: Mutex::default(),
+            polling_time: Duration::from_millis(if adapter.is_software() { 0 } else { 5 }),
+            handle,
+            queue,
+            limits,
+            lost,
+        };
+        device.check()?;
+        Ok(Arc::new(device))
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        self.lost
+            .get()
+            .map_or(Ok(()), |reason| Err(KernelError::DeviceLost { reason: reason.clone() }))
+    }
+
+    /// Gives the device up, because work that tensors stand for will never be done.
+    pub(super) fn abandon(&self, cause: impl std::fmt::Display) -> KernelError {
+        KernelError::DeviceLost { reason: self.lost.get_or_init(|| cause.to_string()).clone() }
+    }
+
+    /// Runs wgpu calls that ask for about `bytes`. Outside an error scope wgpu reports failures to
+    /// no caller, and a lost device makes it panic.
+    pub(super) fn guard<T>(&self, bytes: usize, calls: impl FnOnce() -> T) -> Result<T> {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+
+        self.check()?;
+        let [validation, internal, memory] =
+            [Validation, Internal, OutOfMemory].map(|filter| self.handle.push_error_scope(filter));
+        let outcome = catch_unwind(AssertUnwindSafe(calls));
+        let [memory, internal, validation] =
+            [memory, internal, validation].map(|scope| pollster::block_on(scope.pop()));
+        let value = outcome.map_err(|panic| {
+            self.abandon(panic.downcast_ref::<String>().map_or("wgpu panicked", String::as_str))
+        })?;
+        self.check()?;
+        match (memory, internal.or(validation)) {
+            (Some(_), _) => Err(KernelError::OutOfDeviceMemory { bytes }),
+            (None, Some(error)) => Err(failure(error)),
+            (None, None) => Ok(value),
+        }
+    }
+
+    /// Loses the device, as a driver reset would.
+    #[cfg(feature = "internals")]
+    pub fn destroy(&self) {
+        self.handle.destroy();
+    }
+}

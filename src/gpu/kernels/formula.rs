@@ -1,0 +1,87 @@
+//! The three primitives that evaluate a formula.
+
+use std::sync::Arc;
+
+use super::THREADS;
+use crate::error::Result;
+use crate::gpu::Gpu;
+use crate::gpu::launch::{Access, Declaration, Launch, Name};
+use crate::gpu::memory::Allocation;
+use crate::gpu::source::File;
+use crate::plan::{CHUNK, Formula, LANES, Node, Program, Reduce, Rows};
+use crate::tensor::Width;
+
+/// The positions that one invocation of `map.wgsl` takes.
+const EACH: usize = 4;
+
+fn launch<'a>(
+    gpu: &'a Gpu,
+    file: File,
+    formula: &Formula,
+    program: Program,
+    inputs: &'a [Arc<Allocation>],
+) -> Launch<'a> {
+    let mut launch = Launch::new(gpu, file);
+    for (index, operand) in formula.operands.iter().enumerate() {
+        let name = Name("input", Some(index));
+        launch.layout(Name("operand", Some(index)), &operand.layout);
+        match operand.input {
+            Some((input, width)) => launch.input(name, &*inputs[input], width.into()),
+            None => launch.declare(Declaration::Position(name)),
+        };
+    }
+    for (index, &bits) in formula.constants.iter().enumerate() {
+        launch.parameter(Name("constant", Some(index)), bits as usize);
+    }
+    launch.declare(Declaration::Formula(program));
+    launch
+}
+
+pub fn map(
+    gpu: &Gpu,
+    formula: &Formula,
+    width: Width,
+    inputs: &[Arc<Allocation>],
+    out: &Allocation,
+) -> Result<()> {
+    launch(gpu, File::Map, formula, formula.program.clone(), inputs)
+        .parameter("len", formula.len)
+        .run(out, width.into(), formula.len.div_ceil(THREADS * EACH))
+}
+
+pub fn rows(
+    gpu: &Gpu,
+    Rows { formula, row_len }: &Rows,
+    inputs: &[Arc<Allocation>],
+    out: &Allocation,
+) -> Result<()> {
+    let (program, rows) = (&formula.program, formula.len / row_len);
+    let chunks = row_len.div_ceil(CHUNK).next_power_of_two();
+    launch(gpu, File::Rows, formula, program.clone(), inputs)
+        .constant("CHUNKS", chunks)
+        .constant(
+            "FOLDS",
+            program.nodes.iter().filter(|node| matches!(node, Node::Fold(..))).count(),
+        )
+        .flag("RESULT_PER_ROW", program.result_is_per_row())
+        .parameter("rows", rows)
+        .parameter("row_len", *row_len)
+        .run(out, Access::Words, rows.div_ceil(THREADS / LANES / chunks))
+}
+
+pub fn reduce(
+    gpu: &Gpu,
+    plan: &Reduce,
+    inputs: &[Arc<Allocation>],
+    out: &Allocation,
+) -> Result<()> {
+    let mut program = plan.formula.program.clone();
+    program.push(Node::Fold(plan.fold, program.nodes.len() - 1));
+    launch(gpu, File::Reduce, &plan.formula, program, inputs)
+        .flag("ALONG_ROWS", plan.inner == 1)
+        .parameter("len", plan.len)
+        .parameter("inner", plan.inner)
+        .parameter("chunks", plan.chunks())
+        .parameter("outputs", plan.output_len())
+        .run(out, Access::Words, plan.output_len().div_ceil(THREADS / LANES))
+}

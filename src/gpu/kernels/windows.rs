@@ -1,0 +1,62 @@
+//! Pools and gathers.
+
+use std::sync::Arc;
+
+use super::{LOOP_BUDGET, Pass, THREADS};
+use crate::error::Result;
+use crate::gpu::Gpu;
+use crate::gpu::launch::Access;
+use crate::gpu::memory::Allocation;
+use crate::gpu::source::File;
+use crate::plan::{Blend, FIXED_POINT_BITS, Gather, Pool, PoolKind};
+
+pub fn pool(gpu: &Gpu, plan: &Pool, inputs: &[Arc<Allocation>], out: &Allocation) -> Result<()> {
+    let spans = plan.axes.iter().flat_map(|axis| &axis.spans);
+    let spans: Vec<u32> = spans.flat_map(|span| [span.first, span.count, span.divisor]).collect();
+    let spans = gpu.device.write(bytemuck::cast_slice(&spans))?;
+    Pass::all(plan.largest_window(), LOOP_BUDGET).try_for_each(|pass| {
+        pass.launch(gpu, File::Pool)
+            .flag("AVERAGE", plan.kind == PoolKind::Average)
+            .parameter("len", plan.output_len())
+            .parameter("channels", plan.channels)
+            .axes("input", plan.axes.each_ref().map(|axis| axis.input))
+            .axes("outputs", plan.axes.each_ref().map(|axis| axis.spans.len()))
+            .axes("step", plan.axes.each_ref().map(|axis| axis.step))
+            .input("source", &*inputs[0], Access::Words)
+            .input("spans", &spans, Access::Words)
+            .run(out, Access::Words, plan.output_len().div_ceil(THREADS))
+    })
+}
+
+pub fn gather(
+    gpu: &Gpu,
+    plan: &Gather,
+    inputs: &[Arc<Allocation>],
+    out: &Allocation,
+) -> Result<()> {
+    let mut carried = None;
+    for pass in Pass::all(plan.taps, LOOP_BUDGET) {
+        // Sums in progress are words, even where the result is bytes.
+        let sums = (!pass.last).then(|| gpu.device.allocate(4 * plan.output_len())).transpose()?;
+        let (target, access) =
+            sums.as_ref().map_or((out, plan.width().into()), |sums| (sums, Access::Words));
+        pass.launch(gpu, File::Gather)
+            .flag("WEIGHTED", plan.blend == Blend::Weighted)
+            .flag("FIXED_POINT", plan.blend == Blend::FixedPoint)
+            .constant("FRACTION_BITS", FIXED_POINT_BITS as usize)
+            .parameter("len", plan.output_len())
+            .parameter("rows", plan.rows)
+            .parameter("inner", plan.inner)
+            .parameter("tap_stride", plan.tap_stride())
+            .parameter("source_offset", plan.source_offset)
+            .parameter("source_outer_stride", plan.source_outer_stride)
+            .parameter("source_row_stride", plan.source_row_stride)
+            .input("source", &*inputs[0], plan.width().into())
+            .input("indices", &*inputs[1], Access::Words)
+            .input("weights", inputs.get(2).map(|weights| &**weights), Access::Words)
+            .input("carried", carried.as_ref(), Access::Words)
+            .run(target, access, plan.output_len().div_ceil(THREADS))?;
+        carried = sums;
+    }
+    Ok(())
+}

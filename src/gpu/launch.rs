@@ -1,0 +1,219 @@
+//! One dispatch: what its shader is compiled for, and what it is given.
+//!
+//! A shader is compiled for structure only. Sizes and constants are parameters, so new shapes seldom
+//! cost a compilation.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use super::device::lock;
+use super::memory::Allocation;
+use super::source::{self, File};
+use super::stream::PARAMETER_BYTES;
+use super::{Gpu, GpuMode};
+use crate::error::Result;
+use crate::plan::{Axis, Layout, Op, Program};
+use crate::tensor::Width;
+
+/// The axes that every layout has in a general shader.
+const GENERAL_RANK: usize = 4;
+
+/// How a shader reaches a buffer.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Access {
+    Bytes,
+    Words,
+    /// Only ever four aligned words at a time.
+    Vectors,
+    /// Through atomic operations that the shader writes itself.
+    Atomic,
+}
+
+impl From<Width> for Access {
+    fn from(width: Width) -> Self {
+        if width == Width::Byte { Self::Bytes } else { Self::Words }
+    }
+}
+
+/// A name in a shader. A formula's operands share theirs, and are told apart by a number.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Name(pub &'static str, pub Option<usize>);
+
+impl From<&'static str> for Name {
+    fn from(name: &'static str) -> Self {
+        Self(name, None)
+    }
+}
+
+/// Something that a shader's file uses, and that [`source`] writes for it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Declaration {
+    /// With no value, it is read from the parameters.
+    Flag(&'static str, Option<bool>),
+    Constant(&'static str, u32),
+    /// `p.name`
+    Parameter(Name),
+    /// `p.name_z`, `p.name_y` and `p.name_x`
+    Axes(&'static str),
+    /// `fn name(position) -> address`, over this many axes.
+    Layout(Name, usize),
+    /// `fn name(address)`, `fn name4(address, count)` and `fn name_strided4(address, count, stride)`.
+    /// With no access there is no buffer, and they give zeros.
+    Input(Name, Option<Access>),
+    /// As an input called `out`, with `store` and `store4`.
+    Output(Access),
+    /// `fn name(address)`, which gives the address itself.
+    Position(Name),
+    /// The functions of a formula.
+    Formula(Program),
+    /// `fn activate(x)`
+    Activation(Option<Op>),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub mode: GpuMode,
+    pub file: File,
+    pub declarations: Vec<Declaration>,
+}
+
+pub struct Pipeline {
+    pub handle: wgpu::ComputePipeline,
+    pub layout: wgpu::BindGroupLayout,
+}
+
+pub struct Launch<'a> {
+    gpu: &'a Gpu,
+    key: Key,
+    parameters: Vec<u32>,
+    buffers: Vec<&'a wgpu::Buffer>,
+}
+
+impl<'a> Launch<'a> {
+    pub fn new(gpu: &'a Gpu, file: File) -> Self {
+        let key = Key { mode: gpu.mode, file, declarations: Vec::with_capacity(48) };
+        let mut launch = Self { gpu, key, parameters: Vec::with_capacity(64), buffers: Vec::new() };
+        launch.parameter("zero", 0);
+        launch
+    }
+
+    pub fn declare(&mut self, declaration: Declaration) -> &mut Self {
+        self.key.declarations.push(declaration);
+        self
+    }
+
+    /// Emulated shaders take seconds to compile and gain nothing from knowing their case, so each
+    /// is made to serve as many cases as it can.
+    pub fn is_general(&self) -> bool {
+        self.key.mode == GpuMode::Emulated
+    }
+
+    pub fn flag(&mut self, name: &'static str, value: bool) -> &mut Self {
+        if self.is_general() {
+            self.parameters.push(value.into());
+        }
+        self.declare(Declaration::Flag(name, (!self.is_general()).then_some(value)))
+    }
+
+    pub fn constant(&mut self, name: &'static str, value: usize) -> &mut Self {
+        self.declare(Declaration::Constant(name, value as u32))
+    }
+
+    /// The low 32 bits of `value`: shaders do their address arithmetic modulo 2³².
+    pub fn parameter(&mut self, name: impl Into<Name>, value: usize) -> &mut Self {
+        self.parameters.push(value as u32);
+        self.declare(Declaration::Parameter(name.into()))
+    }
+
+    pub fn axes(&mut self, name: &'static str, values: [usize; 3]) -> &mut Self {
+        self.parameters.extend(values.map(|value| value as u32));
+        self.declare(Declaration::Axes(name))
+    }
+
+    pub fn layout(&mut self, name: impl Into<Name>, layout: &Layout) -> &mut Self {
+        let rank = layout.axes.len().max(if self.is_general() { GENERAL_RANK } else { 0 });
+        let axes = layout.axes.iter().chain(std::iter::repeat(&Axis::UNIT)).take(rank);
+        self.parameters.push(layout.offset as u32);
+        self.parameters.extend(axes.flat_map(|axis| [axis.len.max(1) as u32, axis.stride as u32]));
+        self.declare(Declaration::Layout(name.into(), rank))
+    }
+
+    pub fn input(
+        &mut self,
+        name: impl Into<Name>,
+        input: impl Into<Option<&'a Allocation>>,
+        access: Access,
+    ) -> &mut Self {
+        let input = input.into();
+        self.buffers.extend(input.map(|input| &input.buffer));
+        self.declare(Declaration::Input(name.into(), input.map(|_| access)))
+    }
+
+    /// Records `groups` workgroups that write `out`. A few more may run, to fill a grid.
+    pub fn run(&mut self, out: &'a Allocation, access: Access, groups: usize) -> Result<()> {
+        let device = &self.gpu.device;
+        let down = groups.div_ceil(device.limits.max_compute_workgroups_per_dimension as usize);
+        let across = groups.div_ceil(down);
+        self.parameter("groups_across", across).declare(Declaration::Output(access));
+        self.buffers.push(&out.buffer);
+
+        let known = lock(&device.pipelines).get(&self.key).cloned();
+        let pipeline = match known {
+            Some(pipeline) => pipeline,
+            None => {
+                let pipeline = Arc::new(device.guard(0, || compile(&device.handle, &self.key))?);
+                lock(&device.pipelines).insert(self.key.clone(), pipeline.clone());
+                pipeline
+            }
+        };
+        device.record(pipeline, &self.parameters, &self.buffers, [across as u32, down as u32])
+    }
+}
+
+fn compile(device: &wgpu::Device, key: &Key) -> Pipeline {
+    let parameters =
+        (wgpu::BufferBindingType::Uniform, true, wgpu::BufferSize::new(PARAMETER_BYTES as u64));
+    let storage = |read_only| (wgpu::BufferBindingType::Storage { read_only }, false, None);
+    let buffers = key.declarations.iter().filter_map(|declaration| match declaration {
+        Declaration::Input(_, access) => access.map(|access| storage(access != Access::Atomic)),
+        Declaration::Output(_) => Some(storage(false)),
+        _ => None,
+    });
+    let entry =
+        |(binding, (ty, has_dynamic_offset, min_binding_size))| wgpu::BindGroupLayoutEntry {
+            binding,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset, min_binding_size },
+            count: None,
+        };
+    let entries: Vec<_> = (0..).zip([parameters].into_iter().chain(buffers)).map(entry).collect();
+    let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+        label: None,
+        entries: &entries,
+    });
+
+    let label = format!("{:?}", key.file);
+    let source = wgpu::ShaderSource::Wgsl(source::write(key).into());
+    let descriptor = wgpu::ShaderModuleDescriptor { label: Some(&label), source };
+    // SAFETY: the shaders are this crate's own. Their loops are bounded, no divisor is zero, and a
+    // plan's addresses lie within its buffers.
+    let module = unsafe {
+        device.create_shader_module_trusted(descriptor, wgpu::ShaderRuntimeChecks::unchecked())
+    };
+    let handle = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label: Some(&label),
+        layout: Some(&device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+            label: None,
+            bind_group_layouts: &[Some(&layout)],
+            immediate_size: 0,
+        })),
+        module: &module,
+        entry_point: Some("main"),
+        compilation_options: wgpu::PipelineCompilationOptions {
+            constants: &[],
+            zero_initialize_workgroup_memory: false,
+        },
+        cache: None,
+    });
+    Pipeline { handle, layout }
+}

@@ -1,0 +1,70 @@
+//! The GPU executor: a shader for each primitive, run through wgpu.
+
+mod adapter;
+mod device;
+mod kernels;
+mod launch;
+mod memory;
+mod source;
+mod stream;
+mod trace;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use smallvec::SmallVec;
+
+pub use adapter::{GpuAdapter, GpuMode, adapters};
+pub use device::Device;
+
+use crate::error::Result;
+use crate::plan::{Execute, Input, Plan, Reduce, Rows};
+use crate::tensor::Storage;
+
+/// A device, and the mode that its shaders compute in.
+pub struct Gpu {
+    pub device: Arc<Device>,
+    pub mode: GpuMode,
+    /// Runs the plans whose tensors are too large to bind.
+    oversize: Box<dyn Execute + Send>,
+    oversize_plans: AtomicU64,
+}
+
+impl Gpu {
+    pub fn new(device: Arc<Device>, mode: GpuMode, oversize: Box<dyn Execute + Send>) -> Self {
+        Self { device, mode, oversize, oversize_plans: AtomicU64::new(0) }
+    }
+
+    pub fn oversize_plans(&self) -> u64 {
+        self.oversize_plans.load(Relaxed)
+    }
+
+    fn can_bind(&self, plan: &Plan, inputs: &[Input]) -> bool {
+        let fits = |bytes: usize| bytes <= self.device.largest_binding;
+        let own_needs_fit = match plan {
+            // A fold's operands may be broadcast to a domain that 32 bits cannot count.
+            Plan::Rows(Rows { formula, .. }) | Plan::Reduce(Reduce { formula, .. }) => {
+                u32::try_from(formula.len).is_ok()
+            }
+            Plan::Pool(pool) => fits(pool.axes.iter().map(|axis| size_of_val(&*axis.spans)).sum()),
+            _ => true,
+        };
+        own_needs_fit && fits(plan.output_bytes()) && inputs.iter().all(|input| fits(input.size()))
+    }
+}
+
+impl Execute for Gpu {
+    fn run(&self, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>> {
+        if !self.can_bind(plan, inputs) {
+            let result = self.oversize.run(plan, inputs)?;
+            self.oversize_plans.fetch_add(1, Relaxed);
+            return Ok(result);
+        }
+        let buffers: SmallVec<[_; 8]> =
+            inputs.iter().map(|&input| self.device.resident(input)).collect::<Result<_>>()?;
+        let out = self.device.allocate(plan.output_bytes())?;
+        kernels::run(self, plan, inputs, &buffers, &out)?;
+        Ok(self.device.storage(out))
+    }
+}

@@ -1,0 +1,216 @@
+//! Putting a shader together: the prelude, what its launch declares, and its files.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use super::launch::{Access, Declaration, Key, Name};
+use super::{GpuMode, trace};
+
+macro_rules! files {
+    ($($name:ident: $($file:literal)+;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum File {
+            $($name,)*
+        }
+
+        impl File {
+            fn text(self) -> &'static str {
+                match self {
+                    $(Self::$name => concat!($(include_str!(concat!("../shaders/", $file, ".wgsl"))),+),)*
+                }
+            }
+        }
+    };
+}
+
+files! {
+    Map: "map";
+    Rows: "fold" "rows";
+    Reduce: "fold" "reduce";
+    Assemble: "assemble";
+    Contraction: "patches" "stages" "contraction";
+    Channelwise: "patches" "stages" "channelwise";
+    Blocks: "stages" "blocks";
+    Pool: "pool";
+    Gather: "gather";
+    Indices: "indices";
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)?;
+        self.1.map_or(Ok(()), |number| write!(f, "_{number}"))
+    }
+}
+
+pub fn write(key: &Key) -> String {
+    let mut fields = Vec::new();
+    let mut constants = HashMap::new();
+    let mut bindings = 1..;
+    let mut file = String::from(key.file.text());
+    let mut text = String::from(include_str!("../shaders/bits.wgsl"));
+    for declaration in &key.declarations {
+        match declaration {
+            Declaration::Flag(name, Some(value)) => text += &format!("const {name} = {value};\n"),
+            Declaration::Flag(name, None) => {
+                fields.push(name.to_string());
+                file = replace_word(&file, name, &format!("(p.{name} != 0u)"));
+            }
+            Declaration::Constant(name, value) => {
+                constants.insert(*name, *value);
+                text += &format!("const {name} = {value}u;\n");
+            }
+            Declaration::Parameter(name) => fields.push(name.to_string()),
+            Declaration::Axes(name) => {
+                fields.extend(["z", "y", "x"].map(|axis| format!("{name}_{axis}")))
+            }
+            Declaration::Layout(name, rank) => text += &layout(*name, *rank, &mut fields),
+            Declaration::Input(name, None) => text += &loads(*name, "0u", None),
+            Declaration::Input(name, Some(access)) => {
+                text += &buffer(*name, *access, false, &mut bindings)
+            }
+            Declaration::Output(access) => {
+                text += &(buffer("out".into(), *access, true, &mut bindings) + stores(*access))
+            }
+            Declaration::Position(name) => text += &loads(*name, "address", None),
+            Declaration::Formula(program) => text += &trace::formula(program),
+            Declaration::Activation(op) => text += &trace::activation(*op),
+        }
+    }
+    text += &format!("struct Parameters {{ {}: u32 }}\n", fields.join(": u32, "));
+    text += "@group(0) @binding(0) var<uniform> p: Parameters;\n";
+    text += "fn group_index(group: vec3u) -> u32 { return group.y * p.groups_across + group.x; }\n";
+    match key.mode {
+        GpuMode::Native => {
+            text + include_str!("../shaders/native.wgsl") + &unrolled(&file, constants)
+        }
+        // Each emulated step is a hundred instructions: unrolled, they would take minutes to compile.
+        GpuMode::Emulated => text + include_str!("../shaders/emulated.wgsl") + &file,
+    }
+}
+
+fn replace_word(text: &str, word: &str, replacement: &str) -> String {
+    let is_break = |character: char| !character.is_alphanumeric() && character != '_';
+    let replace = |piece: &str| match piece.trim_end_matches(is_break) == word {
+        true => piece.replacen(word, replacement, 1),
+        false => piece.into(),
+    };
+    text.split_inclusive(is_break).map(replace).collect()
+}
+
+fn layout(name: Name, rank: usize, fields: &mut Vec<String>) -> String {
+    fields.push(format!("{name}_offset"));
+    fields.extend(
+        (0..rank).flat_map(|axis| ["len", "stride"].map(|part| format!("{name}_{part}_{axis}"))),
+    );
+    let mut body = format!("var address = p.{name}_offset; var rest = position;");
+    for axis in (0..rank).rev() {
+        let (len, stride) = (format!("p.{name}_len_{axis}"), format!("p.{name}_stride_{axis}"));
+        body += &match axis {
+            0 => format!(" address += rest * {stride};"),
+            _ => format!(" address += rest % {len} * {stride}; rest /= {len};"),
+        };
+    }
+    format!("fn {name}(position: u32) -> u32 {{ {body} return address; }}\n")
+}
+
+fn buffer(
+    name: Name,
+    access: Access,
+    output: bool,
+    bindings: &mut impl Iterator<Item = u32>,
+) -> String {
+    let word = |index: &str| match (access, output) {
+        (Access::Atomic, _) | (Access::Bytes, true) => {
+            format!("atomicLoad(&{name}_buffer[{index}])")
+        }
+        _ => format!("{name}_buffer[{index}]"),
+    };
+    let (element, load, vector) = match access {
+        Access::Bytes => {
+            let byte = format!("({} >> (address % 4u * 8u)) & 255u", word("address / 4u"));
+            (if output { "atomic<u32>" } else { "u32" }, byte, None)
+        }
+        Access::Words => ("u32", word("address"), None),
+        Access::Atomic => ("atomic<u32>", word("address"), None),
+        Access::Vectors => {
+            ("vec4u", word("address / 4u") + "[address % 4u]", Some(word("address / 4u")))
+        }
+    };
+    let mode = if output || access == Access::Atomic { "read_write" } else { "read" };
+    let binding = bindings.next().unwrap_or_default();
+    format!("@group(0) @binding({binding}) var<storage, {mode}> {name}_buffer: array<{element}>;\n")
+        + &loads(name, &load, vector)
+}
+
+/// Lanes past `count` repeat the last that exists.
+fn loads(name: Name, load: &str, vector: Option<String>) -> String {
+    let lanes =
+        [0, 1, 2, 3].map(|lane| format!("{name}(address + min({lane}u, count - 1u) * stride)"));
+    let vector = vector.unwrap_or_else(|| format!("vec4({})", lanes.join(", ")));
+    format!(
+        "fn {name}(address: u32) -> u32 {{ return {load}; }}
+fn {name}_strided4(address: u32, count: u32, stride: u32) -> vec4u {{ return {vector}; }}
+fn {name}4(address: u32, count: u32) -> vec4u {{ return {name}_strided4(address, count, 1u); }}\n"
+    )
+}
+
+fn stores(access: Access) -> &'static str {
+    match access {
+        // The other bytes of the word are other invocations' to write.
+        Access::Bytes => {
+            "fn store(address: u32, value: u32) {
+                atomicAnd(&out_buffer[address / 4u], ~(255u << (address % 4u * 8u)));
+                atomicOr(&out_buffer[address / 4u], (value & 255u) << (address % 4u * 8u));
+            }\n"
+        }
+        Access::Words => {
+            "fn store(address: u32, value: u32) { out_buffer[address] = value; }
+            fn store4(address: u32, count: u32, values: vec4u) {
+                store(address, values.x);
+                if count > 1u { store(address + 1u, values.y); }
+                if count > 2u { store(address + 2u, values.z); }
+                if count > 3u { store(address + 3u, values.w); }
+            }\n"
+        }
+        Access::Vectors => {
+            "fn store4(address: u32, count: u32, values: vec4u) { out_buffer[address / 4u] = values; }\n"
+        }
+        Access::Atomic => "",
+    }
+}
+
+/// Writes out each loop of the form `for (var i = 0u; i < A * B; i++) { // unrolled`. Arrays that are
+/// indexed by constants alone stay in registers, and WGSL has no way to ask for that.
+fn unrolled<'a>(text: &'a str, mut constants: HashMap<&'a str, u32>) -> String {
+    let literal = |text: &str| text.strip_suffix('u')?.parse::<u32>().ok();
+    let definitions = text
+        .lines()
+        .filter_map(|line| line.strip_prefix("const ")?.strip_suffix(';')?.split_once(" = "));
+    constants.extend(definitions.filter_map(|(name, value)| Some((name, literal(value)?))));
+    let factor = |factor: &str| literal(factor).unwrap_or_else(|| constants[factor]);
+    unroll(&text.lines().collect::<Vec<_>>(), &factor)
+}
+
+fn unroll(mut lines: &[&str], factor: &dyn Fn(&str) -> u32) -> String {
+    let mut text = String::new();
+    while let [line, rest @ ..] = lines {
+        lines = rest;
+        let condition = line.strip_suffix("// unrolled").and_then(|line| line.split("; ").nth(1));
+        let Some((index, limit)) = condition.and_then(|condition| condition.split_once(" < "))
+        else {
+            text += line;
+            text += "\n";
+            continue;
+        };
+        let close = format!("{}}}", &line[..line.len() - line.trim_start().len()]);
+        let end =
+            rest.iter().position(|line| *line == close).expect("the loop closes at its own depth");
+        let body = unroll(&rest[..end], factor);
+        for round in 0..limit.split(" * ").map(factor).product() {
+            text += &format!("{{ const {index} = {round}u;\n{body}}}\n");
+        }
+        lines = &rest[end + 1..];
+    }
+    text
+}

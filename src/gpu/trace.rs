@@ -1,0 +1,177 @@
+//! Writing formulas as WGSL.
+//!
+//! The steps are not written a second time. Their one definition is run on values that note each
+//! basic operation as a line of the shader.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::fmt;
+
+use crate::plan::{Arithmetic, Definition, Node, Op, Program, Visitor, Word};
+
+/// The value of line number `line`.
+#[derive(Clone, Copy)]
+struct Traced<'a> {
+    lines: &'a RefCell<Vec<String>>,
+    line: usize,
+}
+
+impl fmt::Display for Traced<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "v{}", self.line)
+    }
+}
+
+impl<'a> Traced<'a> {
+    fn new(lines: &'a RefCell<Vec<String>>, expression: String) -> Self {
+        let line = lines.borrow().len();
+        lines.borrow_mut().push(format!("    let v{line} = {expression};\n"));
+        Self { lines, line }
+    }
+}
+
+macro_rules! steps {
+    ($($name:ident($($argument:ident: $type:ty),*) = $template:literal;)*) => {
+        $(fn $name(self, $($argument: $type),*) -> Self {
+            Self::new(self.lines, format!($template, self, $($argument),*))
+        })*
+    };
+}
+
+impl Arithmetic for Traced<'_> {
+    type Mask = Self;
+
+    /// Pinned, or the compiler would drop `x + 0` and turn `fma(x, 1, y)` into something else.
+    fn constant(self, bits: u32) -> Self {
+        Self::new(self.lines, format!("pin({bits:#x}u)"))
+    }
+
+    steps! {
+        add(b: Self) = "add({}, {})";
+        sub(b: Self) = "sub({}, {})";
+        mul(b: Self) = "mul({}, {})";
+        div(b: Self) = "div({}, {})";
+        fma(b: Self, c: Self) = "mul_add({}, {}, {})";
+        sqrt() = "square_root({})";
+        less(b: Self) = "less({}, {})";
+        less_equal(b: Self) = "less_equal({}, {})";
+        equal(b: Self) = "equal({}, {})";
+        select(mask: Self, b: Self) = "select({2}, {0}, {1})";
+        and(b: Self) = "{} & {}";
+        or(b: Self) = "{} | {}";
+        xor(b: Self) = "{} ^ {}";
+        shift_left(count: u32) = "{} << {}u";
+        shift_right(count: u32) = "{} >> {}u";
+        int_add(b: Self) = "{} + {}";
+        int_sub(b: Self) = "{} - {}";
+        int_mul(b: Self) = "{} * {}";
+        int_less(b: Self) = "i32({}) < i32({})";
+        int_equal(b: Self) = "{} == {}";
+        to_float() = "to_float({})";
+        to_int() = "to_int({})";
+    }
+}
+
+/// `fn step_Name(a, b, c)`
+fn step(op: Op) -> String {
+    struct Body;
+
+    impl Visitor for Body {
+        type Output = String;
+
+        fn visit<D: Definition>(self) -> String {
+            let lines = RefCell::default();
+            let result =
+                D::apply(["a", "b", "c"].map(|name| Word(Traced::new(&lines, name.into()))));
+            format!("{}    return {};", lines.borrow().concat(), result.0)
+        }
+    }
+
+    format!("fn step_{op:?}(a: u32, b: u32, c: u32) -> u32 {{\n{}\n}}\n", op.visit(Body))
+}
+
+/// `fn activate(x)`, with the parameters `p.activation_0` and `p.activation_1`.
+pub fn activation(op: Option<Op>) -> String {
+    let call =
+        op.map_or("x".into(), |op| format!("step_{op:?}(x, p.activation_0, p.activation_1)"));
+    op.map(step).unwrap_or_default() + &format!("fn activate(x: u32) -> u32 {{ return {call}; }}\n")
+}
+
+/// `result(position)`, and what `fold.wgsl` and `rows.wgsl` need for each fold. Operand `i` is
+/// `input_i(operand_i(position))`.
+pub fn formula(program: &Program) -> String {
+    let mut text = format!("var<private> per_row: array<u32, {}>;\n", program.nodes.len());
+    let mut written = HashSet::new();
+    let (mut terms, mut identities, mut combinations, mut lessons) =
+        (vec![], vec![], vec![], vec![]);
+    for (index, node) in program.nodes.iter().enumerate() {
+        let op = match *node {
+            Node::Apply(op, _) => op,
+            Node::Fold(fold, argument) => {
+                terms.push(value(program, argument));
+                identities.push(format!("return pin({}u);", fold.identity()));
+                combinations.push(format!("return step_{:?}(a, b, a);", fold.op()));
+                lessons.push(format!("per_row[{index}] = value;"));
+                fold.op()
+            }
+            _ => continue,
+        };
+        if let (Node::Apply(_, arguments), true, Some(lesson)) =
+            (node, program.per_row[index], lessons.last_mut())
+        {
+            let needs = lines(program, *arguments);
+            *lesson +=
+                &format!(" {{ {needs} per_row[{index}] = {}; }}", expression(program, index));
+        }
+        if written.insert(op) {
+            text += &step(op);
+        }
+    }
+    text += &format!(
+        "fn result(position: u32) -> u32 {{ {} }}\n",
+        value(program, program.nodes.len() - 1)
+    );
+    text += &for_each_fold("term(fold: u32, position: u32) -> u32", &terms, "return 0u;");
+    text += &for_each_fold("identity(fold: u32) -> u32", &identities, "return 0u;");
+    text +=
+        &for_each_fold("combine(fold: u32, a: u32, b: u32) -> u32", &combinations, "return 0u;");
+    text + &for_each_fold("learn(fold: u32, value: u32)", &lessons, "")
+}
+
+fn for_each_fold(signature: &str, bodies: &[String], otherwise: &str) -> String {
+    let cases = bodies
+        .iter()
+        .enumerate()
+        .map(|(fold, body)| format!("    if fold == {fold}u {{ {body} }}\n"));
+    format!("fn {signature} {{\n{}    {otherwise}\n}}\n", cases.collect::<String>())
+}
+
+/// Statements that return a node's value.
+fn value(program: &Program, node: usize) -> String {
+    format!("{} return n{node};", lines(program, [node]))
+}
+
+/// Statements that define `nodes`, and all that they need. Values of the row are known already.
+fn lines(program: &Program, nodes: impl IntoIterator<Item = usize>) -> String {
+    let mut needed = vec![false; program.nodes.len()];
+    nodes.into_iter().for_each(|node| needed[node] = true);
+    for index in (0..needed.len()).rev() {
+        if needed[index] && !program.per_row[index] {
+            program.nodes[index].arguments().iter().for_each(|&argument| needed[argument] = true);
+        }
+    }
+    let line = |index: usize| match program.per_row[index] {
+        true => format!("let n{index} = per_row[{index}]; "),
+        false => format!("let n{index} = {}; ", expression(program, index)),
+    };
+    (0..needed.len()).filter(|&index| needed[index]).map(line).collect()
+}
+
+fn expression(program: &Program, index: usize) -> String {
+    match program.nodes[index] {
+        Node::Operand(at) => format!("input_{at}(operand_{at}(position))"),
+        Node::Constant(at) => format!("p.constant_{at}"),
+        Node::Apply(op, [a, b, c]) => format!("step_{op:?}(n{a}, n{b}, n{c})"),
+        Node::Spread(argument) | Node::Fold(_, argument) => format!("n{argument}"),
+    }
+}

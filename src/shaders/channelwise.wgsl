@@ -1,0 +1,46 @@
+// A contraction that keeps the channels apart, as a depthwise convolution does: four channels of one
+// row for each invocation. The channels are the columns here.
+//
+// With SPLIT, an invocation sums one block only, and `blocks.wgsl` adds the blocks up afterwards.
+
+const THREADS = 128u;
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let index = group_index(group) * THREADS + thread;
+    let line = index / (p.padded_columns / 4u);
+    if line / p.rows >= p.matrices {
+        return;
+    }
+    let row = line % p.rows;
+    let channel = 4u * index - line * p.padded_columns;
+    let count = p.columns - channel;
+    let origin = row_point(row) + vec4(0u, 0u, 0u, channel);
+    let address = out_row(row) + channel;
+    let first = p.first + line / p.rows;
+
+    var total = vec4(pin(SIGN));
+    if CARRIES {
+        total = carried_sums(address, count);
+    }
+    for (var block = first; block < select(p.end, first + 1u, SPLIT); block++) {
+        var sums = vec4(pin(0u));
+        for (var k = block * BLOCK; k < min((block + 1u) * BLOCK, p.depth); k++) {
+            let element = origin + depth_point(k);
+            let weights = rhs4(rhs_row(k) + channel, count);
+            var values = vec4(pin(0u));
+            if is_inside(element) {
+                values = lhs4(element.w, count);
+            }
+            for (var lane = 0u; lane < 4u; lane++) { // unrolled
+                sums[lane] = chain(values[lane], weights[lane], sums[lane]);
+            }
+        }
+        total = add4(total, sums);
+    }
+    if SPLIT {
+        store4(4u * index, 4u, total);
+    } else {
+        store_sums(address, channel, count, total);
+    }
+}

@@ -1,0 +1,154 @@
+// A tile of a contraction for each workgroup: DOWN × ACROSS invocations, each with ROWS rows of
+// VECTORS groups of four columns in its registers.
+//
+// With SPLIT, a workgroup sums one block only, and `blocks.wgsl` adds the blocks up afterwards.
+
+const THREADS = DOWN * ACROSS;
+const TILE_ROWS = DOWN * ROWS;
+const TILE_VECTORS = ACROSS * VECTORS;
+// Products are taken this many at a time, in groups of four.
+const STEP = 16u;
+const GROUPS = 4u;
+// Both tiles have a line for each `k`. The left's spare vector spreads its stores over the banks.
+const LHS_PITCH = TILE_ROWS + 4u;
+const LHS_LEN = STEP * LHS_PITCH;
+const RHS_LEN = STEP * TILE_VECTORS;
+
+// Two steps of each operand: one is filled while the other is multiplied.
+var<workgroup> lhs_tiles: array<u32, 2u * LHS_LEN>;
+var<workgroup> rhs_tiles: array<vec4u, 2u * RHS_LEN>;
+
+var<private> lhs_rows: array<vec4u, LHS_LOADS>;
+var<private> lhs_next: array<vec4u, LHS_LOADS>;
+var<private> rhs_next: array<vec4u, RHS_LOADS>;
+
+// The row, and the group of `k`, that an invocation loads. Neighbours load neighbouring memory.
+fn lhs_slot(thread: u32, load: u32) -> vec2u {
+    let rows = THREADS / GROUPS;
+    let slot = select(vec2(thread / GROUPS, thread % GROUPS), vec2(thread % rows, thread / rows), TRANSPOSED);
+    return vec2(slot.x + load * rows, slot.y);
+}
+
+// Starts loading the step at `k`. Past the end, products are -0 × +0, which change no sum.
+fn fetch(thread: u32, k: u32, rhs_base: u32, first_column: u32) {
+    let first = k + 4u * lhs_slot(thread, 0u).y;
+    for (var lane = 0u; lane < LHS_PIECES; lane++) { // unrolled
+        let tap = depth_point(first + lane);
+        let present = first + lane < p.depth;
+        for (var load = 0u; load < LHS_LOADS; load++) { // unrolled
+            let element = lhs_rows[load] + tap;
+            var values = vec4(select(SIGN, 0u, present));
+            if present & is_inside(element) {
+                values = lhs4(element.w, 4u / LHS_PIECES);
+            }
+            if LHS_PIECES == 1u {
+                lhs_next[load] = values;
+            } else {
+                lhs_next[load][lane] = values.x;
+            }
+        }
+    }
+    for (var load = 0u; load < RHS_LOADS; load++) { // unrolled
+        let slot = thread + load * THREADS;
+        let row = k + slot / TILE_VECTORS;
+        let column = first_column + 4u * (slot % TILE_VECTORS);
+        rhs_next[load] = vec4(0u);
+        if (row < p.depth) & (column < p.columns) {
+            let address = rhs_base + rhs_row(row) + column * p.column_stride;
+            rhs_next[load] = rhs_strided4(address, p.columns - column, p.column_stride);
+        }
+    }
+}
+
+fn share(thread: u32, side: u32) {
+    for (var load = 0u; load < LHS_LOADS; load++) { // unrolled
+        let slot = lhs_slot(thread, load);
+        for (var lane = 0u; lane < 4u; lane++) { // unrolled
+            lhs_tiles[side * LHS_LEN + (4u * slot.y + lane) * LHS_PITCH + slot.x] = lhs_next[load][lane];
+        }
+    }
+    for (var load = 0u; load < RHS_LOADS; load++) { // unrolled
+        rhs_tiles[side * RHS_LEN + thread + load * THREADS] = rhs_next[load];
+    }
+    workgroupBarrier();
+}
+
+// An invocation's rows come in fours, which one load from the tile fetches.
+fn tile_row(y: u32, row: u32) -> u32 {
+    return 4u * (y + row / 4u * DOWN) + row % 4u;
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let tile = group_index(group);
+    let matrix = tile / p.tiles_across / p.tiles_down;
+    if matrix >= p.matrices {
+        return;
+    }
+    let batch = matrix % p.batches;
+    let top = tile / p.tiles_across % p.tiles_down * TILE_ROWS;
+    let left = tile % p.tiles_across * TILE_VECTORS * 4u;
+    let start = (p.first + matrix / p.batches) * BLOCK;
+    let end = min(select(p.end * BLOCK, start + BLOCK, SPLIT), p.depth);
+    let y = thread / ACROSS;
+    let x = thread % ACROSS;
+    let rhs_base = rhs_batch(batch);
+    let out_base = out_batch(batch);
+
+    for (var load = 0u; load < LHS_LOADS; load++) { // unrolled
+        let row = min(top + lhs_slot(thread, load).x, p.rows - 1u);
+        lhs_rows[load] = row_point(row) + vec4(0u, 0u, 0u, lhs_batch(batch));
+    }
+    var sums: array<vec4u, ROWS * VECTORS>;
+    var totals: array<vec4u, ROWS * VECTORS>;
+    for (var index = 0u; index < ROWS * VECTORS; index++) { // unrolled
+        let row = top + tile_row(y, index / VECTORS);
+        let column = left + 4u * (x + index % VECTORS * ACROSS);
+        sums[index] = vec4(pin(0u));
+        totals[index] = vec4(pin(SIGN));
+        if CARRIES && row < p.rows && column < p.columns {
+            totals[index] = carried_sums(out_base + out_row(row) + column, p.columns - column);
+        }
+    }
+
+    fetch(thread, start, rhs_base, left);
+    var side = 0u;
+    for (var block = start; block < end; block += BLOCK) {
+        for (var k = block; k < min(block + BLOCK, end); k += STEP) {
+            share(thread, side);
+            // Even after the last step: behind a branch, the loads would not overlap the products.
+            fetch(thread, k + STEP, rhs_base, left);
+            for (var line = 0u; line < STEP; line++) { // unrolled
+                let factors = side * LHS_LEN + line * LHS_PITCH;
+                for (var vector = 0u; vector < VECTORS; vector++) { // unrolled
+                    let columns = rhs_tiles[side * RHS_LEN + line * TILE_VECTORS + x + vector * ACROSS];
+                    for (var row = 0u; row < ROWS; row++) { // unrolled
+                        let factor = lhs_tiles[factors + tile_row(y, row)];
+                        sums[row * VECTORS + vector] = chain4(factor, columns, sums[row * VECTORS + vector]);
+                    }
+                }
+            }
+            side ^= 1u;
+        }
+        if SEVERAL_BLOCKS {
+            for (var index = 0u; index < ROWS * VECTORS; index++) { // unrolled
+                totals[index] = add4(totals[index], sums[index]);
+                sums[index] = vec4(pin(0u));
+            }
+        }
+    }
+
+    let first_channel = out_base % p.channels;
+    for (var index = 0u; index < ROWS * VECTORS; index++) { // unrolled
+        let row = top + tile_row(y, index / VECTORS);
+        let column = left + 4u * (x + index % VECTORS * ACROSS);
+        if row < p.rows && column < p.columns {
+            let values = select(sums[index], totals[index], SEVERAL_BLOCKS);
+            if SPLIT {
+                store4((matrix * p.rows + row) * p.padded_columns + column, 4u, values);
+            } else {
+                store_sums(out_base + out_row(row) + column, first_channel + column, p.columns - column, values);
+            }
+        }
+    }
+}

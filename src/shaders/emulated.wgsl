@@ -1,0 +1,88 @@
+// The arithmetic prelude in integers alone, for adapters whose floats cannot be trusted.
+//
+// A `vec2u` here is a 64-bit number, low word first.
+
+fn pin(x: u32) -> u32 {
+    return x;
+}
+
+// The product of two numbers under 2³¹.
+fn wide_product(a: u32, b: u32) -> vec2u {
+    let middle = (a >> 16u) * (b & 0xffffu) + (a & 0xffffu) * (b >> 16u);
+    let low = a * b;
+    return vec2(low, (a >> 16u) * (b >> 16u) + (middle >> 16u) + u32(low < (middle << 16u)));
+}
+
+fn wide_negated(x: vec2u) -> vec2u {
+    return vec2(0u - x.x, ~x.y + u32(x.x == 0u));
+}
+
+// Sets bit 0 if any set bit is shifted out. `x` is under 2⁶³.
+fn sticky_shift(x: vec2u, distance: u32) -> vec2u {
+    let count = min(distance, 63u);
+    let words = select(x, vec2(x.y | u32(x.x != 0u), 0u), count >= 32u);
+    let bits = count & 31u;
+    let lost = u32((words.x & ((1u << bits) - 1u)) != 0u);
+    return vec2((words.x >> bits) | ((words.y << 1u) << (31u - bits)) | lost, words.y >> bits);
+}
+
+fn mul_add(a: u32, b: u32, c: u32) -> u32 {
+    let x = parts(a);
+    let y = parts(b);
+    let z = parts(c);
+    let product_sign = (a ^ b) & SIGN;
+    let product_is_zero = (x.mantissa == 0u) | (y.mantissa == 0u);
+    let opposed = (product_sign ^ c) >= SIGN;
+
+    // Both terms get their leading bit at place 60 or 61, then the smaller moves down to line up.
+    let product_exponent = select(x.exponent + y.exponent - 127, -1000, product_is_zero);
+    let addend_exponent = select(z.exponent, -1000, z.mantissa == 0u);
+    let exponent = max(product_exponent, addend_exponent);
+    let product = sticky_shift(wide_product(x.mantissa << 7u, y.mantissa << 7u), u32(exponent - product_exponent));
+    let aligned = sticky_shift(vec2(0u, z.mantissa << 5u), u32(exponent - addend_exponent));
+    let addend = select(aligned, wide_negated(aligned), opposed);
+    let total = product + addend + vec2(0u, u32(product.x + addend.x < addend.x));
+    let sum = select(total, wide_negated(total), total.y >= SIGN);
+
+    let top = 63 - i32(select(countLeadingZeros(sum.y), 32u + countLeadingZeros(sum.x), sum.y == 0u));
+    let mantissa = sticky_shift(sum, u32(max(top - 30, 0))).x << u32(max(30 - top, 0));
+    let rounded = round_parts(product_sign ^ (total.y & SIGN), exponent + top - 60, mantissa);
+    let finite = select(rounded, product_sign & c, top < 0);
+
+    let larger_factor = max(a & MAGNITUDE, b & MAGNITUDE);
+    let product_is_infinite = larger_factor == INFINITY;
+    let invalid = (larger_factor > INFINITY) | is_nan(c)
+        | (product_is_infinite & (product_is_zero | (opposed & ((c & MAGNITUDE) == INFINITY))));
+    let infinite = select(c, product_sign | INFINITY, product_is_infinite);
+    return select(select(finite, infinite, product_is_infinite | ((c & MAGNITUDE) == INFINITY)), NAN, invalid);
+}
+
+fn chain(a: u32, b: u32, sum: u32) -> u32 {
+    return mul_add(a, b, sum);
+}
+
+fn add(a: u32, b: u32) -> u32 {
+    return mul_add(a, ONE, b);
+}
+
+fn sub(a: u32, b: u32) -> u32 {
+    return add(a, b ^ SIGN);
+}
+
+fn mul(a: u32, b: u32) -> u32 {
+    return mul_add(a, b, SIGN);
+}
+
+fn div(a: u32, b: u32) -> u32 {
+    return integer_div(a, b);
+}
+
+fn square_root(a: u32) -> u32 {
+    return integer_sqrt(a);
+}
+
+fn to_float(x: u32) -> u32 {
+    let magnitude = select(x, 0u - x, x >= SIGN);
+    let zeros = countLeadingZeros(magnitude);
+    return select(round_parts(x & SIGN, 158 - i32(zeros), (magnitude << (zeros & 31u)) >> 1u), 0u, x == 0u);
+}

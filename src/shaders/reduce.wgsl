@@ -1,0 +1,20 @@
+// One level of a fold over the middle axis of [outer, len, inner]: eight outputs to a workgroup.
+
+const OUTPUTS = THREADS / LANES;
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    // Neighbouring invocations read neighbouring values, whichever axis those lie along.
+    let lane = select(thread / OUTPUTS, thread % LANES, ALONG_ROWS);
+    let output = group_index(group) * OUTPUTS + select(thread % OUTPUTS, thread / LANES, ALONG_ROWS);
+    let chunk = output / p.inner;
+    let start = chunk % p.chunks * CHUNK;
+    let first = (chunk / p.chunks * p.len + start) * p.inner + output % p.inner;
+    let len = select(0u, min(p.len - start, CHUNK), output < p.outputs);
+
+    running[thread] = fold_lane(0u, lane, first, len, p.inner);
+    fold_halves(0u, thread, lane, LANES, select(OUTPUTS, 1u, ALONG_ROWS));
+    if lane == 0u && output < p.outputs {
+        store(output, running[thread]);
+    }
+}

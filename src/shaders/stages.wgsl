@@ -1,0 +1,38 @@
+// Taking up to four neighbouring sums of a contraction to the result.
+//
+// A dispatch adds blocks `first..end`. Later passes go on from the result of the one before, and the
+// last applies the stages. `activate(x)` is written from the plan.
+
+// What the first block of this pass is added to. Adding to -0 changes nothing.
+fn carried_sums(address: u32, count: u32) -> vec4u {
+    if p.first > 0u {
+        return out4(address, count);
+    }
+    return vec4(pin(SIGN));
+}
+
+fn store_sums(address: u32, channel: u32, count: u32, sums: vec4u) {
+    var values = sums;
+    if p.last != 0u {
+        // An absent stage may have another buffer in its place, of which only the start is safe.
+        let biases = bias4(select(0u, channel, BIAS), select(1u, count, BIAS));
+        let means = mean4(select(0u, channel, NORM), select(1u, count, NORM));
+        let scales = scale4(select(0u, channel, NORM), select(1u, count, NORM));
+        let betas = beta4(select(0u, channel, NORM), select(1u, count, NORM));
+        let residuals = residual4(select(0u, address, RESIDUAL), select(1u, count, RESIDUAL));
+        for (var lane = 0u; lane < 4u; lane++) { // unrolled
+            var x = pin(values[lane]);
+            if BIAS {
+                x = add(x, biases[lane]);
+            }
+            if NORM {
+                x = mul_add(sub(x, means[lane]), scales[lane], betas[lane]);
+            }
+            if RESIDUAL {
+                x = add(x, residuals[lane]);
+            }
+            values[lane] = activate(x);
+        }
+    }
+    store4(address, count, values);
+}

@@ -1,0 +1,82 @@
+//! What only a GPU can get wrong. The case table reaches it through `backends::all`.
+
+mod arithmetic;
+mod device;
+mod limits;
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use samebits::{CpuBackend, GpuBackend, GpuMode, GpuOptions, KernelError};
+
+use crate::compare::{check_each, same_bits};
+use crate::table::{self, Value};
+use crate::{golden, sweeps};
+
+/// The first adapter in emulated mode and, if it passes the self-check, in native mode too.
+pub fn backends() -> &'static [GpuBackend] {
+    static BACKENDS: LazyLock<Vec<GpuBackend>> = LazyLock::new(|| {
+        // Straight to the stream, which the test harness does not capture.
+        let say = |line: String| writeln!(std::io::stderr(), "{line}").unwrap();
+        let first = match GpuBackend::new() {
+            Err(error @ KernelError::NoAdapter) if std::env::var_os("CI").is_none() => {
+                say(format!("SKIPPED: every GPU test, because {error}"));
+                return Vec::new();
+            }
+            opened => opened.expect("the GPU tests need an adapter"),
+        };
+        say(format!("GPU: {} in {} mode: {}", first.adapter(), first.mode(), first.mode_reason()));
+        let emulated = GpuOptions::new().mode(GpuMode::Emulated);
+        let second =
+            (first.mode() == GpuMode::Native).then(|| GpuBackend::with_options(&emulated).unwrap());
+        [first].into_iter().chain(second).collect()
+    });
+    &BACKENDS
+}
+
+/// A backend that no other test shares, in the faster mode, unless there is no adapter.
+fn private(options: GpuOptions) -> Option<GpuBackend> {
+    Some(GpuBackend::with_options(&options.mode(backends().first()?.mode())).unwrap())
+}
+
+fn exhaustive() -> bool {
+    std::env::var_os("SAMEBITS_EXHAUSTIVE").is_some()
+}
+
+#[test]
+fn lavapipe_is_refused_native_mode_and_told_why() {
+    let adapters = GpuBackend::adapters().into_iter();
+    for adapter in adapters.filter(|adapter| adapter.name().starts_with("llvmpipe")) {
+        let options = GpuOptions::new().adapter(adapter);
+        let gpu = GpuBackend::with_options(&options).unwrap();
+        assert!(gpu.adapter().is_software());
+        assert_eq!(gpu.mode(), GpuMode::Emulated);
+        assert!(gpu.mode_reason().contains("fma(a, b, c) differs"), "{}", gpu.mode_reason());
+        let refusal = GpuBackend::with_options(&options.mode(GpuMode::Native)).unwrap_err();
+        assert!(
+            matches!(refusal, KernelError::NativeModeRefused { reason, .. } if reason == gpu.mode_reason())
+        );
+    }
+}
+
+/// Small whole numbers multiply and add exactly however they are rounded, so they test the native
+/// tiles even on an adapter that the self-check would refuse.
+#[test]
+fn native_tiles_index_correctly_on_any_adapter() {
+    if backends().is_empty() {
+        return;
+    }
+    let gpu = samebits::internals::unchecked_native_gpu().unwrap();
+    let mut random = table::Random::new(0);
+    let large = [[300, 40, 2100], [4300, 300, 60], [2100, 20, 1030]];
+    let large = large.map(|sizes| sweeps::contractions::matmul(&mut random, sizes));
+    let products = ["conv", "matmul_2d", "matmul_backward", "conv2d_input_backward"];
+    let small = golden::cases().filter(|case| products.contains(&&*case.op)).step_by(3);
+    check_each(small.chain(large), |case| {
+        let mut case = case.clone();
+        for input in case.inputs.values_mut() {
+            *input = Value::from(random.whole_numbers(input.shape(), 5));
+        }
+        same_bits(table::run(&gpu, &case), &table::run(&CpuBackend, &case).unwrap())
+    });
+}
