@@ -32,7 +32,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--pairs", type=int, default=LEAST_PAIRS)
-    parser.add_argument("--backend", choices=["cpu", "threaded", "gpu"], help="default: by --threads")
+    parser.add_argument(
+        "--backend", choices=["cpu", "threaded", "gpu"], help="default: by --threads"
+    )
     parser.add_argument("--instruction-set", help="for our side only; default: the best")
     parser.add_argument("--binary", type=Path, help="what `cargo bench --no-run` built")
     arguments = parser.parse_args()

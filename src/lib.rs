@@ -62,6 +62,10 @@ pub use {
     gpu::{GpuAdapter, GpuMode},
 };
 
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 /// Names the set of definitions in `docs/numerics.md`. While it stays the same, so do all digests.
 pub const NUMERICS_VERSION: u32 = 1;
 

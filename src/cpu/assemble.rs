@@ -1,14 +1,12 @@
 //! Strided copies.
 #![allow(unsafe_code)]
 
-use std::ops::Range;
-
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::Cpu;
 use super::memory::Shared;
 use super::simd::{Isa, dispatch};
 use super::transpose::load_transposed;
+use super::{Cpu, share};
 use crate::plan::{Assemble, Axis, Layout, Piece};
 use crate::tensor::Width;
 
@@ -79,12 +77,6 @@ fn for_each_block(cpu: &Cpu, piece: &Piece, task: impl Fn(Block) + Sync) {
             });
         }
     });
-}
-
-/// Part number `index` of `parts` nearly equal ones.
-pub fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
-    let start = |index: usize| index * (len / parts) + index.min(len % parts);
-    start(index)..start(index + 1)
 }
 
 #[inline(always)]

@@ -16,11 +16,12 @@ pub fn run(cpu: &Cpu, plan: &Gather, inputs: &[&[u8]], out: &mut [u8]) {
     let weights = inputs.get(2).map_or(&[][..], |bytes| cast_slice(bytes));
     let tables = &Tables { plan, indices: cast_slice(inputs[1]), weights };
     let cost = plan.taps.max(1) * (WIDEST / plan.inner).max(1);
+    let unit = if shares_lookups(plan) { GROUP * plan.rows * plan.inner } else { plan.inner };
     match plan.blend {
         Blend::Copy => cpu.fill(cast_slice_mut(out), plan.inner, cost, |start, out| {
             copy(tables, cast_slice(inputs[0]), start, out);
         }),
-        Blend::Weighted => cpu.fill(cast_slice_mut(out), plan.inner, cost, |start, out| {
+        Blend::Weighted => cpu.fill(cast_slice_mut(out), unit, cost, |start, out| {
             dispatch!(cpu.vectors, |isa| blend::<_, f32>(
                 isa,
                 tables,
@@ -29,10 +30,15 @@ pub fn run(cpu: &Cpu, plan: &Gather, inputs: &[&[u8]], out: &mut [u8]) {
                 out
             ));
         }),
-        Blend::FixedPoint => cpu.fill(out, plan.inner, cost, |start, out| {
+        Blend::FixedPoint => cpu.fill(out, unit, cost, |start, out| {
             dispatch!(cpu.vectors, |isa| blend::<_, u8>(isa, tables, inputs[0], start, out));
         }),
     }
+}
+
+/// Whether to group vectors across the outer axis, because a row is too short to fill a group.
+fn shares_lookups(plan: &Gather) -> bool {
+    !plan.tables_per_outer && plan.inner <= WIDEST && plan.outer >= GROUP
 }
 
 struct Tables<'a> {
@@ -128,43 +134,82 @@ impl Sample for u8 {
 }
 
 #[inline(always)]
-fn blend<I: Isa, T: Sample>(isa: I, tables: &Tables, source: &[T], start: usize, out: &mut [T]) {
-    let inner = tables.plan.inner;
+fn blend<I: Isa, T: Sample>(
+    isa: I,
+    tables: &Tables,
+    source: &[T],
+    mut start: usize,
+    mut out: &mut [T],
+) {
+    let (plan, inner) = (tables.plan, tables.plan.inner);
+    if shares_lookups(plan) {
+        let line = plan.rows * inner;
+        let mut groups = out.chunks_exact_mut(GROUP * line);
+        for lines in &mut groups {
+            for (first, (entry, base)) in (0..line).step_by(inner).zip(tables.rows(start)) {
+                for done in (0..inner).step_by(I::LANES) {
+                    let sums = sums::<I, T, GROUP>(
+                        isa,
+                        tables,
+                        entry,
+                        source,
+                        base + done,
+                        plan.source_outer_stride,
+                    );
+                    for (index, sum) in sums.into_iter().enumerate() {
+                        T::store(
+                            isa,
+                            sum,
+                            &mut lines[index * line + first + done..(index + 1) * line],
+                        );
+                    }
+                }
+            }
+            start += GROUP * line;
+        }
+        out = groups.into_remainder();
+    }
     for (first, (entry, base)) in (0..out.len()).step_by(inner).zip(tables.rows(start)) {
         let mut done = 0;
-        while done < inner {
-            let (out, base) = (&mut out[first + done..], base + done);
-            done += match inner - done >= GROUP * I::LANES {
-                true => blend_vectors::<I, T, GROUP>(isa, tables, entry, source, base, out),
-                false => blend_vectors::<I, T, 1>(isa, tables, entry, source, base, out),
-            };
+        while inner - done >= GROUP * I::LANES {
+            for sum in sums::<I, T, GROUP>(isa, tables, entry, source, base + done, I::LANES) {
+                T::store(isa, sum, &mut out[first + done..]);
+                done += I::LANES;
+            }
+        }
+        for done in (done..inner).step_by(I::LANES) {
+            let [sum] = sums::<I, T, 1>(isa, tables, entry, source, base + done, 0);
+            T::store(isa, sum, &mut out[first + done..]);
         }
     }
 }
 
-/// Blends `N` vectors, and returns how many values that is.
+/// Blends `N` vectors that lie `step` apart in the source, by the same taps.
 #[inline(always)]
-fn blend_vectors<I: Isa, T: Sample, const N: usize>(
+fn sums<I: Isa, T: Sample, const N: usize>(
     isa: I,
     tables: &Tables,
     entry: usize,
     source: &[T],
     base: usize,
-    out: &mut [T],
-) -> usize {
+    step: usize,
+) -> [Word<I::Vector>; N] {
     let mut sums = [Word(isa.splat(f32::from_bits(T::START))); N];
     let tap_stride = tables.plan.tap_stride();
     for tap in 0..tables.plan.taps {
         let entry = entry + tap * tap_stride;
         let Some(offset) = tables.row_offset(entry) else { continue };
         let (values, weight) = (&source[base + offset..], tables.weights[entry]);
-        let values = if N > 1 { &values[..N * I::LANES] } else { values };
-        for (index, sum) in sums.iter_mut().enumerate() {
-            *sum = T::add(isa, *sum, &values[index * I::LANES..], weight);
+        // One check serves all the vectors, except at the very end of the source.
+        if let Some(values) = values.get(..(N - 1) * step + I::LANES) {
+            for (index, sum) in sums.iter_mut().enumerate() {
+                *sum = T::add(isa, *sum, &values[index * step..][..I::LANES], weight);
+            }
+        } else {
+            for (index, sum) in sums.iter_mut().enumerate() {
+                *sum = T::add(isa, *sum, &values[index * step..], weight);
+            }
         }
     }
-    for (index, sum) in sums.into_iter().enumerate() {
-        T::store(isa, sum, &mut out[index * I::LANES..]);
-    }
-    N * I::LANES
+    sums
 }

@@ -13,6 +13,7 @@ mod steps;
 mod transpose;
 mod workers;
 
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use bytemuck::cast_slice_mut;
@@ -100,7 +101,7 @@ impl Cpu {
     }
 
     /// Runs `plan` into `out`, which has its size and is aligned for `f32`.
-    pub fn run_into(&self, plan: &Plan, inputs: &[Input], out: &mut [u8]) -> Result<()> {
+    fn run_into(&self, plan: &Plan, inputs: &[Input], out: &mut [u8]) -> Result<()> {
         let bytes: SmallVec<[&[u8]; 8]> =
             inputs.iter().map(|input| input.bytes()).collect::<Result<_>>()?;
         match plan {
@@ -119,6 +120,12 @@ impl Cpu {
         }
         Ok(())
     }
+}
+
+/// Part number `index` of `parts` nearly equal ones.
+fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
+    let start = |index: usize| index * (len / parts) + index.min(len % parts);
+    start(index)..start(index + 1)
 }
 
 impl Execute for Cpu {

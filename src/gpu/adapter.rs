@@ -1,7 +1,7 @@
 //! Finding graphics adapters.
 
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 /// How a [`GpuBackend`](crate::GpuBackend) does its arithmetic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,7 +27,7 @@ impl fmt::Display for GpuMode {
 #[derive(Clone)]
 pub struct GpuAdapter {
     pub(super) handle: wgpu::Adapter,
-    info: wgpu::AdapterInfo,
+    info: Arc<wgpu::AdapterInfo>,
 }
 
 impl GpuAdapter {
@@ -44,7 +44,7 @@ impl GpuAdapter {
 
 impl fmt::Display for GpuAdapter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let wgpu::AdapterInfo { name, backend, driver, driver_info, .. } = &self.info;
+        let wgpu::AdapterInfo { name, backend, driver, driver_info, .. } = &*self.info;
         write!(f, "{name} ({backend:?}, {driver} {driver_info})")
     }
 }
@@ -70,7 +70,7 @@ pub fn adapters() -> &'static [GpuAdapter] {
         let handles = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
         let mut all: Vec<_> = handles
             .into_iter()
-            .map(|handle| GpuAdapter { info: handle.get_info(), handle })
+            .map(|handle| GpuAdapter { info: handle.get_info().into(), handle })
             .collect();
         all.sort_by_key(|adapter| match adapter.info.device_type {
             wgpu::DeviceType::DiscreteGpu => 0,

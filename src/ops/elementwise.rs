@@ -28,16 +28,13 @@ pub fn binary(op: Operation, step: Op, lhs: &Tensor, rhs: &Tensor) -> Result<Ten
 }
 
 pub fn sum_all(op: Operation, input: &Tensor) -> Tensor {
-    Tensor::carrying(&[], sum_to(op, input.shape(), &input.into(), &[]))
+    let sum =
+        op.along(&[input.len()], &[0], &Expr::from(View::shaped(input, &[input.len()])).sum());
+    Tensor::carrying(&[], sum.and_then(|sum| sum.reshape([])))
 }
 
 /// Sums `expr` over the axes along which `target` was stretched to `shape`.
-pub(super) fn sum_to(
-    op: Operation,
-    shape: &[usize],
-    expr: &Expr,
-    target: &[usize],
-) -> Result<Tensor> {
+fn sum_to(op: Operation, shape: &[usize], expr: &Expr, target: &[usize]) -> Result<Tensor> {
     let added = shape.len() - target.len();
     let stretched =
         |&axis: &usize| shape[axis] != axis.checked_sub(added).map_or(1, |own| target[own]);

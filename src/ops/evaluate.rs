@@ -37,7 +37,8 @@ impl Operation<'_> {
 
         let row_len: usize = axes.iter().map(|&axis| shape[axis]).product();
         let first = axes.first().map_or(shape.len(), |&axis| axis);
-        if len > 0 && row_len <= LONGEST_ROW && folded[first..].iter().all(|&len| len == 1) {
+        let short_last_axes = row_len <= LONGEST_ROW && folded[first..].iter().all(|&len| len == 1);
+        if result.contains(&0) || (len > 0 && short_last_axes) {
             let Compiled { formula, inputs, .. } = Compiled::new(expr, shape, None);
             return self.run(result, &inputs, |_| Ok(Plan::Rows(Rows { formula, row_len })));
         }

@@ -17,7 +17,9 @@ use std::sync::Arc;
 
 pub use arithmetic::{Arithmetic, Word};
 pub use contraction::{BLOCK, BatchAxis, Contraction, Finish, Operands, Patches, Product, Stages};
-pub use formula::{CHUNK, Formula, LANES, LONGEST_ROW, Node, Operand, Program, Reduce, Rows};
+#[cfg(any(feature = "gpu", feature = "internals"))]
+pub use formula::Program;
+pub use formula::{CHUNK, Formula, LANES, LONGEST_ROW, Node, Operand, Reduce, Rows};
 pub use indexing::{Blend, FIXED_POINT_BITS, Gather, Indices};
 pub use layout::{Assemble, Axis, Layout, Piece};
 pub use op::{Definition, Fold, Op, Visitor};
@@ -68,6 +70,7 @@ pub enum Input<'a> {
 
 impl<'a> Input<'a> {
     /// In bytes.
+    #[cfg(feature = "gpu")]
     pub fn size(self) -> usize {
         match self {
             Self::Stored(storage) => storage.size(),

@@ -23,6 +23,9 @@ pub struct Storage {
     derived: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
+// Values never change behind a shared reference, so a panic cannot leave them half written.
+impl std::panic::RefUnwindSafe for Storage {}
+
 impl Storage {
     fn new(
         size: usize,

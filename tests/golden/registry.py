@@ -7,12 +7,12 @@ layouts and in any float type: the golden files call it in f64, the benchmark in
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
 
-Outputs = Tensor | Sequence[Tensor]
+Outputs: TypeAlias = Tensor | Sequence[Tensor]
 Call = Callable[[], Outputs]
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -8,7 +8,7 @@ use super::patches::{Addresses, Point, Points};
 use super::store::{ROWS, Target, read};
 use super::tile::with_tile_size;
 use super::{Job, ZEROS};
-use crate::cpu::assemble::share;
+use crate::cpu::share;
 use crate::cpu::simd::{Isa, dispatch, enter};
 use crate::plan::{BLOCK, Word};
 

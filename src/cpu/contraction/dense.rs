@@ -10,8 +10,8 @@ use super::pack::{self, Packed};
 use super::patches::{Addresses, Point, Points, Run, runs};
 use super::store::{ROWS, Target};
 use super::tile::{Segment, Tile};
-use crate::cpu::assemble::share;
 use crate::cpu::memory::with_scratch;
+use crate::cpu::share;
 use crate::cpu::simd::{Isa, WIDEST, dispatch};
 use crate::cpu::steps::copy_run;
 use crate::plan::BLOCK;
@@ -92,13 +92,21 @@ struct Task<'a> {
     columns: Range<usize>,
 }
 
+/// A task's columns of the right operand.
+#[derive(Clone, Copy)]
+struct Panels<'a> {
+    values: &'a [f32],
+    /// How many values of `k` each panel holds before the current block, and in all.
+    skipped: usize,
+    depth: usize,
+}
+
 /// One block of a task, while its tiles are visited from the top down.
 struct Sweep<'a> {
     task: &'a Task<'a>,
     block: Range<usize>,
     depth: usize,
-    /// The task's panels, and how many values of `k` each holds before this block and in all.
-    rhs: (&'a [f32], usize, usize),
+    rhs: Panels<'a>,
     out: Addresses<'a>,
     /// What to add to a row's address for the task's first column, and that column's channel.
     out_offset: usize,
@@ -114,9 +122,11 @@ impl Task<'_> {
         let depth = product.depth();
         for block in job.blocks() {
             let rhs = match self.packed {
-                Some(packed) => {
-                    (packed.panel(self.batch, self.columns.start, depth), block.start, depth)
-                }
+                Some(packed) => Panels {
+                    values: packed.panel(self.batch, self.columns.start, depth),
+                    skipped: block.start,
+                    depth,
+                },
                 None => {
                     pack::panels_of(
                         job,
@@ -125,7 +135,7 @@ impl Task<'_> {
                         self.columns.clone(),
                         rhs_scratch,
                     );
-                    (&*rhs_scratch, 0, block.len())
+                    Panels { values: rhs_scratch, skipped: 0, depth: block.len() }
                 }
             };
             let mut sweep = Sweep {
@@ -230,27 +240,26 @@ impl Sweep<'_> {
             Target::new(task.job, rows, task.columns.len(), self.channel, &self.block, self.depth)
         };
 
-        // Packed weights come from main memory, so the tiles of a block share the fetching of the
-        // next, at no more than a cache line a step.
+        // Packed weights come from main memory, so the tiles of a block share out the fetching of the
+        // next. A step is two values of `k`, and moves on by at most a cache line.
         let ahead_step =
-            (8 * width).div_ceil(task.rows.len().div_ceil(ROWS) as u32 as usize).min(64);
-        let ahead_start = (self.tiles_done * ahead_step * BLOCK / 8).min(BLOCK * width);
-        let (panels, before, panel_depth) = self.rhs;
+            (2 * size_of::<f32>() * width).div_ceil(task.rows.len().div_ceil(ROWS)).min(64);
+        let fetched =
+            (self.tiles_done * BLOCK / 2 * ahead_step / size_of::<f32>()).min(BLOCK * width);
+        let Panels { values, skipped, depth } = self.rhs;
         for column in (0..task.columns.len()).step_by(width) {
             let target = target.part(column, width);
             let pitch = target.columns().next_multiple_of(I::LANES);
-            let panel = &panels[column * panel_depth + before * pitch..];
+            let start = column * depth + skipped * pitch;
+            // After the last block comes the next task, whose columns follow this one's.
+            let next = if self.block.end < self.depth {
+                start + BLOCK * pitch
+            } else {
+                (task.columns.len() + column) * depth
+            };
+            let panel = &values[start..];
             let ahead = match task.packed {
-                Some(_) if self.block.end < self.depth => {
-                    (panel.as_ptr().wrapping_add(BLOCK * pitch + ahead_start), ahead_step)
-                }
-                // The next task's columns follow this one's.
-                Some(_) => (
-                    panels
-                        .as_ptr()
-                        .wrapping_add((task.columns.len() + column) * panel_depth + ahead_start),
-                    ahead_step,
-                ),
+                Some(_) => (values.as_ptr().wrapping_add(next + fetched), ahead_step),
                 None => (panel.as_ptr(), 0),
             };
             // SAFETY: the caller's promise.

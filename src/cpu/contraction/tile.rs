@@ -14,7 +14,7 @@ pub struct Segment {
 
 /// One block of products for a tile.
 pub struct Tile<'a> {
-    /// The left operand. With `STEP` 1 a row's values are adjacent, otherwise `STEP` apart.
+    /// The left operand.
     pub segments: &'a [Segment],
     /// The right operand: for each `k`, the target's columns rounded up to whole vectors.
     pub panel: &'a [f32],
@@ -23,23 +23,15 @@ pub struct Tile<'a> {
     pub target: Target<'a>,
 }
 
-/// Calls `$function::<_, R, V, …>` with the constants that equal `$rows` and `$vectors`.
+/// Calls `$function::<_, R, V>` with the constants that equal `$rows` and `$vectors`.
 macro_rules! with_tile_size {
-    ($isa:ty, $rows:expr, [$($r:literal)*], $vectors:expr, $function:ident$(<$extra:ident>)? $arguments:tt) => {
-        with_tile_size!(@rows $isa, $rows, [$($r)*], $vectors, $function, [$($extra)?], $arguments)
-    };
-    (@rows $isa:ty, $rows:expr, [$($r:literal)*], $vectors:expr, $function:ident, $extra:tt, $arguments:tt) => {
-        match $rows {
-            $($r => with_tile_size!(@vectors $isa, $r, $vectors, $function, $extra, $arguments),)*
-            _ => unreachable!("no tile has this many rows"),
-        }
-    };
-    (@vectors $isa:ty, $r:literal, $vectors:expr, $function:ident, [$($extra:ident)?], $arguments:tt) => {
-        match $vectors {
-            1 => $function::<_, $r, 1, $($extra)?> $arguments,
-            3 if const { <$isa>::TILE_VECTORS > 2 } => $function::<_, $r, 3, $($extra)?> $arguments,
-            4 if const { <$isa>::TILE_VECTORS > 2 } => $function::<_, $r, 4, $($extra)?> $arguments,
-            _ => $function::<_, $r, 2, $($extra)?> $arguments,
+    ($isa:ty, $rows:expr, [$($r:literal)*], $vectors:expr, $function:ident $arguments:tt) => {
+        match ($rows, $vectors) {
+            $(($r, 1) => $function::<_, $r, 1> $arguments,
+            ($r, 2) => $function::<_, $r, 2> $arguments,
+            ($r, 3) if const { <$isa>::TILE_VECTORS > 2 } => $function::<_, $r, 3> $arguments,
+            ($r, 4) if const { <$isa>::TILE_VECTORS > 2 } => $function::<_, $r, 4> $arguments,)*
+            _ => unreachable!("no tile has this size"),
         }
     };
 }

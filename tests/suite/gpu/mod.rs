@@ -17,7 +17,7 @@ use crate::{golden, sweeps};
 pub fn backends() -> &'static [GpuBackend] {
     static BACKENDS: LazyLock<Vec<GpuBackend>> = LazyLock::new(|| {
         // Straight to the stream, which the test harness does not capture.
-        let say = |line: String| writeln!(std::io::stderr(), "{line}").unwrap();
+        let say = |line: String| std::io::stderr().write_all((line + "\n").as_bytes()).unwrap();
         let first = match GpuBackend::new() {
             Err(error @ KernelError::NoAdapter) if std::env::var_os("CI").is_none() => {
                 say(format!("SKIPPED: every GPU test, because {error}"));

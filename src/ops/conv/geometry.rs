@@ -1,0 +1,201 @@
+//! A convolution's checked shapes, and the matrix products that they make.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::ConvOptions;
+use crate::error::Result;
+use crate::ops::Operation;
+use crate::ops::window::{Sliding, Window, split_images};
+use crate::plan::{Axis, BatchAxis, Layout, Patches, Product, WindowAxis};
+use crate::tensor::{Shape, element_count};
+
+/// The channels of a convolution.
+#[derive(Clone, Copy)]
+pub struct Channels {
+    pub groups: usize,
+    /// In each group.
+    pub inputs: usize,
+    /// In each group.
+    pub outputs: usize,
+}
+
+impl Channels {
+    /// Checks a kernel's shape against the input's, and returns its spatial axes too.
+    pub fn of<'a>(
+        op: Operation,
+        input: &[usize],
+        kernel: &'a [usize],
+        groups: usize,
+    ) -> Result<(Self, &'a [usize])> {
+        let ([.., channels], [taps @ .., inputs, outputs], true) =
+            (input, kernel, kernel.len() == input.len())
+        else {
+            let expected = format_args!("rank {}, [spatial…, C_in / groups, C_out]", input.len());
+            return Err(op.wrong_shape("kernel", expected, kernel));
+        };
+        let divides =
+            groups > 0 && channels.is_multiple_of(groups) && outputs.is_multiple_of(groups);
+        let expected =
+            format_args!("a divisor of the {channels} input and {outputs} output channels");
+        op.require(divides, "groups", expected, groups)?;
+        if *inputs != channels / groups {
+            let expected = format_args!(
+                "{} input channels, for an input of shape {input:?} in {groups} group(s)",
+                channels / groups
+            );
+            return Err(op.wrong_shape("kernel", expected, kernel));
+        }
+        Ok((Self { groups, inputs: *inputs, outputs: outputs / groups }, taps))
+    }
+
+    /// The batch axis of groups that are these distances apart in the three buffers.
+    fn batch(&self, strides: [usize; 3]) -> SmallVec<[BatchAxis; 2]> {
+        if self.groups > 1 {
+            smallvec![BatchAxis { len: self.groups, strides }]
+        } else {
+            SmallVec::new()
+        }
+    }
+}
+
+/// A convolution whose shapes agree.
+#[derive(Clone, Copy)]
+pub struct Geometry {
+    pub images: usize,
+    pub window: Window,
+    pub channels: Channels,
+}
+
+impl Geometry {
+    pub fn new(
+        op: Operation,
+        input: &[usize],
+        kernel: &[usize],
+        options: &ConvOptions,
+    ) -> Result<Self> {
+        let ConvOptions { stride, dilation, padding, groups } = options;
+        element_count(op.name, input)?;
+        let (images, spatial, _) = split_images(op, "input", input)?;
+        let (channels, kernel) = Channels::of(op, input, kernel, *groups)?;
+        let window =
+            Sliding { kernel, stride, dilation, padding, ceil_mode: false }.over(op, spatial)?;
+        Ok(Self { images, window, channels })
+    }
+
+    pub fn output_shape(&self) -> Shape {
+        self.window.output_shape(self.images, self.channels.groups * self.channels.outputs)
+    }
+
+    fn patches(&self) -> Patches {
+        let Channels { groups, inputs, .. } = self.channels;
+        Patches {
+            offset: 0,
+            images: self.images,
+            axes: self.window.axes,
+            channels: inputs,
+            pitch: groups * inputs,
+        }
+    }
+
+    pub fn forward(&self) -> Product {
+        let (Channels { groups, inputs, outputs }, lhs) = (self.channels, self.patches());
+        let rows = |len| Layout::new(0, [Axis { len, stride: (groups * outputs) as isize }]);
+        Product {
+            batch: self.channels.batch([inputs, outputs, outputs]),
+            lhs,
+            transposed: false,
+            rhs: rows(lhs.patch_len()),
+            columns: Axis { len: outputs, stride: 1 },
+            out: rows(lhs.positions()),
+        }
+    }
+
+    /// The products that carry a tensor shaped like the output back to one shaped like the input.
+    /// `kernel` is `[D, H, W, groups, outputs, inputs]`, whatever its order in memory.
+    pub fn transposed(&self, kernel: &Layout) -> Vec<Product> {
+        let Channels { groups, inputs, outputs } = self.channels;
+        let [depth, height, width] = self.window.axes.map(|axis| axis.input);
+        let pixels = Layout::contiguous(&[self.images, depth, height, width, groups * inputs]);
+        let product = |phases: [Phase; 3], step: [usize; 3]| {
+            let (mut rhs, mut out) = (kernel.clone(), pixels.clone());
+            for (axis, Phase { first_tap, tap_step, first_pixel, window }) in
+                phases.into_iter().enumerate()
+            {
+                rhs = rhs.sliced(axis, first_tap, window.kernel, tap_step as isize);
+                out = out.sliced(axis + 1, first_pixel, window.output, step[axis] as isize);
+            }
+            let axes = phases.map(|phase| phase.window);
+            Product {
+                batch: self.channels.batch([outputs, rhs.axes[3].stride as usize, inputs]),
+                lhs: Patches {
+                    offset: 0,
+                    images: self.images,
+                    axes,
+                    channels: outputs,
+                    pitch: groups * outputs,
+                },
+                transposed: false,
+                rhs: rhs.permuted(&[0, 1, 2, 4]).coalesced(),
+                columns: rhs.axes[5],
+                out: out.permuted(&[0, 1, 2, 3]).coalesced(),
+            }
+        };
+
+        let phases = self.window.axes.map(Phase::all);
+        let mut products = Vec::new();
+        let covered =
+            |(phases, axis): (&Vec<Phase>, WindowAxis)| phases.len() == axis.stride.min(axis.input);
+        if !phases.iter().zip(self.window.axes).all(covered) {
+            // Pixels that no tap reaches are empty sums. One product fills them all, and the rest.
+            let tapless = self.window.axes.map(|axis| Phase {
+                first_tap: 0,
+                tap_step: 1,
+                first_pixel: 0,
+                window: WindowAxis { output: axis.input, kernel: 0, ..WindowAxis::UNIT },
+            });
+            products.push(product(tapless, [1; 3]));
+        }
+        for &z in &phases[0] {
+            for &y in &phases[1] {
+                let step = self.window.axes.map(|axis| axis.stride);
+                products.extend(phases[2].iter().map(|&x| product([z, y, x], step)));
+            }
+        }
+        products
+    }
+}
+
+/// The input pixels, a stride apart along one axis, that the same taps reach. Seen from them, the
+/// transposed convolution is a plain one of stride 1 that runs backwards over the output.
+#[derive(Clone, Copy)]
+struct Phase {
+    first_tap: usize,
+    tap_step: usize,
+    first_pixel: usize,
+    window: WindowAxis,
+}
+
+impl Phase {
+    /// Those that have both a pixel and a tap.
+    fn all(axis: WindowAxis) -> Vec<Self> {
+        let (mut common, mut rest) = (axis.stride, axis.dilation as usize);
+        while rest != 0 {
+            (common, rest) = (rest, common % rest);
+        }
+        let (stride, tap_step) = (axis.stride as isize, axis.stride / common);
+        let phase = |first_tap: usize| {
+            let reach = axis.start + first_tap as isize * axis.dilation;
+            let first_pixel = reach.rem_euclid(stride) as usize;
+            let window = WindowAxis {
+                input: axis.output,
+                output: axis.input.saturating_sub(first_pixel).div_ceil(axis.stride),
+                kernel: (axis.kernel - first_tap).div_ceil(tap_step),
+                stride: 1,
+                dilation: -(axis.dilation / common as isize),
+                start: -reach.div_euclid(stride),
+            };
+            (window.output > 0).then_some(Self { first_tap, tap_step, first_pixel, window })
+        };
+        (0..tap_step.min(axis.kernel)).filter_map(phase).collect()
+    }
+}
