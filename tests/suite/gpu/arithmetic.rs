@@ -1,5 +1,5 @@
-//! The prelude against the CPU. `SAMEBITS_EXHAUSTIVE=1` tries every input of each function, and
-//! 2³⁰ random divisions.
+//! The prelude against the CPU. `SAMEBITS_EXHAUSTIVE=1` tries every input of the six basic
+//! functions, and 2³⁰ random divisions.
 
 use rayon::prelude::*;
 use samebits::{Backend, BatchNorm2dParams, GpuMode, Tensor, ThreadedCpuBackend};
@@ -48,6 +48,9 @@ fn functions_have_the_cpu_s_bits() {
     for function in FUNCTIONS {
         let flush_free =
             ["sqrt", "exp", "log", "tanh_act", "sigmoid", "erf"].contains(&function.name);
+        if exhaustive() && !flush_free {
+            continue;
+        }
         // Emulation on a software adapter is too slow for the whole sample.
         let thinned = |x: Tensor| match exhaustive() {
             true => x,
@@ -58,7 +61,7 @@ fn functions_have_the_cpu_s_bits() {
             .unwrap(),
         };
         let (mut tried, mut excused) = (0, 0);
-        for x in accuracy::inputs().map(thinned).filter(|_| flush_free || !exhaustive()) {
+        for x in accuracy::inputs().map(thinned) {
             excused +=
                 compare(function.name, &[&x], flush_free, |backend| (function.ours)(backend, &x));
             tried += x.len();
