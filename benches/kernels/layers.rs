@@ -1,4 +1,4 @@
-//! The table `benches/layers.json`, and the work that each of its rows stands for.
+//! The tables in `benches/layers/`, and the work that each of their rows stands for.
 //!
 //! A row has a `name` (`operation/label`), `options` as in the golden cases, and `inputs`. An input
 //! is a shape, filled between -1 and 1, or an object with a `shape` and one of `"range": [low,
@@ -11,12 +11,21 @@ use serde_json::{Value as Json, from_value};
 use crate::table::{Case, Random, Value};
 
 /// Built in, so that the program also runs where the sources are not.
-const TABLE: &str = include_str!("../layers.json");
+const TABLES: [&str; 3] = [
+    include_str!("../layers/inference.json"),
+    include_str!("../layers/spatial.json"),
+    include_str!("../layers/dense.json"),
+];
 
 pub struct Layer(Json);
 
 pub fn all(batch: usize, gpu: bool) -> Result<Vec<Layer>> {
-    let rows: Vec<Json> = serde_json::from_str(&TABLE.replace("\"N\"", &batch.to_string()))?;
+    let mut rows = Vec::new();
+    for table in TABLES {
+        rows.extend(serde_json::from_str::<Vec<Json>>(
+            &table.replace("\"N\"", &batch.to_string()),
+        )?);
+    }
     Ok(rows.into_iter().filter(|row| gpu || row["gpu_only"] != true).map(Layer).collect())
 }
 

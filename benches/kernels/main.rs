@@ -1,4 +1,4 @@
-//! `cargo bench [-- FILTER]`: the layers of `benches/layers.json` against this machine's ceilings,
+//! `cargo bench [-- FILTER]`: the layers of `benches/layers/` against this machine's ceilings,
 //! matmul against `matrixmultiply`, and two threads against one. Prints Markdown.
 //!
 //! `benches/compare.py` drives the `serve` mode of this program to compare with other libraries.
