@@ -2,8 +2,9 @@
 //!
 //! A row has a `name` (`operation/label`), `options` as in the golden cases, and `inputs`. An input
 //! is a shape, filled between -1 and 1, or an object with a `shape` and one of `"range": [low,
-//! high]`, `"whole_below": limit` and `"type": "u8"`. `"N"` stands for the batch size. A row
-//! with `"gpu_only": true` would take a CPU too long.
+//! high]`, `"whole_below": limit` (f32), `"index_below": limit` (i32), `"boxes_within": side` and
+//! `"type": "u8"`. `"N"` stands for the batch size. A row with `"gpu_only": true` would take a CPU
+//! too long.
 
 use anyhow::{Context, Result};
 use serde_json::{Value as Json, from_value};
@@ -57,6 +58,10 @@ fn draw(recipe: &Json, random: &mut Random) -> Result<Value> {
         random.uniform(&shape, low..high).into()
     } else if let Some(limit) = recipe.get("whole_below") {
         random.whole_numbers(&shape, from_value(limit.clone())?).into()
+    } else if let Some(limit) = recipe.get("index_below") {
+        random.indices(&shape, from_value(limit.clone())?).into()
+    } else if let Some(side) = recipe.get("boxes_within") {
+        random.boxes_within(shape[0], from_value(side.clone())?).into()
     } else if recipe["type"] == "u8" {
         random.bytes(&shape).into()
     } else {

@@ -7,6 +7,7 @@ pub mod contractions;
 mod maps;
 mod pictures;
 mod rows;
+pub mod spatial;
 pub mod windows;
 
 use std::sync::LazyLock;
@@ -29,6 +30,7 @@ const FAMILIES: &[Family] = &[
     windows::core_convs,
     windows::pools,
     pictures::pictures,
+    spatial::cases,
 ];
 
 /// Cases with finite inputs of moderate size.
@@ -87,7 +89,7 @@ fn variants(label: &str, change: impl Fn(&mut Random, &mut [f32])) -> Vec<Case> 
         case.name = format!("{}_{label}", case.name);
         for (name, input) in &mut case.inputs {
             if let Value::Float(tensor) = input
-                && name != "indices"
+                && !["indices", "boxes"].contains(&name.as_str())
             {
                 change(&mut random, tensor.data_mut());
             }

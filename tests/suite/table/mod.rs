@@ -18,6 +18,7 @@ mod norm;
 mod pictures;
 mod pool;
 mod random;
+mod spatial;
 mod value;
 
 use samebits::{BackwardOps, KernelError};
@@ -45,6 +46,7 @@ const FAMILIES: &[Family] = &[
     norm::run,
     pictures::run,
     pool::run,
+    spatial::run,
 ];
 
 /// Calls the case's operation. Panics if the case itself is malformed.

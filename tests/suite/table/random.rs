@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use samebits::{ByteTensor, Tensor};
+use samebits::{ByteTensor, IndexTensor, Tensor};
 
 /// The SplitMix64 generator.
 pub struct Random(u64);
@@ -59,6 +59,25 @@ impl Random {
     /// Whole numbers from zero to under `limit`, held as f32.
     pub fn whole_numbers(&mut self, shape: &[usize], limit: usize) -> Tensor {
         self.tensor_of(shape, |random| random.size(0..=limit - 1) as f32)
+    }
+
+    /// Indices from zero to under `limit`.
+    pub fn indices(&mut self, shape: &[usize], limit: usize) -> IndexTensor {
+        let values = (0..shape.iter().product()).map(|_| self.size(0..=limit - 1) as i32).collect();
+        IndexTensor::from_vec(shape, values).expect("the shape fits the elements")
+    }
+
+    /// Rows of `x1 y1 x2 y2` inside a square, each up to half as wide and half as high as it.
+    pub fn boxes_within(&mut self, count: usize, side: f32) -> Tensor {
+        let mut boxes = self.uniform(&[count, 4], 0.0..1.0);
+        for corners in boxes.data_mut().chunks_mut(4) {
+            for axis in 0..2 {
+                let length = corners[axis + 2] * side / 2.0;
+                corners[axis] *= side - length;
+                corners[axis + 2] = corners[axis] + length;
+            }
+        }
+        boxes
     }
 
     /// Uniform bytes.

@@ -70,6 +70,14 @@ impl Value {
         }
     }
 
+    /// The i32 tensor inside. Panics on another type.
+    pub fn index(&self) -> &IndexTensor {
+        match self {
+            Self::Index(tensor) => tensor,
+            other => panic!("expected i32 elements, found {other:?}"),
+        }
+    }
+
     /// The u8 tensor inside. Panics on another type.
     pub fn byte(&self) -> &ByteTensor {
         match self {
@@ -111,6 +119,12 @@ impl<T: Into<Value>> IntoOutcome for T {
 impl<A: Into<Value>, B: Into<Value>> IntoOutcome for (A, B) {
     fn outcome(self) -> Outcome {
         Ok(vec![self.0.into(), self.1.into()])
+    }
+}
+
+impl IntoOutcome for Vec<Value> {
+    fn outcome(self) -> Outcome {
+        Ok(self)
     }
 }
 
