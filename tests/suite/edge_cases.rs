@@ -12,38 +12,38 @@ use crate::equivalences::{batched_inputs, rebatched};
 use crate::golden;
 use crate::table::{Case, Random, Value};
 
-const INF: f32 = f32::INFINITY;
-const NAN: f32 = f32::NAN;
+pub const INF: f32 = f32::INFINITY;
+pub const NAN: f32 = f32::NAN;
 
 #[track_caller]
-fn gives(case: Case, expected: impl IntoIterator<Item = Tensor>) {
+pub fn gives(case: Case, expected: impl IntoIterator<Item = Tensor>) {
     let expected: Vec<_> = expected.into_iter().map(Value::from).collect();
     check_each([case], |case| same_bits_everywhere(case, &expected));
 }
 
 /// To the six digits that the expected values are written with.
 #[track_caller]
-fn gives_about(case: Case, expected: Tensor) {
+pub fn gives_about(case: Case, expected: Tensor) {
     let (expected, tolerance) = ([expected.into()], Tolerance { relative: 2e-6, of_largest: 0.0 });
     check_each([case], |case| {
         backends::check_all(case, |found| close(found, &expected, tolerance))
     });
 }
 
-fn on(op: &str, input: Tensor) -> Case {
+pub fn on(op: &str, input: Tensor) -> Case {
     Case::new(op).with("input", input)
 }
 
-fn vector(values: &[f32]) -> Tensor {
+pub fn vector(values: &[f32]) -> Tensor {
     tensor(&[values.len()], values)
 }
 
 /// One channel along one spatial axis.
-fn line(values: &[f32]) -> Tensor {
+pub fn line(values: &[f32]) -> Tensor {
     tensor(&[1, values.len(), 1], values)
 }
 
-fn filled(shape: &[usize], value: f32) -> Tensor {
+pub fn filled(shape: &[usize], value: f32) -> Tensor {
     Tensor::filled(shape, value).unwrap()
 }
 

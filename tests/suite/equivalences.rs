@@ -9,19 +9,31 @@ use crate::table::{self, Case, Random, Value};
 use crate::{golden, sweeps};
 
 /// The golden cases and the sweeps, special values included, of these operations.
-fn cases_of(ops: &[&str]) -> impl Iterator<Item = Case> {
+pub fn cases_of(ops: &[&str]) -> impl Iterator<Item = Case> {
     let all = golden::cases().chain(sweeps::ordinary()).chain(sweeps::special());
     all.filter(|case| ops.contains(&case.op.as_str()))
 }
 
-/// The inputs whose first axis counts independent items, as that of every output does.
+/// Operations that treat each item along the first axis of `input` on its own.
+const ITEM_BY_ITEM: &str = "\
+    neg relu sqrt reciprocal exp log erf tanh_act sigmoid silu mish gelu gelu_erf activate \
+    mul_scalar relu_backward nchw_to_nhwc nhwc_to_nchw linear linear_fused \
+    softmax_last_dim log_softmax_last_dim logsumexp_last_dim \
+    layer_norm_last_dim rms_norm_last_dim batch_norm2d_nhwc group_norm_nhwc \
+    conv conv_fused conv2d_nhwc depthwise_conv2d_nhwc separable_conv2d_nhwc \
+    transpose_conv2d_nhwc deformable_conv2d_nhwc \
+    max_pool avg_pool max_pool2d_nhwc avg_pool2d_nhwc global_max_pool global_avg_pool";
+
+/// The inputs whose first axis counts independent items, as that of every output does. There are
+/// none for an operation that is not named here.
 pub fn batched_inputs(case: &Case) -> &'static [&'static str] {
     match case.op.as_str() {
-        "sum_all" | "dropout" | "transpose_2d" => &[],
         "matmul_2d" => &["lhs"],
         "scaled_dot_product_attention" | "flash_attention" => &["query", "mask"],
         "conv2d_input_backward" => &["upstream"],
-        _ if case.inputs.get("input").is_some_and(|input| input.shape().len() > 1) => {
+        op if ITEM_BY_ITEM.split(' ').any(|name| name == op)
+            && case.input("input").shape().len() > 1 =>
+        {
             &["input", "residual", "offsets", "upstream"]
         }
         _ => &[],

@@ -12,9 +12,9 @@ use crate::golden;
 use crate::table::Case;
 
 /// The argument at fault, and text that the error's `expected` and `found` must contain.
-type Blame<'a> = [&'a str; 3];
+pub type Blame<'a> = [&'a str; 3];
 
-fn check_error<T>(result: Result<T, KernelError>, op: &str, blame: Blame<'_>) -> Verdict {
+pub fn check_error<T>(result: Result<T, KernelError>, op: &str, blame: Blame<'_>) -> Verdict {
     let Err(error) = result else { return Err("it was accepted".into()) };
     let message = error.to_string();
     if let KernelError::InvalidArgument { operation, argument, expected, found } = &error
@@ -29,19 +29,19 @@ fn check_error<T>(result: Result<T, KernelError>, op: &str, blame: Blame<'_>) ->
 }
 
 #[track_caller]
-fn refused<'a>(cases: impl IntoIterator<Item = (Case, Blame<'a>)>) {
+pub fn refused<'a>(cases: impl IntoIterator<Item = (Case, Blame<'a>)>) {
     check_each(cases, |(case, blame)| {
         backends::check_all(case, |found| check_error(found, &case.op, *blame))
     });
 }
 
 /// A golden case with an input of another shape.
-fn shaped(name: &str, input: &str, shape: &[usize]) -> Case {
+pub fn shaped(name: &str, input: &str, shape: &[usize]) -> Case {
     golden::case(name).with(input, ones(shape))
 }
 
 /// A golden case with another option.
-fn set(name: &str, option: &str, value: impl Into<Json>) -> Case {
+pub fn set(name: &str, option: &str, value: impl Into<Json>) -> Case {
     golden::case(name).set(option, value)
 }
 
