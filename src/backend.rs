@@ -5,26 +5,43 @@ mod cpu;
 mod executor;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod tensor_ops;
 
 pub use backward::BackwardOps;
 pub use cpu::{CpuBackend, ThreadedCpuBackend};
 pub use executor::Executor;
 #[cfg(feature = "gpu")]
 pub use gpu::{GpuBackend, GpuOptions};
+pub use tensor_ops::TensorOps;
 
 use crate::error::Result;
 use crate::ops::activation::{self, Activation};
-use crate::ops::conv::{self, ConvOptions, SeparableConv2dParams};
+use crate::ops::attention::{self, AttentionOptions};
+use crate::ops::conv::{
+    self, ConvOptions, ConvTransposeOptions, SeparableConv2dParams, depthwise, transposed,
+};
 use crate::ops::epilogue::{Epilogue, Layer};
 use crate::ops::filter::ResizeFilter;
+use crate::ops::loss::cross_entropy::{self, CrossEntropyOptions};
+use crate::ops::loss::ctc::{self, CtcOptions, Sequences};
+use crate::ops::loss::{self, Reduction};
+use crate::ops::matmul::{self, MatmulOptions};
+use crate::ops::norm::layer::{self, About};
 use crate::ops::norm::{
-    self, BatchNorm2dParams, GroupNormNhwcParams, LayerNormLastDimParams, RmsNormLastDimParams,
+    BatchNorm2dParams, BatchNormOutput, GroupNormNhwcParams, LayerNormLastDimParams, NormParams,
+    RmsNormLastDimParams, batch, group,
 };
+use crate::ops::optimiser::{self, AdamWOptions, AdamWStep, SgdOptions};
 use crate::ops::pixels::{self, Pixels};
 use crate::ops::pool::{self, PoolOptions};
-use crate::ops::{attention, deformable, elementwise, embedding, layout, matmul, random, softmax};
+use crate::ops::resample::deformable::{self, Deformable};
+use crate::ops::resample::grid::{self, GridSampleOptions};
+use crate::ops::resample::roi_align::{self, RoiAlignOptions};
+use crate::ops::resample::{InterpolateOptions, interpolate, unfold};
+use crate::ops::suppression::{self, NmsOptions};
+use crate::ops::{elementwise, embedding, layout, random, softmax};
 use crate::plan::{Op, PoolKind};
-use crate::tensor::{ByteTensor, Tensor};
+use crate::tensor::{ByteTensor, IndexTensor, Tensor};
 
 /// A place to run operations. Every backend gives the same bits, within the [two limits](crate#the-promise).
 ///
@@ -181,6 +198,28 @@ pub trait Backend {
         elementwise::unary(self.executor().begin("log"), Op::Log, input)
     }
 
+    /// `exp(x) - 1`, within 2 ULP however small `x` is.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.expm1(&Tensor::scalar(1e-10)).data(), [1e-10]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn expm1(&self, input: &Tensor) -> Tensor {
+        elementwise::unary(self.executor().begin("expm1"), Op::Expm1, input)
+    }
+
+    /// `log(1 + x)`, within 2 ULP however small `x` is.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.log1p(&Tensor::scalar(1e-10)).data(), [1e-10]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn log1p(&self, input: &Tensor) -> Tensor {
+        elementwise::unary(self.executor().begin("log1p"), Op::Log1p, input)
+    }
+
     /// The error function, within 4 ULP.
     ///
     /// ```
@@ -203,6 +242,95 @@ pub trait Backend {
     /// ```
     fn relu(&self, input: &Tensor) -> Tensor {
         activation::carrying(self.executor().begin("relu"), input, Activation::Relu)
+    }
+
+    /// `min(max(x, 0), 6)`
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([2], vec![-1.0, 7.0])?;
+    /// assert_eq!(CpuBackend.relu6(&x).data(), [0.0, 6.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn relu6(&self, input: &Tensor) -> Tensor {
+        activation::carrying(self.executor().begin("relu6"), input, Activation::Relu6)
+    }
+
+    /// `x` above 0, else `x * slope`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([2], vec![-2.0, 3.0])?;
+    /// assert_eq!(CpuBackend.leaky_relu(&x, 0.25).data(), [-0.5, 3.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn leaky_relu(&self, input: &Tensor, slope: f32) -> Tensor {
+        activation::carrying(
+            self.executor().begin("leaky_relu"),
+            input,
+            Activation::LeakyRelu(slope),
+        )
+    }
+
+    /// [`leaky_relu`](Self::leaky_relu) with a `slope` that broadcasts to the input: `[C]` gives
+    /// each channel its own.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, slope) = (Tensor::filled([1, 2], -2.0)?, Tensor::from_vec([2], vec![0.25, 0.5])?);
+    /// assert_eq!(CpuBackend.prelu(&x, &slope)?.data(), [-0.5, -1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn prelu(&self, input: &Tensor, slope: &Tensor) -> Result<Tensor> {
+        activation::prelu(self.executor().begin("prelu"), input, slope)
+    }
+
+    /// `x` above 0, else `alpha * (exp(x) - 1)`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([2], vec![-50.0, 3.0])?;
+    /// assert_eq!(CpuBackend.elu(&x, 2.0).data(), [-2.0, 3.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn elu(&self, input: &Tensor, alpha: f32) -> Tensor {
+        activation::carrying(self.executor().begin("elu"), input, Activation::Elu(alpha))
+    }
+
+    /// `min(max(x + 3, 0), 6) / 6`
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([2], vec![0.0, 4.0])?;
+    /// assert_eq!(CpuBackend.hardsigmoid(&x).data(), [0.5, 1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn hardsigmoid(&self, input: &Tensor) -> Tensor {
+        activation::carrying(self.executor().begin("hardsigmoid"), input, Activation::HardSigmoid)
+    }
+
+    /// `x * hardsigmoid(x)`
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([2], vec![1.5, 4.0])?;
+    /// assert_eq!(CpuBackend.hardswish(&x).data(), [1.125, 4.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn hardswish(&self, input: &Tensor) -> Tensor {
+        activation::carrying(self.executor().begin("hardswish"), input, Activation::HardSwish)
+    }
+
+    /// `log(1 + exp(x))`, without overflow.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([2], vec![-200.0, 200.0])?;
+    /// assert_eq!(CpuBackend.softplus(&x).data(), [0.0, 200.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn softplus(&self, input: &Tensor) -> Tensor {
+        activation::carrying(self.executor().begin("softplus"), input, Activation::Softplus)
     }
 
     /// `1 / (1 + exp(-x))`, within 4 ULP. A result that would be subnormal is 0.
@@ -252,6 +380,18 @@ pub trait Backend {
     /// ```
     fn gelu_erf(&self, input: &Tensor) -> Tensor {
         activation::carrying(self.executor().begin("gelu_erf"), input, Activation::GeluErf)
+    }
+
+    /// GELU by the `tanh` approximation: PyTorch's `approximate="tanh"`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([2], vec![0.0, 10.0])?;
+    /// assert_eq!(CpuBackend.gelu_tanh(&x).data(), [0.0, 10.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn gelu_tanh(&self, input: &Tensor) -> Tensor {
+        activation::carrying(self.executor().begin("gelu_tanh"), input, Activation::GeluTanh)
     }
 
     /// `x * sigmoid(x)`
@@ -343,6 +483,29 @@ pub trait Backend {
         )
     }
 
+    /// Softmax along any axis.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.softmax(&Tensor::ones([2, 3])?, 0)?.data(), [0.5; 6]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn softmax(&self, input: &Tensor, axis: usize) -> Result<Tensor> {
+        softmax::over_axis(self.executor().begin("softmax"), input, axis, softmax::softmax)
+    }
+
+    /// The logarithm of softmax along any axis, without its underflow.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([2, 1], vec![0.0, -200.0])?;
+    /// assert_eq!(CpuBackend.log_softmax(&x, 0)?.data(), [0.0, -200.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn log_softmax(&self, input: &Tensor, axis: usize) -> Result<Tensor> {
+        softmax::over_axis(self.executor().begin("log_softmax"), input, axis, softmax::log_softmax)
+    }
+
     /// Layer norm over the last axis.
     ///
     /// ```
@@ -358,7 +521,12 @@ pub trait Backend {
         input: &Tensor,
         params: LayerNormLastDimParams,
     ) -> Result<Tensor> {
-        norm::layer_norm(self.executor().begin("layer_norm_last_dim"), input, params)
+        layer::last_dim(
+            self.executor().begin("layer_norm_last_dim"),
+            About::Mean,
+            input,
+            params.into(),
+        )
     }
 
     /// RMS norm over the last axis.
@@ -371,7 +539,12 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn rms_norm_last_dim(&self, input: &Tensor, params: RmsNormLastDimParams) -> Result<Tensor> {
-        norm::rms_norm(self.executor().begin("rms_norm_last_dim"), input, params)
+        layer::last_dim(
+            self.executor().begin("rms_norm_last_dim"),
+            About::Zero,
+            input,
+            params.into(),
+        )
     }
 
     /// Batch norm of `[N, H, W, C]` from given statistics.
@@ -386,7 +559,7 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn batch_norm2d_nhwc(&self, input: &Tensor, params: BatchNorm2dParams) -> Result<Tensor> {
-        norm::batch_norm2d(self.executor().begin("batch_norm2d_nhwc"), input, params)
+        batch::stored2d(self.executor().begin("batch_norm2d_nhwc"), input, params)
     }
 
     /// Group norm of `[N, H, W, C]`.
@@ -400,7 +573,115 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn group_norm_nhwc(&self, input: &Tensor, params: GroupNormNhwcParams) -> Result<Tensor> {
-        norm::group_norm(self.executor().begin("group_norm_nhwc"), input, params)
+        group::norm2d(self.executor().begin("group_norm_nhwc"), input, params)
+    }
+
+    /// Layer norm over as many last axes as gamma has.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, gamma) = (Tensor::from_vec([1, 2], vec![1.0, 5.0])?, Tensor::ones([2])?);
+    /// let params = NormParams::new(&gamma).epsilon(0.0);
+    /// assert_eq!(CpuBackend.layer_norm(&x, params)?.data(), [-1.0, 1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn layer_norm(&self, input: &Tensor, params: NormParams) -> Result<Tensor> {
+        layer::norm(self.executor().begin("layer_norm"), About::Mean, input, params)
+    }
+
+    /// RMS norm over as many last axes as gamma has.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, gamma) = (Tensor::filled([2], 4.0)?, Tensor::ones([2])?);
+    /// assert_eq!(CpuBackend.rms_norm(&x, NormParams::new(&gamma).epsilon(0.0))?.data(), [1.0; 2]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn rms_norm(&self, input: &Tensor, params: NormParams) -> Result<Tensor> {
+        layer::norm(self.executor().begin("rms_norm"), About::Zero, input, params)
+    }
+
+    /// Group norm of `[N, spatial…, C]`, over each image and each of `groups` runs of channels.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, gamma) = (Tensor::from_vec([1, 1, 2], vec![1.0, 5.0])?, Tensor::ones([2])?);
+    /// let params = NormParams::new(&gamma).epsilon(0.0);
+    /// assert_eq!(CpuBackend.group_norm(&x, 1, params)?.data(), [-1.0, 1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn group_norm(&self, input: &Tensor, groups: usize, params: NormParams) -> Result<Tensor> {
+        group::norm(self.executor().begin("group_norm"), input, Some(("groups", groups)), params)
+    }
+
+    /// Group norm with a group for each channel.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, gamma) = (Tensor::from_vec([1, 2, 1], vec![1.0, 5.0])?, Tensor::ones([1])?);
+    /// let params = NormParams::new(&gamma).epsilon(0.0);
+    /// assert_eq!(CpuBackend.instance_norm(&x, params)?.data(), [-1.0, 1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn instance_norm(&self, input: &Tensor, params: NormParams) -> Result<Tensor> {
+        group::norm(self.executor().begin("instance_norm"), input, None, params)
+    }
+
+    /// Batch norm of `[N, spatial…, C]` from stored statistics.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let [zero, one] = [Tensor::zeros([1])?, Tensor::ones([1])?];
+    /// let params = BatchNorm2dParams { gamma: &one, beta: &zero, mean: &zero, variance: &one, epsilon: 0.0 };
+    /// assert_eq!(CpuBackend.batch_norm(&Tensor::ones([3, 1])?, params)?.data(), [1.0; 3]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn batch_norm(&self, input: &Tensor, params: BatchNorm2dParams) -> Result<Tensor> {
+        batch::stored(self.executor().begin("batch_norm"), input, params)
+    }
+
+    /// Batch norm of `[N, spatial…, C]` from the batch's own statistics, which it also returns. An
+    /// image's result depends on the rest of the batch.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, gamma) = (Tensor::from_vec([2, 1], vec![1.0, 5.0])?, Tensor::ones([1])?);
+    /// let params = NormParams::new(&gamma).epsilon(0.0);
+    /// let batch = CpuBackend.batch_norm_train(&x, params)?;
+    /// assert_eq!((batch.output.data(), batch.variance.data()), (&[-1.0, 1.0][..], &[4.0][..]));
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn batch_norm_train(&self, input: &Tensor, params: NormParams) -> Result<BatchNormOutput> {
+        batch::train(self.executor().begin("batch_norm_train"), input, params)
+    }
+
+    /// The running mean and variance, moved by `momentum` towards those of
+    /// [`batch_norm_train`](Self::batch_norm_train). `count` is the values that each channel had.
+    /// As in PyTorch, the variance is first made unbiased.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let [zero, one] = [Tensor::zeros([1])?, Tensor::ones([1])?];
+    /// let (mean, variance) = CpuBackend.update_running_stats(&zero, &zero, &one, &one, 2, 0.25)?;
+    /// assert_eq!([mean.data(), variance.data()], [[0.25], [0.5]]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn update_running_stats(
+        &self,
+        running_mean: &Tensor,
+        running_variance: &Tensor,
+        mean: &Tensor,
+        variance: &Tensor,
+        count: usize,
+        momentum: f32,
+    ) -> Result<(Tensor, Tensor)> {
+        batch::update_running_stats(
+            self.executor().begin("update_running_stats"),
+            [running_mean, running_variance],
+            [mean, variance],
+            count,
+            momentum,
+        )
     }
 
     /// The maximum of each window of `[N, H, W, C]`, without padding.
@@ -439,7 +720,37 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn max_pool(&self, input: &Tensor, options: &PoolOptions) -> Result<Tensor> {
-        pool::pool(self.executor().begin("max_pool"), PoolKind::Max, input, options)
+        pool::sliding(self.executor().begin("max_pool"), PoolKind::Max, input, options)
+    }
+
+    /// [`max_pool`](Self::max_pool), and the row-major number within its image of the pixel that
+    /// each value came from: the first, in a tie.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([1, 4, 1], vec![1.0, 3.0, 6.0, 2.0])?;
+    /// let (values, pixels) = CpuBackend.max_pool_with_indices(&x, &PoolOptions::new(2))?;
+    /// assert_eq!((values.data(), pixels.data()), (&[3.0, 6.0][..], &[1, 2][..]));
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn max_pool_with_indices(
+        &self,
+        input: &Tensor,
+        options: &PoolOptions,
+    ) -> Result<(Tensor, IndexTensor)> {
+        pool::max_with_indices(self.executor().begin("max_pool_with_indices"), input, options)
+    }
+
+    /// The maxima of windows that cut each spatial axis into `size` nearly equal parts.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([1, 4, 1], vec![1.0, 3.0, 6.0, 2.0])?;
+    /// assert_eq!(CpuBackend.adaptive_max_pool(&x, &[2])?.data(), [3.0, 6.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn adaptive_max_pool(&self, input: &Tensor, size: &[usize]) -> Result<Tensor> {
+        pool::adaptive(self.executor().begin("adaptive_max_pool"), PoolKind::Max, input, size)
     }
 
     /// The maximum of each channel of each image. The spatial axes are kept with length 1.
@@ -489,7 +800,19 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn avg_pool(&self, input: &Tensor, options: &PoolOptions) -> Result<Tensor> {
-        pool::pool(self.executor().begin("avg_pool"), PoolKind::Average, input, options)
+        pool::sliding(self.executor().begin("avg_pool"), PoolKind::Average, input, options)
+    }
+
+    /// The means of windows that cut each spatial axis into `size` nearly equal parts.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([1, 4, 1], vec![1.0, 3.0, 6.0, 2.0])?;
+    /// assert_eq!(CpuBackend.adaptive_avg_pool(&x, &[2])?.data(), [2.0, 4.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn adaptive_avg_pool(&self, input: &Tensor, size: &[usize]) -> Result<Tensor> {
+        pool::adaptive(self.executor().begin("adaptive_avg_pool"), PoolKind::Average, input, size)
     }
 
     /// The mean of each channel of each image. The spatial axes are kept with length 1.
@@ -598,13 +921,33 @@ pub trait Backend {
         stride_h: usize,
         stride_w: usize,
     ) -> Result<Tensor> {
-        conv::depthwise2d(
+        depthwise::conv2d(
             self.executor().begin("depthwise_conv2d_nhwc"),
             input,
             kernel,
             bias,
             [stride_h, stride_w],
         )
+    }
+
+    /// Depthwise convolution over one to three axes, with `[spatial…, C, M]`. It is
+    /// [`conv`](Self::conv) with a group for each channel, which can also fuse an epilogue.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, kernel) = (Tensor::ones([1, 5, 4])?, Tensor::ones([3, 4, 2])?);
+    /// let options = ConvOptions::new().padding(1);
+    /// assert_eq!(CpuBackend.depthwise_conv(&x, &kernel, None, &options)?.shape(), [1, 5, 8]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn depthwise_conv(
+        &self,
+        input: &Tensor,
+        kernel: &Tensor,
+        bias: Option<&Tensor>,
+        options: &ConvOptions,
+    ) -> Result<Tensor> {
+        depthwise::conv(self.executor().begin("depthwise_conv"), input, kernel, bias, options)
     }
 
     /// A depthwise convolution, then a 1×1 convolution.
@@ -628,12 +971,36 @@ pub trait Backend {
         stride_h: usize,
         stride_w: usize,
     ) -> Result<Tensor> {
-        conv::separable2d(
+        depthwise::separable2d(
             self.executor().begin("separable_conv2d_nhwc"),
             input,
             params,
             [stride_h, stride_w],
         )
+    }
+
+    /// [`depthwise_conv`](Self::depthwise_conv) with `options`, then a convolution of one tap. Both
+    /// kernels have the input's rank.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let params = SeparableConv2dParams {
+    ///     depthwise_kernel: &Tensor::ones([3, 4, 1])?,
+    ///     depthwise_bias: None,
+    ///     pointwise_kernel: &Tensor::ones([1, 4, 2])?,
+    ///     pointwise_bias: None,
+    /// };
+    /// let (x, options) = (Tensor::ones([1, 3, 4])?, ConvOptions::new());
+    /// assert_eq!(CpuBackend.separable_conv(&x, params, &options)?.data(), [12.0, 12.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn separable_conv(
+        &self,
+        input: &Tensor,
+        params: SeparableConv2dParams,
+        options: &ConvOptions,
+    ) -> Result<Tensor> {
+        depthwise::separable(self.executor().begin("separable_conv"), input, params, options)
     }
 
     /// Transposed convolution with `[KH, KW, C_in, C_out]`. The result is `(H - 1) * stride_h + KH`
@@ -653,12 +1020,66 @@ pub trait Backend {
         stride_h: usize,
         stride_w: usize,
     ) -> Result<Tensor> {
-        conv::transpose_conv2d(
+        transposed::conv2d(
             self.executor().begin("transpose_conv2d_nhwc"),
             input,
             kernel,
             bias,
             [stride_h, stride_w],
+        )
+    }
+
+    /// Transposed convolution over one to three axes, with `[spatial…, C_in / groups, C_out]`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, kernel) = (Tensor::from_vec([1, 2, 1], vec![1.0, -2.0])?, Tensor::ones([2, 1, 1])?);
+    /// let options = ConvTransposeOptions::new().stride(2);
+    /// assert_eq!(CpuBackend.conv_transpose(&x, &kernel, None, &options)?.data(), [1.0, 1.0, -2.0, -2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn conv_transpose(
+        &self,
+        input: &Tensor,
+        kernel: &Tensor,
+        bias: Option<&Tensor>,
+        options: &ConvTransposeOptions,
+    ) -> Result<Tensor> {
+        transposed::conv(
+            self.executor().begin("conv_transpose"),
+            input,
+            kernel,
+            options,
+            Layer::biased(bias),
+        )
+    }
+
+    /// [`conv_transpose`](Self::conv_transpose) and an [`Epilogue`] in one pass, with the bits of
+    /// the separate layers.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, kernel) = (Tensor::from_vec([1, 2, 1], vec![1.0, -2.0])?, Tensor::ones([2, 1, 1])?);
+    /// let options = ConvTransposeOptions::new().stride(2);
+    /// let epilogue = Epilogue::new().activation(Activation::Relu);
+    /// let y = CpuBackend.conv_transpose_fused(&x, &kernel, None, &options, &epilogue)?;
+    /// assert_eq!(y.data(), [1.0, 1.0, 0.0, 0.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn conv_transpose_fused(
+        &self,
+        input: &Tensor,
+        kernel: &Tensor,
+        bias: Option<&Tensor>,
+        options: &ConvTransposeOptions,
+        epilogue: &Epilogue,
+    ) -> Result<Tensor> {
+        transposed::conv(
+            self.executor().begin("conv_transpose_fused"),
+            input,
+            kernel,
+            options,
+            Layer::new(bias, epilogue),
         )
     }
 
@@ -682,14 +1103,147 @@ pub trait Backend {
         padding: usize,
     ) -> Result<Tensor> {
         let options = ConvOptions::new().stride(stride).padding(padding);
-        deformable::conv2d(
-            self.executor().begin("deformable_conv2d_nhwc"),
-            input,
-            weight,
-            offsets,
+        let layer = Deformable { input, kernel: weight, offsets, mask: None };
+        deformable::conv(self.executor().begin("deformable_conv2d_nhwc"), layer, bias, &options)
+            .map_err(|error| error.renaming("kernel", "weight"))
+    }
+
+    /// 2-D convolution whose taps are moved by `offsets`, `[N, OH, OW, G * KH * KW * 2]`, and
+    /// scaled by `mask`, `[N, OH, OW, G * KH * KW]`. Each of the `G` offset groups moves its own
+    /// run of input channels.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([1, 2, 2, 1], vec![1.0, 2.0, 3.0, 4.0])?;
+    /// let (kernel, offsets) = (Tensor::ones([1, 1, 1, 1])?, Tensor::filled([1, 1, 1, 2], 0.5)?);
+    /// let (mask, options) = (Tensor::filled([1, 1, 1, 1], 2.0)?, ConvOptions::new().stride(2));
+    /// assert_eq!(CpuBackend.deformable_conv(&x, &kernel, &offsets, Some(&mask), None, &options)?.data(), [5.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn deformable_conv(
+        &self,
+        input: &Tensor,
+        kernel: &Tensor,
+        offsets: &Tensor,
+        mask: Option<&Tensor>,
+        bias: Option<&Tensor>,
+        options: &ConvOptions,
+    ) -> Result<Tensor> {
+        deformable::conv(
+            self.executor().begin("deformable_conv"),
+            Deformable { input, kernel, offsets, mask },
             bias,
-            &options,
+            options,
         )
+    }
+
+    /// The patches that a convolution with these taps would see, as `[N, positions…, taps * C]`. A
+    /// patch runs by depth, row, column and then channel. `options.groups` is 1.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([1, 3, 1], vec![1.0, 2.0, 3.0])?;
+    /// assert_eq!(CpuBackend.unfold(&x, &[2], &ConvOptions::new())?.data(), [1.0, 2.0, 2.0, 3.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn unfold(&self, input: &Tensor, kernel: &[usize], options: &ConvOptions) -> Result<Tensor> {
+        unfold::unfold(self.executor().begin("unfold"), input, kernel, options)
+    }
+
+    /// Resizes one to three spatial axes.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([1, 3, 1], vec![0.0, 1.0, 2.0])?;
+    /// let options = InterpolateOptions::to_size(5).mode(InterpolateMode::Linear).align_corners(true);
+    /// assert_eq!(CpuBackend.interpolate(&x, &options)?.data(), [0.0, 0.5, 1.0, 1.5, 2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn interpolate(&self, input: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
+        interpolate::interpolate(self.executor().begin("interpolate"), input, options)
+    }
+
+    /// Samples each image at the points of `grid`, `[N, points…, axes]`. A point's coordinates run
+    /// from -1 to 1 across the image, innermost axis first: (x, y). A NaN samples zeros.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([1, 2, 2, 1], vec![1.0, 2.0, 3.0, 4.0])?;
+    /// let centre = Tensor::zeros([1, 1, 1, 2])?;
+    /// assert_eq!(CpuBackend.grid_sample(&x, &centre, &GridSampleOptions::new())?.data(), [2.5]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn grid_sample(
+        &self,
+        input: &Tensor,
+        grid: &Tensor,
+        options: &GridSampleOptions,
+    ) -> Result<Tensor> {
+        grid::sample(self.executor().begin("grid_sample"), input, grid, options)
+    }
+
+    /// `[N, H, W, C * factor²]` to `[N, H * factor, W * factor, C]`, in PyTorch's order of
+    /// channels.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.pixel_shuffle(&Tensor::ones([1, 3, 3, 8])?, 2)?.shape(), [1, 6, 6, 2]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn pixel_shuffle(&self, input: &Tensor, factor: usize) -> Result<Tensor> {
+        layout::pixel_shuffle(self.executor().begin("pixel_shuffle"), "input", input, factor)
+    }
+
+    /// The inverse of [`pixel_shuffle`](Self::pixel_shuffle).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.pixel_unshuffle(&Tensor::ones([1, 6, 6, 2])?, 2)?.shape(), [1, 3, 3, 8]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn pixel_unshuffle(&self, input: &Tensor, factor: usize) -> Result<Tensor> {
+        layout::pixel_unshuffle(self.executor().begin("pixel_unshuffle"), "input", input, factor)
+    }
+
+    /// Pools each of `boxes`, `[R, 4]` as (x1, y1, x2, y2), from the image that `images`, `[R]`,
+    /// names. The result is `[R, bins down, bins across, C]`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([1, 2, 2, 1], vec![1.0, 2.0, 3.0, 4.0])?;
+    /// let (boxes, images) = (Tensor::from_vec([1, 4], vec![0.0, 0.0, 1.0, 1.0])?, IndexTensor::zeros([1])?);
+    /// let options = RoiAlignOptions::new(1);
+    /// assert_eq!(CpuBackend.roi_align(&x, &boxes, &images, &options)?.data(), [2.5]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn roi_align(
+        &self,
+        input: &Tensor,
+        boxes: &Tensor,
+        images: &IndexTensor,
+        options: &RoiAlignOptions,
+    ) -> Result<Tensor> {
+        roi_align::roi_align(self.executor().begin("roi_align"), input, boxes, images, options)
+    }
+
+    /// The numbers of the `boxes`, `[n, 4]` as (x1, y1, x2, y2), that overlap no better box that
+    /// stays, best first. Ties go to the lowest number, and a NaN score ranks first. On a GPU the
+    /// overlaps are computed there, and the host waits for them to choose.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let boxes = Tensor::from_vec([2, 4], vec![0.0, 0.0, 4.0, 4.0, 0.0, 0.0, 4.0, 5.0])?;
+    /// let scores = Tensor::from_vec([2], vec![0.6, 0.9])?;
+    /// assert_eq!(CpuBackend.non_max_suppression(&boxes, &scores, &NmsOptions::new(0.5))?.data(), [1]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn non_max_suppression(
+        &self,
+        boxes: &Tensor,
+        scores: &Tensor,
+        options: &NmsOptions,
+    ) -> Result<IndexTensor> {
+        suppression::suppress(self.executor().begin("non_max_suppression"), boxes, scores, options)
     }
 
     /// `[M, K] × [K, N]`. For weights that come again, [`linear`](Self::linear) packs them only
@@ -703,6 +1257,25 @@ pub trait Backend {
     /// ```
     fn matmul_2d(&self, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
         matmul::matmul_2d(self.executor().begin("matmul_2d"), lhs, rhs)
+    }
+
+    /// `[…, M, K] × […, K, N]`, with the batch axes broadcast. As in `torch.matmul`, a vector is
+    /// one row on the left or one column on the right, and that axis is not in the result.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (a, b) = (Tensor::ones([5, 1, 2, 4])?, Tensor::ones([6, 3, 4])?);
+    /// let options = MatmulOptions::new().transpose_rhs(true);
+    /// assert_eq!(CpuBackend.batched_matmul(&a, &b, &options)?.shape(), [5, 6, 2, 3]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn batched_matmul(
+        &self,
+        lhs: &Tensor,
+        rhs: &Tensor,
+        options: &MatmulOptions,
+    ) -> Result<Tensor> {
+        matmul::batched(self.executor().begin("batched_matmul"), lhs, rhs, options)
     }
 
     /// `[…, in] × [in, out] + bias`. The weight is packed once, as a [`conv`](Self::conv) kernel
@@ -760,11 +1333,9 @@ pub trait Backend {
         value: &Tensor,
         mask: Option<&Tensor>,
     ) -> Result<Tensor> {
-        attention::attention(
+        attention::matrices(
             self.executor().begin("scaled_dot_product_attention"),
-            query,
-            key,
-            value,
+            [query, key, value],
             mask,
         )
     }
@@ -786,7 +1357,55 @@ pub trait Backend {
         value: &Tensor,
         mask: Option<&Tensor>,
     ) -> Result<Tensor> {
-        attention::attention(self.executor().begin("flash_attention"), query, key, value, mask)
+        attention::matrices(self.executor().begin("flash_attention"), [query, key, value], mask)
+    }
+
+    /// Multi-head attention over `[B, heads, S, D]`, in memory that is linear in `S`. Keys and
+    /// values may have fewer heads, each shared by a run of the queries' heads. A query that sees
+    /// no key gives zeros.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (query, key) = (Tensor::zeros([1, 1, 2, 4])?, Tensor::ones([1, 1, 2, 4])?);
+    /// let value = Tensor::from_vec([1, 1, 2, 1], vec![1.0, 3.0])?;
+    /// let options = AttentionOptions::new().causal(Causal::TopLeft);
+    /// assert_eq!(CpuBackend.attention(&query, &key, &value, &options)?.data(), [1.0, 2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn attention(
+        &self,
+        query: &Tensor,
+        key: &Tensor,
+        value: &Tensor,
+        options: &AttentionOptions,
+    ) -> Result<Tensor> {
+        attention::attention(self.executor().begin("attention"), [query, key, value], options)
+    }
+
+    /// [`attention`](Self::attention), and the log-sum-exp of each query's scores as
+    /// `[B, heads, S]`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (query, key) = (Tensor::zeros([1, 1, 2, 4])?, Tensor::ones([1, 1, 2, 4])?);
+    /// let value = Tensor::from_vec([1, 1, 2, 1], vec![1.0, 3.0])?;
+    /// let options = AttentionOptions::new().causal(Causal::TopLeft);
+    /// let (_, logsumexp) = CpuBackend.attention_with_logsumexp(&query, &key, &value, &options)?;
+    /// assert_eq!(logsumexp.data(), [0.0, std::f32::consts::LN_2]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn attention_with_logsumexp(
+        &self,
+        query: &Tensor,
+        key: &Tensor,
+        value: &Tensor,
+        options: &AttentionOptions,
+    ) -> Result<(Tensor, Tensor)> {
+        attention::with_logsumexp(
+            self.executor().begin("attention_with_logsumexp"),
+            [query, key, value],
+            options,
+        )
     }
 
     /// The rows of `weight` at `indices`, which are whole numbers. The result is `[indices…, dim]`.
@@ -798,7 +1417,19 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn embedding_lookup(&self, weight: &Tensor, indices: &Tensor) -> Result<Tensor> {
-        embedding::lookup(self.executor().begin("embedding_lookup"), weight, indices)
+        embedding::lookup(self.executor().begin("embedding_lookup"), weight, indices, true)
+    }
+
+    /// The rows of `weight` at `indices`, as `[indices…, dim]`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let weight = Tensor::from_vec([2, 2], vec![1.0, 2.0, 3.0, 4.0])?;
+    /// assert_eq!(CpuBackend.embedding(&weight, &IndexTensor::scalar(1))?.data(), [3.0, 4.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn embedding(&self, weight: &Tensor, indices: &IndexTensor) -> Result<Tensor> {
+        embedding::lookup(self.executor().begin("embedding"), weight, indices, false)
     }
 
     /// In training, zeroes each element with probability `p` and scales the others by `1 / (1 -
@@ -812,6 +1443,130 @@ pub trait Backend {
     /// ```
     fn dropout(&self, input: &Tensor, p: f32, seed: u64, training: bool) -> Result<Tensor> {
         random::dropout(self.executor().begin("dropout"), input, p, seed, training)
+    }
+
+    /// The cross-entropy of `logits`, `[…, classes]`, against the class numbers `targets`, `[…]`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (logits, targets) = (Tensor::zeros([1, 2])?, IndexTensor::ones([1])?);
+    /// let options = CrossEntropyOptions::new();
+    /// assert_eq!(CpuBackend.cross_entropy(&logits, &targets, &options)?.data(), [std::f32::consts::LN_2]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn cross_entropy(
+        &self,
+        logits: &Tensor,
+        targets: &IndexTensor,
+        options: &CrossEntropyOptions,
+    ) -> Result<Tensor> {
+        cross_entropy::loss(self.executor().begin("cross_entropy"), logits, targets, options)
+    }
+
+    /// The squared differences of two tensors of one shape.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, target) = (Tensor::from_vec([2], vec![1.0, 3.0])?, Tensor::zeros([2])?);
+    /// assert_eq!(CpuBackend.mse_loss(&x, &target, Reduction::Mean)?.data(), [5.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn mse_loss(&self, input: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
+        loss::mse(self.executor().begin("mse_loss"), input, target, reduction)
+    }
+
+    /// The CTC loss of `log_probs`, `[T, N, C]`, against `targets`, `[N, S]`. Each sequence uses as
+    /// many times and labels as its lengths say. The host reads `targets`, to lay out the paths.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let log_probs = Tensor::from_vec([1, 1, 2], vec![f32::NEG_INFINITY, 0.0])?;
+    /// let (targets, options) = (IndexTensor::ones([1, 1])?, CtcOptions::new());
+    /// assert_eq!(CpuBackend.ctc_loss(&log_probs, &targets, &[1], &[1], &options)?.data(), [0.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn ctc_loss(
+        &self,
+        log_probs: &Tensor,
+        targets: &IndexTensor,
+        input_lengths: &[usize],
+        target_lengths: &[usize],
+        options: &CtcOptions,
+    ) -> Result<Tensor> {
+        let sequences = Sequences { log_probs, targets, input_lengths, target_lengths };
+        ctc::loss(self.executor().begin("ctc_loss"), sequences, options)
+    }
+
+    /// The parameter and its velocity after a step of SGD. The velocity starts as zeros. Values
+    /// under 2⁻¹⁰⁰ become 0, so that training never meets a subnormal.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (one, zero) = (Tensor::ones([1])?, Tensor::zeros([1])?);
+    /// let (parameter, velocity) = CpuBackend.sgd_step(&one, &one, &zero, &SgdOptions::new(0.25).momentum(0.9))?;
+    /// assert_eq!([parameter.data(), velocity.data()], [[0.75], [1.0]]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn sgd_step(
+        &self,
+        parameter: &Tensor,
+        gradient: &Tensor,
+        velocity: &Tensor,
+        options: &SgdOptions,
+    ) -> Result<(Tensor, Tensor)> {
+        optimiser::sgd(self.executor().begin("sgd_step"), [parameter, gradient, velocity], options)
+    }
+
+    /// Step number `step`, counted from 1, of AdamW. The moments start as zeros. Gradients under
+    /// 2⁻⁵⁰ and other values under 2⁻¹⁰⁰ become 0, so that training never meets a subnormal.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (one, zero) = (Tensor::ones([1])?, Tensor::zeros([1])?);
+    /// let next = CpuBackend.adamw_step(&zero, &one, &zero, &zero, 1, &AdamWOptions::new(0.01))?;
+    /// assert!((next.parameter.data()[0] + 0.01).abs() < 1e-8);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn adamw_step(
+        &self,
+        parameter: &Tensor,
+        gradient: &Tensor,
+        first_moment: &Tensor,
+        second_moment: &Tensor,
+        step: u64,
+        options: &AdamWOptions,
+    ) -> Result<AdamWStep> {
+        optimiser::adamw(
+            self.executor().begin("adamw_step"),
+            [parameter, gradient, first_moment, second_moment],
+            step,
+            options,
+        )
+    }
+
+    /// Numbers from `low` up to but not including `high`, fixed by `seed` and each element's index.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let weights = CpuBackend.random_uniform(&[3, 4], -0.1, 0.1, 7)?;
+    /// assert!(weights.data().iter().all(|x| (-0.1..0.1).contains(x)));
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn random_uniform(&self, shape: &[usize], low: f32, high: f32, seed: u64) -> Result<Tensor> {
+        random::uniform(self.executor().begin("random_uniform"), shape, low, high, seed)
+    }
+
+    /// Normally distributed numbers, fixed by `seed` and each element's index. None lies further
+    /// out than 5.8 deviations.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let weights = CpuBackend.random_normal(&[3, 4], 0.0, 0.02, 7)?;
+    /// assert!(weights.data().iter().all(|x| x.abs() < 0.12));
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn random_normal(&self, shape: &[usize], mean: f32, std: f32, seed: u64) -> Result<Tensor> {
+        random::normal(self.executor().begin("random_normal"), shape, mean, std, seed)
     }
 
     /// A matrix with its rows as columns.
@@ -857,6 +1612,23 @@ pub trait Backend {
     /// ```
     fn kernel_from_pytorch(&self, weight: &Tensor) -> Result<Tensor> {
         layout::kernel_from_pytorch(self.executor().begin("kernel_from_pytorch"), weight)
+    }
+
+    /// A PyTorch transposed convolution's weight, `[in, out / groups, spatial…]`, as
+    /// `[spatial…, in / groups, out]`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let kernel = CpuBackend.transposed_kernel_from_pytorch(&Tensor::ones([8, 3, 4, 4])?, 2)?;
+    /// assert_eq!(kernel.shape(), [4, 4, 4, 6]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn transposed_kernel_from_pytorch(&self, weight: &Tensor, groups: usize) -> Result<Tensor> {
+        layout::transposed_kernel_from_pytorch(
+            self.executor().begin("transposed_kernel_from_pytorch"),
+            weight,
+            groups,
+        )
     }
 
     /// A picture resized to `[height, width, C]`, with exactly the pixels of Pillow's

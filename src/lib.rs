@@ -39,23 +39,38 @@ mod plan;
 #[cfg_attr(feature = "internals", allow(missing_docs))]
 mod tensor;
 
-pub use backend::{Backend, BackwardOps, CpuBackend, Executor, ThreadedCpuBackend};
+pub use backend::{Backend, BackwardOps, CpuBackend, Executor, TensorOps, ThreadedCpuBackend};
 pub use cpu::{
     InstructionSet, ParallelElementwiseConfig, ParallelMatmulConfig, ThreadedCpuBackendConfig,
 };
 pub use error::KernelError;
 pub use functions::*;
 pub use ops::activation::Activation;
-pub use ops::conv::{ConvOptions, SeparableConv2dParams};
+pub use ops::attention::{AttentionGradients, AttentionOptions, Causal};
+pub use ops::conv::depthwise::SeparableGradients;
+pub use ops::conv::{ConvOptions, ConvTransposeOptions, SeparableConv2dParams};
 pub use ops::epilogue::Epilogue;
 pub use ops::filter::ResizeFilter;
+pub use ops::loss::Reduction;
+pub use ops::loss::cross_entropy::CrossEntropyOptions;
+pub use ops::loss::ctc::CtcOptions;
+pub use ops::matmul::{LinearGradients, MatmulOptions};
 pub use ops::norm::{
-    BatchNorm2dParams, GroupNormNhwcParams, LayerNormLastDimParams, RmsNormLastDimParams,
+    BatchNorm2dParams, BatchNormOutput, GroupNormNhwcParams, LayerNormLastDimParams, NormGradients,
+    NormParams, RmsNormLastDimParams,
 };
+pub use ops::optimiser::{AdamWOptions, AdamWStep, SgdOptions};
 pub use ops::pixels::Pixels;
 pub use ops::pool::PoolOptions;
+pub use ops::resample::deformable::DeformableGradients;
+pub use ops::resample::grid::{GridSampleOptions, SampleMode, SamplePadding};
+pub use ops::resample::roi_align::RoiAlignOptions;
+pub use ops::resample::{CoordinateMode, InterpolateMode, InterpolateOptions, NearestRounding};
+pub use ops::suppression::NmsOptions;
 pub use ops::window::{Padding, PerAxis};
-pub use tensor::{ByteTensor, Digest, Element, IndexTensor, Tensor, TypedTensor, release_buffers};
+pub use tensor::{
+    ByteTensor, Digest, Element, IndexTensor, MaskTensor, Tensor, TypedTensor, release_buffers,
+};
 #[cfg(feature = "gpu")]
 pub use {
     backend::{GpuBackend, GpuOptions},

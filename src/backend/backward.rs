@@ -2,9 +2,26 @@
 
 use super::Backend;
 use crate::error::Result;
-use crate::ops::{activation, conv, elementwise, matmul};
+use crate::ops::activation::{self, Activation};
+use crate::ops::attention::{self, AttentionGradients, AttentionOptions};
+use crate::ops::conv::depthwise::{self, SeparableGradients};
+use crate::ops::conv::{
+    self, ConvOptions, ConvTransposeOptions, SeparableConv2dParams, transposed,
+};
+use crate::ops::loss::cross_entropy::{self, CrossEntropyOptions};
+use crate::ops::loss::ctc::{self, CtcOptions, Sequences};
+use crate::ops::loss::{self, Reduction};
+use crate::ops::matmul::{self, LinearGradients, MatmulOptions};
+use crate::ops::norm::layer::{self, About};
+use crate::ops::norm::{BatchNorm2dParams, NormGradients, NormParams, batch, group};
+use crate::ops::pool::{self, PoolOptions, Windows};
+use crate::ops::resample::deformable::{self, Deformable, DeformableGradients};
+use crate::ops::resample::grid::{self, GridSampleOptions};
+use crate::ops::resample::roi_align::{self, RoiAlignOptions};
+use crate::ops::resample::{InterpolateOptions, interpolate, unfold};
+use crate::ops::{elementwise, embedding, layout, random, softmax};
 use crate::plan::Op;
-use crate::tensor::Tensor;
+use crate::tensor::{IndexTensor, Tensor};
 
 /// Gradients. `upstream` is the gradient of the loss for the forward result, and has its shape.
 ///
@@ -20,7 +37,12 @@ pub trait BackwardOps: Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn relu_backward(&self, upstream: &Tensor, forward_input: &Tensor) -> Result<Tensor> {
-        activation::relu_backward(self.executor().begin("relu_backward"), upstream, forward_input)
+        activation::activation_backward(
+            self.executor().begin("relu_backward"),
+            upstream,
+            forward_input,
+            Activation::Relu,
+        )
     }
 
     /// `upstream * y * (1 - y)`
@@ -64,6 +86,89 @@ pub trait BackwardOps: Backend {
     /// ```
     fn exp_backward(&self, upstream: &Tensor, forward_output: &Tensor) -> Result<Tensor> {
         activation::exp_backward(self.executor().begin("exp_backward"), upstream, forward_output)
+    }
+
+    /// The gradient of any [`Activation`], from the forward pass's input. At a kink it is
+    /// PyTorch's.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, x) = (Tensor::ones([2])?, Tensor::from_vec([2], vec![-1.0, 2.0])?);
+    /// let gradient = CpuBackend.activation_backward(&upstream, &x, Activation::LeakyRelu(0.25))?;
+    /// assert_eq!(gradient.data(), [0.25, 1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn activation_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        activation: Activation,
+    ) -> Result<Tensor> {
+        activation::activation_backward(
+            self.executor().begin("activation_backward"),
+            upstream,
+            input,
+            activation,
+        )
+    }
+
+    /// The gradients of [`prelu`](Backend::prelu) for the input and the slope.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, x) = (Tensor::ones([2])?, Tensor::from_vec([2], vec![-3.0, 2.0])?);
+    /// let (for_x, for_slope) = CpuBackend.prelu_backward(&upstream, &x, &Tensor::scalar(0.25))?;
+    /// assert_eq!((for_x.data(), for_slope.data()), (&[0.25, 1.0][..], &[-3.0][..]));
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn prelu_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        slope: &Tensor,
+    ) -> Result<(Tensor, Tensor)> {
+        activation::prelu_backward(self.executor().begin("prelu_backward"), upstream, input, slope)
+    }
+
+    /// The gradient of [`softmax`](Backend::softmax), from its result.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, y) = (Tensor::from_vec([2], vec![1.0, 0.0])?, Tensor::filled([2], 0.5)?);
+    /// assert_eq!(CpuBackend.softmax_backward(&upstream, &y, 0)?.data(), [0.25, -0.25]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn softmax_backward(&self, upstream: &Tensor, output: &Tensor, axis: usize) -> Result<Tensor> {
+        softmax::backward(
+            self.executor().begin("softmax_backward"),
+            upstream,
+            output,
+            axis,
+            softmax::softmax_gradient,
+        )
+    }
+
+    /// The gradient of [`log_softmax`](Backend::log_softmax), from its result.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, y) = (Tensor::ones([2])?, Tensor::from_vec([2], vec![0.0, -200.0])?);
+    /// assert_eq!(CpuBackend.log_softmax_backward(&upstream, &y, 0)?.data(), [-1.0, 1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn log_softmax_backward(
+        &self,
+        upstream: &Tensor,
+        output: &Tensor,
+        axis: usize,
+    ) -> Result<Tensor> {
+        softmax::backward(
+            self.executor().begin("log_softmax_backward"),
+            upstream,
+            output,
+            axis,
+            softmax::log_softmax_gradient,
+        )
     }
 
     /// The gradient of a sum: `upstream` broadcast to `original_shape`.
@@ -171,6 +276,48 @@ pub trait BackwardOps: Backend {
         matmul::matmul_backward(self.executor().begin("matmul_backward"), upstream, lhs, rhs)
     }
 
+    /// The gradients of [`batched_matmul`](Backend::batched_matmul), each in its operand's shape.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, a, b) = (Tensor::ones([5, 2, 3])?, Tensor::ones([5, 2, 4])?, Tensor::ones([4, 3])?);
+    /// let (for_a, for_b) = CpuBackend.batched_matmul_backward(&upstream, &a, &b, &MatmulOptions::new())?;
+    /// assert_eq!((for_a.data()[0], for_b.data()[0]), (3.0, 10.0));
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn batched_matmul_backward(
+        &self,
+        upstream: &Tensor,
+        lhs: &Tensor,
+        rhs: &Tensor,
+        options: &MatmulOptions,
+    ) -> Result<(Tensor, Tensor)> {
+        matmul::batched_backward(
+            self.executor().begin("batched_matmul_backward"),
+            upstream,
+            lhs,
+            rhs,
+            options,
+        )
+    }
+
+    /// The gradients of [`linear`](Backend::linear).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, x, weight) = (Tensor::ones([5, 3])?, Tensor::ones([5, 8])?, Tensor::ones([8, 3])?);
+    /// assert_eq!(CpuBackend.linear_backward(&upstream, &x, &weight)?.bias.data(), [5.0; 3]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn linear_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        weight: &Tensor,
+    ) -> Result<LinearGradients> {
+        matmul::linear_backward(self.executor().begin("linear_backward"), upstream, input, weight)
+    }
+
     /// The gradient of [`conv2d_nhwc`](Backend::conv2d_nhwc) for its input.
     ///
     /// ```
@@ -195,5 +342,799 @@ pub trait BackwardOps: Backend {
             input_shape,
             [stride_h, stride_w],
         )
+    }
+
+    /// The gradient of [`conv`](Backend::conv) for its input.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, options) = (Tensor::ones([1, 2, 1])?, ConvOptions::new());
+    /// let kernel = Tensor::ones([2, 1, 1])?;
+    /// assert_eq!(CpuBackend.conv_input_backward(&upstream, &kernel, &[1, 3, 1], &options)?.data(), [1.0, 2.0, 1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn conv_input_backward(
+        &self,
+        upstream: &Tensor,
+        kernel: &Tensor,
+        input_shape: &[usize],
+        options: &ConvOptions,
+    ) -> Result<Tensor> {
+        conv::input_backward(
+            self.executor().begin("conv_input_backward"),
+            upstream,
+            kernel,
+            input_shape,
+            options,
+        )
+    }
+
+    /// The gradient of [`conv`](Backend::conv) for its kernel.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, options) = (Tensor::ones([1, 2, 1])?, ConvOptions::new());
+    /// let x = Tensor::ones([1, 3, 1])?;
+    /// assert_eq!(CpuBackend.conv_weight_backward(&upstream, &x, &[2, 1, 1], &options)?.data(), [2.0, 2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn conv_weight_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        kernel_shape: &[usize],
+        options: &ConvOptions,
+    ) -> Result<Tensor> {
+        conv::weight_backward(
+            self.executor().begin("conv_weight_backward"),
+            upstream,
+            input,
+            kernel_shape,
+            options,
+        )
+    }
+
+    /// The gradient of any layer's bias: the sum over all axes but the last.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.bias_backward(&Tensor::ones([2, 3, 2])?)?.data(), [6.0, 6.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn bias_backward(&self, upstream: &Tensor) -> Result<Tensor> {
+        conv::bias_backward(self.executor().begin("bias_backward"), upstream)
+    }
+
+    /// The gradient of [`conv_transpose`](Backend::conv_transpose) for its input.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, options) = (Tensor::ones([1, 3, 1])?, ConvTransposeOptions::new());
+    /// let kernel = Tensor::ones([2, 1, 1])?;
+    /// assert_eq!(CpuBackend.conv_transpose_input_backward(&upstream, &kernel, &[1, 2, 1], &options)?.data(), [2.0, 2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn conv_transpose_input_backward(
+        &self,
+        upstream: &Tensor,
+        kernel: &Tensor,
+        input_shape: &[usize],
+        options: &ConvTransposeOptions,
+    ) -> Result<Tensor> {
+        transposed::input_backward(
+            self.executor().begin("conv_transpose_input_backward"),
+            upstream,
+            kernel,
+            input_shape,
+            options,
+        )
+    }
+
+    /// The gradient of [`conv_transpose`](Backend::conv_transpose) for its kernel.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, options) = (Tensor::ones([1, 3, 1])?, ConvTransposeOptions::new());
+    /// let x = Tensor::ones([1, 2, 1])?;
+    /// assert_eq!(CpuBackend.conv_transpose_weight_backward(&upstream, &x, &[2, 1, 1], &options)?.data(), [2.0, 2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn conv_transpose_weight_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        kernel_shape: &[usize],
+        options: &ConvTransposeOptions,
+    ) -> Result<Tensor> {
+        transposed::weight_backward(
+            self.executor().begin("conv_transpose_weight_backward"),
+            upstream,
+            input,
+            kernel_shape,
+            options,
+        )
+    }
+
+    /// The gradient of [`depthwise_conv`](Backend::depthwise_conv) for its input.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, options) = (Tensor::ones([1, 2, 1])?, ConvOptions::new());
+    /// let kernel = Tensor::ones([2, 1, 1])?;
+    /// assert_eq!(CpuBackend.depthwise_conv_input_backward(&upstream, &kernel, &[1, 3, 1], &options)?.data(), [1.0, 2.0, 1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn depthwise_conv_input_backward(
+        &self,
+        upstream: &Tensor,
+        kernel: &Tensor,
+        input_shape: &[usize],
+        options: &ConvOptions,
+    ) -> Result<Tensor> {
+        depthwise::input_backward(
+            self.executor().begin("depthwise_conv_input_backward"),
+            upstream,
+            kernel,
+            input_shape,
+            options,
+        )
+    }
+
+    /// The gradient of [`depthwise_conv`](Backend::depthwise_conv) for its kernel.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, options) = (Tensor::ones([1, 2, 1])?, ConvOptions::new());
+    /// let x = Tensor::ones([1, 3, 1])?;
+    /// assert_eq!(CpuBackend.depthwise_conv_weight_backward(&upstream, &x, &[2, 1, 1], &options)?.data(), [2.0, 2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn depthwise_conv_weight_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        kernel_shape: &[usize],
+        options: &ConvOptions,
+    ) -> Result<Tensor> {
+        depthwise::weight_backward(
+            self.executor().begin("depthwise_conv_weight_backward"),
+            upstream,
+            input,
+            kernel_shape,
+            options,
+        )
+    }
+
+    /// The gradients of [`separable_conv`](Backend::separable_conv). It computes the depthwise step
+    /// again.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let params = SeparableConv2dParams {
+    ///     depthwise_kernel: &Tensor::ones([3, 4, 1])?,
+    ///     depthwise_bias: None,
+    ///     pointwise_kernel: &Tensor::ones([1, 4, 2])?,
+    ///     pointwise_bias: None,
+    /// };
+    /// let (x, options) = (Tensor::ones([1, 3, 4])?, ConvOptions::new());
+    /// let gradients = CpuBackend.separable_conv_backward(&Tensor::ones([1, 1, 2])?, &x, params, &options)?;
+    /// assert_eq!(gradients.input.data(), [2.0; 12]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn separable_conv_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        params: SeparableConv2dParams,
+        options: &ConvOptions,
+    ) -> Result<SeparableGradients> {
+        depthwise::separable_backward(
+            self.executor().begin("separable_conv_backward"),
+            upstream,
+            input,
+            params,
+            options,
+        )
+    }
+
+    /// The gradients of [`deformable_conv`](Backend::deformable_conv).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([1, 2, 2, 1], vec![1.0, 2.0, 3.0, 4.0])?;
+    /// let (kernel, offsets) = (Tensor::ones([1, 1, 1, 1])?, Tensor::filled([1, 1, 1, 2], 0.5)?);
+    /// let (mask, options) = (Tensor::filled([1, 1, 1, 1], 2.0)?, ConvOptions::new().stride(2));
+    /// let upstream = Tensor::ones([1, 1, 1, 1])?;
+    /// let gradients = CpuBackend.deformable_conv_backward(&upstream, &x, &kernel, &offsets, Some(&mask), &options)?;
+    /// assert_eq!(gradients.offsets.data(), [4.0, 2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn deformable_conv_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        kernel: &Tensor,
+        offsets: &Tensor,
+        mask: Option<&Tensor>,
+        options: &ConvOptions,
+    ) -> Result<DeformableGradients> {
+        deformable::backward(
+            self.executor().begin("deformable_conv_backward"),
+            upstream,
+            Deformable { input, kernel, offsets, mask },
+            options,
+        )
+    }
+
+    /// The gradient of [`max_pool`](Backend::max_pool). The first of each window's largest values
+    /// takes all of it.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([1, 4, 1], vec![1.0, 3.0, 6.0, 2.0])?;
+    /// let upstream = Tensor::ones([1, 2, 1])?;
+    /// assert_eq!(CpuBackend.max_pool_backward(&upstream, &x, &PoolOptions::new(2))?.data(), [0.0, 1.0, 1.0, 0.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn max_pool_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        options: &PoolOptions,
+    ) -> Result<Tensor> {
+        let op = self.executor().begin("max_pool_backward");
+        pool::max_backward(
+            op,
+            upstream,
+            input,
+            &Windows::sliding(op, "input", input.shape(), options)?,
+        )
+    }
+
+    /// The gradient of [`adaptive_max_pool`](Backend::adaptive_max_pool) to `upstream`'s size.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([1, 4, 1], vec![1.0, 3.0, 6.0, 2.0])?;
+    /// let upstream = Tensor::ones([1, 2, 1])?;
+    /// assert_eq!(CpuBackend.adaptive_max_pool_backward(&upstream, &x)?.data(), [0.0, 1.0, 1.0, 0.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn adaptive_max_pool_backward(&self, upstream: &Tensor, input: &Tensor) -> Result<Tensor> {
+        let op = self.executor().begin("adaptive_max_pool_backward");
+        pool::max_backward(
+            op,
+            upstream,
+            input,
+            &Windows::giving(op, "input", input.shape(), upstream)?,
+        )
+    }
+
+    /// The gradient of [`global_max_pool`](Backend::global_max_pool).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([1, 4, 1], vec![1.0, 3.0, 6.0, 2.0])?;
+    /// let upstream = Tensor::ones([1, 1, 1])?;
+    /// assert_eq!(CpuBackend.global_max_pool_backward(&upstream, &x)?.data(), [0.0, 0.0, 1.0, 0.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn global_max_pool_backward(&self, upstream: &Tensor, input: &Tensor) -> Result<Tensor> {
+        let op = self.executor().begin("global_max_pool_backward");
+        pool::max_backward(
+            op,
+            upstream,
+            input,
+            &Windows::adaptive(op, "input", input.shape(), 1.into())?,
+        )
+    }
+
+    /// The gradient of [`avg_pool`](Backend::avg_pool).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let upstream = Tensor::ones([1, 2, 1])?;
+    /// assert_eq!(CpuBackend.avg_pool_backward(&upstream, &[1, 4, 1], &PoolOptions::new(2))?.data(), [0.5; 4]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn avg_pool_backward(
+        &self,
+        upstream: &Tensor,
+        input_shape: &[usize],
+        options: &PoolOptions,
+    ) -> Result<Tensor> {
+        let op = self.executor().begin("avg_pool_backward");
+        pool::average_backward(
+            op,
+            upstream,
+            &Windows::sliding(op, "input_shape", input_shape, options)?,
+        )
+    }
+
+    /// The gradient of [`adaptive_avg_pool`](Backend::adaptive_avg_pool) to `upstream`'s size.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let upstream = Tensor::ones([1, 2, 1])?;
+    /// assert_eq!(CpuBackend.adaptive_avg_pool_backward(&upstream, &[1, 3, 1])?.data(), [0.5, 1.0, 0.5]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn adaptive_avg_pool_backward(
+        &self,
+        upstream: &Tensor,
+        input_shape: &[usize],
+    ) -> Result<Tensor> {
+        let op = self.executor().begin("adaptive_avg_pool_backward");
+        pool::average_backward(
+            op,
+            upstream,
+            &Windows::giving(op, "input_shape", input_shape, upstream)?,
+        )
+    }
+
+    /// The gradient of [`global_avg_pool`](Backend::global_avg_pool).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let upstream = Tensor::ones([1, 1, 1])?;
+    /// assert_eq!(CpuBackend.global_avg_pool_backward(&upstream, &[1, 4, 1])?.data(), [0.25; 4]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn global_avg_pool_backward(&self, upstream: &Tensor, input_shape: &[usize]) -> Result<Tensor> {
+        let op = self.executor().begin("global_avg_pool_backward");
+        pool::average_backward(
+            op,
+            upstream,
+            &Windows::adaptive(op, "input_shape", input_shape, 1.into())?,
+        )
+    }
+
+    /// The gradient of [`unfold`](Backend::unfold), which is PyTorch's `fold`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, options) = (Tensor::ones([1, 2, 2])?, ConvOptions::new());
+    /// assert_eq!(CpuBackend.unfold_backward(&upstream, &[1, 3, 1], &[2], &options)?.data(), [1.0, 2.0, 1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn unfold_backward(
+        &self,
+        upstream: &Tensor,
+        input_shape: &[usize],
+        kernel: &[usize],
+        options: &ConvOptions,
+    ) -> Result<Tensor> {
+        unfold::backward(
+            self.executor().begin("unfold_backward"),
+            upstream,
+            input_shape,
+            kernel,
+            options,
+        )
+    }
+
+    /// The gradient of [`interpolate`](Backend::interpolate).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, options) = (Tensor::ones([1, 4, 1])?, InterpolateOptions::by_scale(&[2.0]));
+    /// assert_eq!(CpuBackend.interpolate_backward(&upstream, &[1, 2, 1], &options)?.data(), [2.0, 2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn interpolate_backward(
+        &self,
+        upstream: &Tensor,
+        input_shape: &[usize],
+        options: &InterpolateOptions,
+    ) -> Result<Tensor> {
+        interpolate::backward(
+            self.executor().begin("interpolate_backward"),
+            upstream,
+            input_shape,
+            options,
+        )
+    }
+
+    /// The gradient of [`grid_sample`](Backend::grid_sample) for its input.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, centre) = (Tensor::ones([1, 1, 1, 1])?, Tensor::zeros([1, 1, 1, 2])?);
+    /// let options = GridSampleOptions::new();
+    /// let gradient = CpuBackend.grid_sample_input_backward(&upstream, &centre, &[1, 2, 2, 1], &options)?;
+    /// assert_eq!(gradient.data(), [0.25; 4]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn grid_sample_input_backward(
+        &self,
+        upstream: &Tensor,
+        grid: &Tensor,
+        input_shape: &[usize],
+        options: &GridSampleOptions,
+    ) -> Result<Tensor> {
+        grid::input_backward(
+            self.executor().begin("grid_sample_input_backward"),
+            upstream,
+            grid,
+            input_shape,
+            options,
+        )
+    }
+
+    /// The gradient of [`grid_sample`](Backend::grid_sample) for its grid.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([1, 2, 2, 1], vec![1.0, 2.0, 3.0, 4.0])?;
+    /// let (upstream, centre) = (Tensor::ones([1, 1, 1, 1])?, Tensor::zeros([1, 1, 1, 2])?);
+    /// let options = GridSampleOptions::new();
+    /// assert_eq!(CpuBackend.grid_sample_grid_backward(&upstream, &x, &centre, &options)?.data(), [1.0, 2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn grid_sample_grid_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        grid: &Tensor,
+        options: &GridSampleOptions,
+    ) -> Result<Tensor> {
+        grid::grid_backward(
+            self.executor().begin("grid_sample_grid_backward"),
+            upstream,
+            input,
+            grid,
+            options,
+        )
+    }
+
+    /// The gradient of [`pixel_shuffle`](Backend::pixel_shuffle).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.pixel_shuffle_backward(&Tensor::ones([1, 6, 6, 2])?, 2)?.shape(), [1, 3, 3, 8]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn pixel_shuffle_backward(&self, upstream: &Tensor, factor: usize) -> Result<Tensor> {
+        layout::pixel_unshuffle(
+            self.executor().begin("pixel_shuffle_backward"),
+            "upstream",
+            upstream,
+            factor,
+        )
+    }
+
+    /// The gradient of [`pixel_unshuffle`](Backend::pixel_unshuffle).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.pixel_unshuffle_backward(&Tensor::ones([1, 3, 3, 8])?, 2)?.shape(), [1, 6, 6, 2]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn pixel_unshuffle_backward(&self, upstream: &Tensor, factor: usize) -> Result<Tensor> {
+        layout::pixel_shuffle(
+            self.executor().begin("pixel_unshuffle_backward"),
+            "upstream",
+            upstream,
+            factor,
+        )
+    }
+
+    /// The gradient of [`roi_align`](Backend::roi_align) for its input.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (boxes, images) = (Tensor::from_vec([1, 4], vec![0.0, 0.0, 1.0, 1.0])?, IndexTensor::zeros([1])?);
+    /// let options = RoiAlignOptions::new(1);
+    /// let upstream = Tensor::ones([1, 1, 1, 1])?;
+    /// let gradient = CpuBackend.roi_align_backward(&upstream, &boxes, &images, &[1, 2, 2, 1], &options)?;
+    /// assert_eq!(gradient.data(), [0.25; 4]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn roi_align_backward(
+        &self,
+        upstream: &Tensor,
+        boxes: &Tensor,
+        images: &IndexTensor,
+        input_shape: &[usize],
+        options: &RoiAlignOptions,
+    ) -> Result<Tensor> {
+        roi_align::backward(
+            self.executor().begin("roi_align_backward"),
+            upstream,
+            boxes,
+            images,
+            input_shape,
+            options,
+        )
+    }
+
+    /// The gradients of [`batch_norm`](Backend::batch_norm), whose statistics are constants.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let [zero, one] = [Tensor::zeros([1])?, Tensor::ones([1])?];
+    /// let params = BatchNorm2dParams { gamma: &one, beta: &zero, mean: &zero, variance: &one, epsilon: 0.0 };
+    /// let x = Tensor::ones([3, 1])?;
+    /// assert_eq!(CpuBackend.batch_norm_backward(&x, &x, params)?.input.data(), [1.0; 3]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn batch_norm_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        params: BatchNorm2dParams,
+    ) -> Result<NormGradients> {
+        batch::backward(
+            self.executor().begin("batch_norm_backward"),
+            upstream,
+            input,
+            params,
+            false,
+        )
+    }
+
+    /// The gradients of [`batch_norm_train`](Backend::batch_norm_train). `params` holds the mean
+    /// and variance that it returned.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, gamma, beta) = (Tensor::from_vec([2, 1], vec![1.0, 5.0])?, Tensor::ones([1])?, Tensor::zeros([1])?);
+    /// let BatchNormOutput { mean, variance, .. } = &CpuBackend.batch_norm_train(&x, NormParams::new(&gamma))?;
+    /// let params = BatchNorm2dParams { gamma: &gamma, beta: &beta, mean, variance, epsilon: 1e-5 };
+    /// let gradients = CpuBackend.batch_norm_train_backward(&Tensor::ones([2, 1])?, &x, params)?;
+    /// assert_eq!(gradients.input.data(), [0.0; 2]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn batch_norm_train_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        params: BatchNorm2dParams,
+    ) -> Result<NormGradients> {
+        batch::backward(
+            self.executor().begin("batch_norm_train_backward"),
+            upstream,
+            input,
+            params,
+            true,
+        )
+    }
+
+    /// The gradients of [`layer_norm`](Backend::layer_norm).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, gamma) = (Tensor::from_vec([1, 2], vec![1.0, 5.0])?, Tensor::ones([2])?);
+    /// let gradients = CpuBackend.layer_norm_backward(&Tensor::ones([1, 2])?, &x, NormParams::new(&gamma))?;
+    /// assert_eq!(gradients.beta.data(), [1.0, 1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn layer_norm_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        params: NormParams,
+    ) -> Result<NormGradients> {
+        layer::backward(
+            self.executor().begin("layer_norm_backward"),
+            About::Mean,
+            upstream,
+            input,
+            params,
+        )
+    }
+
+    /// The gradients of [`rms_norm`](Backend::rms_norm).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, gamma) = (Tensor::from_vec([1, 2], vec![1.0, 5.0])?, Tensor::ones([2])?);
+    /// let gradients = CpuBackend.rms_norm_backward(&Tensor::ones([1, 2])?, &x, NormParams::new(&gamma))?;
+    /// assert_eq!(gradients.beta.data(), [1.0, 1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn rms_norm_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        params: NormParams,
+    ) -> Result<NormGradients> {
+        layer::backward(
+            self.executor().begin("rms_norm_backward"),
+            About::Zero,
+            upstream,
+            input,
+            params,
+        )
+    }
+
+    /// The gradients of [`group_norm`](Backend::group_norm).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, gamma) = (Tensor::from_vec([1, 1, 2], vec![1.0, 5.0])?, Tensor::ones([2])?);
+    /// let gradients = CpuBackend.group_norm_backward(&Tensor::ones([1, 1, 2])?, &x, 1, NormParams::new(&gamma))?;
+    /// assert_eq!(gradients.beta.data(), [1.0, 1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn group_norm_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        groups: usize,
+        params: NormParams,
+    ) -> Result<NormGradients> {
+        group::backward(
+            self.executor().begin("group_norm_backward"),
+            upstream,
+            input,
+            Some(("groups", groups)),
+            params,
+        )
+    }
+
+    /// The gradients of [`instance_norm`](Backend::instance_norm).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, gamma) = (Tensor::from_vec([1, 2, 1], vec![1.0, 5.0])?, Tensor::ones([1])?);
+    /// let gradients = CpuBackend.instance_norm_backward(&Tensor::ones([1, 2, 1])?, &x, NormParams::new(&gamma))?;
+    /// assert_eq!(gradients.beta.data(), [2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn instance_norm_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        params: NormParams,
+    ) -> Result<NormGradients> {
+        group::backward(
+            self.executor().begin("instance_norm_backward"),
+            upstream,
+            input,
+            None,
+            params,
+        )
+    }
+
+    /// The gradients of [`attention`](Backend::attention). It computes the scores again, so memory
+    /// stays linear in the sequence.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (query, key) = (Tensor::zeros([1, 1, 2, 4])?, Tensor::ones([1, 1, 2, 4])?);
+    /// let value = Tensor::from_vec([1, 1, 2, 1], vec![1.0, 3.0])?;
+    /// let options = AttentionOptions::new().causal(Causal::TopLeft);
+    /// let gradients = CpuBackend.attention_backward(&Tensor::ones([1, 1, 2, 1])?, &query, &key, &value, &options)?;
+    /// assert_eq!(gradients.value.data(), [1.5, 0.5]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn attention_backward(
+        &self,
+        upstream: &Tensor,
+        query: &Tensor,
+        key: &Tensor,
+        value: &Tensor,
+        options: &AttentionOptions,
+    ) -> Result<AttentionGradients> {
+        attention::backward(
+            self.executor().begin("attention_backward"),
+            upstream,
+            [query, key, value],
+            options,
+        )
+    }
+
+    /// The gradient of [`embedding`](Backend::embedding) for a weight of so many `rows`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (upstream, indices) = (Tensor::ones([3, 1])?, IndexTensor::from_vec([3], vec![2, 0, 2])?);
+    /// assert_eq!(CpuBackend.embedding_backward(&upstream, &indices, 3)?.data(), [1.0, 0.0, 2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn embedding_backward(
+        &self,
+        upstream: &Tensor,
+        indices: &IndexTensor,
+        rows: usize,
+    ) -> Result<Tensor> {
+        embedding::backward(self.executor().begin("embedding_backward"), upstream, indices, rows)
+    }
+
+    /// The gradient of [`dropout`](Backend::dropout) with the same arguments, from which it draws
+    /// the mask again.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let ones = Tensor::ones([100])?;
+    /// assert_eq!(CpuBackend.dropout_backward(&ones, 0.5, 7, true)?, CpuBackend.dropout(&ones, 0.5, 7, true)?);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn dropout_backward(
+        &self,
+        upstream: &Tensor,
+        p: f32,
+        seed: u64,
+        training: bool,
+    ) -> Result<Tensor> {
+        random::dropout(self.executor().begin("dropout_backward"), upstream, p, seed, training)
+    }
+
+    /// The gradient of [`cross_entropy`](Backend::cross_entropy) for the logits. For a loss that is
+    /// the end of the chain, `upstream` is `Tensor::scalar(1.0)`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (logits, targets) = (Tensor::zeros([1, 2])?, IndexTensor::ones([1])?);
+    /// let options = CrossEntropyOptions::new();
+    /// let gradient = CpuBackend.cross_entropy_backward(&Tensor::scalar(1.0), &logits, &targets, &options)?;
+    /// assert_eq!(gradient.data(), [0.5, -0.5]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn cross_entropy_backward(
+        &self,
+        upstream: &Tensor,
+        logits: &Tensor,
+        targets: &IndexTensor,
+        options: &CrossEntropyOptions,
+    ) -> Result<Tensor> {
+        cross_entropy::backward(
+            self.executor().begin("cross_entropy_backward"),
+            upstream,
+            logits,
+            targets,
+            options,
+        )
+    }
+
+    /// The gradient of [`mse_loss`](Backend::mse_loss) for its input.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (x, target) = (Tensor::from_vec([2], vec![1.0, 3.0])?, Tensor::zeros([2])?);
+    /// let gradient = CpuBackend.mse_loss_backward(&Tensor::scalar(1.0), &x, &target, Reduction::Sum)?;
+    /// assert_eq!(gradient.data(), [2.0, 6.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn mse_loss_backward(
+        &self,
+        upstream: &Tensor,
+        input: &Tensor,
+        target: &Tensor,
+        reduction: Reduction,
+    ) -> Result<Tensor> {
+        loss::mse_backward(
+            self.executor().begin("mse_loss_backward"),
+            upstream,
+            input,
+            target,
+            reduction,
+        )
+    }
+
+    /// The gradient of [`ctc_loss`](Backend::ctc_loss). Like PyTorch's, it is `exp(log_probs)` less
+    /// each class's posterior: the gradient for the logits if `log_probs` is their log-softmax, and
+    /// unchanged by that layer's backward.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let log_probs = Tensor::from_vec([1, 1, 2], vec![f32::NEG_INFINITY, 0.0])?;
+    /// let (targets, options) = (IndexTensor::ones([1, 1])?, CtcOptions::new());
+    /// let gradient = CpuBackend.ctc_loss_backward(&Tensor::scalar(1.0), &log_probs, &targets, &[1], &[1], &options)?;
+    /// assert_eq!(gradient.data(), [0.0, 0.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn ctc_loss_backward(
+        &self,
+        upstream: &Tensor,
+        log_probs: &Tensor,
+        targets: &IndexTensor,
+        input_lengths: &[usize],
+        target_lengths: &[usize],
+        options: &CtcOptions,
+    ) -> Result<Tensor> {
+        let sequences = Sequences { log_probs, targets, input_lengths, target_lengths };
+        ctc::backward(self.executor().begin("ctc_loss_backward"), upstream, sequences, options)
     }
 }

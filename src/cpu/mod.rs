@@ -8,6 +8,7 @@ mod formula;
 mod gather;
 mod memory;
 mod pool;
+mod scatter;
 mod simd;
 mod steps;
 mod transpose;
@@ -112,6 +113,7 @@ impl Cpu {
             Plan::Contraction(plan) => contraction::run(self, plan, inputs, cast_slice_mut(out))?,
             Plan::Pool(windows) => pool::run(self, windows, &bytes, cast_slice_mut(out)),
             Plan::Gather(taps) => gather::run(self, taps, &bytes, out),
+            Plan::Scatter(taps) => scatter::run(self, taps, &bytes, cast_slice_mut(out)),
             Plan::Indices(indices) => {
                 for (out, index) in cast_slice_mut(out).iter_mut().zip(indices.all(bytes[0])) {
                     *out = index?;
@@ -133,5 +135,10 @@ impl Execute for Cpu {
         let mut out = Buffer::reused(plan.output_bytes())?;
         self.run_into(plan, inputs, out.bytes_mut())?;
         Ok(Storage::on_host(out))
+    }
+
+    fn piece_len(&self) -> usize {
+        // A few pieces fit each core's second-level cache.
+        self.threads() << 15
     }
 }

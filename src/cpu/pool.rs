@@ -4,31 +4,51 @@ use bytemuck::cast_slice;
 
 use super::Cpu;
 use super::simd::{Isa, dispatch};
-use crate::plan::{Pool, PoolKind, Span, Word};
+use crate::plan::{Arithmetic, Pool, PoolKind, Span, Word};
 
 /// Vectors pooled side by side, which hides the latency of each one's chain.
 const GROUP: usize = 4;
 
 pub fn run(cpu: &Cpu, plan: &Pool, inputs: &[&[u8]], out: &mut [f32]) {
-    let source: &[f32] = cast_slice(inputs[0]);
-    cpu.fill(out, plan.channels, plan.largest_window().max(1), |start, out| match plan.kind {
-        PoolKind::Max => {
-            dispatch!(cpu.vectors, |isa| pixels::<_, Max>(isa, plan, source, start, out))
-        }
-        PoolKind::Average => {
-            dispatch!(cpu.vectors, |isa| pixels::<_, Average>(isa, plan, source, start, out))
-        }
-    });
+    fn with<C: Combine>(cpu: &Cpu, plan: &Pool, sources: [&[f32]; 2], out: &mut [f32]) {
+        cpu.fill(out, plan.channels, plan.largest_window().max(1), |start, out| {
+            dispatch!(cpu.vectors, |isa| pixels::<_, C>(isa, plan, sources, start, out));
+        });
+    }
+
+    let sources = [inputs[0], inputs[inputs.len() - 1]].map(cast_slice);
+    match plan.kind {
+        PoolKind::Max => with::<Max>(cpu, plan, sources, out),
+        PoolKind::Average => with::<Average>(cpu, plan, sources, out),
+        PoolKind::ArgMax => with::<ArgMax>(cpu, plan, sources, out),
+        PoolKind::Route => with::<Route>(cpu, plan, sources, out),
+    }
 }
+
+/// The values that one output pixel reads. Pixels are numbered within their image.
+#[derive(Clone, Copy)]
+struct Window {
+    output: u32,
+    first: usize,
+    counts: [u32; 3],
+    steps: [usize; 3],
+    divisor: f32,
+}
+
+/// What a window has come to so far: a value, and the pixel where it was found.
+type State<A> = [Word<A>; 2];
 
 trait Combine {
     const START: f32;
+    const READS_INDICES: bool = false;
 
-    fn step<I: Isa>(so_far: Word<I::Vector>, value: Word<I::Vector>) -> Word<I::Vector>;
+    /// Takes in `pixel`'s value and, if it reads them, its index.
+    fn step<A: Arithmetic>(state: State<A>, tap: State<A>, pixel: u32, window: &Window)
+    -> State<A>;
 
     #[inline(always)]
-    fn finish<I: Isa>(result: Word<I::Vector>, _divisor: f32) -> Word<I::Vector> {
-        result
+    fn finish<A: Arithmetic>([value, _]: State<A>, _: &Window) -> Word<A> {
+        value
     }
 }
 
@@ -38,8 +58,31 @@ impl Combine for Max {
     const START: f32 = f32::NEG_INFINITY;
 
     #[inline(always)]
-    fn step<I: Isa>(best: Word<I::Vector>, value: Word<I::Vector>) -> Word<I::Vector> {
-        value.equal(value).then(best.at_least(value), value)
+    fn step<A: Arithmetic>([best, at]: State<A>, [x, _]: State<A>, _: u32, _: &Window) -> State<A> {
+        [x.equal(x).then(best.at_least(x), x), at]
+    }
+}
+
+struct ArgMax;
+
+impl Combine for ArgMax {
+    const START: f32 = f32::NEG_INFINITY;
+
+    #[inline(always)]
+    fn step<A: Arithmetic>(
+        state: State<A>,
+        tap: State<A>,
+        pixel: u32,
+        window: &Window,
+    ) -> State<A> {
+        let [best, at] = state;
+        let at = best.equal(best).then(tap[0].less_equal(best).then(at, pixel), at);
+        [Max::step(state, tap, pixel, window)[0], at]
+    }
+
+    #[inline(always)]
+    fn finish<A: Arithmetic>([_, at]: State<A>, window: &Window) -> Word<A> {
+        if window.counts.contains(&0) { at.constant(u32::MAX) } else { at }
     }
 }
 
@@ -49,86 +92,118 @@ impl Combine for Average {
     const START: f32 = 0.0;
 
     #[inline(always)]
-    fn step<I: Isa>(sum: Word<I::Vector>, value: Word<I::Vector>) -> Word<I::Vector> {
-        sum + value
+    fn step<A: Arithmetic>([sum, at]: State<A>, [x, _]: State<A>, _: u32, _: &Window) -> State<A> {
+        [sum + x, at]
     }
 
     #[inline(always)]
-    fn finish<I: Isa>(sum: Word<I::Vector>, divisor: f32) -> Word<I::Vector> {
-        sum / divisor
+    fn finish<A: Arithmetic>([sum, _]: State<A>, window: &Window) -> Word<A> {
+        if window.divisor == 1.0 { sum } else { sum / window.divisor }
     }
 }
 
-/// The values that one output pixel reads.
-#[derive(Clone, Copy)]
-struct Window {
-    first: usize,
-    counts: [u32; 3],
-    strides: [usize; 3],
-    divisor: f32,
+struct Route;
+
+impl Combine for Route {
+    const START: f32 = 0.0;
+    const READS_INDICES: bool = true;
+
+    #[inline(always)]
+    fn step<A: Arithmetic>(
+        [sum, at]: State<A>,
+        tap: State<A>,
+        _: u32,
+        window: &Window,
+    ) -> State<A> {
+        [sum + tap[1].int_equal(window.output).then(tap[0], 0.0), at]
+    }
 }
 
 #[inline(always)]
-fn pixels<I: Isa, C: Combine>(isa: I, plan: &Pool, source: &[f32], start: usize, out: &mut [f32]) {
+fn pixels<I: Isa, C: Combine>(
+    isa: I,
+    plan: &Pool,
+    sources: [&[f32]; 2],
+    start: usize,
+    out: &mut [f32],
+) {
     let ([depth, height, width], channels) = (&plan.axes, plan.channels);
-    let (line, plane) = (width.input * channels, height.input * width.input * channels);
-    let strides = [depth.step * plane, height.step * line, width.step * channels];
+    let (line, plane) = (width.input, height.input * width.input);
+    let steps = [depth.step * plane, height.step * line, width.step];
+    let outputs = depth.spans.len() * height.spans.len() * width.spans.len();
     let mut done = 0;
     while done < out.len() {
-        let pixel = (start + done) / channels;
+        let (image, pixel) =
+            ((start + done) / channels / outputs, (start + done) / channels % outputs);
         let row = pixel / width.spans.len();
-        let slice = row / height.spans.len();
         let (z, y) =
-            (depth.spans[slice % depth.spans.len()], height.spans[row % height.spans.len()]);
-        let image = slice / depth.spans.len() * depth.input;
-        let row_start = (image + z.first as usize) * plane + y.first as usize * line;
-        let spans = width.spans[pixel % width.spans.len()..].iter();
-        for &Span { first, count, divisor } in spans.take((out.len() - done) / channels) {
-            let mut window = Window {
-                first: row_start + first as usize * channels,
+            (depth.spans[row / height.spans.len()], height.spans[row % height.spans.len()]);
+        let row_start = z.first as usize * plane + y.first as usize * line;
+        let base = image * depth.input * plane * channels;
+        let spans = width.spans[pixel % width.spans.len()..].iter().zip(pixel..);
+        for (&Span { first, count, divisor }, output) in spans.take((out.len() - done) / channels) {
+            let window = &Window {
+                output: output as u32,
+                first: row_start + first as usize,
                 counts: [z.count, y.count, count],
-                strides,
+                steps,
                 divisor: z.divisor as f32 * y.divisor as f32 * divisor as f32,
             };
             // A last, partial vector runs on into the next pixel, which then overwrites it.
-            let end = done + channels;
-            while done < end {
-                let (rest, wide) = (&mut out[done..], end - done >= GROUP * I::LANES);
-                let len = match wide {
-                    true => pool::<I, C, GROUP>(isa, window, source, rest),
-                    false => pool::<I, C, 1>(isa, window, source, rest),
+            let mut channel = 0;
+            while channel < channels {
+                let (from, out) = (base + channel, &mut out[done + channel..]);
+                channel += match channels - channel >= GROUP * I::LANES {
+                    true => pool::<I, C, GROUP>(isa, window, sources, from, channels, out),
+                    false => pool::<I, C, 1>(isa, window, sources, from, channels, out),
                 };
-                window.first += len;
-                done += len;
             }
-            done = end;
+            done += channels;
         }
     }
 }
 
-/// Pools `N` vectors of channels, and returns how many channels that is.
+/// Pools `N` vectors of channels, which are at `from` in pixel 0. Returns how many channels that is.
 #[inline(always)]
 fn pool<I: Isa, C: Combine, const N: usize>(
     isa: I,
-    window: Window,
-    source: &[f32],
+    window: &Window,
+    [values, indices]: [&[f32]; 2],
+    from: usize,
+    pitch: usize,
     out: &mut [f32],
 ) -> usize {
-    let mut results = [Word(isa.splat(C::START)); N];
+    #[inline(always)]
+    fn vectors<I: Isa, const N: usize>(source: &[f32], address: usize) -> &[f32] {
+        if N > 1 { &source[address..address + N * I::LANES] } else { &source[address..] }
+    }
+
+    let start = Word(isa.splat(C::START));
+    let mut states = [[start, start.constant(window.first as u32)]; N];
     for z in 0..window.counts[0] as usize {
         for y in 0..window.counts[1] as usize {
-            let row = window.first + z * window.strides[0] + y * window.strides[1];
+            let row = window.first + z * window.steps[0] + y * window.steps[1];
             for x in 0..window.counts[2] as usize {
-                let values = &source[row + x * window.strides[2]..];
-                let values = if N > 1 { &values[..N * I::LANES] } else { values };
-                for (index, result) in results.iter_mut().enumerate() {
-                    *result = C::step::<I>(*result, Word(isa.load(&values[index * I::LANES..])));
+                let pixel = row + x * window.steps[2];
+                let values = vectors::<I, N>(values, from + pixel * pitch);
+                let indices = match C::READS_INDICES {
+                    true => vectors::<I, N>(indices, from + pixel * pitch),
+                    false => values,
+                };
+                for (index, state) in states.iter_mut().enumerate() {
+                    let value = Word(isa.load(&values[index * I::LANES..]));
+                    let tap = match C::READS_INDICES {
+                        true => [value, Word(isa.load(&indices[index * I::LANES..]))],
+                        false => [value; 2],
+                    };
+                    *state = C::step(*state, tap, pixel as u32, window);
                 }
             }
         }
     }
-    for (index, result) in results.into_iter().enumerate() {
-        isa.store(&mut out[index * I::LANES..], C::finish::<I>(result, window.divisor).0);
+    let out = if N > 1 { &mut out[..N * I::LANES] } else { out };
+    for (index, state) in states.into_iter().enumerate() {
+        isa.store(&mut out[index * I::LANES..], C::finish(state, window).0);
     }
     N * I::LANES
 }

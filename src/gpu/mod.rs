@@ -48,6 +48,7 @@ impl Gpu {
                 u32::try_from(formula.len).is_ok()
             }
             Plan::Pool(pool) => fits(pool.axes.iter().map(|axis| size_of_val(&*axis.spans)).sum()),
+            Plan::Scatter(scatter) => fits(kernels::sorted_bytes(scatter)),
             _ => true,
         };
         own_needs_fit && fits(plan.output_bytes()) && inputs.iter().all(|input| fits(input.size()))
@@ -66,5 +67,9 @@ impl Execute for Gpu {
         let out = self.device.allocate(plan.output_bytes())?;
         kernels::run(self, plan, inputs, &buffers, &out)?;
         Ok(self.device.storage(out))
+    }
+
+    fn piece_len(&self) -> usize {
+        (self.device.largest_binding / 4).min(1 << 24)
     }
 }

@@ -33,6 +33,8 @@ files! {
     Blocks: "stages" "blocks";
     Pool: "pool";
     Gather: "gather";
+    Merge: "sorted" "merge";
+    Scatter: "sorted" "scatter";
     Indices: "indices";
 }
 

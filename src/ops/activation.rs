@@ -1,8 +1,9 @@
 //! Activations and their gradients.
 
+use super::elementwise::sum_to;
 use super::{Expr, Operation};
 use crate::error::Result;
-use crate::plan::{Finish, Op};
+use crate::plan::{Finish, GELU_TANH, Op};
 use crate::tensor::Tensor;
 
 /// A function of each element that can also end an [`Epilogue`](crate::Epilogue).
@@ -25,6 +26,18 @@ pub enum Activation {
     GeluErf,
     /// `x * tanh(softplus(x))`
     Mish,
+    /// GELU by PyTorch's `tanh` approximation.
+    GeluTanh,
+    /// `x` above 0, else `x` times this slope.
+    LeakyRelu(f32),
+    /// `x` above 0, else `exp(x) - 1` times this factor.
+    Elu(f32),
+    /// `x * hardsigmoid(x)`
+    HardSwish,
+    /// `min(max(x + 3, 0), 6) / 6`
+    HardSigmoid,
+    /// `log(1 + exp(x))`
+    Softplus,
 }
 
 impl Activation {
@@ -39,9 +52,63 @@ impl Activation {
             Self::Gelu => plain(Op::Gelu),
             Self::GeluErf => plain(Op::GeluErf),
             Self::Mish => plain(Op::Mish),
+            Self::GeluTanh => plain(Op::GeluTanh),
+            Self::LeakyRelu(slope) => (Op::LeakyRelu, [slope, 0.0]),
+            Self::Elu(alpha) => (Op::Elu, [alpha, 0.0]),
+            Self::HardSwish => plain(Op::HardSwish),
+            Self::HardSigmoid => plain(Op::HardSigmoid),
+            Self::Softplus => plain(Op::Softplus),
         };
         Finish { op, parameters }
     }
+
+    /// `dy` times the derivative at `x`. At a kink it is PyTorch's.
+    fn gradient(self, dy: Expr, x: Expr) -> Expr {
+        match self {
+            Self::Relu => x.less_equal(0.0).select(0.0, dy),
+            Self::Relu6 => (x.less_equal(0.0) | Expr::from(6.0).less_equal(x)).select(0.0, dy),
+            Self::Sigmoid => dy * sigmoid_slope(&x),
+            Self::Tanh => dy * (sigmoid_slope(&(x * 2.0)) * 4.0),
+            Self::Silu => dy * gated_slope(&x, &x),
+            Self::Gelu => {
+                let gate = x.clamp(-100.0, 100.0) * 1.702;
+                dy * gated_slope(&gate, &gate)
+            }
+            Self::GeluErf => dy * Expr::apply(Op::GeluErfSlope, [x]),
+            Self::GeluTanh => {
+                let ([a, b], x) = (GELU_TANH, x.clamp(-20.0, 20.0));
+                let square = &x * &x;
+                dy * gated_slope(&(&x * square.fma(b, a)), &(x * square.fma(3.0 * b, a)))
+            }
+            Self::Mish => {
+                let x = x.clamp(-100.0, 20.0);
+                let e = x.exp();
+                let n = &e * (&e + 2.0);
+                let sum = &n + 2.0;
+                dy * ((e.fma(&e, &e) * 4.0 / &sum).fma(x, n) / sum)
+            }
+            Self::LeakyRelu(slope) => x.greater(0.0).select(&dy, &dy * slope),
+            Self::Elu(alpha) => x.greater(0.0).select(&dy, &dy * (x.exp() * alpha)),
+            Self::HardSwish => {
+                let rising = &dy * x.fma(1.0 / 3.0, 0.5);
+                x.less_equal(-3.0).select(0.0, x.less(3.0).select(rising, dy))
+            }
+            Self::HardSigmoid => x.abs().less(3.0).select(dy * (1.0 / 6.0), 0.0),
+            Self::Softplus => dy * x.sigmoid(),
+        }
+    }
+}
+
+/// From the small side of the sigmoid, so that both tails keep their digits.
+fn sigmoid_slope(x: &Expr) -> Expr {
+    let small = (-x.abs()).sigmoid();
+    &small * small.complement()
+}
+
+/// The derivative of `x * sigmoid(gate)`, where `stretch` is `x` times the gate's derivative.
+fn gated_slope(gate: &Expr, stretch: &Expr) -> Expr {
+    let open = gate.sigmoid();
+    &open * stretch.fma(open.complement(), 1.0)
 }
 
 pub fn activate(op: Operation, input: &Tensor, activation: Activation) -> Result<Tensor> {
@@ -65,16 +132,38 @@ fn backward(
     op.map(saved.shape(), &gradient(upstream.into(), saved.into()))
 }
 
-pub fn relu_backward(op: Operation, upstream: &Tensor, input: &Tensor) -> Result<Tensor> {
-    backward(op, upstream, input, |dy, x| x.less_equal(0.0).select(0.0, dy))
+pub fn activation_backward(
+    op: Operation,
+    upstream: &Tensor,
+    input: &Tensor,
+    activation: Activation,
+) -> Result<Tensor> {
+    backward(op, upstream, input, |dy, x| activation.gradient(dy, x))
+}
+
+pub fn prelu(op: Operation, input: &Tensor, slope: &Tensor) -> Result<Tensor> {
+    op.expect_stretches("slope", slope.shape(), input.shape())?;
+    op.map(input.shape(), &Expr::apply(Op::LeakyRelu, [input.into(), slope.into()]))
+}
+
+pub fn prelu_backward(
+    op: Operation,
+    upstream: &Tensor,
+    input: &Tensor,
+    slope: &Tensor,
+) -> Result<(Tensor, Tensor)> {
+    op.expect_stretches("slope", slope.shape(), input.shape())?;
+    let for_input = backward(op, upstream, input, |dy, x| x.greater(0.0).select(&dy, &dy * slope))?;
+    let below = Expr::from(input).at_most(0.0) * upstream;
+    Ok((for_input, sum_to(op, input.shape(), &below, slope.shape())?))
 }
 
 pub fn sigmoid_backward(op: Operation, upstream: &Tensor, output: &Tensor) -> Result<Tensor> {
-    backward(op, upstream, output, |dy, y| dy * (&y * (Expr::from(1.0) - &y)))
+    backward(op, upstream, output, |dy, y| dy * (&y * y.complement()))
 }
 
 pub fn tanh_backward(op: Operation, upstream: &Tensor, output: &Tensor) -> Result<Tensor> {
-    backward(op, upstream, output, |dy, y| dy * (-y.clone()).fma(y, 1.0))
+    backward(op, upstream, output, |dy, y| dy * (-&y).fma(y, 1.0))
 }
 
 pub fn exp_backward(op: Operation, upstream: &Tensor, output: &Tensor) -> Result<Tensor> {

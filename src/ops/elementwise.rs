@@ -34,7 +34,12 @@ pub fn sum_all(op: Operation, input: &Tensor) -> Tensor {
 }
 
 /// Sums `expr` over the axes along which `target` was stretched to `shape`.
-fn sum_to(op: Operation, shape: &[usize], expr: &Expr, target: &[usize]) -> Result<Tensor> {
+pub(super) fn sum_to(
+    op: Operation,
+    shape: &[usize],
+    expr: &Expr,
+    target: &[usize],
+) -> Result<Tensor> {
     let added = shape.len() - target.len();
     let stretched =
         |&axis: &usize| shape[axis] != axis.checked_sub(added).map_or(1, |own| target[own]);
@@ -62,7 +67,7 @@ pub fn binary_backward(
     };
     let (left, right) = match step {
         Op::Mul => (Some(&dy * rhs), Some(&dy * lhs)),
-        Op::Sub => (None, Some(-dy.clone())),
+        Op::Sub => (None, Some(-&dy)),
         _ => (None, None),
     };
     Ok((gradient(lhs, left)?, gradient(rhs, right)?))

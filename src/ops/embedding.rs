@@ -1,39 +1,36 @@
 //! Looking rows up by index.
 
 use super::Operation;
+use super::table::{Table, checked_indices};
 use crate::error::Result;
-use crate::plan::{Blend, Gather, Indices, Plan};
-use crate::tensor::{IndexTensor, Shape, Tensor};
+use crate::tensor::{Element, IndexTensor, Shape, Tensor, TypedTensor};
 
-pub fn lookup(op: Operation, weight: &Tensor, indices: &Tensor) -> Result<Tensor> {
-    let [bound, dim] = op.dims("weight", weight, "[rows, dim]")?;
-    op.require(
-        bound <= i32::MAX as usize,
-        "weight",
-        format_args!("at most {} rows", i32::MAX),
-        bound,
-    )?;
-    let checked: IndexTensor = op.run(indices.shape(), &[Some(indices.storage())], |len| {
-        Ok(Plan::Indices(Indices {
-            len,
-            bound,
-            float: true,
-            operation: op.name,
-            argument: "indices",
-        }))
-    })?;
-    let shape: Shape = indices.shape().iter().copied().chain([dim]).collect();
-    op.run(&shape, &[Some(weight.storage()), Some(checked.storage())], |_| {
-        Ok(Plan::Gather(Gather {
-            blend: Blend::Copy,
-            outer: 1,
-            rows: indices.len(),
-            inner: dim,
-            taps: 1,
-            tables_per_outer: false,
-            source_offset: 0,
-            source_outer_stride: 0,
-            source_row_stride: dim,
-        }))
-    })
+fn result_shape(indices: &[usize], dim: usize) -> Shape {
+    indices.iter().copied().chain([dim]).collect()
+}
+
+/// `float` indices are whole numbers held as `f32`.
+pub fn lookup<T: Element>(
+    op: Operation,
+    weight: &Tensor,
+    indices: &TypedTensor<T>,
+    float: bool,
+) -> Result<Tensor> {
+    let [rows, dim] = op.dims("weight", weight, "[rows, dim]")?;
+    op.expect_indexable("weight", rows, "rows")?;
+    let table = Table::copying(checked_indices(op, "indices", indices, rows, float)?);
+    table.gather(op, weight, [1, rows, dim], &result_shape(indices.shape(), dim))
+}
+
+pub fn backward(
+    op: Operation,
+    upstream: &Tensor,
+    indices: &IndexTensor,
+    rows: usize,
+) -> Result<Tensor> {
+    let dim = op.last_dim("upstream", upstream)?;
+    op.expect_shape("upstream", upstream, &result_shape(indices.shape(), dim))?;
+    op.expect_indexable("rows", rows, "rows")?;
+    let table = Table::copying(checked_indices(op, "indices", indices, rows, false)?);
+    table.scatter(op, upstream, [1, rows, dim], &[rows, dim], None)
 }

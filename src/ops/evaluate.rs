@@ -48,6 +48,12 @@ impl Operation<'_> {
             _ => self.map(result, &passes.without_folds(expr)?),
         }
     }
+
+    /// The sum of `expr` over all but the last `kept` axes of `shape`, in the shape of those.
+    pub(super) fn sum_leading(self, shape: &[usize], kept: usize, expr: &Expr) -> Result<Tensor> {
+        let leading: Shape = (0..shape.len() - kept).collect();
+        self.along::<f32>(shape, &leading, &expr.sum())?.reshape(&shape[leading.len()..])
+    }
 }
 
 /// Whether `expr` has one value for each row, or `None` if it is constant.

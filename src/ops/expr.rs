@@ -1,6 +1,6 @@
 //! Formulas as operations write them: ordinary expressions over tensors.
 
-use std::ops::{Add, BitAnd, Div, Mul, Neg, Sub};
+use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Sub};
 use std::rc::Rc;
 
 use smallvec::SmallVec;
@@ -82,15 +82,25 @@ impl Expr {
     methods! {
         abs() = Abs;
         floor() = Floor;
+        round() = Round;
         sqrt() = Sqrt;
         exp() = Exp;
         log() = Log;
+        tanh() = Tanh;
+        sigmoid() = Sigmoid;
         to_float() = ToFloat;
         to_int() = ToInt;
         mul_flush(factor) = MulFlush;
+        flush(least) = Flush;
+        maximum(other) = Maximum;
+        at_least(floor) = AtLeast;
+        at_most(ceiling) = AtMost;
+        clamp(floor, ceiling) = Clamp;
         less(other) = Less;
         less_equal(other) = LessEqual;
         equal(other) = Equal;
+        int_less(other) = IntLess;
+        int_equal(other) = IntEqual;
         int_add(other) = IntAdd;
         int_mul(other) = IntMul;
         fma(factor, addend) = Fma;
@@ -99,6 +109,15 @@ impl Expr {
 
     pub fn reciprocal(&self) -> Self {
         Self::from(1.0) / self
+    }
+
+    pub fn greater(&self, other: impl Into<Expr>) -> Self {
+        other.into().less(self)
+    }
+
+    /// `1 - self`
+    pub fn complement(&self) -> Self {
+        Self::from(1.0) - self
     }
 
     pub fn fold(&self, fold: Fold) -> Self {
@@ -140,6 +159,7 @@ operators! {
     Mul mul Mul,
     Div div Div,
     BitAnd bitand And,
+    BitOr bitor Or,
 }
 
 impl Neg for Expr {
@@ -147,5 +167,13 @@ impl Neg for Expr {
 
     fn neg(self) -> Expr {
         Expr::apply(Op::Neg, [self])
+    }
+}
+
+impl Neg for &Expr {
+    type Output = Expr;
+
+    fn neg(self) -> Expr {
+        -self.clone()
     }
 }

@@ -5,7 +5,11 @@
 
 use std::f64::consts::PI;
 
-use crate::error::{Result, try_with_capacity};
+use super::table::Taps;
+use crate::error::Result;
+
+/// The longest side that is resized, or resized to.
+pub(super) const LONGEST_SIDE: usize = 1 << 24;
 
 /// How [`resize_pixels`](crate::Backend::resize_pixels) weighs pixels. Each is Pillow's filter of
 /// the same name, and all but the first widen as the picture shrinks.
@@ -25,7 +29,7 @@ pub enum ResizeFilter {
 }
 
 impl ResizeFilter {
-    fn radius(self) -> f64 {
+    pub(super) fn radius(self) -> f64 {
         match self {
             Self::Nearest | Self::Box => 0.5,
             Self::Bilinear => 1.0,
@@ -34,7 +38,7 @@ impl ResizeFilter {
         }
     }
 
-    fn weight(self, x: f64) -> f64 {
+    pub(super) fn weight(self, x: f64) -> f64 {
         match self {
             Self::Nearest | Self::Box => f64::from(x > -0.5 && x <= 0.5),
             Self::Bilinear => (1.0 - x.abs()).max(0.0),
@@ -72,7 +76,7 @@ impl ResizeFilter {
     }
 }
 
-fn cubic(x: f64, a: f64) -> f64 {
+pub(super) fn cubic(x: f64, a: f64) -> f64 {
     match x.abs() {
         x if x < 1.0 => ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0,
         x if x < 2.0 => (((x - 5.0) * x + 8.0) * x - 4.0) * a,
@@ -90,37 +94,4 @@ fn sinc(x: f64) -> f64 {
     let term = |sum: f64, n: u32| 1.0 - sum * angle * angle / f64::from(2 * n * (2 * n + 1));
     let sine = angle * (1..=12).rev().fold(1.0, term);
     (if whole % 2.0 == 0.0 { sine } else { -sine }) / (x * PI)
-}
-
-/// Indices and weights, each `[taps, outputs]`. An index of -1 fills an unused place.
-pub(super) struct Taps {
-    pub count: usize,
-    pub indices: Vec<i32>,
-    pub weights: Vec<f64>,
-}
-
-impl Taps {
-    /// `fill` lists the taps of one output, at most `most` of them.
-    fn new(
-        outputs: usize,
-        most: usize,
-        mut fill: impl FnMut(usize, &mut Vec<(usize, f64)>),
-    ) -> Result<Self> {
-        let len = outputs.saturating_mul(most);
-        let mut table =
-            Self { count: 0, indices: try_with_capacity(len)?, weights: try_with_capacity(len)? };
-        table.indices.resize(len, -1);
-        table.weights.resize(len, 0.0);
-        let mut taps = Vec::new();
-        for output in 0..outputs {
-            taps.clear();
-            fill(output, &mut taps);
-            table.count = table.count.max(taps.len());
-            for (tap, &(index, weight)) in taps.iter().enumerate() {
-                table.indices[tap * outputs + output] = index as i32;
-                table.weights[tap * outputs + output] = weight;
-            }
-        }
-        Ok(table)
-    }
 }

@@ -1,10 +1,57 @@
 //! Matrix products.
 
+use super::conv::bias_backward;
+use super::elementwise::sum_to;
 use super::epilogue::Layer;
 use super::{Operation, View};
 use crate::error::Result;
 use crate::plan::{Axis, BatchAxis, Layout, Patches, Product, WindowAxis};
-use crate::tensor::{Shape, Tensor};
+use crate::tensor::{Shape, Tensor, element_count};
+
+/// The options of [`batched_matmul`](crate::Backend::batched_matmul).
+///
+/// ```
+/// let scores = samebits::MatmulOptions::new().transpose_rhs(true);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MatmulOptions {
+    /// Whether the left operand's last two axes are swapped first.
+    pub transpose_lhs: bool,
+    /// Whether the right operand's last two axes are swapped first.
+    pub transpose_rhs: bool,
+}
+
+impl MatmulOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// With the left operand transposed, or not.
+    #[must_use]
+    pub fn transpose_lhs(self, transpose_lhs: bool) -> Self {
+        Self { transpose_lhs, ..self }
+    }
+
+    /// With the right operand transposed, or not.
+    #[must_use]
+    pub fn transpose_rhs(self, transpose_rhs: bool) -> Self {
+        Self { transpose_rhs, ..self }
+    }
+}
+
+/// The gradients of a linear layer.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LinearGradients {
+    /// In the input's shape.
+    pub input: Tensor,
+    /// `[in, out]`
+    pub weight: Tensor,
+    /// `[out]`, whether or not there was a bias.
+    pub bias: Tensor,
+}
 
 /// `[batch…, M, K] × [batch…, K, N]`, with equal batch axes, as a tensor of `shape`.
 pub(super) fn product(
@@ -77,14 +124,12 @@ pub fn matmul_backward(
     lhs: &Tensor,
     rhs: &Tensor,
 ) -> Result<(Tensor, Tensor)> {
-    op.expect_shape("upstream", upstream, &result_shape(op, lhs, rhs)?)?;
-    Ok((
-        multiply(op, upstream.into(), View::from(rhs).transposed())?,
-        multiply(op, View::from(lhs).transposed(), upstream.into())?,
-    ))
+    result_shape(op, lhs, rhs)?;
+    batched_backward(op, upstream, lhs, rhs, &MatmulOptions::new())
 }
 
-pub fn linear(op: Operation, input: &Tensor, weight: &Tensor, layer: Layer) -> Result<Tensor> {
+/// A linear layer's input as a matrix, and its result's shape.
+fn rows_of(op: Operation, input: &Tensor, weight: &Tensor) -> Result<(View, Shape)> {
     let features = op.last_dim("input", input)?;
     let [inputs, outputs] = op.dims("weight", weight, "[in, out]")?;
     if inputs != features {
@@ -94,5 +139,152 @@ pub fn linear(op: Operation, input: &Tensor, weight: &Tensor, layer: Layer) -> R
     let mut shape = Shape::from(&input.shape()[..input.rank() - 1]);
     let rows = View::shaped(input, &[shape.iter().product(), features]);
     shape.push(outputs);
+    Ok((rows, shape))
+}
+
+pub fn linear(op: Operation, input: &Tensor, weight: &Tensor, layer: Layer) -> Result<Tensor> {
+    let (rows, shape) = rows_of(op, input, weight)?;
     product(op, rows, weight.into(), &shape, layer)
+}
+
+pub fn linear_backward(
+    op: Operation,
+    upstream: &Tensor,
+    input: &Tensor,
+    weight: &Tensor,
+) -> Result<LinearGradients> {
+    let (rows, shape) = rows_of(op, input, weight)?;
+    op.expect_shape("upstream", upstream, &shape)?;
+    let dy = View::shaped(upstream, &[rows.len(0), weight.shape()[1]]);
+    let back = View::from(weight).transposed();
+    Ok(LinearGradients {
+        input: product(op, dy.clone(), back, input.shape(), Layer::biased(None))?,
+        weight: multiply(op, rows.transposed(), dy)?,
+        bias: bias_backward(op, upstream)?,
+    })
+}
+
+/// One side of a batched product.
+struct Matrices<'a> {
+    tensor: &'a Tensor,
+    /// As it lies in memory, with at least two axes.
+    stored: Shape,
+    transposed: bool,
+}
+
+impl<'a> Matrices<'a> {
+    /// A vector gains an axis at `added`.
+    fn new(
+        op: Operation,
+        argument: &'static str,
+        tensor: &'a Tensor,
+        added: usize,
+        transposed: bool,
+    ) -> Result<Self> {
+        op.last_dim(argument, tensor)?;
+        let mut stored = Shape::from(tensor.shape());
+        if tensor.rank() == 1 {
+            stored.insert(added, 1);
+        }
+        Ok(Self { tensor, stored, transposed: transposed && tensor.rank() > 1 })
+    }
+
+    fn batch(&self) -> &[usize] {
+        &self.stored[..self.stored.len() - 2]
+    }
+
+    /// Rows and columns, as they are multiplied.
+    fn size(&self) -> [usize; 2] {
+        let [first, second] = [2, 1].map(|back| self.stored[self.stored.len() - back]);
+        if self.transposed { [second, first] } else { [first, second] }
+    }
+
+    fn view(&self, op: Operation, batch: &[usize]) -> Result<View> {
+        let shape = [batch, &self.stored[self.stored.len() - 2..]].concat();
+        element_count(op.name, &shape)?;
+        let view = View::shaped(self.tensor, &self.stored).broadcast(&shape);
+        Ok(if self.transposed { view.transposed() } else { view })
+    }
+
+    /// Its gradient, which is `lhs × rhs` as it is multiplied.
+    fn gradient(&self, op: Operation, lhs: View, rhs: View) -> Result<Tensor> {
+        let full = match self.transposed {
+            true => multiply(op, rhs.transposed(), lhs.transposed())?,
+            false => multiply(op, lhs, rhs)?,
+        };
+        if full.len() == self.tensor.len() && !full.is_empty() {
+            return full.reshape(self.tensor.shape());
+        }
+        sum_to(op, full.shape(), &(&full).into(), &self.stored)?.reshape(self.tensor.shape())
+    }
+}
+
+/// Operands that agree.
+struct Batched<'a> {
+    lhs: Matrices<'a>,
+    rhs: Matrices<'a>,
+    batch: Shape,
+    shape: Shape,
+}
+
+impl<'a> Batched<'a> {
+    fn new(
+        op: Operation,
+        lhs: &'a Tensor,
+        rhs: &'a Tensor,
+        options: &MatmulOptions,
+    ) -> Result<Self> {
+        let mut lhs = Matrices::new(op, "lhs", lhs, 0, options.transpose_lhs)?;
+        let mut rhs = Matrices::new(op, "rhs", rhs, 1, options.transpose_rhs)?;
+        let ([rows, depth], [rhs_depth, columns]) = (lhs.size(), rhs.size());
+        if depth != rhs_depth {
+            let expected = format_args!(
+                "{depth} rows once transposed, for `lhs` of shape {:?}",
+                lhs.tensor.shape()
+            );
+            return Err(op.wrong_shape("rhs", expected, rhs.tensor.shape()));
+        }
+        let mut batch = op.broadcast("rhs", lhs.batch(), rhs.batch())?;
+        let mut shape = batch.clone();
+        shape.extend(
+            [(rows, &lhs), (columns, &rhs)]
+                .iter()
+                .filter(|side| side.1.tensor.rank() > 1)
+                .map(|side| side.0),
+        );
+        element_count(op.name, &shape)?;
+        // Against one matrix the batch is only more rows, and that matrix's gradient one product.
+        if !lhs.transposed && rhs.batch().iter().all(|&len| len == 1) {
+            lhs.stored = Shape::from(&[batch.iter().product::<usize>() * rows, depth][..]);
+            rhs.stored.drain(..rhs.stored.len() - 2);
+            batch.clear();
+        }
+        Ok(Self { lhs, rhs, batch, shape })
+    }
+}
+
+pub fn batched(
+    op: Operation,
+    lhs: &Tensor,
+    rhs: &Tensor,
+    options: &MatmulOptions,
+) -> Result<Tensor> {
+    let Batched { lhs, rhs, batch, shape } = Batched::new(op, lhs, rhs, options)?;
+    multiply(op, lhs.view(op, &batch)?, rhs.view(op, &batch)?)?.reshape(shape)
+}
+
+pub fn batched_backward(
+    op: Operation,
+    upstream: &Tensor,
+    lhs: &Tensor,
+    rhs: &Tensor,
+    options: &MatmulOptions,
+) -> Result<(Tensor, Tensor)> {
+    let Batched { lhs, rhs, batch, shape } = Batched::new(op, lhs, rhs, options)?;
+    op.expect_shape("upstream", upstream, &shape)?;
+    let dy = View::shaped(upstream, &[&batch[..], &[lhs.size()[0], rhs.size()[1]]].concat());
+    Ok((
+        lhs.gradient(op, dy.clone(), rhs.view(op, &batch)?.transposed())?,
+        rhs.gradient(op, lhs.view(op, &batch)?.transposed(), dy)?,
+    ))
 }

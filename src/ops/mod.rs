@@ -3,7 +3,6 @@
 pub mod activation;
 pub mod attention;
 pub mod conv;
-pub mod deformable;
 pub mod elementwise;
 pub mod embedding;
 pub mod epilogue;
@@ -11,15 +10,21 @@ mod evaluate;
 mod expr;
 pub mod filter;
 pub mod layout;
+pub mod loss;
 pub mod matmul;
 pub mod norm;
 mod operation;
+pub mod optimiser;
 pub mod pixels;
 pub mod pool;
 #[cfg(feature = "gpu")]
 pub mod probes;
 pub mod random;
+pub mod resample;
 pub mod softmax;
+pub mod structure;
+pub mod suppression;
+mod table;
 mod view;
 pub mod window;
 

@@ -1,6 +1,7 @@
 //! One call of an operation: its name for errors, and the executor for its plans.
 
 use std::fmt::Display;
+use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -25,6 +26,11 @@ impl<'a> Operation<'a> {
 
     pub(super) fn lending(self, lent: &'a [u8]) -> Self {
         Self { lent, ..self }
+    }
+
+    /// See [`Execute::piece_len`].
+    pub(super) fn piece_len(self) -> usize {
+        self.executor.piece_len()
     }
 
     /// Runs the plan that `plan` makes for a result of `shape`, given its size. An empty result
@@ -68,6 +74,11 @@ impl<'a> Operation<'a> {
         self.assemble(&shape, &[(view, Layout::contiguous(&shape))])
     }
 
+    /// `value` at each position of `shape`.
+    pub(super) fn filled(self, shape: &[usize], value: f32) -> Result<Tensor> {
+        self.map(shape, &value.into())
+    }
+
     /// Joins views, whose other axes agree, along `axis`.
     pub(super) fn join<T: Element>(self, parts: Vec<View>, axis: usize) -> Result<TypedTensor<T>> {
         let mut shape = parts[0].shape();
@@ -101,6 +112,54 @@ impl<'a> Operation<'a> {
         if holds { Ok(()) } else { Err(self.invalid(argument, expected, found)) }
     }
 
+    /// Checks that a number is finite, and lies in `range`.
+    pub(super) fn expect_within(
+        self,
+        argument: &'static str,
+        value: impl Into<f64> + Display + Copy,
+        range: impl RangeBounds<f64>,
+    ) -> Result<()> {
+        if (value.into() as f32).is_finite() && range.contains(&value.into()) {
+            return Ok(());
+        }
+        let describe = |bound: Bound<&f64>, included: &str, excluded: &str| match bound {
+            Bound::Included(limit) => format!(", {included} {limit}"),
+            Bound::Excluded(limit) => format!(", {excluded} {limit}"),
+            Bound::Unbounded => String::new(),
+        };
+        let low = describe(range.start_bound(), "at least", "above");
+        let high = describe(range.end_bound(), "at most", "below");
+        Err(self.invalid(argument, format_args!("a finite number{low}{high}"), value))
+    }
+
+    pub(super) fn expect_positive(
+        self,
+        argument: &'static str,
+        value: impl Into<f64> + Display + Copy,
+    ) -> Result<()> {
+        self.expect_within(argument, value, (Bound::Excluded(0.0), Bound::Unbounded))
+    }
+
+    /// Checks that `count` things can be numbered by an `i32`.
+    pub(super) fn expect_indexable(
+        self,
+        argument: &'static str,
+        count: usize,
+        things: &str,
+    ) -> Result<()> {
+        let expected = format_args!("at most {} {things}", i32::MAX);
+        self.require(count <= i32::MAX as usize, argument, expected, count)
+    }
+
+    pub(super) fn expect_axis(
+        self,
+        argument: &'static str,
+        axis: usize,
+        rank: usize,
+    ) -> Result<()> {
+        self.require(axis < rank, argument, format_args!("an axis below the rank, {rank}"), axis)
+    }
+
     pub(super) fn wrong_shape(
         self,
         argument: &'static str,
@@ -129,7 +188,16 @@ impl<'a> Operation<'a> {
         tensor: &Tensor,
         axes: &str,
     ) -> Result<[usize; N]> {
-        let shape = tensor.shape();
+        self.dims_of(argument, tensor.shape(), axes)
+    }
+
+    pub(super) fn dims_of<const N: usize>(
+        self,
+        argument: &'static str,
+        shape: &[usize],
+        axes: &str,
+    ) -> Result<[usize; N]> {
+        element_count(self.name, shape)?;
         shape
             .try_into()
             .map_err(|_| self.wrong_shape(argument, format_args!("rank {N}, {axes}"), shape))

@@ -1,13 +1,10 @@
 //! From 8-bit pictures to tensors.
 
-use super::filter::ResizeFilter;
+use super::filter::{LONGEST_SIDE, ResizeFilter};
 use super::{Expr, Operation, View};
 use crate::error::{KernelError, Result};
 use crate::plan::{Axis, Blend, FIXED_POINT_BITS, Gather, Layout, Plan};
 use crate::tensor::{ByteTensor, IndexTensor, Tensor, Width, element_count};
-
-/// The longest side of a picture.
-const LONGEST_SIDE: usize = 1 << 24;
 
 /// A borrowed picture: rows of interleaved 8-bit channels, such as RGB.
 ///

@@ -52,7 +52,7 @@ const SPECIAL: [f32; 8] =
 pub fn samples(op: Operation) -> Result<Tensor> {
     let shape = [3, SAMPLES];
     let mut samples: Tensor =
-        op.map(&shape, &((random::uniform(op, "samples", &shape, 1)? - 0.5) * 7.3))?;
+        op.map(&shape, &((random::draw(op, Op::Uniform, ("samples", &shape), 1)? - 0.5) * 7.3))?;
     for (row, values) in samples.try_data_mut()?.chunks_mut(SAMPLES).enumerate() {
         for (index, value) in values.iter_mut().rev().take(SPECIAL.len().pow(3)).enumerate() {
             *value = SPECIAL[index / SPECIAL.len().pow(row as u32) % SPECIAL.len()];

@@ -3,22 +3,36 @@
 use super::{Expr, Operation};
 use crate::error::Result;
 use crate::plan::Op;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, element_count};
 
-/// A number in [0, 1) for each position of `shape`, fixed by the seed and the position's index.
-pub(super) fn uniform(
+/// A draw of `Op::Uniform` or `Op::Normal` for each position of `shape`, fixed by the seed and the
+/// position's index.
+pub(super) fn draw(
     op: Operation,
-    argument: &'static str,
-    shape: &[usize],
+    distribution: Op,
+    (argument, shape): (&'static str, &[usize]),
     seed: u64,
 ) -> Result<Expr> {
-    if shape.iter().product::<usize>() as u64 > 1 << 32 {
+    if element_count(op.name, shape)? as u64 > 1 << 32 {
         return Err(op.wrong_shape(argument, "at most 2³² elements", shape));
     }
-    Ok(Expr::apply(
-        Op::Uniform,
-        [Expr::index(shape), (seed as i32).into(), ((seed >> 32) as i32).into()],
-    ))
+    let [low, high] = [seed, seed >> 32].map(|half| (half as i32).into());
+    Ok(Expr::apply(distribution, [Expr::index(shape), low, high]))
+}
+
+pub fn uniform(op: Operation, shape: &[usize], low: f32, high: f32, seed: u64) -> Result<Tensor> {
+    op.expect_within("low", low, ..)?;
+    op.expect_within("high", high, f64::from(low)..)?;
+    let expected = format_args!("a finite distance from `low`, {low}");
+    op.require((high - low).is_finite(), "high", expected, high)?;
+    let value = draw(op, Op::Uniform, ("shape", shape), seed)?.fma(high - low, low);
+    op.map(shape, &value.at_most(high.next_down().max(low)))
+}
+
+pub fn normal(op: Operation, shape: &[usize], mean: f32, std: f32, seed: u64) -> Result<Tensor> {
+    op.expect_within("mean", mean, ..)?;
+    op.expect_within("std", std, 0.0..)?;
+    op.map(shape, &draw(op, Op::Normal, ("shape", shape), seed)?.fma(std, mean))
 }
 
 pub fn dropout(op: Operation, input: &Tensor, p: f32, seed: u64, training: bool) -> Result<Tensor> {
@@ -26,6 +40,6 @@ pub fn dropout(op: Operation, input: &Tensor, p: f32, seed: u64, training: bool)
     if !training || p == 0.0 {
         return input.reshape(input.shape());
     }
-    let dropped = uniform(op, "input", input.shape(), seed)?.less(p);
+    let dropped = draw(op, Op::Uniform, ("input", input.shape()), seed)?.less(p);
     op.map(input.shape(), &dropped.select(0.0, Expr::from(input) * (1.0 / (1.0 - p))))
 }

@@ -6,7 +6,38 @@ use crate::tensor::Tensor;
 
 pub fn over_last_axis(op: Operation, input: &Tensor, formula: fn(&Expr) -> Expr) -> Result<Tensor> {
     op.last_dim("input", input)?;
-    op.along(input.shape(), &[input.rank() - 1], &formula(&input.into()))
+    over_axis(op, input, input.rank() - 1, formula)
+}
+
+pub fn over_axis(
+    op: Operation,
+    input: &Tensor,
+    axis: usize,
+    formula: fn(&Expr) -> Expr,
+) -> Result<Tensor> {
+    op.expect_axis("axis", axis, input.rank())?;
+    op.along(input.shape(), &[axis], &formula(&input.into()))
+}
+
+/// `gradient(upstream, output)` along `axis`.
+pub fn backward(
+    op: Operation,
+    upstream: &Tensor,
+    output: &Tensor,
+    axis: usize,
+    gradient: fn(&Expr, &Expr) -> Expr,
+) -> Result<Tensor> {
+    op.expect_axis("axis", axis, output.rank())?;
+    op.expect_shape("upstream", upstream, output.shape())?;
+    op.along(output.shape(), &[axis], &gradient(&upstream.into(), &output.into()))
+}
+
+pub fn softmax_gradient(dy: &Expr, y: &Expr) -> Expr {
+    y.mul_flush(dy - (dy * y).sum())
+}
+
+pub fn log_softmax_gradient(dy: &Expr, y: &Expr) -> Expr {
+    y.exp().fma(-dy.sum(), dy)
 }
 
 pub fn softmax(x: &Expr) -> Expr {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::plan::Layout;
+use crate::plan::{Axis, Layout};
 use crate::tensor::{Element, Shape, Storage, TypedTensor, Width};
 
 #[derive(Clone)]
@@ -52,6 +52,21 @@ impl View {
     /// `len` consecutive entries of `axis`.
     pub fn narrowed(self, axis: usize, start: usize, len: usize) -> Self {
         Self { layout: self.layout.sliced(axis, start, len, 1), ..self }
+    }
+
+    /// Entry `index` of `axis`, without that axis.
+    pub fn at(self, axis: usize, index: usize) -> Self {
+        let mut view = self.narrowed(axis, index, 1);
+        view.layout.axes.remove(axis);
+        view
+    }
+
+    /// With `axis` cut into two of these lengths, whose product is its own.
+    pub fn split(mut self, axis: usize, [outer, inner]: [usize; 2]) -> Self {
+        let stride = self.layout.axes[axis].stride;
+        self.layout.axes[axis].len = inner;
+        self.layout.axes.insert(axis, Axis { len: outer, stride: stride * inner as isize });
+        self
     }
 
     /// With the last two axes swapped.

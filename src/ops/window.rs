@@ -10,7 +10,7 @@ use crate::plan::WindowAxis;
 use crate::tensor::Shape;
 
 /// The longest padded axis, and the largest stride or dilation: coordinates fit a GPU's integers.
-const LIMIT: usize = (1 << 30) - 1;
+pub(super) const LIMIT: usize = (1 << 30) - 1;
 
 /// A number for each spatial axis, outermost first, or one number for all of them.
 ///
@@ -139,11 +139,15 @@ pub(super) struct Window {
     pub rank: usize,
 }
 
+/// `[images, spatial…, channels]`
+pub(super) fn image_shape(images: usize, spatial: &[usize], channels: usize) -> Shape {
+    [images].into_iter().chain(spatial.iter().copied()).chain([channels]).collect()
+}
+
 impl Window {
     /// `[images, output…, channels]`
     pub fn output_shape(&self, images: usize, channels: usize) -> Shape {
-        let spatial = self.axes[3 - self.rank..].iter().map(|axis| axis.output);
-        [images].into_iter().chain(spatial).chain([channels]).collect()
+        image_shape(images, &self.axes.map(|axis| axis.output)[3 - self.rank..], channels)
     }
 }
 
@@ -153,6 +157,7 @@ pub(super) fn split_images<'a>(
     argument: &'static str,
     shape: &'a [usize],
 ) -> Result<(usize, &'a [usize], usize)> {
+    crate::tensor::element_count(op.name, shape)?;
     match *shape {
         [images, ref spatial @ .., channels] if (1..=3).contains(&spatial.len()) => {
             if spatial.iter().all(|len| (1..=LIMIT).contains(len)) {
@@ -168,26 +173,22 @@ pub(super) fn split_images<'a>(
     }
 }
 
+/// The length that a window spans.
+fn extent(kernel: usize, dilation: usize) -> usize {
+    (kernel - 1).saturating_mul(dilation).saturating_add(1)
+}
+
 impl Sliding<'_> {
     /// The window over an input with these spatial axes.
     pub fn over(self, op: Operation, input: &[usize]) -> Result<Window> {
         let rank = input.len();
-        let kernel = PerAxis::from(self.kernel).resolve(op, "kernel", rank, 1)?;
-        let stride = self.stride.resolve(op, "stride", rank, 1)?;
-        let dilation = self.dilation.resolve(op, "dilation", rank, 1)?;
+        let [kernel, stride, dilation] = self.resolve(op, rank)?;
         let mut window = Window { axes: [WindowAxis::UNIT; 3], after: [0; 3], rank };
         for (axis, &len) in input.iter().enumerate() {
             let (kernel, stride, dilation) = (kernel[axis], stride[axis], dilation[axis]);
-            let extent = (kernel - 1).saturating_mul(dilation).saturating_add(1);
-            let same = || ((len - 1) / stride * stride).saturating_add(extent).saturating_sub(len);
-            let (before, after) = match self.padding {
-                Padding::Explicit { before, after } => (
-                    before.resolve(op, "padding", rank, 0)?[axis],
-                    after.resolve(op, "padding", rank, 0)?[axis],
-                ),
-                Padding::SameUpper => (same() / 2, same().div_ceil(2)),
-                Padding::SameLower => (same().div_ceil(2), same() / 2),
-            };
+            let extent = extent(kernel, dilation);
+            let same = ((len - 1) / stride * stride).saturating_add(extent).saturating_sub(len);
+            let (before, after) = self.sides(op, rank, axis, same)?;
             let padded = len.saturating_add(before).saturating_add(after);
             let expected = format_args!("a padded axis of at most {LIMIT}");
             op.require(padded <= LIMIT, "padding", expected, padded)?;
@@ -211,5 +212,59 @@ impl Sliding<'_> {
             window.after[3 - rank + axis] = after;
         }
         Ok(window)
+    }
+
+    /// The window whose outputs have these spatial axes: that of a transposed convolution.
+    pub fn onto(self, op: Operation, output: &[usize], extra: &PerAxis) -> Result<Window> {
+        let rank = output.len();
+        let [kernel, stride, dilation] = self.resolve(op, rank)?;
+        let extra = extra.resolve(op, "output_padding", rank, 0)?;
+        let mut window = Window { axes: [WindowAxis::UNIT; 3], after: [0; 3], rank };
+        for (axis, &len) in output.iter().enumerate() {
+            let (kernel, stride, dilation) = (kernel[axis], stride[axis], dilation[axis]);
+            let (extra, most) = (extra[axis], stride.max(dilation));
+            let expected = format_args!("less than the larger of stride and dilation, {most}");
+            op.require(extra < most, "output_padding", expected, extra)?;
+            let full = (len - 1)
+                .saturating_mul(stride)
+                .saturating_add(extent(kernel, dilation))
+                .saturating_add(extra);
+            let expected = format_args!("a result axis of at most {LIMIT} before it is cropped");
+            op.require(full <= LIMIT, "stride", expected, full)?;
+            let same = len.saturating_mul(stride);
+            let (before, after) = self.sides(op, rank, axis, full.saturating_sub(same))?;
+            let input = match self.padding {
+                Padding::Explicit { .. } => full.saturating_sub(before + after),
+                _ => same,
+            };
+            let expected =
+                format_args!("less in all than the length {full} of spatial axis {axis}");
+            op.require(input > 0, "padding", expected, before + after)?;
+            let (dilation, start) = (dilation as isize, -(before as isize));
+            window.axes[3 - rank + axis] =
+                WindowAxis { input, output: len, kernel, stride, dilation, start };
+        }
+        Ok(window)
+    }
+
+    /// Kernel, stride and dilation.
+    fn resolve(self, op: Operation, rank: usize) -> Result<[Shape; 3]> {
+        Ok([
+            PerAxis::from(self.kernel).resolve(op, "kernel", rank, 1)?,
+            self.stride.resolve(op, "stride", rank, 1)?,
+            self.dilation.resolve(op, "dilation", rank, 1)?,
+        ])
+    }
+
+    /// The padding before and after an axis. Same padding takes `same` places in all.
+    fn sides(self, op: Operation, rank: usize, axis: usize, same: usize) -> Result<(usize, usize)> {
+        Ok(match self.padding {
+            Padding::Explicit { before, after } => (
+                before.resolve(op, "padding", rank, 0)?[axis],
+                after.resolve(op, "padding", rank, 0)?[axis],
+            ),
+            Padding::SameUpper => (same / 2, same.div_ceil(2)),
+            Padding::SameLower => (same.div_ceil(2), same / 2),
+        })
     }
 }

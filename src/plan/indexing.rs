@@ -51,6 +51,41 @@ impl Gather {
     }
 }
 
+/// A gather run backwards: `out[o, indices[t, r], i]` takes `source[o, r, i] × weights[t, r]`. Each
+/// result is one `fma` chain, in ascending order of `r` and then `t`.
+///
+/// Its inputs are the source, the indices, the weights if there are any, and the values that the
+/// chains start from if those are not +0. Negative indices are left out.
+#[derive(Clone, Debug)]
+pub struct Scatter {
+    pub outer: usize,
+    pub rows: usize,
+    pub inner: usize,
+    pub taps: usize,
+    /// Whether the tables are `[taps, outer, rows]` rather than `[taps, rows]`.
+    pub tables_per_outer: bool,
+    /// The rows of the result for each `o`. Every index is less.
+    pub destinations: usize,
+    /// If not, every weight is 1.
+    pub weighted: bool,
+    pub continues: bool,
+}
+
+impl Scatter {
+    pub fn output_len(&self) -> usize {
+        self.outer * self.destinations * self.inner
+    }
+
+    pub fn tables(&self) -> usize {
+        if self.tables_per_outer { self.outer } else { 1 }
+    }
+
+    /// The weights and the starting values among `inputs`.
+    pub fn optional_inputs<'a, T>(&self, inputs: &'a [T]) -> [Option<&'a T>; 2] {
+        [inputs.get(2).filter(|_| self.weighted), inputs.last().filter(|_| self.continues)]
+    }
+}
+
 /// Passes a caller's indices on as `i32`, or fails at the first that is not in `0..bound`.
 #[derive(Clone, Debug)]
 pub struct Indices {

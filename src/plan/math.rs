@@ -12,9 +12,25 @@ const LN_2: [f32; 2] = [0.693_145_75, 1.428_606_8e-6];
 /// The arguments whose exponential is a normal number.
 const EXP_RANGE: [f32; 2] = [-87.336_54, 88.722_83];
 const MANTISSA: u32 = (1 << 23) - 1;
+/// Below 2⁻²⁵, x² is lost beside x.
+const NEGLIGIBLE: f32 = 1.0 / 33_554_432.0;
+/// P, where a · Φ(-a) · exp(a² / 2) = t · P(t) for t = a / (a + 3).
+const NORMAL_TAIL: [f32; 9] = [
+    1.5,
+    -2.090_484_9,
+    1.069_143_9,
+    0.206_395_42,
+    -0.259_510_7,
+    -0.106_106_89,
+    -0.015_448_458,
+    0.165_574_5,
+    -0.070_709_944,
+];
+/// The tanh form of GELU is x · sigmoid(x (a + b x²)).
+pub const GELU_TANH: [f32; 2] = [1.595_769_2, 0.071_354_814];
 
 #[inline(always)]
-fn polynomial<A: Arithmetic, const N: usize>(x: Word<A>, coefficients: [f32; N]) -> Word<A> {
+pub fn polynomial<A: Arithmetic, const N: usize>(x: Word<A>, coefficients: [f32; N]) -> Word<A> {
     let mut sum = x.constant(coefficients[N - 1]);
     for index in (0..N - 1).rev() {
         sum = sum.fma(x, coefficients[index]);
@@ -40,8 +56,35 @@ pub fn exp<A: Arithmetic>(x: Word<A>) -> Word<A> {
     x.less_equal(EXP_RANGE[1]).then(finite, x + f32::INFINITY)
 }
 
+/// eˣ - 1, as 2ⁿ (eʳ - 1) + 2ⁿ - 1.
+#[inline(always)]
+pub fn expm1<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    let bounded = x.at_least(-20.0).at_most(89.0);
+    let rounded = bounded.fma(std::f32::consts::LOG2_E, ROUNDER);
+    let n = rounded - ROUNDER;
+    let (high, low) = (n.fma(-LN_2[0], bounded), n * -LN_2[1]);
+    let r = high + low;
+    let series = [0.499_999_97, 0.166_665_46, 0.041_667_435, 0.008_366_259, 0.001_387_064_6];
+    let rest = (r * r).fma(polynomial(r, series), low);
+    // Half of 2ⁿ, which itself may overflow where the result does not.
+    let half = (rounded << 23).int_add(0.5);
+    x.abs().less(NEGLIGIBLE).then(x, half.fma(rest, half.fma(high, half - 0.5)) * 2.0)
+}
+
 #[inline(always)]
 pub fn log<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    log_plus(x, None)
+}
+
+#[inline(always)]
+pub fn log1p<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    let sum = x + 1.0;
+    x.abs().less(NEGLIGIBLE).then(x, log_plus(sum, Some((x - (sum - 1.0)) / sum)))
+}
+
+/// ln x, with a small `correction` added before the last roundings.
+#[inline(always)]
+fn log_plus<A: Arithmetic>(x: Word<A>, correction: Option<Word<A>>) -> Word<A> {
     // A subnormal's bits, read as an integer, are its value times 2¹⁴⁹.
     let subnormal = x.int_less(MANTISSA + 1);
     let normal = subnormal.then(x.to_float(), x);
@@ -61,7 +104,11 @@ pub fn log<A: Arithmetic>(x: Word<A>) -> Word<A> {
         0.127_648_74,
         -0.076_385_185,
     ];
-    let tail = (f * f).fma(polynomial(f, series), e * LN_2[1]);
+    let low = match correction {
+        Some(correction) => e.fma(LN_2[1], correction),
+        None => e * LN_2[1],
+    };
+    let tail = (f * f).fma(polynomial(f, series), low);
     let result = e.fma(LN_2[0], f + tail);
     let unbounded = x.int_less(f32::INFINITY).then(result, x);
     x.abs().int_equal(0).then(f32::NEG_INFINITY, x.int_less(0).then(f32::NAN, unbounded))
@@ -118,27 +165,40 @@ pub fn erf<A: Arithmetic>(x: Word<A>) -> Word<A> {
 pub fn gelu_erf<A: Arithmetic>(x: Word<A>) -> Word<A> {
     let a = x.abs();
     let t = a / (a + 3.0);
-    // a · Φ(-a) · exp(a² / 2) = t · P(t)
-    let series = [
-        1.5,
-        -2.090_484_9,
-        1.069_143_9,
-        0.206_395_42,
-        -0.259_510_7,
-        -0.106_106_89,
-        -0.015_448_458,
-        0.165_574_5,
-        -0.070_709_944,
-    ];
     // The exponential would magnify the rounding of a², so its error is put back.
     let half = a * -0.5;
     let exponent = half * a;
     let error = half.fma(a, exponent ^ SIGN);
-    let ratio = t * polynomial(t, series);
+    let ratio = t * polynomial(t, NORMAL_TAIL);
     let tail = a.greater(13.0).then(0.0, ratio.fma(error, ratio) * exp_in_range(exponent));
     // Near the subnormals `t` would be one before the result is, and a GPU could flush it.
     let tail = a.less(1e-30).then(half ^ SIGN, tail);
     x.less(0.0).then(tail ^ SIGN, x - tail)
+}
+
+/// Φ(x) + x · φ(x), the derivative of [`gelu_erf`].
+#[inline(always)]
+pub fn gelu_erf_slope<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    let a = x.abs().at_most(13.0);
+    let inverse = a.constant(1.0) / (a + 3.0);
+    let ratio = a.fma(-0.398_942_3, polynomial(a * inverse, NORMAL_TAIL) * inverse);
+    let tail = a.equal(13.0).then(0.0, ratio * exp_in_range(a * -0.5 * a));
+    x.less(0.0).then(tail, a.constant(1.0) - tail)
+}
+
+#[inline(always)]
+pub fn gelu_tanh<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    x * sigmoid(x * (x * x).fma(GELU_TANH[1], GELU_TANH[0]))
+}
+
+#[inline(always)]
+pub fn softplus<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    x.at_least(0.0) + log1p(exp(x | SIGN))
+}
+
+#[inline(always)]
+pub fn hard_sigmoid<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    (x + 3.0).at_least(0.0).at_most(6.0) / 6.0
 }
 
 /// x · tanh(softplus(x)), which is x · n / (n + 2) for n = eˣ (eˣ + 2).
@@ -162,39 +222,16 @@ pub fn floor<A: Arithmetic>(x: Word<A>) -> Word<A> {
     x.abs().less(8_388_608.0).then(floor, x)
 }
 
+/// To the nearest whole number, ties to even.
+#[inline(always)]
+pub fn round<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    let a = x.abs();
+    a.less(8_388_608.0).then(((a + 8_388_608.0) - 8_388_608.0) | (x & SIGN), x)
+}
+
 /// Rust's `as i32`: towards zero, saturating, and 0 for NaN.
 #[inline(always)]
 pub fn to_int<A: Arithmetic>(x: Word<A>) -> Word<A> {
     let saturated = x.equal(x).then(x.less(0.0).then(SIGN, !SIGN), 0);
     x.abs().less(2_147_483_648.0).then(Word(x.0.to_int()), saturated)
-}
-
-/// Threefry-2x32 with 20 rounds (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3").
-/// It needs no wide multiply, which vectors and WGSL lack.
-#[inline(always)]
-fn threefry<A: Arithmetic>(counter: [Word<A>; 2], key: [Word<A>; 2]) -> [Word<A>; 2] {
-    #[inline(always)]
-    fn four_rounds<A: Arithmetic, const GROUP: usize>(
-        [mut x, mut y]: [Word<A>; 2],
-        keys: [Word<A>; 3],
-    ) -> [Word<A>; 2] {
-        for rotation in [[17, 29, 16, 24], [13, 15, 26, 6]][GROUP % 2] {
-            x = x.int_add(y);
-            y = (y << rotation | y >> (32 - rotation)) ^ x;
-        }
-        [x.int_add(keys[GROUP % 3]), y.int_add(keys[(GROUP + 1) % 3]).int_add(GROUP as u32)]
-    }
-
-    let keys = [key[0], key[1], key[0] ^ key[1] ^ 0x1bd1_1bda];
-    let state = [counter[0].int_add(key[0]), counter[1].int_add(key[1])];
-    let state = four_rounds::<A, 2>(four_rounds::<A, 1>(state, keys), keys);
-    let state = four_rounds::<A, 4>(four_rounds::<A, 3>(state, keys), keys);
-    four_rounds::<A, 5>(state, keys)
-}
-
-/// Draw number `index` of a stream: a multiple of 2⁻²⁴ in [0, 1).
-#[inline(always)]
-pub fn uniform<A: Arithmetic>(index: Word<A>, stream: u32, seed: [Word<A>; 2]) -> Word<A> {
-    let [bits, _] = threefry([index, index.constant(stream)], seed);
-    (bits >> 8).to_float() * (1.0 / 16_777_216.0)
 }

@@ -11,6 +11,7 @@ mod layout;
 mod math;
 mod op;
 mod pool;
+mod random;
 mod window;
 
 use std::sync::Arc;
@@ -20,8 +21,9 @@ pub use contraction::{BLOCK, BatchAxis, Contraction, Finish, Operands, Patches, 
 #[cfg(any(feature = "gpu", feature = "internals"))]
 pub use formula::Program;
 pub use formula::{CHUNK, Formula, LANES, LONGEST_ROW, Node, Operand, Reduce, Rows};
-pub use indexing::{Blend, FIXED_POINT_BITS, Gather, Indices};
+pub use indexing::{Blend, FIXED_POINT_BITS, Gather, Indices, Scatter};
 pub use layout::{Assemble, Axis, Layout, Piece};
+pub use math::GELU_TANH;
 pub use op::{Definition, Fold, Op, Visitor};
 pub use pool::{Pool, PoolAxis, PoolKind, Span};
 pub use window::WindowAxis;
@@ -40,6 +42,7 @@ pub enum Plan {
     Contraction(Contraction),
     Pool(Pool),
     Gather(Gather),
+    Scatter(Scatter),
     Indices(Indices),
 }
 
@@ -54,6 +57,7 @@ impl Plan {
             Self::Contraction(contraction) => (contraction.len, Width::Word),
             Self::Pool(pool) => (pool.output_len(), Width::Word),
             Self::Gather(gather) => (gather.output_len(), gather.width()),
+            Self::Scatter(scatter) => (scatter.output_len(), Width::Word),
             Self::Indices(indices) => (indices.len, Width::Word),
         };
         len * width as usize
@@ -91,4 +95,10 @@ impl<'a> Input<'a> {
 pub trait Execute: Sync {
     /// Runs `plan`, whose result is never empty. Its inputs may be.
     fn run(&self, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>>;
+
+    /// How many values an intermediate result is best kept to, where an operation can cut its work
+    /// into pieces without changing a bit.
+    fn piece_len(&self) -> usize {
+        1 << 16
+    }
 }

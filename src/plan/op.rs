@@ -1,7 +1,7 @@
 //! The steps of a formula.
 
 use super::arithmetic::{Arithmetic, SIGN, Word};
-use super::math;
+use super::{math, random};
 
 /// An [`Op`] as a type, so that a loop can be compiled for each.
 pub trait Definition {
@@ -64,16 +64,24 @@ ops! {
     Neg(x) costs 1 => x ^ SIGN;
     Abs(x) costs 1 => x.abs();
     Floor(x) costs 2 => math::floor(x);
+    Round(x) costs 2 => math::round(x);
     Sqrt(x) costs 4 => Word(x.0.sqrt());
     Exp(x) costs 4 => math::exp(x);
     Log(x) costs 6 => math::log(x);
+    Expm1(x) costs 5 => math::expm1(x);
+    Log1p(x) costs 8 => math::log1p(x);
     Erf(x) costs 8 => math::erf(x);
     Tanh(x) costs 8 => math::tanh(x);
     Sigmoid(x) costs 6 => math::sigmoid(x);
     Silu(x) costs 6 => x * math::sigmoid(x);
     Gelu(x) costs 6 => x * math::sigmoid(x * 1.702);
     GeluErf(x) costs 8 => math::gelu_erf(x);
+    GeluErfSlope(x) costs 8 => math::gelu_erf_slope(x);
+    GeluTanh(x) costs 7 => math::gelu_tanh(x);
     Mish(x) costs 6 => math::mish(x);
+    Softplus(x) costs 12 => math::softplus(x);
+    HardSigmoid(x) costs 3 => math::hard_sigmoid(x);
+    HardSwish(x) costs 3 => x * math::hard_sigmoid(x);
     ToFloat(x) costs 1 => x.to_float();
     ToInt(x) costs 2 => math::to_int(x);
 
@@ -85,11 +93,19 @@ ops! {
     Div(a, b) costs 3 => a / b;
     Maximum(a, b) costs 1 => math::maximum(a, b);
     AtLeast(x, floor) costs 1 => x.at_least(floor);
+    AtMost(x, ceiling) costs 1 => x.at_most(ceiling);
+    /// +0 where the magnitude is under `least`.
+    Flush(x, least) costs 1 => x.abs().less(least).then(0.0, x);
+    LeakyRelu(x, slope) costs 1 => x.greater(0.0).then(x, x * slope);
+    Elu(x, alpha) costs 6 => x.greater(0.0).then(x, math::expm1(x) * alpha);
     Less(a, b) costs 1 => a.less(b).then(1, 0);
     LessEqual(a, b) costs 1 => a.less_equal(b).then(1, 0);
     Equal(a, b) costs 1 => a.equal(b).then(1, 0);
 
     And(a, b) costs 1 => a & b;
+    Or(a, b) costs 1 => a | b;
+    IntLess(a, b) costs 1 => a.int_less(b).then(1, 0);
+    IntEqual(a, b) costs 1 => a.int_equal(b).then(1, 0);
     IntAdd(a, b) costs 1 => a.int_add(b);
     IntMul(a, b) costs 1 => a.int_mul(b);
 
@@ -97,7 +113,8 @@ ops! {
     Clamp(x, floor, ceiling) costs 1 => x.at_least(floor).at_most(ceiling);
     /// `yes` where `condition` has any bit set.
     Select(condition, yes, no) costs 1 => condition.int_equal(0).then(no, yes);
-    Uniform(index, seed_low, seed_high) costs 20 => math::uniform(index, 0, [seed_low, seed_high]);
+    Uniform(index, seed_low, seed_high) costs 20 => random::uniform(index, [seed_low, seed_high]);
+    Normal(index, seed_low, seed_high) costs 30 => random::normal(index, [seed_low, seed_high]);
 }
 
 macro_rules! folds {

@@ -1,5 +1,7 @@
 //! Windows over each channel on its own, without weights.
 
+use crate::error::{Result, try_with_capacity};
+
 /// The coordinates that one output reads along an axis: `count` of them, from `first`.
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
@@ -18,6 +20,21 @@ pub struct PoolAxis {
     pub spans: Vec<Span>,
 }
 
+impl PoolAxis {
+    /// For each input coordinate, the outputs that read it, which are a multiple of `step` apart.
+    pub fn transposed(&self, step: usize) -> Result<Self> {
+        let mut spans = try_with_capacity(self.input)?;
+        spans.resize(self.input, Span { first: 0, count: 0, divisor: 1 });
+        for (output, span) in self.spans.iter().enumerate().rev() {
+            for tap in 0..span.count as usize {
+                let reader = &mut spans[span.first as usize + tap * self.step];
+                (reader.first, reader.count) = (output as u32, reader.count + 1);
+            }
+        }
+        Ok(Self { input: self.spans.len(), step, spans })
+    }
+}
+
 /// What becomes of a window's values, which are visited in row-major order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum PoolKind {
@@ -26,6 +43,12 @@ pub enum PoolKind {
     /// One chain of additions from +0, divided by the product of the three divisors, which are
     /// multiplied as floats from the outermost in.
     Average,
+    /// The number, within its image, of the pixel with the first NaN or else the first of the
+    /// largest values. -1 for an empty window.
+    ArgMax,
+    /// One chain of additions from +0, of the values whose entry in a second input is the number
+    /// of the output's pixel within its image.
+    Route,
 }
 
 /// Pools `[images, D, H, W, channels]`.

@@ -22,6 +22,15 @@ impl WindowAxis {
         self.start + (output * self.stride) as isize
     }
 
+    /// The greatest common divisor of the stride and the dilation, which is positive.
+    pub fn common_step(&self) -> usize {
+        let (mut common, mut rest) = (self.stride, self.dilation as usize);
+        while rest != 0 {
+            (common, rest) = (rest, common % rest);
+        }
+        common
+    }
+
     /// Whether the window at `origin` has no tap in the padding.
     pub fn is_inside(&self, origin: isize) -> bool {
         let last = origin + (self.kernel as isize - 1) * self.dilation;

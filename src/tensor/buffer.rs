@@ -1,6 +1,7 @@
 //! Host memory, and the pool that saves results from touching fresh pages.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::error::{KernelError, Result};
@@ -112,8 +113,16 @@ impl Pool {
     /// The newest buffer that fits with little to spare: the likeliest to be in cache still.
     fn take(&mut self, words: usize) -> Option<Vec<f32>> {
         let fitting = words..=words + words / 4;
-        let index = self.idle.iter().rposition(|idle| fitting.contains(&idle.len()))?;
-        self.remove(index)
+        let newest = |lens: RangeInclusive<usize>| {
+            self.idle.iter().rposition(|idle| lens.contains(&idle.len()))
+        };
+        if let Some(index) = newest(fitting) {
+            return self.remove(index);
+        }
+        // The new buffer replaces one that it has just outgrown, or growing results would fill the
+        // pool with sizes that never come again.
+        self.remove(newest(words / 2 + 1..=words)?);
+        None
     }
 
     fn give(&mut self, words: Vec<f32>) {

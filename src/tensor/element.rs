@@ -85,3 +85,20 @@ impl Stored for u8 {
         self.into()
     }
 }
+
+impl Element for bool {}
+impl Stored for bool {
+    const WIDTH: Width = Width::Byte;
+
+    fn into_buffer(values: Vec<Self>) -> Buffer {
+        Buffer::from_bytes(values.into_iter().map(u8::from).collect())
+    }
+
+    fn from_buffer(buffer: Buffer) -> Vec<Self> {
+        buffer.into_bytes().into_iter().map(|byte| byte != 0).collect()
+    }
+
+    fn canonical_bits(self) -> u32 {
+        self.into()
+    }
+}

@@ -36,6 +36,8 @@ pub type Tensor = TypedTensor<f32>;
 pub type IndexTensor = TypedTensor<i32>;
 /// A row-major array of `u8`: pixels.
 pub type ByteTensor = TypedTensor<u8>;
+/// A row-major array of `bool`.
+pub type MaskTensor = TypedTensor<bool>;
 
 /// A row-major array of any [`Element`]. Use it through [`Tensor`] and its sibling aliases.
 ///
@@ -96,7 +98,11 @@ impl<T: Element> TypedTensor<T> {
 
     fn repeat(operation: &'static str, shape: &[usize], value: T) -> Result<Self> {
         let mut buffer = Buffer::reused(element_count(operation, shape)? * size_of::<T>())?;
-        T::view_mut(buffer.bytes_mut()).fill(value);
+        // What a reused buffer holds need not be valid for `T`, so it is written as plain bits.
+        match *bytemuck::bytes_of(&value) {
+            [a, b, c, d] => buffer.bytes_mut().as_chunks_mut().0.fill([a, b, c, d]),
+            ref byte => buffer.bytes_mut().fill(byte[0]),
+        }
         Ok(Self::from_storage(shape, Storage::on_host(buffer)))
     }
 

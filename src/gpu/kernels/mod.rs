@@ -2,10 +2,13 @@
 
 mod contraction;
 mod formula;
+mod scatter;
 mod windows;
 
 use std::ops::Range;
 use std::sync::Arc;
+
+pub use scatter::sorted_bytes;
 
 use super::Gpu;
 use super::launch::{Access, Launch};
@@ -35,6 +38,7 @@ pub fn run(
         Plan::Contraction(products) => contraction::run(gpu, products, buffers, out),
         Plan::Pool(pool) => windows::pool(gpu, pool, buffers, out),
         Plan::Gather(gather) => windows::gather(gpu, gather, buffers, out),
+        Plan::Scatter(plan) => scatter::run(gpu, plan, buffers, out),
         Plan::Indices(plan) => indices(gpu, plan, inputs[0], &buffers[0], out),
     }
 }

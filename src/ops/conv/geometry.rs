@@ -2,10 +2,10 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::ConvOptions;
+use super::{ConvOptions, ConvTransposeOptions};
 use crate::error::Result;
 use crate::ops::Operation;
-use crate::ops::window::{Sliding, Window, split_images};
+use crate::ops::window::{Sliding, Window, image_shape, split_images};
 use crate::plan::{Axis, BatchAxis, Layout, Patches, Product, WindowAxis};
 use crate::tensor::{Shape, element_count};
 
@@ -74,12 +74,49 @@ impl Geometry {
         options: &ConvOptions,
     ) -> Result<Self> {
         let ConvOptions { stride, dilation, padding, groups } = options;
-        element_count(op.name, input)?;
+        element_count(op.name, kernel)?;
         let (images, spatial, _) = split_images(op, "input", input)?;
         let (channels, kernel) = Channels::of(op, input, kernel, *groups)?;
         let window =
             Sliding { kernel, stride, dilation, padding, ceil_mode: false }.over(op, spatial)?;
         Ok(Self { images, window, channels })
+    }
+
+    /// The convolution whose input gradient is this transposed convolution.
+    pub fn reversing(
+        op: Operation,
+        input: &[usize],
+        kernel: &[usize],
+        options: &ConvTransposeOptions,
+    ) -> Result<Self> {
+        let ConvTransposeOptions { stride, dilation, padding, groups, output_padding } = options;
+        element_count(op.name, kernel)?;
+        let (images, spatial, _) = split_images(op, "input", input)?;
+        let (Channels { groups, inputs, outputs }, kernel) =
+            Channels::of(op, input, kernel, *groups)?;
+        let sliding = Sliding { kernel, stride, dilation, padding, ceil_mode: false };
+        let window = sliding.onto(op, spatial, output_padding)?;
+        Ok(Self { images, window, channels: Channels { groups, inputs: outputs, outputs: inputs } })
+    }
+
+    pub fn input_shape(&self) -> Shape {
+        let spatial = self.window.axes.map(|axis| axis.input);
+        let channels = self.channels.groups * self.channels.inputs;
+        image_shape(self.images, &spatial[3 - self.window.rank..], channels)
+    }
+
+    /// Where `[D, H, W, groups, outputs, inputs]` lie in this convolution's kernel.
+    pub fn kernel(&self) -> Layout {
+        let Channels { groups, inputs, outputs } = self.channels;
+        let [z, y, x] = self.window.axes.map(|axis| axis.kernel);
+        Layout::contiguous(&[z, y, x, inputs, groups, outputs]).permuted(&[0, 1, 2, 4, 5, 3])
+    }
+
+    /// The same in the kernel of the transposed convolution that this one reverses.
+    pub fn reversed_kernel(&self) -> Layout {
+        let Channels { groups, inputs, outputs } = self.channels;
+        let [z, y, x] = self.window.axes.map(|axis| axis.kernel);
+        Layout::contiguous(&[z, y, x, outputs, groups, inputs]).permuted(&[0, 1, 2, 4, 3, 5])
     }
 
     pub fn output_shape(&self) -> Shape {
@@ -97,21 +134,39 @@ impl Geometry {
         }
     }
 
-    pub fn forward(&self) -> Product {
-        let (Channels { groups, inputs, outputs }, lhs) = (self.channels, self.patches());
-        let rows = |len| Layout::new(0, [Axis { len, stride: (groups * outputs) as isize }]);
+    /// A row of the output, or of the kernel, for each of `len` positions or taps.
+    fn rows(&self, len: usize) -> Layout {
+        let stride = (self.channels.groups * self.channels.outputs) as isize;
+        Layout::new(0, [Axis { len, stride }])
+    }
+
+    /// `kernel` is `[D, H, W, groups, outputs, inputs]`, whatever its order in memory.
+    pub fn forward(&self, kernel: &Layout) -> Product {
+        let (Channels { inputs, outputs, .. }, lhs) = (self.channels, self.patches());
+        Product {
+            batch: self.channels.batch([inputs, kernel.axes[3].stride as usize, outputs]),
+            lhs,
+            transposed: false,
+            rhs: kernel.permuted(&[0, 1, 2, 5]).coalesced(),
+            columns: kernel.axes[4],
+            out: self.rows(lhs.positions()),
+        }
+    }
+
+    /// The product of the input and a tensor shaped like the output that is shaped like the kernel.
+    pub fn kernel_gradient(&self) -> Product {
+        let (Channels { inputs, outputs, .. }, lhs) = (self.channels, self.patches());
         Product {
             batch: self.channels.batch([inputs, outputs, outputs]),
             lhs,
-            transposed: false,
-            rhs: rows(lhs.patch_len()),
+            transposed: true,
+            rhs: self.rows(lhs.positions()),
             columns: Axis { len: outputs, stride: 1 },
-            out: rows(lhs.positions()),
+            out: self.rows(lhs.patch_len()),
         }
     }
 
     /// The products that carry a tensor shaped like the output back to one shaped like the input.
-    /// `kernel` is `[D, H, W, groups, outputs, inputs]`, whatever its order in memory.
     pub fn transposed(&self, kernel: &Layout) -> Vec<Product> {
         let Channels { groups, inputs, outputs } = self.channels;
         let [depth, height, width] = self.window.axes.map(|axis| axis.input);
@@ -178,10 +233,7 @@ struct Phase {
 impl Phase {
     /// Those that have both a pixel and a tap.
     fn all(axis: WindowAxis) -> Vec<Self> {
-        let (mut common, mut rest) = (axis.stride, axis.dilation as usize);
-        while rest != 0 {
-            (common, rest) = (rest, common % rest);
-        }
+        let common = axis.common_step();
         let (stride, tap_step) = (axis.stride as isize, axis.stride / common);
         let phase = |first_tap: usize| {
             let reach = axis.start + first_tap as isize * axis.dilation;

@@ -61,6 +61,70 @@ impl ConvOptions {
     }
 }
 
+/// The options of a transposed convolution, which spreads each input pixel over a window.
+///
+/// ```
+/// let doubling = samebits::ConvTransposeOptions::new().stride(2).padding(1).output_padding(1);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConvTransposeOptions {
+    /// The step from one window to the next. 1 by default.
+    pub stride: PerAxis,
+    /// The step from one tap to the next. 1 by default.
+    pub dilation: PerAxis,
+    /// What is cropped from the result. Same padding leaves `input × stride`. None by default.
+    pub padding: Padding,
+    /// How many independent convolutions the channels are split into. 1 by default.
+    pub groups: usize,
+    /// Places added at the end of each axis: fewer than its stride or its dilation. None by default.
+    pub output_padding: PerAxis,
+}
+
+impl Default for ConvTransposeOptions {
+    fn default() -> Self {
+        let ConvOptions { stride, dilation, padding, groups } = ConvOptions::new();
+        Self { stride, dilation, padding, groups, output_padding: 0.into() }
+    }
+}
+
+impl ConvTransposeOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// With this stride.
+    #[must_use]
+    pub fn stride(self, stride: impl Into<PerAxis>) -> Self {
+        Self { stride: stride.into(), ..self }
+    }
+
+    /// With this dilation.
+    #[must_use]
+    pub fn dilation(self, dilation: impl Into<PerAxis>) -> Self {
+        Self { dilation: dilation.into(), ..self }
+    }
+
+    /// With this much cropped.
+    #[must_use]
+    pub fn padding(self, padding: impl Into<Padding>) -> Self {
+        Self { padding: padding.into(), ..self }
+    }
+
+    /// With this many groups.
+    #[must_use]
+    pub fn groups(self, groups: usize) -> Self {
+        Self { groups, ..self }
+    }
+
+    /// With this much added at the end of each axis.
+    #[must_use]
+    pub fn output_padding(self, output_padding: impl Into<PerAxis>) -> Self {
+        Self { output_padding: output_padding.into(), ..self }
+    }
+}
+
 /// A depthwise convolution and the 1×1 convolution after it.
 #[derive(Clone, Copy, Debug)]
 pub struct SeparableConv2dParams<'a> {

@@ -54,6 +54,7 @@ impl Execute for ReferenceBackend {
             Plan::Contraction(products) => contraction::run(products, &inputs),
             Plan::Pool(pool) => windows::pool(pool, &inputs),
             Plan::Gather(gather) => windows::gather(gather, &inputs),
+            Plan::Scatter(scatter) => windows::scatter(scatter, &inputs),
             Plan::Indices(indices) => (0..indices.len)
                 .map(|at| {
                     indices.check(at, inputs[0].bits(Width::Word, at)).map(i32::cast_unsigned)

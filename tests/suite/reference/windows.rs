@@ -1,6 +1,6 @@
-//! Pools and gathers.
+//! Pools, gathers and scatters.
 
-use samebits::internals::{Blend, Gather, Pool, PoolKind, Width};
+use samebits::internals::{Blend, Gather, Pool, PoolKind, Scatter, Width};
 
 use super::scalar::fma;
 use super::{Memory, coordinates};
@@ -12,19 +12,33 @@ pub fn pool(plan: &Pool, inputs: &[Memory]) -> Vec<u32> {
         let [image, z, y, x, channel] = coordinates(index, shape);
         let spans = [d.spans[z], h.spans[y], w.spans[x]];
         let counts = spans.map(|span| span.count as usize);
-        let values = (0..counts.iter().product()).map(|tap| {
+        let pixels = (0..counts.iter().product()).map(|tap| {
             let axes = plan.axes.iter().zip(spans).zip(coordinates(tap, counts));
-            let pixel = axes.fold(image, |pixel, ((axis, span), tap)| {
+            axes.fold(0, |pixel, ((axis, span), tap)| {
                 pixel * axis.input + span.first as usize + tap * axis.step
-            });
-            inputs[0].float(pixel * plan.channels + channel)
+            })
         });
+        let address =
+            |pixel| (image * d.input * h.input * w.input + pixel) * plan.channels + channel;
+        let value = |pixel| inputs[0].float(address(pixel));
+        let values = pixels.clone().map(value);
         let result = match plan.kind {
             PoolKind::Max => values
                 .fold(f32::NEG_INFINITY, |best, x| if x > best || x.is_nan() { x } else { best }),
             PoolKind::Average => {
                 values.fold(0.0, |sum, x| sum + x)
                     / spans.iter().map(|span| span.divisor as f32).product::<f32>()
+            }
+            PoolKind::ArgMax => {
+                let beats = |a: f32, b: f32| a > b || (a.is_nan() && !b.is_nan());
+                let best =
+                    pixels.reduce(|best, at| if beats(value(at), value(best)) { at } else { best });
+                return best.map_or(u32::MAX, |pixel| pixel as u32);
+            }
+            PoolKind::Route => {
+                let own = (z * shape[2] + y) * shape[3] + x;
+                let routed = pixels.filter(|&pixel| inputs[1].int(address(pixel)) == own as i32);
+                routed.fold(0.0, |sum, pixel| sum + value(pixel))
             }
         };
         result.to_bits()
@@ -63,4 +77,19 @@ pub fn gather(plan: &Gather, inputs: &[Memory]) -> Vec<u32> {
         }
     };
     (0..plan.output_len()).map(output).collect()
+}
+
+pub fn scatter(plan: &Scatter, inputs: &[Memory]) -> Vec<u32> {
+    let [weights, initial] = plan.optional_inputs(inputs);
+    let mut sums: Vec<f32> =
+        (0..plan.output_len()).map(|at| initial.map_or(0.0, |initial| initial.float(at))).collect();
+    let shape = [plan.outer, plan.rows, plan.taps, plan.inner];
+    for [outer, row, tap, inner] in (0..shape.iter().product()).map(|at| coordinates(at, shape)) {
+        let entry = (tap * plan.tables() + outer % plan.tables()) * plan.rows + row;
+        let Ok(destination) = usize::try_from(inputs[1].int(entry)) else { continue };
+        let value = inputs[0].float((outer * plan.rows + row) * plan.inner + inner);
+        let sum = &mut sums[(outer * plan.destinations + destination) * plan.inner + inner];
+        *sum = fma(value, weights.map_or(1.0, |weights| weights.float(entry)), *sum);
+    }
+    sums.into_iter().map(f32::to_bits).collect()
 }

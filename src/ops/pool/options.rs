@@ -1,10 +1,8 @@
-//! Max and average pooling.
+//! What a caller says about a pool.
 
-use super::window::{Padding, PerAxis, Sliding, Window, split_images};
-use super::{Expr, Operation};
-use crate::error::{Result, try_with_capacity};
-use crate::plan::{Plan, Pool, PoolAxis, PoolKind, Span, WindowAxis};
-use crate::tensor::{Shape, Tensor};
+use crate::error::Result;
+use crate::ops::Operation;
+use crate::ops::window::{Padding, PerAxis, Sliding, Window};
 
 /// The window of a pool over one, two or three axes. The defaults are PyTorch's.
 ///
@@ -66,7 +64,7 @@ impl PoolOptions {
         Self { count_include_pad, ..self }
     }
 
-    fn window(&self, op: Operation, spatial: &[usize]) -> Result<Window> {
+    pub(super) fn window(&self, op: Operation, spatial: &[usize]) -> Result<Window> {
         let Self { stride, dilation, padding, ceil_mode, .. } = self;
         let kernel = &self.kernel.resolve(op, "kernel", spatial.len(), 1)?;
         let window = Sliding { kernel, stride, dilation, padding, ceil_mode: *ceil_mode }
@@ -90,64 +88,4 @@ impl Default for PoolOptions {
     fn default() -> Self {
         Self::new(2)
     }
-}
-
-/// The taps of each window that lie within the input.
-fn spans(axis: WindowAxis, after: usize, count_include_pad: bool) -> Result<PoolAxis> {
-    let step = axis.dilation as usize;
-    let mut spans = try_with_capacity(axis.output)?;
-    spans.extend((0..axis.output).map(|output| {
-        let origin = axis.origin(output);
-        let taps_below =
-            |end: usize| ((end as isize - origin).max(0) as usize).div_ceil(step).min(axis.kernel);
-        let count = taps_below(axis.input) - taps_below(0);
-        let first = if count == 0 { 0 } else { origin + (taps_below(0) * step) as isize };
-        let divisor = if count_include_pad { taps_below(axis.input + after) } else { count };
-        Span { first: first as u32, count: count as u32, divisor: divisor as u32 }
-    }));
-    Ok(PoolAxis { input: axis.input, step, spans })
-}
-
-pub fn pool(
-    op: Operation,
-    kind: PoolKind,
-    input: &Tensor,
-    options: &PoolOptions,
-) -> Result<Tensor> {
-    let (images, spatial, channels) = split_images(op, "input", input.shape())?;
-    let window = options.window(op, spatial)?;
-    let whole = |axis: &WindowAxis| {
-        (axis.output, axis.kernel, axis.start) == (1, axis.input, 0)
-            && (axis.dilation == 1 || axis.kernel == 1)
-    };
-    if window.axes.iter().all(whole) {
-        return global(op, kind, input);
-    }
-    op.run(&window.output_shape(images, channels), &[Some(input.storage())], |_| {
-        let [z, y, x] = [0, 1, 2]
-            .map(|axis| spans(window.axes[axis], window.after[axis], options.count_include_pad));
-        Ok(Plan::Pool(Pool { kind, images, axes: [z?, y?, x?], channels }))
-    })
-}
-
-pub fn pool2d(
-    op: Operation,
-    kind: PoolKind,
-    input: &Tensor,
-    kernel: [usize; 2],
-    stride: [usize; 2],
-) -> Result<Tensor> {
-    op.dims::<4>("input", input, "[N, H, W, C]")?;
-    pool(op, kind, input, &PoolOptions::new(kernel).stride(stride))
-}
-
-/// One window over each whole image. It is a fold, whose error stays small however large that is.
-pub fn global(op: Operation, kind: PoolKind, input: &Tensor) -> Result<Tensor> {
-    let (_, spatial, _) = split_images(op, "input", input.shape())?;
-    let x = Expr::from(input);
-    let pooled = match kind {
-        PoolKind::Max => x.max(),
-        PoolKind::Average => x.sum() / spatial.iter().product::<usize>() as f32,
-    };
-    op.along(input.shape(), &(1..=spatial.len()).collect::<Shape>(), &pooled)
 }

@@ -1,0 +1,160 @@
+//! Attention and its gradients, a strip of queries at a time.
+
+mod options;
+mod pieces;
+
+pub use options::{AttentionGradients, AttentionOptions, Causal};
+use pieces::{Attention, Collected, Scores};
+
+use super::elementwise::sum_to;
+use super::epilogue::{Epilogue, Layer};
+use super::matmul::{multiply, product};
+use super::softmax::{finite_max, softmax_gradient};
+use super::{Expr, Operation, View};
+use crate::error::Result;
+use crate::tensor::Tensor;
+
+/// The axis of the keys among a strip's scores.
+const KEYS: &[usize] = &[4];
+
+/// The output, and each row's log-sum-exp if it is wanted.
+fn forward(
+    op: Operation,
+    tensors: [&Tensor; 3],
+    options: &AttentionOptions,
+    logsumexp: bool,
+) -> Result<(Tensor, Option<Tensor>)> {
+    let attention = Attention::new(op, tensors, options)?;
+    let (rows, width) = (&tensors[0].shape()[..3], attention.value.len(4));
+    let mut outputs = Collected::new(&attention, rows[2], width);
+    let mut sums = logsumexp.then(|| Collected::new(&attention, rows[2], 1));
+    for heads in &attention.head_groups() {
+        for strip in attention.strips(heads) {
+            let Scores { shape, values, .. } = attention.scores(&strip)?;
+            let weights: Tensor = op.along(&shape, KEYS, &(&values - finite_max(&values)).exp())?;
+            let total: Tensor = op.along(&shape, KEYS, &Expr::from(&weights).sum())?;
+            let blend = multiply(op, (&weights).into(), strip.of_keys(&attention.value))?;
+            let output = Expr::from(&total).equal(0.0).select(0.0, Expr::from(&blend) / &total);
+            outputs.add(heads, strip.first_query(), op.map(blend.shape(), &output)?);
+            if let Some(sums) = &mut sums {
+                let shift: Tensor = op.along(&shape, KEYS, &finite_max(&values))?;
+                let sum = op.map(total.shape(), &(Expr::from(&total).log() + &shift))?;
+                sums.add(heads, strip.first_query(), sum);
+            }
+        }
+    }
+    let sums = sums.map(|sums| sums.finish(op)?.reshape(rows)).transpose()?;
+    Ok((outputs.finish(op)?.reshape([rows, &[width]].concat())?, sums))
+}
+
+pub fn attention(
+    op: Operation,
+    tensors: [&Tensor; 3],
+    options: &AttentionOptions,
+) -> Result<Tensor> {
+    Ok(forward(op, tensors, options, false)?.0)
+}
+
+pub fn with_logsumexp(
+    op: Operation,
+    tensors: [&Tensor; 3],
+    options: &AttentionOptions,
+) -> Result<(Tensor, Tensor)> {
+    let (output, sums) = forward(op, tensors, options, true)?;
+    Ok((output, sums.expect("they were asked for")))
+}
+
+/// One head, as matrices.
+pub fn matrices(
+    op: Operation,
+    [query, key, value]: [&Tensor; 3],
+    mask: Option<&Tensor>,
+) -> Result<Tensor> {
+    let [queries, depth] = op.dims("query", query, "[seq_q, d_k]")?;
+    let [keys, _] = op.dims("key", key, "[seq_k, d_k]")?;
+    let [_, width] = op.dims("value", value, "[seq_k, d_v]")?;
+    op.expect_shape("key", key, &[keys, depth])?;
+    op.expect_shape("value", value, &[keys, width])?;
+    mask.map_or(Ok(()), |mask| op.expect_stretches("mask", mask.shape(), &[queries, keys]))?;
+    let [query, key, value] =
+        [query, key, value].map(|tensor| tensor.reshape([&[1, 1], tensor.shape()].concat()));
+    let options = AttentionOptions { bias: mask, ..AttentionOptions::new() };
+    attention(op, [&query?, &key?, &value?], &options)?.reshape([queries, width])
+}
+
+/// `sums` with rows of zeros after its own, up to `shape`.
+fn lengthened(op: Operation, sums: Option<Tensor>, shape: &[usize]) -> Result<Tensor> {
+    match sums {
+        Some(sums) if sums.shape() == shape => Ok(sums),
+        Some(sums) => {
+            let zeros = View::from(&Tensor::scalar(0.0)).broadcast(shape);
+            op.join(vec![(&sums).into(), zeros.narrowed(3, 0, shape[3] - sums.shape()[3])], 3)
+        }
+        None => op.filled(shape, 0.0),
+    }
+}
+
+/// `sums + weightsᵀ × rows`: a strip's share of the keys' or the values' gradient.
+fn accumulate(op: Operation, sums: Option<Tensor>, weights: &Tensor, rows: View) -> Result<Tensor> {
+    let mut shape = rows.shape();
+    shape[3] = weights.shape()[4];
+    let sums = sums.map(|sums| lengthened(op, Some(sums), &shape)).transpose()?;
+    let layer = Layer {
+        epilogue: Epilogue { residual: sums.as_ref(), ..Epilogue::new() },
+        ..Layer::default()
+    };
+    product(op, View::from(weights).transposed(), rows, &shape, layer)
+}
+
+pub fn backward(
+    op: Operation,
+    upstream: &Tensor,
+    tensors @ [query, key, value]: [&Tensor; 3],
+    options: &AttentionOptions,
+) -> Result<AttentionGradients> {
+    let attention = Attention::new(op, tensors, options)?;
+    let (keys, depth, width) = (attention.key.len(3), attention.key.len(4), attention.value.len(4));
+    op.expect_shape("upstream", upstream, &[&query.shape()[..3], &[width]].concat())?;
+    upstream.storage().check()?;
+    let dy = View::from(upstream).split(1, [attention.heads[1], attention.heads[2]]);
+    let mut for_query = Collected::new(&attention, query.shape()[2], depth);
+    let [mut for_key, mut for_value] =
+        [depth, width].map(|len| Collected::new(&attention, keys, len));
+    for heads in &attention.head_groups() {
+        let (mut key_sums, mut value_sums) = (None, None);
+        for strip in attention.strips(heads) {
+            let Scores { shape, values, slope } = attention.scores(&strip)?;
+            let e = (&values - finite_max(&values)).exp();
+            let weights =
+                op.along(&shape, KEYS, &e.mul_flush(e.sum().at_least(1.0).reciprocal()))?;
+            drop((e, values));
+            value_sums = Some(accumulate(op, value_sums, &weights, strip.of_queries(&dy))?);
+
+            let by_weight =
+                multiply(op, strip.of_queries(&dy), strip.of_keys(&attention.value).transposed())?;
+            let by_score = softmax_gradient(&(&by_weight).into(), &(&weights).into());
+            let by_score = slope.into_iter().fold(by_score, |gradient, slope| gradient * slope);
+            let by_product = op.along(&shape, KEYS, &by_score.mul_flush(attention.scale))?;
+            key_sums =
+                Some(accumulate(op, key_sums, &by_product, strip.of_queries(&attention.query))?);
+            let rows = multiply(op, (&by_product).into(), strip.of_keys(&attention.key))?;
+            for_query.add(heads, strip.first_query(), rows);
+        }
+        let [a, b, c] = heads.each_ref().map(|range| range.len());
+        for_key.add(heads, 0, lengthened(op, key_sums, &[a, b, c, keys, depth])?);
+        for_value.add(heads, 0, lengthened(op, value_sums, &[a, b, c, keys, width])?);
+    }
+    let over_sharing_heads = |collected: Collected, tensor: &Tensor| {
+        let mut each = collected.finish(op)?;
+        if attention.heads[2] != 1 {
+            let shared = View::from(tensor).split(1, [attention.heads[1], 1]).shape();
+            each = sum_to(op, each.shape(), &(&each).into(), &shared)?;
+        }
+        each.reshape(tensor.shape())
+    };
+    Ok(AttentionGradients {
+        query: for_query.finish(op)?.reshape(query.shape())?,
+        key: over_sharing_heads(for_key, key)?,
+        value: over_sharing_heads(for_value, value)?,
+    })
+}

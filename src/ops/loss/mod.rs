@@ -1,0 +1,69 @@
+//! Losses and their gradients.
+
+pub mod cross_entropy;
+pub mod ctc;
+
+use super::{Expr, Operation};
+use crate::error::Result;
+use crate::tensor::Tensor;
+
+/// What becomes of the losses of a batch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reduction {
+    /// Each is kept.
+    None,
+    /// Their mean, of shape `[]`.
+    #[default]
+    Mean,
+    /// Their sum, of shape `[]`.
+    Sum,
+}
+
+impl Reduction {
+    /// The loss, from one for each position of `shape`. A mean divides by `count`.
+    fn apply(self, op: Operation, shape: &[usize], each: &Expr, count: Expr) -> Result<Tensor> {
+        match self {
+            Self::None => op.map(shape, each),
+            Self::Sum => op.sum_leading(shape, 0, each),
+            Self::Mean => op.map(&[], &(Expr::from(&op.sum_leading(shape, 0, each)?) / count)),
+        }
+    }
+
+    /// The gradient for each of those losses. It broadcasts to `shape`.
+    fn backward(
+        self,
+        op: Operation,
+        shape: &[usize],
+        upstream: &Tensor,
+        count: Expr,
+    ) -> Result<Tensor> {
+        op.expect_shape("upstream", upstream, if self == Self::None { shape } else { &[] })?;
+        match self {
+            Self::Mean => op.map(&[], &(Expr::from(upstream) / count)),
+            _ => Ok(upstream.clone()),
+        }
+    }
+}
+
+fn difference(op: Operation, input: &Tensor, target: &Tensor) -> Result<Expr> {
+    op.expect_shape("target", target, input.shape())?;
+    Ok(Expr::from(input) - target)
+}
+
+pub fn mse(op: Operation, input: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
+    let error = difference(op, input, target)?;
+    reduction.apply(op, input.shape(), &(&error * &error), (input.len() as f32).into())
+}
+
+pub fn mse_backward(
+    op: Operation,
+    upstream: &Tensor,
+    input: &Tensor,
+    target: &Tensor,
+    reduction: Reduction,
+) -> Result<Tensor> {
+    let error = difference(op, input, target)?;
+    let each = reduction.backward(op, input.shape(), upstream, (input.len() as f32).into())?;
+    op.map(input.shape(), &(error * 2.0 * &each))
+}

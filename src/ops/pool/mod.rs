@@ -1,0 +1,86 @@
+//! Max and average pooling, and their gradients.
+
+mod options;
+mod windows;
+
+pub use options::PoolOptions;
+pub use windows::Windows;
+
+use super::{Expr, Operation};
+use crate::error::Result;
+use crate::plan::PoolKind;
+use crate::tensor::{IndexTensor, Shape, Tensor};
+
+/// `kind` is `Max` or `Average`.
+pub fn pool(op: Operation, kind: PoolKind, input: &Tensor, windows: &Windows) -> Result<Tensor> {
+    if !windows.is_whole() {
+        return windows.forward(op, kind, input);
+    }
+    // A fold's error stays small however large the image is.
+    let (x, spatial) = (Expr::from(input), 1..input.rank() - 1);
+    let pixels: usize = input.shape()[spatial.clone()].iter().product();
+    let pooled = if kind == PoolKind::Max { x.max() } else { x.sum() / pixels as f32 };
+    op.along(input.shape(), &spatial.collect::<Shape>(), &pooled)
+}
+
+pub fn sliding(
+    op: Operation,
+    kind: PoolKind,
+    input: &Tensor,
+    options: &PoolOptions,
+) -> Result<Tensor> {
+    pool(op, kind, input, &Windows::sliding(op, "input", input.shape(), options)?)
+}
+
+pub fn pool2d(
+    op: Operation,
+    kind: PoolKind,
+    input: &Tensor,
+    kernel: [usize; 2],
+    stride: [usize; 2],
+) -> Result<Tensor> {
+    op.dims::<4>("input", input, "[N, H, W, C]")?;
+    sliding(op, kind, input, &PoolOptions::new(kernel).stride(stride))
+}
+
+pub fn adaptive(op: Operation, kind: PoolKind, input: &Tensor, size: &[usize]) -> Result<Tensor> {
+    pool(op, kind, input, &Windows::adaptive(op, "input", input.shape(), size.into())?)
+}
+
+pub fn global(op: Operation, kind: PoolKind, input: &Tensor) -> Result<Tensor> {
+    pool(op, kind, input, &Windows::adaptive(op, "input", input.shape(), 1.into())?)
+}
+
+fn arg_max(op: Operation, input: &Tensor, windows: &Windows) -> Result<IndexTensor> {
+    let pixels = input.shape()[1..input.rank() - 1].iter().product();
+    op.expect_indexable("input", pixels, "pixels in an image")?;
+    windows.forward(op, PoolKind::ArgMax, input)
+}
+
+pub fn max_with_indices(
+    op: Operation,
+    input: &Tensor,
+    options: &PoolOptions,
+) -> Result<(Tensor, IndexTensor)> {
+    let windows = &Windows::sliding(op, "input", input.shape(), options)?;
+    Ok((pool(op, PoolKind::Max, input, windows)?, arg_max(op, input, windows)?))
+}
+
+pub fn max_backward(
+    op: Operation,
+    upstream: &Tensor,
+    input: &Tensor,
+    windows: &Windows,
+) -> Result<Tensor> {
+    op.expect_shape("upstream", upstream, &windows.output_shape())?;
+    windows.backward(op, upstream, Some(&arg_max(op, input, windows)?))
+}
+
+pub fn average_backward(op: Operation, upstream: &Tensor, windows: &Windows) -> Result<Tensor> {
+    op.expect_shape("upstream", upstream, &windows.output_shape())?;
+    if upstream.is_empty() {
+        return windows.backward(op, upstream, None);
+    }
+    let shares = op.map(upstream.shape(), &(Expr::from(upstream) / &windows.divisors()?))?;
+    windows.backward(op, &shares, None)
+}
