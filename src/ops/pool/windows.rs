@@ -122,8 +122,11 @@ impl Windows {
         upstream: &Tensor,
     ) -> Result<Self> {
         let (_, size, _) = split_images(op, "upstream", upstream.shape())?;
+        if split_images(op, argument, shape)?.1.len() != size.len() {
+            let expected = format_args!("the rank of the input, {shape:?}");
+            return Err(op.wrong_shape("upstream", expected, upstream.shape()));
+        }
         Self::adaptive(op, argument, shape, size.into())
-            .map_err(|error| error.renaming("size", "upstream"))
     }
 
     fn shape(&self, side: usize) -> Shape {

@@ -56,10 +56,14 @@ impl InterpolateOptions {
             let scaled = || (input as f64 * scale.unwrap_or(1.0)) as usize;
             let output = size.as_ref().map_or_else(scaled, |size| size[axis]);
             let step = scale.map_or((input as f64, output as f64), |scale| (1.0, scale));
-            let name = if size.is_some() { "size" } else { "scale" };
-            for (name, len) in [(argument, input), (name, output)] {
-                let expected = format_args!("a side of 1 to {LONGEST_SIDE}");
-                op.require((1..=LONGEST_SIDE).contains(&len), name, expected, len)?;
+            let expected = format_args!("a side of 1 to {LONGEST_SIDE}");
+            op.require(input <= LONGEST_SIDE, argument, expected, input)?;
+            let fits = (1..=LONGEST_SIDE).contains(&output);
+            match scale.filter(|_| size.is_none()) {
+                Some(scale) => {
+                    op.require(fits, "scale", expected, format_args!("{input} × {scale}"))?
+                }
+                None => op.require(fits, "size", expected, output)?,
             }
             if (input, step.0) != (output, step.1) {
                 // A scale that was given with a size may point far outside the image.
