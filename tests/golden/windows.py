@@ -65,6 +65,12 @@ class Window:
     def symmetric(self) -> bool:
         return all(before == after for before, after in self.sides)
 
+    def padded_evenly(self, source: Tensor) -> tuple[Tensor, list[int]]:
+        """A channels-first tensor, and what is left for PyTorch to add on both sides."""
+        if self.symmetric:
+            return source, self.before
+        return pad(source, self.sides), [0] * self.axes
+
     def overhang(self, ceil_mode: bool) -> list[tuple[int, int]]:
         """How far the last window reaches past the padding, as sides for `pad`."""
         sides = []

@@ -1,19 +1,19 @@
-"""Convolutions: plain, fused, depthwise, separable, transposed and deformable."""
+"""Convolutions: plain, fused, depthwise and separable."""
 
 from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor
-from torchvision.ops import deform_conv2d
 
-from cases import FULL_CHAIN, Case, Tolerance, case, uniform
+from cases import FULL_CHAIN, Case, case, uniform
 from families.elementwise import ACTIVATIONS
 from families.matmul import epilogue
 from families.norm import batch_norm_inputs
-from registry import Call, backward, channels_first, channels_last, gradient, operation
-from windows import Padding, PerAxis, Window, pad
+from registry import channels_first, channels_last, operation
+from windows import Padding, PerAxis, Window
 
 OUTPUTS_FIRST = {"kernel": (-1,)}
+SEPARABLE_OUTPUTS_FIRST = {"depthwise_kernel": (-2, -1), "pointwise_kernel": (-1,)}
 
 
 def pytorch_kernel(kernel: Tensor) -> Tensor:
@@ -32,70 +32,72 @@ def conv(
     **fused: Any,
 ) -> Tensor:
     window = Window.over(input, kernel.shape[:-2], stride, dilation, padding)
-    source, amounts = channels_first(input), window.before
-    if not window.symmetric:
-        source, amounts = pad(source, window.sides), [0] * window.axes
+    source, amounts = window.padded_evenly(channels_first(input))
     convolve = getattr(F, f"conv{window.axes}d")
     output = convolve(source, pytorch_kernel(kernel), bias, stride, amounts, dilation, groups)
     return epilogue(channels_last(output), **fused)
 
 
-@operation(outermost={"kernel": (-2, -1)})
-def depthwise_conv2d_nhwc(
-    input: Tensor, kernel: Tensor, stride: PerAxis, bias: Tensor | None = None
+@operation("depthwise_conv2d_nhwc", outermost={"kernel": (-2, -1)})
+def depthwise_conv(
+    input: Tensor, kernel: Tensor, bias: Tensor | None = None, **options: Any
 ) -> Tensor:
-    return conv(input, kernel.flatten(2).unsqueeze(2), bias, stride, groups=input.shape[-1])
+    grouped: dict[str, Any] = options | {"groups": input.shape[-1]}
+    return conv(input, kernel.flatten(-2).unsqueeze(-2), bias, **grouped)
 
 
-@operation(outermost={"depthwise_kernel": (-2, -1), "pointwise_kernel": (-1,)})
-def separable_conv2d_nhwc(
+@operation("separable_conv2d_nhwc", outermost=SEPARABLE_OUTPUTS_FIRST)
+def separable_conv(
     input: Tensor,
     depthwise_kernel: Tensor,
     pointwise_kernel: Tensor,
-    stride: PerAxis,
     depthwise_bias: Tensor | None = None,
     pointwise_bias: Tensor | None = None,
+    **options: Any,
 ) -> Tensor:
-    hidden = depthwise_conv2d_nhwc(input, depthwise_kernel, stride, depthwise_bias)
+    hidden = depthwise_conv(input, depthwise_kernel, depthwise_bias, **options)
     return conv(hidden, pointwise_kernel, pointwise_bias)
 
 
-@operation(outermost={"kernel": (-2,)})
-def transpose_conv2d_nhwc(
-    input: Tensor, kernel: Tensor, stride: list[int], bias: Tensor | None = None
-) -> Tensor:
-    weight = kernel.permute(2, 3, 0, 1)
-    return channels_last(F.conv_transpose2d(channels_first(input), weight, bias, stride))
-
-
-@operation(outermost={"weight": (-1, -2)})
-def deformable_conv2d_nhwc(
-    input: Tensor,
-    weight: Tensor,
-    offsets: Tensor,
-    stride: int,
-    padding: int,
-    bias: Tensor | None = None,
-) -> Tensor:
-    source, shifts = channels_first(input), channels_first(offsets)
-    output = deform_conv2d(source, shifts, pytorch_kernel(weight), bias, stride, padding)
-    return channels_last(output)
-
-
-@gradient(outermost=OUTPUTS_FIRST)
-def conv2d_input_backward(
-    upstream: Tensor, kernel: Tensor, input_shape: list[int], stride: PerAxis
-) -> Call:
-    input = upstream.new_zeros(input_shape)
-    return backward(lambda input: conv(input, kernel, stride=stride), upstream, input)
+def operands(input: list[int], kernel: list[int], **others: Any) -> dict[str, Any]:
+    return dict(input=uniform(*input), kernel=uniform(*kernel), **others)
 
 
 def layer(name: str, input: list[int], kernel: list[int], **arguments: Any) -> Case:
-    return case(name, input=uniform(*input), kernel=uniform(*kernel), **arguments)
+    return case(name, **operands(input, kernel, **arguments))
 
 
-# A sample's position is an f32 near 8, so its fraction is known to 2^-21 only.
-SAMPLED = Tolerance(of_largest=1.5e-6)
+# These serve the gradients too.
+DEPTHWISE = {
+    "1d": operands([2, 9, 3], [3, 3, 1], stride=2, padding="same_lower", groups=3),
+    "2d": operands([2, 5, 6, 3], [3, 2, 3, 2], stride=[1, 2], dilation=[2, 3], padding=[2, 1]),
+    "3d": operands([1, 3, 4, 5, 2], [2, 3, 2, 2, 1], padding=[[1, 0], [0, 2], [0, 0]]),
+}
+SEPARABLE: dict[str, dict[str, Any]] = {
+    "1d": dict(
+        input=uniform(2, 8, 3),
+        depthwise_kernel=uniform(3, 3, 1),
+        pointwise_kernel=uniform(1, 3, 4),
+        padding="same_upper",
+        stride=2,
+    ),
+    "2d": dict(
+        input=uniform(2, 5, 6, 2),
+        depthwise_kernel=uniform(3, 2, 2, 3),
+        depthwise_bias=uniform(6),
+        pointwise_kernel=uniform(1, 1, 6, 5),
+        pointwise_bias=uniform(5),
+        stride=[2, 1],
+        dilation=[1, 3],
+        padding=[1, 0],
+    ),
+    "3d": dict(
+        input=uniform(1, 3, 4, 2, 2),
+        depthwise_kernel=uniform(2, 3, 1, 2, 1),
+        depthwise_bias=uniform(2),
+        pointwise_kernel=uniform(1, 1, 1, 2, 3),
+    ),
+}
 
 CASES = [
     layer("conv2d_nhwc", [2, 5, 6, 3], [3, 2, 3, 5], bias=uniform(5), stride=[1, 1]),
@@ -173,40 +175,7 @@ CASES = [
         pointwise_kernel=uniform(1, 1, 4, 3),
         stride=[2, 1],
     ),
-    layer("transpose_conv2d_nhwc", [2, 3, 4, 3], [3, 2, 3, 4], stride=[1, 1]),
-    layer("transpose_conv2d_nhwc/overlap", [1, 3, 2, 3], [3, 5, 3, 2], stride=[2, 3]),
-    layer("transpose_conv2d_nhwc/gaps", [2, 2, 3, 2], [2, 1, 2, 3], bias=uniform(3), stride=[3, 2]),
-    case(
-        "deformable_conv2d_nhwc",
-        SAMPLED,
-        input=uniform(2, 5, 6, 3),
-        weight=uniform(3, 2, 3, 4),
-        offsets=uniform(2, 3, 5, 12),
-        stride=1,
-        padding=0,
-    ),
-    case(
-        "deformable_conv2d_nhwc/outside",
-        SAMPLED,
-        input=uniform(1, 5, 7, 2),
-        weight=uniform(2, 3, 2, 3),
-        offsets=uniform(1, 3, 4, 12, low=-4, high=4),
-        bias=uniform(3),
-        stride=2,
-        padding=1,
-    ),
-    *(
-        case(
-            f"conv2d_input_backward/{label}",
-            upstream=uniform(*upstream),
-            kernel=uniform(*kernel),
-            input_shape=input_shape,
-            stride=stride,
-        )
-        for label, upstream, kernel, input_shape, stride in (
-            ("dense", [2, 3, 5, 4], [3, 2, 3, 4], [2, 5, 6, 3], [1, 1]),
-            ("unread_edge", [1, 3, 2, 3], [3, 4, 2, 3], [1, 8, 9, 2], [2, 3]),
-            ("gaps", [2, 2, 3, 3], [2, 1, 2, 3], [2, 6, 5, 2], [3, 2]),
-        )
-    ),
+    *(case(f"depthwise_conv/{label}", **arguments) for label, arguments in DEPTHWISE.items()),
+    layer("depthwise_conv/bias", [2, 3, 4, 2], [2, 2, 2, 9], bias=uniform(18)),
+    *(case(f"separable_conv/{label}", **arguments) for label, arguments in SEPARABLE.items()),
 ]

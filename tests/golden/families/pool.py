@@ -1,14 +1,17 @@
-"""Max, average and global pooling."""
+"""Max and average pooling, windowed, adaptive and global, and their gradients."""
 
-from math import inf
+from functools import partial
+from math import inf, prod
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cases import EXACT, SUMMED, case, uniform
-from registry import channels_first, channels_last, operation
+from cases import EXACT, SUMMED, Case, Recipe, case, integers, uniform
+from gradients import define_gradient, gradient_case, gradient_of
+from registry import Call, Operation, channels_first, channels_last, define, operation, register
 from windows import Padding, PerAxis, Window, pad
 
 
@@ -25,15 +28,28 @@ def max_pool(
     dilation: PerAxis = 1,
     padding: Padding = 0,
     ceil_mode: bool = False,
-) -> Tensor:
+    with_indices: bool = False,
+) -> Any:
     window = Window.over(input, kernel, stride or kernel, dilation, padding)
     pool, source = getattr(F, f"max_pool{window.axes}d"), channels_first(input)
     if pytorch_can_pad(window):
-        output = pool(source, kernel, window.stride, window.before, dilation, ceil_mode)
-    else:
-        padded = pad(pad(source, window.sides, -inf), window.overhang(ceil_mode), -inf)
-        output = pool(padded, kernel, window.stride, 0, dilation)
-    return channels_last(output)
+        found = pool(
+            source, kernel, window.stride, window.before, dilation, ceil_mode, with_indices
+        )
+        return list(map(channels_last, found)) if with_indices else channels_last(found)
+
+    def padded(values: Tensor) -> Tensor:
+        return pad(pad(values, window.sides, -inf), window.overhang(ceil_mode), -inf)
+
+    output, places = pool(padded(source), kernel, window.stride, 0, dilation, return_indices=True)
+    numbered = torch.arange(prod(window.sizes)).reshape(window.sizes).to(source)
+    indices = padded(numbered).flatten()[places].long()
+    return (
+        [channels_last(output), channels_last(indices)] if with_indices else channels_last(output)
+    )
+
+
+define("max_pool_with_indices", partial(max_pool, with_indices=True))
 
 
 @operation("avg_pool2d_nhwc")
@@ -65,15 +81,31 @@ def avg_pool(
     return channels_last(window_sums(source, 0.0) / counts)
 
 
-@operation()
-def global_avg_pool(input: Tensor) -> Tensor:
-    pool = getattr(F, f"adaptive_avg_pool{input.ndim - 2}d")
-    return channels_last(pool(channels_first(input), 1))
+def adaptive(kind: str, input: Tensor, size: PerAxis) -> Tensor:
+    pool = getattr(F, f"adaptive_{kind}_pool{input.ndim - 2}d")
+    return channels_last(pool(channels_first(input), size))
+
+
+def adaptive_backward(kind: str, upstream: Tensor, **arguments: Any) -> Call:
+    size = upstream.shape[1:-1]
+    return gradient_of(partial(adaptive, kind, size=size), "input", (), upstream, **arguments)
+
+
+define("global_avg_pool", partial(adaptive, "avg", size=1))
 
 
 @operation()
 def global_max_pool(input: Tensor) -> Tensor:
     return input.amax(tuple(range(1, input.ndim - 1)), keepdim=True)
+
+
+WINDOWED = {"max": max_pool, "avg": avg_pool}
+for kind, windowed in WINDOWED.items():
+    define(f"adaptive_{kind}_pool", partial(adaptive, kind))
+    define_gradient(f"{kind}_pool_backward", windowed)
+    # Through the adaptive pool, because `amax` would share a gradient between ties.
+    for scope in ("adaptive", "global"):
+        register(f"{scope}_{kind}_pool_backward", Operation(partial(adaptive_backward, kind)))
 
 
 WINDOWS: dict[str, tuple[list[int], dict[str, Any]]] = {
@@ -89,6 +121,26 @@ WINDOWS: dict[str, tuple[list[int], dict[str, Any]]] = {
     "3d": ([1, 4, 5, 7, 2], dict(kernel=[2, 3, 4], stride=[1, 2, 3], padding=[1, 0, 2])),
 }
 POOLS = {"max": EXACT, "avg": SUMMED}
+# Windows that overlap, that differ in size, and that outnumber the pixels.
+ADAPTIVE = {
+    "1d": ([2, 10, 3], [4]),
+    "2d": ([2, 7, 3, 2], [3, 5]),
+    "3d": ([1, 4, 5, 6, 2], [3, 1, 2]),
+}
+
+
+def with_ties(*shape: int) -> Recipe:
+    return integers(*shape, below=4, dtype=np.float32)
+
+
+def gradient_input(kind: str, shape: list[int]) -> dict[str, Any]:
+    """A maximum's gradient needs the input, and an average's only its shape."""
+    return dict(input=with_ties(*shape), shape_only="input" if kind == "avg" else None)
+
+
+def adaptive_gradient(name: str, kind: str, shape: list[int], size: PerAxis) -> Case:
+    return gradient_case(name, partial(adaptive, kind, size=size), **gradient_input(kind, shape))
+
 
 CASES = [
     # Mostly negative, so that padding with zeros would win a maximum.
@@ -115,5 +167,40 @@ CASES = [
             "3d": [1, 2, 3, 4, 3],
             "large": [1, 33, 35, 1],
         }.items()
+    ),
+    *(
+        case(f"max_pool_with_indices/{label}", EXACT, input=with_ties(*shape), **options)
+        for label, (shape, options) in WINDOWS.items()
+        if label in ("defaults", "dilated", "per_side", "1d", "3d")
+    ),
+    *(
+        gradient_case(
+            f"{kind}_pool_backward/{label}", pool, **gradient_input(kind, shape), **options
+        )
+        for kind, pool in WINDOWED.items()
+        for label, (shape, options) in WINDOWS.items()
+        if label not in ("padded", "ceil_dropped", "same_lower")
+    ),
+    *(
+        gradient_case(
+            f"avg_pool_backward/{label}_inside",
+            avg_pool,
+            **gradient_input("avg", shape),
+            **options,
+            count_include_pad=False,
+        )
+        for label, (shape, options) in WINDOWS.items()
+        if label in ("ceil", "dilated")
+    ),
+    *(
+        case(f"adaptive_{kind}_pool/{label}", tolerance, input=uniform(*shape, high=0.1), size=size)
+        for kind, tolerance in POOLS.items()
+        for label, (shape, size) in ADAPTIVE.items()
+    ),
+    *(
+        adaptive_gradient(f"{scope}_{kind}_pool_backward/{label}", kind, shape, size)
+        for kind in POOLS
+        for label, (shape, sizes) in ADAPTIVE.items()
+        for scope, size in (("adaptive", sizes), ("global", [1] * len(sizes)))
     ),
 ]
