@@ -1,10 +1,14 @@
 //! Small inputs on which other libraries went wrong, with the right answers. Refusals of bad
 //! arguments are in `errors`.
 
+mod convs;
+mod detection;
+mod pools;
+mod sampling;
+
 use std::collections::HashSet;
 
 use samebits::{KernelError, Tensor};
-use serde_json::json;
 
 use crate::backends::{self, Named};
 use crate::compare::{Tolerance, check_each, close, on_cpu, ones, same_bits_everywhere, tensor};
@@ -45,128 +49,6 @@ pub fn line(values: &[f32]) -> Tensor {
 
 pub fn filled(shape: &[usize], value: f32) -> Tensor {
     Tensor::filled(shape, value).unwrap()
-}
-
-#[test]
-fn ceil_mode_makes_no_window_of_padding_alone() {
-    let pool = on("max_pool", line(&[1.0, 2.0, 3.0, 4.0, 5.0])).set("kernel", 2).set("stride", 2);
-    gives(pool.set("padding", 1).set("ceil_mode", true), [line(&[1.0, 3.0, 5.0])]);
-}
-
-#[test]
-fn max_pool_passes_nan_on_from_any_place_in_any_channel() {
-    for channels in 1..=17 {
-        for place in 0..4 {
-            let mut window = [1.0, 2.0, 5.0, 6.0];
-            window[place] = NAN;
-            let input = tensor(&[1, 2, 2, channels], &window.map(|x| vec![x; channels]).concat());
-            for op in ["max_pool", "max_pool2d_nhwc", "global_max_pool"] {
-                let pool = on(op, input.clone()).set("kernel", [2, 2]).set("stride", [2, 2]);
-                gives(pool, [filled(&[1, 1, 1, channels], NAN)]);
-            }
-        }
-    }
-}
-
-#[test]
-fn max_pool_of_minus_infinity_is_minus_infinity() {
-    for op in ["max_pool", "global_max_pool"] {
-        gives(on(op, filled(&[1, 2, 2, 1], -INF)).set("kernel", 2), [filled(&[1; 4], -INF)]);
-    }
-}
-
-#[test]
-fn average_pool_counts_padding_on_one_side() {
-    let pool = on("avg_pool", ones(&[1, 2, 2, 1])).set("kernel", 2).set("stride", 1);
-    let pool = pool.set("padding", json!([[0, 1], [0, 1]])).set("count_include_pad", true);
-    gives(pool, [tensor(&[1, 2, 2, 1], &[1.0, 0.5, 0.5, 0.25])]);
-}
-
-fn input_gradient(upstream: Tensor, kernel: Tensor, width: usize, stride: usize) -> Case {
-    let case = Case::new("conv2d_input_backward").with("upstream", upstream).with("kernel", kernel);
-    case.set("input_shape", [1, 1, width, 1]).set("stride", [1, stride])
-}
-
-#[test]
-fn inputs_that_no_window_reads_get_a_zero_gradient() {
-    let expected = tensor(&[1, 1, 7, 1], &[1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0]);
-    gives(input_gradient(ones(&[1; 4]), ones(&[1, 4, 1, 1]), 7, 4), [expected]);
-}
-
-#[test]
-fn no_zero_is_skipped() {
-    let kernel = tensor(&[1, 2, 1, 1], &[INF, 1.0]);
-    gives(input_gradient(filled(&[1; 4], 0.0), kernel, 2, 2), [tensor(&[1, 1, 2, 1], &[NAN, 0.0])]);
-
-    let padded = on("conv", line(&[1.0, 1.0])).with("kernel", tensor(&[2, 1, 1], &[INF, 1.0]));
-    gives(padded.set("padding", 1), [line(&[NAN, INF, INF])]);
-}
-
-#[test]
-fn same_padding_keeps_the_size_under_dilation() {
-    // Each output counts the taps that fall inside the input.
-    let inside = |at: usize, size: usize, reach: isize, step: isize| {
-        (-reach..=reach)
-            .filter(|tap| (0..size as isize).contains(&(at as isize + tap * step)))
-            .count()
-    };
-    let counts: Vec<_> = (0..28 * 31)
-        .map(|i| (inside(i / 31, 28, 1, 2) * inside(i % 31, 31, 2, 3)) as f32)
-        .collect();
-    for padding in ["same_upper", "same_lower"] {
-        let conv = on("conv", ones(&[1, 28, 31, 1])).with("kernel", ones(&[3, 5, 1, 1]));
-        gives(
-            conv.set("dilation", [2, 3]).set("padding", padding),
-            [tensor(&[1, 28, 31, 1], &counts)],
-        );
-    }
-}
-
-#[test]
-fn same_padding_puts_the_odd_zero_on_the_named_side() {
-    let conv =
-        on("conv", line(&[1.0, 2.0, 3.0, 4.0])).with("kernel", ones(&[3, 1, 1])).set("stride", 2);
-    gives(conv.clone().set("padding", "same_upper"), [line(&[6.0, 7.0])]);
-    gives(conv.set("padding", "same_lower"), [line(&[3.0, 9.0])]);
-}
-
-#[test]
-fn a_group_reads_only_its_own_channels() {
-    let conv = on("conv", tensor(&[1, 1, 1, 4], &[0.0, 0.0, 0.0, 1.0]))
-        .with("kernel", ones(&[1, 1, 2, 16]));
-    gives(conv.set("groups", 2), [tensor(&[1, 1, 1, 16], &[[0.0; 8], [1.0; 8]].concat())]);
-}
-
-#[test]
-fn deformable_conv_without_offsets_gives_the_bits_of_plain_conv() {
-    let random = &mut Random::new(0);
-    for (channels, stride, padding) in [(3, 1, 0), (17, 2, 1), (50, 1, 2)] {
-        let weight = random.tensor(&[3, 2, channels, 5]);
-        let conv = on("conv", random.tensor(&[2, 6, 7, channels])).with("kernel", weight.clone());
-        let conv =
-            conv.with("bias", random.tensor(&[5])).set("stride", stride).set("padding", padding);
-        let plain = on_cpu(&conv)[0].float().clone();
-        let offsets = filled(&[&plain.shape()[..3], &[12]].concat(), 0.0);
-        gives(
-            conv.for_op("deformable_conv2d_nhwc").with("weight", weight).with("offsets", offsets),
-            [plain],
-        );
-    }
-}
-
-#[test]
-fn wild_offsets_read_nothing() {
-    let conv =
-        on("deformable_conv2d_nhwc", ones(&[1, 3, 3, 2])).with("weight", ones(&[3, 3, 2, 1]));
-    let conv = conv.set("stride", 1).set("padding", 0);
-    for wild in [1e30, -1e30, 4_294_967_296.0, INF, -INF, NAN] {
-        for pair in [[wild, 0.0], [0.0, wild], [wild, wild]] {
-            let case = conv.clone().with("offsets", tensor(&[1, 1, 1, 18], &pair.repeat(9)));
-            // Only a NaN position leaves open whether the sample is outside.
-            let unknown = wild.is_nan() && on_cpu(&case)[0].numbers()[0].is_nan();
-            gives(case, [filled(&[1; 4], if unknown { NAN } else { 0.0 })]);
-        }
-    }
 }
 
 #[test]

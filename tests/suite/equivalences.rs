@@ -1,5 +1,8 @@
 //! Different routes to one result give the same bits.
 
+mod adjoints;
+mod spatial;
+
 use samebits::{Backend, CpuBackend, Tensor};
 
 use crate::backends::{self, Named};
@@ -22,19 +25,30 @@ const ITEM_BY_ITEM: &str = "\
     layer_norm_last_dim rms_norm_last_dim batch_norm2d_nhwc group_norm_nhwc \
     conv conv_fused conv2d_nhwc depthwise_conv2d_nhwc separable_conv2d_nhwc \
     transpose_conv2d_nhwc deformable_conv2d_nhwc \
-    max_pool avg_pool max_pool2d_nhwc avg_pool2d_nhwc global_max_pool global_avg_pool";
+    max_pool avg_pool max_pool2d_nhwc avg_pool2d_nhwc global_max_pool global_avg_pool \
+    conv_transpose conv_transpose_fused depthwise_conv separable_conv deformable_conv \
+    max_pool_with_indices adaptive_max_pool adaptive_avg_pool \
+    interpolate grid_sample unfold pixel_shuffle pixel_unshuffle";
+
+/// Gradients that do the same along the first axis of `upstream`.
+const GRADIENTS_ITEM_BY_ITEM: &str = "\
+    conv2d_input conv_input conv_transpose_input depthwise_conv_input \
+    max_pool avg_pool adaptive_max_pool adaptive_avg_pool global_max_pool global_avg_pool \
+    interpolate grid_sample_input grid_sample_grid unfold pixel_shuffle pixel_unshuffle";
 
 /// The inputs whose first axis counts independent items, as that of every output does. There are
 /// none for an operation that is not named here.
 pub fn batched_inputs(case: &Case) -> &'static [&'static str] {
+    let is_in = |names: &str, op| names.split(' ').any(|name| Some(name) == op);
     match case.op.as_str() {
         "matmul_2d" => &["lhs"],
         "scaled_dot_product_attention" | "flash_attention" => &["query", "mask"],
-        "conv2d_input_backward" => &["upstream"],
-        op if ITEM_BY_ITEM.split(' ').any(|name| name == op)
-            && case.input("input").shape().len() > 1 =>
-        {
-            &["input", "residual", "offsets", "upstream"]
+        "roi_align" => &["boxes", "images"],
+        op if is_in(GRADIENTS_ITEM_BY_ITEM, op.strip_suffix("_backward")) => {
+            &["upstream", "input", "grid"]
+        }
+        op if is_in(ITEM_BY_ITEM, Some(op)) && case.input("input").shape().len() > 1 => {
+            &["input", "residual", "offsets", "mask", "grid", "upstream"]
         }
         _ => &[],
     }
@@ -77,7 +91,7 @@ fn an_item_gives_the_same_bits_alone_as_in_a_batch() {
 #[test]
 fn a_fused_epilogue_gives_the_bits_of_the_separate_operations() {
     let output = |case: Case| on_cpu(&case).remove(0).float().clone();
-    check_each(cases_of(&["conv_fused", "linear_fused"]), |fused| {
+    check_each(cases_of(&["conv_fused", "conv_transpose_fused", "linear_fused"]), |fused| {
         let step = |op: &str, input: Tensor| fused.clone().for_op(op).with("input", input);
         let mut bare = fused.clone().for_op(fused.op.trim_end_matches("_fused"));
         let bias = bare.inputs.remove("bias");
@@ -132,20 +146,26 @@ fn unfold(conv: &Conv, input: &Tensor, group: usize) -> Tensor {
     Tensor::from_vec([rows, taps * conv.inputs], values).unwrap()
 }
 
+/// For each group, `lhs(group)` times the group's columns of `rhs`, in the same columns of the result.
+fn by_groups(conv: &Conv, shape: &[usize], rhs: &Value, lhs: impl Fn(usize) -> Tensor) -> Tensor {
+    let channels = conv.groups * conv.outputs;
+    let mut result = Tensor::zeros(shape).unwrap();
+    for group in 0..conv.groups {
+        let lhs = lhs(group);
+        let in_group = |i| i / conv.outputs * channels + group * conv.outputs + i % conv.outputs;
+        let rhs = rhs.rearranged(&[lhs.shape()[1], conv.outputs], in_group);
+        let product = CpuBackend.matmul_2d(&lhs, rhs.float()).unwrap();
+        let result = result.data_mut();
+        product.data().iter().enumerate().for_each(|(i, &value)| result[in_group(i)] = value);
+    }
+    result
+}
+
 pub fn check_unfolded(conv: &Conv, random: &mut Random) -> Verdict {
     let mut case = conv.case(random);
     case.inputs.remove("bias");
-    let channels = conv.groups * conv.outputs;
-    let mut expected = Tensor::zeros(conv.output_shape()).unwrap();
-    for group in 0..conv.groups {
-        let columns = unfold(conv, case.tensor("input"), group);
-        let in_group = |i| i / conv.outputs * channels + group * conv.outputs + i % conv.outputs;
-        let weights =
-            case.input("kernel").rearranged(&[columns.shape()[1], conv.outputs], in_group);
-        let product = CpuBackend.matmul_2d(&columns, weights.float()).unwrap();
-        let expected = expected.data_mut();
-        product.data().iter().enumerate().for_each(|(i, &value)| expected[in_group(i)] = value);
-    }
+    let patches = |group| unfold(conv, case.tensor("input"), group);
+    let expected = by_groups(conv, &conv.output_shape(), case.input("kernel"), patches);
     same_bits_everywhere(&case, &[expected.into()])
 }
 
@@ -159,6 +179,10 @@ fn a_convolution_is_the_matmul_of_its_unfolded_input() {
 fn the_core_forms_are_special_cases_of_the_general_ones() {
     for (special, general) in [
         ("conv2d_nhwc", "conv"),
+        ("conv2d_input_backward", "conv_input_backward"),
+        ("transpose_conv2d_nhwc", "conv_transpose"),
+        ("depthwise_conv2d_nhwc", "depthwise_conv"),
+        ("separable_conv2d_nhwc", "separable_conv"),
         ("max_pool2d_nhwc", "max_pool"),
         ("avg_pool2d_nhwc", "avg_pool"),
         ("flash_attention", "scaled_dot_product_attention"),
@@ -167,15 +191,6 @@ fn the_core_forms_are_special_cases_of_the_general_ones() {
             same_bits(Ok(on_cpu(case)), &on_cpu(&case.clone().for_op(general)))
         });
     }
-}
-
-#[test]
-fn global_pooling_is_pooling_with_a_full_window() {
-    check_each(cases_of(&["global_avg_pool", "global_max_pool"]), |global| {
-        let shape = global.input("input").shape();
-        let pool = global.clone().for_op(global.op.trim_start_matches("global_"));
-        same_bits(Ok(on_cpu(&pool.set("kernel", &shape[1..shape.len() - 1]))), &on_cpu(global))
-    });
 }
 
 #[test]

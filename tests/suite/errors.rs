@@ -2,6 +2,7 @@
 //! found.
 
 mod mutations;
+mod spatial;
 
 use samebits::{KernelError, Pixels, Tensor};
 use serde_json::{Value as Json, json};
@@ -59,8 +60,19 @@ fn an_upstream_of_another_shape_even_with_as_many_elements() {
         shaped("reduce_sum_backward", "upstream", &[30]),
         ["upstream", "[2, 3, 5]", "[30]"],
     )]);
+    // These take the shape of their forward's result from `upstream`.
+    let free = [
+        "reduce_sum_backward",
+        "bias_backward",
+        "dropout_backward",
+        "embedding_backward",
+        "adaptive_avg_pool_backward",
+        "adaptive_max_pool_backward",
+        "pixel_shuffle_backward",
+        "pixel_unshuffle_backward",
+    ];
     let has_one_right_shape =
-        |case: &Case| case.inputs.contains_key("upstream") && case.op != "reduce_sum_backward";
+        |case: &Case| case.inputs.contains_key("upstream") && !free.contains(&case.op.as_str());
     check_each(golden::cases().filter(has_one_right_shape), |case| {
         let right = case.tensor("upstream").shape();
         let reversed = right.iter().rev().copied().collect();

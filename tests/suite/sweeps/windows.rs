@@ -25,7 +25,7 @@ impl Axis {
     }
 
     /// Padding may be wider than the kernel, and the kernel wider than the input.
-    fn for_conv(random: &mut Random, slack: usize) -> Self {
+    pub fn for_conv(random: &mut Random, slack: usize) -> Self {
         let padding = [(); 2].map(|()| random.pick(&[0, 0, 1, 1, 2, 4]));
         Self { padding, dilation: random.pick(&[1, 1, 2, 3]), ..Self::plain(random, 0) }
             .sized(random, slack)
@@ -44,11 +44,11 @@ impl Axis {
     }
 
     /// The common kind: an odd kernel, padded by half.
-    fn centred(size: usize, kernel: usize, stride: usize) -> Self {
+    pub fn centred(size: usize, kernel: usize, stride: usize) -> Self {
         Self { size, kernel, stride, dilation: 1, padding: [kernel / 2; 2] }
     }
 
-    fn span(self) -> usize {
+    pub fn span(self) -> usize {
         (self.kernel - 1) * self.dilation + 1
     }
 
@@ -58,7 +58,7 @@ impl Axis {
 }
 
 /// One, two or three axes, which are sometimes all equal.
-fn axes(random: &mut Random, draw: fn(&mut Random, usize) -> Axis) -> Vec<Axis> {
+pub fn axes(random: &mut Random, draw: fn(&mut Random, usize) -> Axis) -> Vec<Axis> {
     let (count, slack) = random.pick(&[(1, 30), (2, 9), (2, 9), (3, 2)]);
     if random.size(0..=5) == 0 {
         return vec![draw(random, slack); count];
@@ -66,15 +66,15 @@ fn axes(random: &mut Random, draw: fn(&mut Random, usize) -> Axis) -> Vec<Axis> 
     (0..count).map(|_| draw(random, slack)).collect()
 }
 
-fn each<T>(axes: &[Axis], field: fn(Axis) -> T) -> Vec<T> {
+pub fn each<T>(axes: &[Axis], field: fn(Axis) -> T) -> Vec<T> {
     axes.iter().copied().map(field).collect()
 }
 
-fn activations(batch: usize, spatial: Vec<usize>, channels: usize) -> Vec<usize> {
+pub fn activations(batch: usize, spatial: Vec<usize>, channels: usize) -> Vec<usize> {
     [vec![batch], spatial, vec![channels]].concat()
 }
 
-fn with_window(case: Case, axes: &[Axis]) -> Case {
+pub fn with_window(case: Case, axes: &[Axis]) -> Case {
     case.set("stride", each(axes, |axis| axis.stride))
         .set("dilation", each(axes, |axis| axis.dilation))
         .set("padding", json!(each(axes, |axis| axis.padding)))

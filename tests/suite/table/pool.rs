@@ -1,4 +1,4 @@
-//! Max, average and global pooling.
+//! Max and average pooling, windowed, adaptive and global, and their gradients.
 
 use samebits::{BackwardOps, PoolOptions};
 
@@ -7,7 +7,8 @@ use super::value::IntoOutcome;
 use super::{Case, Outcome};
 
 pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
-    let input = || case.tensor("input");
+    let [input, upstream] = ["input", "upstream"].map(|name| move || case.tensor(name));
+    let [size, shape] = ["size", "input_shape"].map(|name| move || case.option::<Vec<usize>>(name));
     let [kernel, stride] =
         ["kernel", "stride"].map(|name| move |axis: usize| case.option::<[usize; 2]>(name)[axis]);
     Some(match case.op.as_str() {
@@ -21,6 +22,27 @@ pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
         }
         "global_max_pool" => backend.global_max_pool(input()).outcome(),
         "global_avg_pool" => backend.global_avg_pool(input()).outcome(),
+        "max_pool_with_indices" => backend.max_pool_with_indices(input(), &options(case)).outcome(),
+        "adaptive_max_pool" => backend.adaptive_max_pool(input(), &size()).outcome(),
+        "adaptive_avg_pool" => backend.adaptive_avg_pool(input(), &size()).outcome(),
+        "max_pool_backward" => {
+            backend.max_pool_backward(upstream(), input(), &options(case)).outcome()
+        }
+        "avg_pool_backward" => {
+            backend.avg_pool_backward(upstream(), &shape(), &options(case)).outcome()
+        }
+        "adaptive_max_pool_backward" => {
+            backend.adaptive_max_pool_backward(upstream(), input()).outcome()
+        }
+        "adaptive_avg_pool_backward" => {
+            backend.adaptive_avg_pool_backward(upstream(), &shape()).outcome()
+        }
+        "global_max_pool_backward" => {
+            backend.global_max_pool_backward(upstream(), input()).outcome()
+        }
+        "global_avg_pool_backward" => {
+            backend.global_avg_pool_backward(upstream(), &shape()).outcome()
+        }
         _ => return None,
     })
 }
