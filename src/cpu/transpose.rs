@@ -1,4 +1,5 @@
 //! Transposing in registers.
+#![allow(unsafe_code)]
 
 use super::simd::{Isa, WIDEST};
 
@@ -27,6 +28,16 @@ pub fn load_transposed<I: Isa>(
     rows: usize,
 ) -> [I::Vector; WIDEST] {
     let mut square = [isa.splat(0.0); WIDEST];
+    // Most squares are whole, and one check serves all their rows.
+    if let (true, Ok(stride)) = (rows >= I::LANES, usize::try_from(stride))
+        && let Some(source) = source.get(first..first + (I::LANES - 1) * stride + I::LANES)
+    {
+        for (row, vector) in square[..I::LANES].iter_mut().enumerate() {
+            // SAFETY: the slice reaches to the end of the last row.
+            *vector = unsafe { isa.read(source.as_ptr().add(row * stride)) };
+        }
+        return transpose_square(isa, square);
+    }
     for (row, vector) in square[..I::LANES].iter_mut().enumerate() {
         if row < rows {
             *vector = isa.load(&source[first.wrapping_add_signed(row as isize * stride)..]);

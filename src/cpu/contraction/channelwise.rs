@@ -4,13 +4,15 @@
 
 use std::ops::Range;
 
-use super::patches::{Addresses, Point, Points};
+use smallvec::SmallVec;
+
+use super::patches::{Addresses, Point, Points, Span, Strided, spans};
 use super::store::{ROWS, Target, read};
-use super::tile::with_tile_size;
+use super::tile::{tile_heights, with_tile_size};
 use super::{Job, ZEROS};
 use crate::cpu::share;
 use crate::cpu::simd::{Isa, dispatch, enter};
-use crate::plan::{BLOCK, Word};
+use crate::plan::Word;
 
 /// Rows in a tile. Each product needs a load of its own, so more would gain nothing.
 const HEIGHT: usize = 4;
@@ -28,94 +30,205 @@ pub fn run(job: &Job) {
             (share(tiles, down, index / across), share(panels, across, index % across));
         let rows = tiles.start * HEIGHT..rows.min(tiles.end * HEIGHT);
         let channels = panels.start * width..channels.min(panels.end * width);
-        dispatch!(job.cpu.vectors, |isa| task(isa, job, rows, channels));
+        for first in channels.clone().step_by(ZEROS.len()) {
+            let (rows, channels) = (rows.clone(), first..channels.end.min(first + ZEROS.len()));
+            match job.product.transposed {
+                true => dispatch!(job.cpu.vectors, |isa| over_taps(isa, job, rows, channels)),
+                false => dispatch!(job.cpu.vectors, |isa| over_positions(isa, job, rows, channels)),
+            }
+        }
     });
 }
 
-/// One value of `k`: its point of the left operand, and its address in the right.
-type Term = (Point, usize);
-
+/// Rows are positions, and `k` runs over the taps: a span at a time.
 #[inline(always)]
-fn task<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usize>) {
-    let (product, width) = (job.product, I::LANES * I::TILE_VECTORS);
-    let points = |taps: bool, first: usize| match taps {
-        true => Points::taps(&product.lhs, first),
-        false => Points::positions(&product.lhs, 0, first),
-    };
-    let depth = product.depth();
-    let mut terms = [Term::default(); BLOCK];
+fn over_positions<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usize>) {
+    let (product, patches) = (job.product, &job.product.lhs);
+    let (mut taps, mut terms) = (SmallVec::<[Point; 64]>::new(), SmallVec::<[Term; 64]>::new());
     for block in job.blocks() {
-        let terms = &mut terms[..block.len()];
-        let mut lhs = points(!product.transposed, block.start);
-        let mut rhs = Addresses::new(&product.rhs, block.start);
-        terms.fill_with(|| (lhs.advance(), rhs.advance()));
-
-        let mut row_points = points(product.transposed, rows.start);
-        let mut out = Addresses::new(&product.out, rows.start);
-        for top in rows.clone().step_by(HEIGHT) {
-            let height = HEIGHT.min(rows.end - top);
-            let (mut tile, mut addresses) = ([Point::default(); HEIGHT], [0; ROWS]);
-            for (point, address) in tile.iter_mut().zip(&mut addresses).take(height) {
-                (*point, *address) = (row_points.advance(), out.advance() + channels.start);
+        let (mut lhs, mut rhs) =
+            (Points::taps(patches, block.start), Addresses::new(&product.rhs, block.start));
+        taps.clear();
+        terms.clear();
+        for _ in block.clone() {
+            taps.push(lhs.advance());
+            let weights = job.operands.rhs[rhs.advance()..][channels.clone()].as_ptr();
+            terms.push(Term { pixels: Strided::PADDING, weights });
+        }
+        for span in spans(patches, 0, rows.clone()) {
+            for (term, tap) in terms.iter_mut().zip(&taps) {
+                term.pixels = span.pixels(patches, job.operands.lhs, tap, channels.clone());
             }
-            // SAFETY: tasks have disjoint rectangles, and a product names no address twice.
-            let target = unsafe {
-                Target::new(job, addresses, channels.len(), channels.start, &block, depth)
-            };
-            for channel in channels.clone().step_by(width) {
-                let part = &target.part(channel - channels.start, width);
-                let vectors = part.columns().div_ceil(I::LANES);
-                with_tile_size!(I, height, [1 2 3 4], vectors, sum(isa, job, &tile, terms, channel, part));
+            let (first, step) = (
+                product.out.address(span.index) + channels.start,
+                product.out.innermost().stride as usize,
+            );
+            let mut done = 0;
+            for height in tile_heights::<HEIGHT>(span.len) {
+                let rows = std::array::from_fn(|row| first + (done + row) * step);
+                let tile = Pixels { terms: &terms, first: done };
+                // SAFETY: the terms were checked over the span. Tasks have disjoint rectangles.
+                unsafe { run_tile(isa, job, &tile, (rows, height), &channels, &block) };
+                done += height;
             }
-            target.finish(height);
         }
     }
 }
 
-#[inline(never)]
-fn sum<I: Isa, const R: usize, const V: usize>(
+/// Rows are taps, and `k` runs over the positions, as in a weight gradient.
+#[inline(always)]
+fn over_taps<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usize>) {
+    let (product, patches) = (job.product, &job.product.lhs);
+    for block in job.blocks() {
+        let spans: SmallVec<[Span; 16]> = spans(patches, 0, block.clone()).collect();
+        let stretch = |span: &Span| {
+            let rhs = &job.operands.rhs[product.rhs.address(span.index) + channels.start..];
+            let rhs = Strided::new(
+                rhs,
+                product.rhs.innermost().stride as usize,
+                span.len,
+                channels.len(),
+            );
+            Stretch { lhs: [Strided::PADDING; HEIGHT], rhs, len: span.len }
+        };
+        let mut stretches: SmallVec<[Stretch; 16]> = spans.iter().map(stretch).collect();
+        let (mut taps, mut out) =
+            (Points::taps(patches, rows.start), Addresses::new(&product.out, rows.start));
+        for height in tile_heights::<HEIGHT>(rows.len()) {
+            let mut rows = [0; ROWS];
+            for (index, row) in rows[..height].iter_mut().enumerate() {
+                let tap = &taps.advance();
+                *row = out.advance() + channels.start;
+                for (stretch, span) in stretches.iter_mut().zip(&spans) {
+                    stretch.lhs[index] =
+                        span.pixels(patches, job.operands.lhs, tap, channels.clone());
+                }
+            }
+            // SAFETY: each stretch was checked over its span. Tasks have disjoint rectangles.
+            unsafe { run_tile(isa, job, &Taps(&stretches), (rows, height), &channels, &block) };
+        }
+    }
+}
+
+/// The operands of one block of a tile, as pointers to a task's first channel.
+trait Operands {
+    /// Calls `step` for each `k` with each row's pointer, and with that of the right operand.
+    fn each<const R: usize>(&self, step: impl FnMut([*const f32; R], *const f32));
+}
+
+struct Term {
+    pixels: Strided,
+    weights: *const f32,
+}
+
+/// The pixels of a span from number `first` on.
+struct Pixels<'a> {
+    terms: &'a [Term],
+    first: usize,
+}
+
+impl Operands for Pixels<'_> {
+    #[inline(always)]
+    fn each<const R: usize>(&self, mut step: impl FnMut([*const f32; R], *const f32)) {
+        for Term { pixels, weights } in self.terms {
+            let mut rows = [pixels.start.wrapping_add(self.first * pixels.step); R];
+            for row in 1..R {
+                rows[row] = rows[row - 1].wrapping_add(pixels.step);
+            }
+            step(rows, *weights);
+        }
+    }
+}
+
+struct Stretch {
+    lhs: [Strided; HEIGHT],
+    rhs: Strided,
+    len: usize,
+}
+
+struct Taps<'a>(&'a [Stretch]);
+
+impl Operands for Taps<'_> {
+    #[inline(always)]
+    fn each<const R: usize>(&self, mut step: impl FnMut([*const f32; R], *const f32)) {
+        for Stretch { lhs, rhs, len } in self.0 {
+            let (mut rows, mut other) = (std::array::from_fn(|row| lhs[row].start), rhs.start);
+            for _ in 0..*len {
+                step(rows, other);
+                for (row, lhs) in rows.iter_mut().zip(lhs) {
+                    *row = row.wrapping_add(lhs.step);
+                }
+                other = other.wrapping_add(rhs.step);
+            }
+        }
+    }
+}
+
+/// # Safety
+/// The pointers of `height` rows reach over `channels`, and no other thread has those of `rows`.
+#[inline(always)]
+unsafe fn run_tile<I: Isa>(
     isa: I,
     job: &Job,
-    rows: &[Point; HEIGHT],
-    terms: &[Term],
-    channel: usize,
+    tile: &impl Operands,
+    (rows, height): ([usize; ROWS], usize),
+    channels: &Range<usize>,
+    block: &Range<usize>,
+) {
+    let (len, width) = (channels.len(), I::LANES * I::TILE_VECTORS);
+    // SAFETY: the caller's promise.
+    unsafe {
+        let target = &Target::new(job, rows, len, channels.start, block, job.product.depth());
+        for columns in [0..len - len % width, len - len % width..len] {
+            if !columns.is_empty() {
+                let vectors = columns.len().min(width).div_ceil(I::LANES);
+                with_tile_size!(I, height, [1 2 3 4], vectors, sum(isa, tile, columns, target));
+            }
+        }
+        target.finish(height);
+    }
+}
+
+/// Sums and stores `columns` of a tile: whole panels of `V` vectors, or else one partial panel.
+///
+/// # Safety
+/// As for [`run_tile`].
+#[inline(never)]
+unsafe fn sum<I: Isa, const R: usize, const V: usize>(
+    isa: I,
+    tile: &impl Operands,
+    columns: Range<usize>,
     target: &Target,
 ) {
     enter!(isa, {
-        let (patches, columns) = (&job.product.lhs, target.columns());
-        assert_eq!(columns.div_ceil(I::LANES), V);
-        let tail = columns - (V - 1) * I::LANES;
-        let lhs = job.operands.lhs.get(channel..).unwrap_or_default();
-        // Rows of `columns` values start below this address.
-        let limit = (lhs.len() + 1).saturating_sub(columns);
-        let all_inside = rows[..R].iter().all(|row| row.inside);
-        let mut sums = [[Word(isa.splat(0.0)); V]; R];
-        for (point, rhs_address) in terms {
-            let rhs = job.operands.rhs[rhs_address + channel..][..columns].as_ptr();
-            let mut sources = [ZEROS.as_ptr(); R];
-            let unchecked = all_inside | point.inside;
-            for (source, row) in sources.iter_mut().zip(rows) {
-                if unchecked
-                    || row.meets(point, patches, 2)
-                        & row.meets(point, patches, 1)
-                        & row.meets(point, patches, 0)
-                {
-                    let address = row.address.wrapping_add(point.address).cast_unsigned();
-                    assert!(address < limit);
-                    *source = lhs.as_ptr().wrapping_add(address);
-                }
-            }
-            for vector in 0..V {
-                // SAFETY: each pointer is to at least `columns` values, as checked above.
-                unsafe {
-                    let weight = read::<I, V>(isa, rhs, vector, tail);
-                    for (sums, source) in sums.iter_mut().zip(sources) {
-                        sums[vector] =
-                            read::<I, V>(isa, source, vector, tail).fma(weight, sums[vector]);
-                    }
-                }
-            }
+        macro_rules! panel {
+            ($column:expr, $tail:expr) => {{
+                let mut sums = [[Word(isa.splat(0.0)); V]; R];
+                tile.each::<R>(
+                    #[inline(always)]
+                    |rows, other| {
+                        for vector in 0..V {
+                            // SAFETY: the caller's promise.
+                            unsafe {
+                                let factor = read::<I, V>(isa, other.add($column), vector, $tail);
+                                for (sums, row) in sums.iter_mut().zip(rows) {
+                                    let value = read::<I, V>(isa, row.add($column), vector, $tail);
+                                    sums[vector] = value.fma(factor, sums[vector]);
+                                }
+                            }
+                        }
+                    },
+                );
+                target.part($column, (V - 1) * I::LANES + $tail).store(isa, sums);
+            }};
         }
-        target.store(isa, sums);
+        match columns.len() % I::LANES {
+            0 => {
+                for column in columns.step_by(V * I::LANES) {
+                    panel!(column, I::LANES);
+                }
+            }
+            tail => panel!(columns.start, tail),
+        }
     });
 }

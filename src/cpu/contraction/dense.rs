@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::Job;
 use super::pack::{self, Packed};
-use super::patches::{Addresses, Point, Points, Run, runs};
+use super::patches::{Addresses, Point, Points, Run, Span, runs, spans};
 use super::store::{ROWS, Target};
-use super::tile::{Segment, Tile};
+use super::tile::{Segment, Tile, tile_heights};
+use super::{Job, ZEROS};
 use crate::cpu::memory::with_scratch;
 use crate::cpu::share;
 use crate::cpu::simd::{Isa, WIDEST, dispatch};
@@ -148,21 +148,16 @@ impl Task<'_> {
                 channel: out_offset % job.plan.channels + self.columns.start,
                 tiles_done: 0,
             };
-            if product.transposed {
-                sweep.over_taps(isa, lhs_offset, lhs_scratch);
-            } else {
+            let step = product.lhs.axes[2].stride.saturating_mul(product.lhs.pitch);
+            if !product.transposed {
                 sweep.over_positions(isa, lhs_offset, lhs_scratch);
+            } else if step <= ZEROS.len() / BLOCK && product.lhs.axes[2].output >= WIDEST {
+                sweep.over_taps_in_place(isa, lhs_offset, step);
+            } else {
+                sweep.over_taps(isa, lhs_offset, lhs_scratch);
             }
         }
     }
-}
-
-/// The heights of nearly equal tiles that cover `rows`: a tile of one row would idle the pipeline.
-#[inline(always)]
-fn tile_heights(rows: usize) -> impl Iterator<Item = usize> {
-    let tiles = rows.div_ceil(ROWS);
-    let (height, taller) = (rows / tiles, rows % tiles);
-    (0..tiles).map(move |tile| height + usize::from(tile < taller))
 }
 
 impl Sweep<'_> {
@@ -176,7 +171,7 @@ impl Sweep<'_> {
             .map(|run| Segment { rows: [std::ptr::null(); ROWS], len: run.len })
             .collect();
         let mut positions = Points::positions(patches, lhs_offset, self.task.rows.start);
-        for height in tile_heights(self.task.rows.len()) {
+        for height in tile_heights::<ROWS>(self.task.rows.len()) {
             for (row, mut spare) in spare.chunks_exact_mut(BLOCK).take(height).enumerate() {
                 let position = positions.advance();
                 for (run, segment) in runs.iter().zip(&mut segments) {
@@ -206,14 +201,19 @@ impl Sweep<'_> {
             for (position, line) in positions.iter().zip(strip.chunks_exact_mut(STRIP_PITCH)) {
                 let mut done = 0;
                 for run in &runs {
-                    let values =
-                        run.values(patches, job.operands.lhs, position, &mut spare[..run.len]);
+                    // What follows a run in the input spares the copy a partial load.
+                    let values = match position.inside {
+                        true => &job.operands.lhs[run.start(position) as usize..],
+                        false => {
+                            run.values(patches, job.operands.lhs, position, &mut spare[..run.len])
+                        }
+                    };
                     copy_run(isa, values, &mut line[done..], run.len);
                     done += run.len;
                 }
             }
             let mut top = 0;
-            for height in tile_heights(rows.len()) {
+            for height in tile_heights::<ROWS>(rows.len()) {
                 let rows = std::array::from_fn(|row| strip[top + row..].as_ptr());
                 // SAFETY: the strip has a line for each `k`, and each holds all of its rows.
                 unsafe {
@@ -221,6 +221,33 @@ impl Sweep<'_> {
                 };
                 top += height;
             }
+        }
+    }
+
+    /// As [`over_taps`](Self::over_taps), where positions are a short `step` apart, as a picture's are.
+    #[inline(always)]
+    fn over_taps_in_place<I: Isa>(&mut self, isa: I, lhs_offset: usize, step: usize) {
+        let (job, patches) = (self.task.job, &self.task.job.product.lhs);
+        let spans: SmallVec<[Span; 32]> = spans(patches, lhs_offset, self.block.clone()).collect();
+        let mut segments: SmallVec<[Segment; 32]> = spans
+            .iter()
+            .map(|span| Segment { rows: [ZEROS.as_ptr(); ROWS], len: span.len })
+            .collect();
+        let mut taps = Points::taps(patches, self.task.rows.start / patches.channels);
+        let (mut tap, mut channel) = (taps.advance(), self.task.rows.start % patches.channels);
+        for height in tile_heights::<ROWS>(self.task.rows.len()) {
+            for row in 0..height {
+                if channel == patches.channels {
+                    (tap, channel) = (taps.advance(), 0);
+                }
+                for (segment, span) in segments.iter_mut().zip(&spans) {
+                    segment.rows[row] =
+                        span.pixels(patches, job.operands.lhs, &tap, channel..channel + 1).start;
+                }
+                channel += 1;
+            }
+            // SAFETY: each pointer was checked over its span, or is to a block of zeros at this step.
+            unsafe { self.tiles(isa, &segments, height, step) };
         }
     }
 

@@ -6,6 +6,7 @@
 
 mod channelwise;
 mod dense;
+mod narrow;
 mod pack;
 mod patches;
 mod store;
@@ -18,8 +19,8 @@ use super::memory::Shared;
 use crate::error::Result;
 use crate::plan::{BLOCK, Contraction, Input, Operands, Product};
 
-/// Stands in for padding.
-static ZEROS: [f32; BLOCK] = [0.0; BLOCK];
+/// Stands in for padding: a block of it at a short step, or as many channels as are taken at once.
+static ZEROS: [f32; 16 * BLOCK] = [0.0; 16 * BLOCK];
 
 /// One product of a contraction, with its buffers.
 struct Job<'a> {
@@ -41,7 +42,10 @@ pub fn run(cpu: &Cpu, plan: &Contraction, inputs: &[Input], out: &mut [f32]) -> 
         } else if let (true, Input::Stored(weights)) = (plan.rhs_is_weights, inputs[1]) {
             let packed =
                 weights.derived(|packed: &pack::Packed| packed.serves(&job), || pack::all(&job))?;
-            dense::run(&job, Some(&packed));
+            match narrow::suits(plan, product) {
+                true => narrow::run(&job, &packed),
+                false => dense::run(&job, Some(&packed)),
+            }
         } else {
             dense::run(&job, None);
         }

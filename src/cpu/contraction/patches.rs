@@ -64,14 +64,28 @@ impl<'a> Points<'a> {
         if self.left_in_row == 0 {
             self.start_row();
         } else {
-            let step = self.grid[2].2;
-            self.point.coordinates[2] += step;
-            self.point.address =
-                self.point.address.wrapping_add(step.wrapping_mul(self.patches.pitch as isize));
+            self.step_along(1);
         }
         self.left_in_row -= 1;
         let inside = self.point.inside & self.patches.axes[2].is_inside(self.point.coordinates[2]);
         Point { inside, ..self.point }
+    }
+
+    /// Passes over up to `most` points of the current row, and returns how many.
+    #[inline(always)]
+    fn skip_in_row(&mut self, most: usize) -> usize {
+        let count = most.min(self.left_in_row);
+        self.step_along(count);
+        self.left_in_row -= count;
+        count
+    }
+
+    #[inline(always)]
+    fn step_along(&mut self, count: usize) {
+        let step = self.grid[2].2 * count as isize;
+        self.point.coordinates[2] += step;
+        self.point.address =
+            self.point.address.wrapping_add(step.wrapping_mul(self.patches.pitch as isize));
     }
 
     /// The only place that divides.
@@ -90,6 +104,81 @@ impl<'a> Points<'a> {
         self.point.address = self.point.address.wrapping_add_unsigned(self.base);
         self.left_in_row = self.grid[2].0 - digits[2];
         self.index += self.left_in_row;
+    }
+}
+
+/// Consecutive positions along a line, which have the same taps in the padding.
+#[derive(Clone, Copy)]
+pub struct Span {
+    first: Point,
+    /// The number of its first position.
+    pub index: usize,
+    pub len: usize,
+}
+
+/// A value for each position of a span, `step` apart.
+#[derive(Clone, Copy)]
+pub struct Strided {
+    pub start: *const f32,
+    pub step: usize,
+}
+
+impl Strided {
+    pub const PADDING: Self = Self { start: ZEROS.as_ptr(), step: 0 };
+
+    /// Checked to reach `width` values at each of `len` places.
+    #[inline(always)]
+    pub fn new(values: &[f32], step: usize, len: usize, width: usize) -> Self {
+        Self { start: values[..(len - 1) * step + width].as_ptr(), step }
+    }
+}
+
+/// The spans that make up `positions`.
+pub fn spans(
+    patches: &Patches,
+    offset: usize,
+    positions: Range<usize>,
+) -> impl Iterator<Item = Span> {
+    let (across, mut index) = (patches.axes[2], positions.start);
+    let mut points = Points::positions(patches, offset, index);
+    std::iter::from_fn(move || {
+        (index < positions.end).then(|| {
+            let first = points.advance();
+            let x = first.coordinates[2];
+            let further = match across.is_inside(x) {
+                true => {
+                    let rightmost = x + ((across.kernel as isize - 1) * across.dilation).max(0);
+                    (across.input - 1 - rightmost as usize) / across.stride
+                }
+                false => 0,
+            };
+            let len = 1 + points.skip_in_row(further.min(positions.end - index - 1));
+            index += len;
+            Span { first, index: index - len, len }
+        })
+    })
+}
+
+impl Span {
+    /// `channels` of the pixels that `tap` reads.
+    #[inline(always)]
+    pub fn pixels(
+        &self,
+        patches: &Patches,
+        input: &[f32],
+        tap: &Point,
+        channels: Range<usize>,
+    ) -> Strided {
+        if !self.first.inside && !(0..3).all(|axis| self.first.meets(tap, patches, axis)) {
+            return Strided::PADDING;
+        }
+        let start = self.first.address.wrapping_add(tap.address) as usize + channels.start;
+        Strided::new(
+            &input[start..],
+            patches.axes[2].stride * patches.pitch,
+            self.len,
+            channels.len(),
+        )
     }
 }
 
@@ -150,6 +239,12 @@ pub fn runs(patches: &Patches, columns: Range<usize>) -> impl Iterator<Item = Ru
 }
 
 impl Run {
+    /// Where this run of the patch at `position` begins, if that is not in the padding.
+    #[inline(always)]
+    pub fn start(&self, position: &Point) -> isize {
+        position.address.wrapping_add(self.tap.address).wrapping_add_unsigned(self.channel)
+    }
+
     /// This run of the patch at `position`. Only one that straddles the input's edge is copied, to
     /// `spare`, which has the run's length.
     #[inline(always)]
@@ -160,8 +255,7 @@ impl Run {
         position: &Point,
         spare: &'a mut [f32],
     ) -> &'a [f32] {
-        let start =
-            position.address.wrapping_add(self.tap.address).wrapping_add_unsigned(self.channel);
+        let start = self.start(position);
         if !position.inside {
             let x = position.coordinates[2] + self.tap.coordinates[2];
             let width = patches.axes[2].input as isize;

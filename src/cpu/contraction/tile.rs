@@ -23,6 +23,14 @@ pub struct Tile<'a> {
     pub target: Target<'a>,
 }
 
+/// The heights of nearly equal tiles that cover `rows`: a tile of one row would idle the pipeline.
+#[inline(always)]
+pub fn tile_heights<const MOST: usize>(rows: usize) -> impl Iterator<Item = usize> {
+    let tiles = rows.div_ceil(MOST);
+    let (height, taller) = (rows / tiles, rows % tiles);
+    (0..tiles).map(move |tile| height + usize::from(tile < taller))
+}
+
 /// Calls `$function::<_, R, V>` with the constants that equal `$rows` and `$vectors`.
 macro_rules! with_tile_size {
     ($isa:ty, $rows:expr, [$($r:literal)*], $vectors:expr, $function:ident $arguments:tt) => {

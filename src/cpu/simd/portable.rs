@@ -1,5 +1,10 @@
 //! Every instruction set but AVX-512, through `fearless_simd`.
 
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::{
+    __m256i, _mm256_loadu_ps, _mm256_maskload_ps, _mm256_maskstore_ps, _mm256_storeu_ps,
+};
+
 use fearless_simd::prelude::*;
 
 use super::{InstructionSet, Isa, WIDEST};
@@ -56,6 +61,14 @@ pub struct Portable<S>(pub S);
 #[derive(Clone, Copy)]
 pub struct Vector<S: Simd>(S::f32s);
 
+/// Which of AVX2's lanes are among the first `count`, which is under 8.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn first_lanes(count: usize) -> __m256i {
+    const MASKS: [i32; 16] = [-1, -1, -1, -1, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0, 0, 0];
+    bytemuck::pod_read_unaligned(bytemuck::cast_slice(&MASKS[8 - count..][..8]))
+}
+
 /// Kept out of line: only the last vector of an odd row comes here.
 ///
 /// # Safety
@@ -99,12 +112,20 @@ impl<S: Simd> Isa for Portable<S> {
     #[inline(always)]
     unsafe fn read_some(self, source: *const f32, count: usize) -> Vector<S> {
         // SAFETY: no more than `count` values of `source` are read, and `lanes` holds a vector.
+        // Eight lanes mean AVX2.
         unsafe {
             if count >= Self::LANES {
                 return self.read(source);
             }
             let mut lanes = [0.0; WIDEST];
-            copy_lanes(source, lanes.as_mut_ptr(), count);
+            match Self::LANES {
+                #[cfg(target_arch = "x86_64")]
+                8 => _mm256_storeu_ps(
+                    lanes.as_mut_ptr(),
+                    _mm256_maskload_ps(source, first_lanes(count)),
+                ),
+                _ => copy_lanes(source, lanes.as_mut_ptr(), count),
+            }
             self.read(lanes.as_ptr())
         }
     }
@@ -112,13 +133,20 @@ impl<S: Simd> Isa for Portable<S> {
     #[inline(always)]
     unsafe fn write_some(self, target: *mut f32, count: usize, vector: Vector<S>) {
         // SAFETY: no more than `count` values of `target` are written, and `lanes` holds a vector.
+        // Eight lanes mean AVX2.
         unsafe {
             if count >= Self::LANES {
                 return self.write(target, vector);
             }
             let mut lanes = [0.0; WIDEST];
             self.write(lanes.as_mut_ptr(), vector);
-            copy_lanes(lanes.as_ptr(), target, count);
+            match Self::LANES {
+                #[cfg(target_arch = "x86_64")]
+                8 => {
+                    _mm256_maskstore_ps(target, first_lanes(count), _mm256_loadu_ps(lanes.as_ptr()))
+                }
+                _ => copy_lanes(lanes.as_ptr(), target, count),
+            }
         }
     }
 

@@ -1,0 +1,274 @@
+//! Convolutions to very few channels, such as a first layer's input gradient. Vectors across so few
+//! columns would be mostly empty, so they run along the image's lines, which are transposed for that.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::Job;
+use super::pack::Packed;
+use super::patches::{Addresses, Point, Points};
+use crate::cpu::memory::with_scratch;
+use crate::cpu::share;
+use crate::cpu::simd::{Isa, WIDEST, dispatch, enter};
+use crate::cpu::steps::finish_in_place;
+use crate::cpu::transpose::load_transposed;
+use crate::plan::{BLOCK, Contraction, Product, Word};
+
+const MOST_COLUMNS: usize = 4;
+/// The most outputs along a line that are taken at once.
+const STRETCH: usize = 128;
+/// The most values in the transposed lines, which should stay in the second-level cache.
+const MOST_HELD: usize = 64 << 10;
+
+/// The distance between the channels of a transposed line: an odd number of cache lines.
+fn pitch(product: &Product) -> usize {
+    let across = product.lhs.axes[2];
+    let reach = across.kernel.saturating_sub(1) * across.dilation.unsigned_abs();
+    (((across.output.min(STRETCH) + reach).div_ceil(WIDEST) + 1) | 1) * WIDEST
+}
+
+fn held_len(product: &Product) -> usize {
+    let [depth, height, _] = product.lhs.axes.map(|axis| axis.kernel);
+    pitch(product).saturating_mul(depth * height * product.lhs.channels)
+}
+
+pub fn suits(plan: &Contraction, product: &Product) -> bool {
+    let across = product.lhs.axes[2];
+    product.columns.len <= MOST_COLUMNS
+        && (across.stride, product.transposed, plan.stages.residual) == (1, false, false)
+        && across.output >= WIDEST
+        && product.lhs.channels >= 4
+        && product.depth() > 0
+        && held_len(product) <= MOST_HELD
+}
+
+pub fn run(job: &Job, packed: &Packed) {
+    let (product, width) = (job.product, job.product.lhs.axes[2].output);
+    let (lines, stretches) = (product.rows() / width, width.div_ceil(STRETCH));
+    let parts = product.batches() * stretches;
+    let down = job.task_count(2).min(job.cpu.threads()).div_ceil(parts).min(lines);
+    let task = |index: usize| {
+        let (batch, stretch) = (index / down / stretches, index / down % stretches);
+        let weights = packed.panel(batch, 0, product.depth());
+        let task = Task { job, batch, weights, across: share(width, stretches, stretch) };
+        with_scratch(held_len(product), |held| {
+            // What lies beside the image is never written again.
+            held.fill(0.0);
+            dispatch!(job.cpu.vectors, |isa| task.run(isa, share(lines, down, index % down), held));
+        });
+    };
+    match job.task_count(2) {
+        1 => (0..parts * down).for_each(task),
+        _ => job.cpu.run_tasks(parts * down, task),
+    }
+}
+
+/// One stretch of some lines of one batch entry.
+struct Task<'a> {
+    job: &'a Job<'a>,
+    batch: usize,
+    /// A vector for each `k`.
+    weights: &'a [f32],
+    across: Range<usize>,
+}
+
+/// The address of a line's first pixel, or none for a line of padding.
+type Line = Option<isize>;
+
+impl Task<'_> {
+    #[inline(always)]
+    fn run<I: Isa>(&self, isa: I, lines: Range<usize>, held: &mut [f32]) {
+        let (product, patches) = (self.job.product, &self.job.product.lhs);
+        let ([lhs_offset, _, out_offset], across) =
+            (product.batch_offsets(self.batch), patches.axes[2]);
+        let (line_len, kernel_rows) =
+            (pitch(product) * patches.channels, patches.axes[0].kernel * patches.axes[1].kernel);
+        let row_taps: SmallVec<[Point; 16]> = (0..kernel_rows)
+            .map(|row| Points::taps(patches, row * across.kernel).advance())
+            .collect();
+        // A dilation may be negative, and then the last tap is the leftmost.
+        let leftmost = ((across.kernel - 1) as isize * across.dilation).min(0);
+        let mut slots: SmallVec<[Option<Line>; 16]> = smallvec![None; kernel_rows];
+        let mut taps: SmallVec<[usize; 64]> = SmallVec::new();
+        let mut sums = [[0.0; STRETCH]; MOST_COLUMNS];
+        for line in lines {
+            let first = line * across.output + self.across.start;
+            let position = Points::positions(patches, lhs_offset, first).advance();
+            let start = position
+                .address
+                .wrapping_sub(position.coordinates[2].wrapping_mul(patches.pitch as isize));
+            let exists =
+                |tap: &&Point| position.meets(tap, patches, 0) && position.meets(tap, patches, 1);
+            let wanted: SmallVec<[Line; 16]> = row_taps
+                .iter()
+                .map(|tap| Some(tap).filter(exists).map(|tap| start.wrapping_add(tap.address)))
+                .collect();
+            taps.clear();
+            for &line in &wanted {
+                let slot = match slots.iter().position(|&slot| slot == Some(line)) {
+                    Some(slot) => slot,
+                    None => {
+                        let idle =
+                            |slot: &Option<Line>| slot.is_none_or(|line| !wanted.contains(&line));
+                        let slot =
+                            slots.iter().position(idle).expect("there is a slot for each row");
+                        let left = position.coordinates[2] + leftmost;
+                        self.transpose(isa, line, left, &mut held[slot * line_len..][..line_len]);
+                        slots[slot] = Some(line);
+                        slot
+                    }
+                };
+                let shifts =
+                    (0..across.kernel as isize).map(|tap| tap * across.dilation - leftmost);
+                taps.extend(shifts.map(|shift| slot * line_len + shift as usize));
+            }
+            self.sum_line(isa, held, &taps, &mut sums);
+            self.store(isa, &mut sums, first, out_offset);
+        }
+    }
+
+    /// Lays out a line from coordinate `left` on, as a row for each channel.
+    #[inline(always)]
+    fn transpose<I: Isa>(&self, isa: I, line: Line, left: isize, out: &mut [f32]) {
+        let (patches, pitch) = (&self.job.product.lhs, pitch(self.job.product));
+        let Some(line) = line else { return out.fill(0.0) };
+        let within = |x: isize| (x - left).clamp(0, (pitch - WIDEST) as isize) as usize;
+        let (from, to) = (within(0), within(patches.axes[2].input as isize));
+        for (group, rows) in out.chunks_mut(I::LANES * pitch).enumerate() {
+            for x in (from..to).step_by(I::LANES) {
+                let first = (line + (left + x as isize) * patches.pitch as isize) as usize
+                    + group * I::LANES;
+                let square = load_transposed(
+                    isa,
+                    self.job.operands.lhs,
+                    first,
+                    patches.pitch as isize,
+                    to - x,
+                );
+                for (row, &vector) in rows.chunks_exact_mut(pitch).zip(&square[..I::LANES]) {
+                    isa.store(&mut row[x..][..I::LANES], vector);
+                }
+            }
+        }
+    }
+
+    /// Fills `sums` from the held lines. `taps` has each tap's place in them.
+    #[inline(always)]
+    fn sum_line<I: Isa>(
+        &self,
+        isa: I,
+        held: &[f32],
+        taps: &[usize],
+        sums: &mut [[f32; STRETCH]; MOST_COLUMNS],
+    ) {
+        let (vectors, mut done) = (self.across.len().div_ceil(I::LANES), 0);
+        // Twelve sums leave AVX2 the registers for the operands.
+        while done < vectors {
+            macro_rules! tiles {
+                ($(($columns:pat, $left:pat) => $c:literal by $v:literal,)*) => {
+                    match (self.job.product.columns.len, vectors - done) {
+                        $(($columns, $left) => sum::<I, $c, $v>(isa, self, held, taps, done * I::LANES, sums),)*
+                    }
+                };
+            }
+            done += tiles! {
+                (1, 8..) => 1 by 8,
+                (1, 2..) => 1 by 2,
+                (1, _) => 1 by 1,
+                (2, 4..) => 2 by 4,
+                (2, _) => 2 by 1,
+                (3, 3..) => 3 by 3,
+                (3, 2) => 3 by 2,
+                (3, _) => 3 by 1,
+                (_, 3..) => 4 by 3,
+                (_, _) => 4 by 1,
+            };
+        }
+    }
+
+    /// Takes `sums` through the stages to the rows from `first` on.
+    #[inline(always)]
+    fn store<I: Isa>(
+        &self,
+        isa: I,
+        sums: &mut [[f32; STRETCH]; MOST_COLUMNS],
+        first: usize,
+        out_offset: usize,
+    ) {
+        let Job { plan, product, operands, out, cpu } = *self.job;
+        let (sums, len) = (&mut sums[..product.columns.len], self.across.len());
+        for (sums, channel) in sums.iter_mut().zip(out_offset % plan.channels..) {
+            for sums in sums[..len.next_multiple_of(I::LANES)].chunks_exact_mut(I::LANES) {
+                let mut sum = Word(isa.load(sums));
+                if let Some(bias) = operands.bias {
+                    sum = sum + bias[channel];
+                }
+                if let Some([mean, scale, beta]) = operands.norm {
+                    sum = (sum - mean[channel]).fma(scale[channel], beta[channel]);
+                }
+                isa.store(sums, sum.0);
+            }
+            if let Some(finish) = plan.stages.finish {
+                finish_in_place(cpu.vectors, finish, &mut sums[..len]);
+            }
+        }
+        let mut rows = Addresses::new(&product.out, first);
+        for x in 0..len {
+            // SAFETY: tasks have disjoint rows, and a product names no address twice.
+            let row = unsafe { out.part(rows.advance() + out_offset, sums.len()) };
+            row.iter_mut().zip(&*sums).for_each(|(value, sums)| *value = sums[x]);
+        }
+    }
+}
+
+/// Sums `V` vectors of outputs from `x` on, for `C` columns. Returns `V`.
+#[inline(never)]
+fn sum<I: Isa, const C: usize, const V: usize>(
+    isa: I,
+    task: &Task,
+    held: &[f32],
+    taps: &[usize],
+    x: usize,
+    out: &mut [[f32; STRETCH]; MOST_COLUMNS],
+) -> usize {
+    enter!(isa, {
+        let (pitch, channels) = (pitch(task.job.product), task.job.product.lhs.channels);
+        for block in task.job.blocks() {
+            let mut sums = [[Word(isa.splat(0.0)); V]; C];
+            let (mut k, mut tap, mut channel) =
+                (block.start, block.start / channels, block.start % channels);
+            while k < block.end {
+                let len = (channels - channel).min(block.end - k);
+                let values = held[taps[tap] + channel * pitch + x..]
+                    [..(len - 1) * pitch + V * I::LANES]
+                    .as_ptr();
+                let weights = task.weights[k * I::LANES..][..len * I::LANES].chunks_exact(I::LANES);
+                for (step, weights) in weights.enumerate() {
+                    let mut vectors = [Word(isa.splat(0.0)); V];
+                    for (index, vector) in vectors.iter_mut().enumerate() {
+                        // SAFETY: this lies within the slice that `values` was taken from.
+                        *vector =
+                            Word(unsafe { isa.read(values.add(step * pitch + index * I::LANES)) });
+                    }
+                    for (sums, &weight) in sums.iter_mut().zip(weights) {
+                        for (sum, vector) in sums.iter_mut().zip(vectors) {
+                            *sum = vector.fma(weight, *sum);
+                        }
+                    }
+                }
+                (k, tap, channel) = (k + len, tap + 1, 0);
+            }
+            for (out, sums) in out.iter_mut().zip(sums) {
+                for (out, sum) in out[x..][..V * I::LANES].chunks_exact_mut(I::LANES).zip(sums) {
+                    isa.store(
+                        out,
+                        if block.start < BLOCK { sum } else { Word(isa.load(out)) + sum }.0,
+                    );
+                }
+            }
+        }
+        V
+    })
+}
