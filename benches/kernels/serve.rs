@@ -126,6 +126,7 @@ fn view(value: &Value) -> Result<TensorView<'_>> {
         Value::Float(_) => Dtype::F32,
         Value::Index(_) => Dtype::I32,
         Value::Byte(_) => Dtype::U8,
+        Value::Mask(_) => Dtype::BOOL,
     };
     Ok(TensorView::new(dtype, value.shape().to_vec(), value.bytes())?)
 }

@@ -73,3 +73,8 @@ def case(name: str, tolerance: Tolerance = SUMMED, /, **arguments: Any) -> Case:
         else:
             options[key] = argument
     return Case(name, name.partition("/")[0], tolerance, inputs, options)
+
+
+def with_gradient(op: str, *output_shape: int) -> list[tuple[str, dict[str, Recipe]]]:
+    """An operation and its gradient, each with the arguments that the other does not take."""
+    return [(op, {}), (f"{op}_backward", {"upstream": uniform(*output_shape)})]

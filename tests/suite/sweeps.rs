@@ -4,6 +4,8 @@
 //! its own seed, so that changing one leaves the others as they were.
 
 pub mod contractions;
+mod indexing;
+mod losses;
 mod maps;
 mod pictures;
 mod rows;
@@ -14,6 +16,7 @@ use std::sync::LazyLock;
 
 use samebits::Tensor;
 
+use crate::compare::on_cpu;
 use crate::table::{Case, Random, Value};
 
 type Family = fn(&mut Random) -> Vec<Case>;
@@ -31,6 +34,15 @@ const FAMILIES: &[Family] = &[
     windows::pools,
     pictures::pictures,
     spatial::cases,
+    maps::training,
+    rows::softmaxes_on_any_axis,
+    rows::norms_with_gradients,
+    contractions::batched_matmuls,
+    contractions::heads,
+    indexing::embeddings,
+    indexing::structure,
+    losses::pointwise,
+    losses::ctcs,
 ];
 
 /// Cases with finite inputs of moderate size.
@@ -111,6 +123,13 @@ fn channel_counts() -> Vec<usize> {
 /// A case whose inputs lie between -1 and 1.
 pub fn drawn(random: &mut Random, op: &str, shapes: &[(&str, &[usize])]) -> Case {
     shapes.iter().fold(Case::new(op), |case, (name, shape)| case.with(name, random.tensor(shape)))
+}
+
+/// A case and its gradient, which takes the same arguments and an upstream.
+pub fn with_gradient(random: &mut Random, case: Case) -> [Case; 2] {
+    let upstream = random.tensor(on_cpu(&case)[0].shape());
+    let backward = case.clone().for_op(&format!("{}_backward", case.op));
+    [case, backward.with("upstream", upstream)]
 }
 
 /// Adds an optional input half the time.

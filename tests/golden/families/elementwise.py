@@ -20,11 +20,18 @@ ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
     "tanh": torch.tanh,
     "gelu": lambda input: input * torch.sigmoid(1.702 * input),
     "mish": F.mish,
+    "gelu_tanh": lambda input: F.gelu(input, approximate="tanh"),
+    # Where a case only names the activation, it has these parameters on both sides.
+    "leaky_relu": lambda input, slope=0.2: F.leaky_relu(input, slope),
+    "elu": lambda input, alpha=1.5: F.elu(input, alpha),
+    "hardswish": F.hardswish,
+    "hardsigmoid": F.hardsigmoid,
+    "softplus": F.softplus,
 }
 
-for name in ("relu", "sigmoid", "silu", "gelu", "gelu_erf", "mish"):
+for name in ACTIVATIONS.keys() - {"tanh"}:
     define(name, ACTIVATIONS[name])
-for name in ("neg", "sqrt", "reciprocal", "exp", "log", "erf"):
+for name in ("neg", "sqrt", "reciprocal", "exp", "expm1", "log", "log1p", "erf"):
     define(name, getattr(torch, name))
 define("tanh_act", torch.tanh)
 define("activate", lambda input, activation: ACTIVATIONS[activation](input))
@@ -94,8 +101,17 @@ FUNCTIONS: dict[str, tuple[Tolerance, float, float]] = {
     # The exponential magnifies the rounding of its argument.
     "gelu": (ulps(16), -6, 6),
     "gelu_erf": (ulps(16), -5, 5),
+    "gelu_tanh": (ulps(16), -3, 5),
+    "log1p": (ulps(2), -1, 3),
+    "expm1": (ulps(2), -4, 4),
+    "relu6": (EXACT, -4, 9),
+    "hardswish": (ulps(4), -5, 5),
+    "hardsigmoid": (ulps(4), -5, 5),
+    # Past 20, PyTorch returns the input itself.
+    "softplus": (ulps(4), -30, 30),
 }
 SPECIAL = literal([nan, inf, -inf, 0.0, -0.0, 1.0, -1.0])
+SPECIAL_OR_TINY = literal([nan, inf, -inf, 0.0, -0.0, 1.0, -1.0, -2.0, 1e-20, -1e-20])
 FINITE_OR_NAN = literal([nan, 0.0, -0.0, 1e-20, -1e-20, 1e4, -1e4, 1e30, -1e30])
 
 CASES = [
@@ -118,8 +134,16 @@ CASES = [
     ),
     *(
         case(f"{op}/extreme", FUNCTIONS[op][0], input=FINITE_OR_NAN)
-        for op in ("silu", "mish", "gelu", "gelu_erf")
+        for op in ("silu", "mish", "gelu", "gelu_erf", "gelu_tanh", "hardswish")
     ),
+    *(
+        case(f"{op}/special", FUNCTIONS[op][0], input=SPECIAL_OR_TINY)
+        for op in ("log1p", "expm1", "relu6", "hardsigmoid", "softplus")
+    ),
+    case("leaky_relu", EXACT, input=uniform(3, 23), slope=-1.75),
+    case("leaky_relu/special", EXACT, input=SPECIAL, slope=0.125),
+    case("elu", ulps(4), input=uniform(3, 23, low=-6, high=2), alpha=0.75),
+    case("elu/special", ulps(4), input=SPECIAL_OR_TINY, alpha=1.0),
     *(
         case(f"activate/{name}", ulps(16), input=uniform(37, low=-5, high=8), activation=name)
         for name in ACTIVATIONS

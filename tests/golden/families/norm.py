@@ -1,4 +1,4 @@
-"""Softmax and the norms."""
+"""Softmax and the norms, in their forms for one axis or rank."""
 
 import torch
 import torch.nn.functional as F
@@ -22,7 +22,7 @@ def rms_norm_last_dim(input: Tensor, gamma: Tensor, epsilon: float) -> Tensor:
     return F.rms_norm(input, input.shape[-1:], gamma, epsilon)
 
 
-@operation()
+@operation("batch_norm")
 def batch_norm2d_nhwc(
     input: Tensor, gamma: Tensor, beta: Tensor, mean: Tensor, variance: Tensor, epsilon: float
 ) -> Tensor:
@@ -37,8 +37,8 @@ def group_norm_nhwc(
     return channels_last(F.group_norm(channels_first(input), num_groups, gamma, beta, epsilon))
 
 
-def affine(channels: int) -> dict[str, Recipe]:
-    return {"gamma": uniform(channels), "beta": uniform(channels)}
+def affine(*shape: int) -> dict[str, Recipe]:
+    return {"gamma": uniform(*shape), "beta": uniform(*shape)}
 
 
 def batch_norm_inputs(channels: int) -> dict[str, Recipe]:

@@ -1,6 +1,7 @@
 //! Matrix products and attention.
 
-use super::{around, channel_counts, drawn, maybe, with_batch_norm};
+use super::maps::broadcastable;
+use super::{around, channel_counts, drawn, maybe, with_batch_norm, with_gradient};
 use crate::table::{ACTIVATIONS, Case, Random};
 
 pub fn matmul(random: &mut Random, [m, k, n]: [usize; 3]) -> Case {
@@ -43,6 +44,69 @@ pub fn matmuls(random: &mut Random) -> Vec<Case> {
         let linear = maybe(random, linear, "bias", &[n]);
         let fused = linear.clone().for_op("linear_fused");
         cases.extend([linear, with_epilogue(random, fused, &[batch, &[m, n]].concat())]);
+    }
+    cases
+}
+
+pub fn batched_matmuls(random: &mut Random) -> Vec<Case> {
+    let mut cases = Vec::new();
+    // A gradient contracts over the rows or the columns, so each size visits the edge of a block.
+    let edges = around(&[1, 6, 16, 64, 256]);
+    for (edge, axis) in edges.iter().flat_map(|&edge| [0, 1, 2].map(|axis| (edge, axis))) {
+        let mut sizes = [(); 3].map(|()| random.size(1..=19));
+        sizes[axis] = edge;
+        let [m, k, n] = sizes;
+        let batch: Vec<_> = (0..random.size(0..=3)).map(|_| random.size(1..=3)).collect();
+        let mut case = Case::new("batched_matmul");
+        for (name, mut matrix) in [("lhs", [m, k]), ("rhs", [k, n])] {
+            let transposed = random.coin();
+            matrix.rotate_left(transposed.into());
+            let stack = [&broadcastable(random, &batch)[..], &matrix].concat();
+            let shape = if random.size(0..=9) == 0 { vec![k] } else { stack };
+            case = case.with(name, random.tensor(&shape));
+            case = case.set(&format!("transpose_{name}"), transposed);
+        }
+        cases.extend(with_gradient(random, case));
+        let shapes = [("input", &[2, m, k][..]), ("weight", &[k, n]), ("upstream", &[2, m, n])];
+        cases.push(drawn(random, "linear_backward", &shapes));
+    }
+    cases
+}
+
+/// Multi-head attention, around the groups of 256 queries and the blocks of 256 keys.
+pub fn heads(random: &mut Random) -> Vec<Case> {
+    let long = [[255, 257], [256, 256], [257, 255], [513, 300], [300, 513], [1, 257], [258, 1]];
+    let mut lengths: Vec<_> = [None, Some("top_left"), Some("bottom_right")]
+        .into_iter()
+        .flat_map(|causal| long.into_iter().chain([[7, 17], [17, 7]]).map(move |n| (n, causal)))
+        .collect();
+    lengths.extend([([3, 1025], None), ([2, 8193], Some("bottom_right")), ([0, 3], None)]);
+    let mut cases = Vec::new();
+    for ([queries, keys], causal) in lengths {
+        let [images, heads, shared] = match queries * keys {
+            0..10_000 => random.pick(&[[2, 3, 3], [2, 6, 2], [3, 2, 1]]),
+            _ => random.pick(&[[1, 1, 1], [2, 1, 1], [1, 2, 2], [1, 2, 1]]),
+        };
+        let (depth, width) = (random.size(1..=5), random.size(1..=5));
+        let shapes = [
+            ("query", &[images, heads, queries, depth][..]),
+            ("key", &[images, shared, keys, depth]),
+            ("value", &[images, shared, keys, width]),
+        ];
+        let mut case = drawn(random, "attention", &shapes);
+        let [mask, bias] = [(); 2].map(|()| broadcastable(random, &[images, heads, queries, keys]));
+        // Few mixtures of options, because a GPU compiles each of them.
+        case = match random.size(0..=3) {
+            0 => case.with("mask", random.mask(&mask)).with("bias", random.tensor(&bias)),
+            1 => case.with("mask", random.mask(&mask)).set("scale", 1.5).set("soft_cap", 2.0),
+            _ => case,
+        };
+        if let Some(causal) = causal {
+            case = case.set("causal", causal);
+        }
+        let [forward, backward] = with_gradient(random, case);
+        let op = random.pick(&["attention", "attention_with_logsumexp"]);
+        cases.extend([forward.for_op(op), backward]);
     }
     cases
 }

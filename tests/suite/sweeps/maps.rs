@@ -1,6 +1,6 @@
 //! Operations that make each output from one element of each input.
 
-use super::{around, channel_counts, drawn, positive};
+use super::{around, channel_counts, drawn, positive, with_gradient};
 use crate::table::{ACTIVATIONS, Case, Random};
 
 const FUNCTIONS: &[&str] = &[
@@ -17,6 +17,13 @@ const FUNCTIONS: &[&str] = &[
     "gelu_erf",
     "silu",
     "mish",
+    "log1p",
+    "expm1",
+    "gelu_tanh",
+    "relu6",
+    "hardswish",
+    "hardsigmoid",
+    "softplus",
 ];
 
 /// Around the vector widths, and the chunks that threads are given.
@@ -27,8 +34,9 @@ fn lengths() -> Vec<usize> {
 fn functions() -> impl Iterator<Item = Case> {
     let activations =
         ACTIVATIONS.iter().map(|&(name, _)| Case::new("activate").set("activation", name));
-    let scale = Case::new("mul_scalar").set("scalar", 0.3);
-    FUNCTIONS.iter().map(|op| Case::new(op)).chain(activations).chain([scale])
+    let with_a_number = [("mul_scalar", "scalar"), ("leaky_relu", "slope"), ("elu", "alpha")]
+        .map(|(op, option)| Case::new(op).set(option, 0.3));
+    FUNCTIONS.iter().map(|op| Case::new(op)).chain(activations).chain(with_a_number)
 }
 
 pub fn unary(random: &mut Random) -> Vec<Case> {
@@ -37,7 +45,7 @@ pub fn unary(random: &mut Random) -> Vec<Case> {
         let shape = &[length][..];
         for case in functions() {
             let input = match case.op.as_str() {
-                "sqrt" | "log" => positive(random, shape),
+                "sqrt" | "log" | "log1p" => positive(random, shape),
                 _ => random.uniform(shape, -9.0..9.0),
             };
             cases.push(case.with("input", input));
@@ -51,6 +59,41 @@ pub fn unary(random: &mut Random) -> Vec<Case> {
         );
         let dropout = drawn(random, "dropout", &[("input", shape)]).set("training", true);
         cases.push(dropout.set("p", random.pick(&[0.1, 0.5, 0.9])).set("seed", random.bits()));
+    }
+    cases
+}
+
+/// Gradients of activations, random numbers and optimiser steps.
+pub fn training(random: &mut Random) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for length in [around(&[1, 16, 1024]), vec![40_003]].concat() {
+        let shape = &[length][..];
+        for &(name, _) in ACTIVATIONS {
+            let case = drawn(random, "activation_backward", &[("upstream", shape)]);
+            cases
+                .push(case.with("input", random.uniform(shape, -8.0..8.0)).set("activation", name));
+        }
+        let dropout = drawn(random, "dropout_backward", &[("upstream", shape)]).set("p", 0.3);
+        let seeded = [
+            dropout.set("training", true),
+            Case::new("random_uniform").set("shape", shape).set("low", -0.7).set("high", 0.4),
+            Case::new("random_normal").set("shape", shape).set("mean", 0.3).set("std", 1.7),
+        ];
+        cases.extend(seeded.map(|case| case.set("seed", random.bits())));
+
+        let step = drawn(random, "sgd_step", &[("parameter", shape), ("gradient", shape)]);
+        let step = step.set("learning_rate", 0.03).set("weight_decay", random.pick(&[0.0, 0.1]));
+        let sgd = step.clone().with("velocity", random.tensor(shape)).set("momentum", 0.9);
+        cases.push(sgd.set("nesterov", random.coin()));
+        let adamw = step.for_op("adamw_step").set("step", random.size(1..=50));
+        let adamw = adamw.with("first_moment", random.tensor(shape));
+        cases.push(adamw.with("second_moment", positive(random, shape)));
+    }
+    for channels in channel_counts() {
+        let shape = [random.size(1..=3), random.pick(&[5, 1025]), channels];
+        let slope = if random.coin() { vec![channels] } else { broadcastable(random, &shape) };
+        let case = drawn(random, "prelu", &[("input", &shape), ("slope", &slope)]);
+        cases.extend(with_gradient(random, case));
     }
     cases
 }
@@ -69,13 +112,13 @@ pub fn any_bits(random: &mut Random) -> Vec<Case> {
 }
 
 /// An operand that broadcasts to `full`: some axes at 1, and perhaps the first ones left out.
-fn broadcastable(random: &mut Random, full: &[usize]) -> Vec<usize> {
+pub fn broadcastable(random: &mut Random, full: &[usize]) -> Vec<usize> {
     let dropped = if random.coin() { 0 } else { random.size(0..=full.len()) };
     full[dropped..].iter().map(|&size| random.pick(&[1, size, size])).collect()
 }
 
 /// The shape that two operands broadcast to.
-fn broadcast(lhs: &[usize], rhs: &[usize]) -> Vec<usize> {
+pub fn broadcast(lhs: &[usize], rhs: &[usize]) -> Vec<usize> {
     let from_end = |shape: &[usize], axis| shape.iter().rev().nth(axis).copied().unwrap_or(1);
     let size =
         |axis| if from_end(lhs, axis) == 1 { from_end(rhs, axis) } else { from_end(lhs, axis) };

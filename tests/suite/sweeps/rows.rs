@@ -1,6 +1,6 @@
 //! Operations that add up rows, channels or everything.
 
-use super::{around, channel_counts, drawn, with_batch_norm};
+use super::{around, channel_counts, drawn, maybe, positive, with_batch_norm, with_gradient};
 use crate::table::{Case, Random};
 
 /// Around the vector widths, a sum's 32 lanes and chunks of 1,024, and the longest row that is
@@ -61,6 +61,69 @@ pub fn softmaxes_and_norms(random: &mut Random) -> Vec<Case> {
             );
             cases.push(case.set("num_groups", groups).set("epsilon", 1e-5));
         }
+    }
+    cases
+}
+
+/// Fewer than `lengths`, for operations whose folds those have already been through.
+pub fn edge_lengths() -> Vec<usize> {
+    [vec![1], around(&[16, 32, 1024, 8192])].concat()
+}
+
+pub fn softmaxes_on_any_axis(random: &mut Random) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for length in edge_lengths() {
+        for inner in [1, random.pick(&[3, 17])] {
+            let shape = &[random.size(1..=3), length, inner][..2 + usize::from(inner > 1)];
+            for (op, outputs) in [("softmax", 0.0..1.0), ("log_softmax", -9.0..0.0)] {
+                let forward = Case::new(op).with("input", random.uniform(shape, -6.0..9.0));
+                let backward = drawn(random, &format!("{op}_backward"), &[("upstream", shape)]);
+                let backward = backward.with("output", random.uniform(shape, outputs));
+                cases.extend([forward, backward].map(|case| case.set("axis", 1)));
+            }
+        }
+    }
+    cases
+}
+
+fn norm(random: &mut Random, op: &str, shape: &[usize], normalised: &[usize]) -> Case {
+    let case = drawn(random, op, &[("input", shape), ("gamma", normalised)]);
+    maybe(random, case, "beta", normalised)
+}
+
+/// The input's gradient folds along a row, and those of gamma and beta across the rows.
+pub fn norms_with_gradients(random: &mut Random) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for length in edge_lengths() {
+        let few = random.pick(&[2, 3, 17]);
+        for op in ["layer_norm", "rms_norm"] {
+            let row = random.pick(&[vec![length], vec![2, length.div_ceil(2)]]);
+            for (rows, row) in [(few, &row[..]), (length, &[few])] {
+                let case = norm(random, op, &[&[rows], row].concat(), row);
+                cases.extend(with_gradient(random, case));
+            }
+        }
+        let many = length.min(1025);
+        for [pixels, channels] in [[length, few], [few, many]] {
+            let shape = [random.size(1..=2), pixels, channels];
+            let instance = norm(random, "instance_norm", &shape, &[channels]);
+            let groups = random.size(1..=2);
+            let grouped = [shape[0], pixels, groups * channels];
+            let group = norm(random, "group_norm", &grouped, &grouped[2..]).set("groups", groups);
+            let stored = drawn(random, "batch_norm", &[("input", &shape)]);
+            let stored = with_batch_norm(random, stored, channels);
+            for case in [instance, group, stored] {
+                cases.extend(with_gradient(random, case));
+            }
+            cases.push(cases[cases.len() - 1].clone().for_op("batch_norm_train_backward"));
+            cases.push(norm(random, "batch_norm_train", &shape, &[channels]));
+        }
+        let shape = &[many][..];
+        let update =
+            drawn(random, "update_running_stats", &[("running_mean", shape), ("mean", shape)]);
+        let update = update.with("running_variance", positive(random, shape));
+        let update = update.with("variance", positive(random, shape));
+        cases.push(update.set("count", length + 1).set("momentum", 0.1));
     }
     cases
 }

@@ -26,9 +26,25 @@ pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
         "gelu_erf" => backend.gelu_erf(input()).outcome(),
         "silu" => backend.silu(input()).outcome(),
         "mish" => backend.mish(input()).outcome(),
+        "log1p" => backend.log1p(input()).outcome(),
+        "expm1" => backend.expm1(input()).outcome(),
+        "gelu_tanh" => backend.gelu_tanh(input()).outcome(),
+        "relu6" => backend.relu6(input()).outcome(),
+        "hardswish" => backend.hardswish(input()).outcome(),
+        "hardsigmoid" => backend.hardsigmoid(input()).outcome(),
+        "softplus" => backend.softplus(input()).outcome(),
+        "leaky_relu" => backend.leaky_relu(input(), case.option("slope")).outcome(),
+        "elu" => backend.elu(input(), case.option("alpha")).outcome(),
+        "prelu" => backend.prelu(input(), case.tensor("slope")).outcome(),
         "sum_all" => backend.sum_all(input()).outcome(),
         "activate" => backend.activate(input(), activation(case)?).outcome(),
         "mul_scalar" => backend.mul_scalar(input(), case.option("scalar")).outcome(),
+        "activation_backward" => {
+            backend.activation_backward(upstream(), input(), activation(case)?).outcome()
+        }
+        "prelu_backward" => {
+            backend.prelu_backward(upstream(), input(), case.tensor("slope")).outcome()
+        }
         "relu_backward" => backend.relu_backward(upstream(), input()).outcome(),
         "sigmoid_backward" => backend.sigmoid_backward(upstream(), output()).outcome(),
         "tanh_backward" => backend.tanh_backward(upstream(), output()).outcome(),
@@ -54,6 +70,12 @@ pub const ACTIVATIONS: &[(&str, Activation)] = &[
     ("tanh", Activation::Tanh),
     ("gelu", Activation::Gelu),
     ("mish", Activation::Mish),
+    ("gelu_tanh", Activation::GeluTanh),
+    ("leaky_relu", Activation::LeakyRelu(0.2)),
+    ("elu", Activation::Elu(1.5)),
+    ("hardswish", Activation::HardSwish),
+    ("hardsigmoid", Activation::HardSigmoid),
+    ("softplus", Activation::Softplus),
 ];
 
 pub fn activation(case: &Case) -> Option<Activation> {

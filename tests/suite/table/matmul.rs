@@ -1,6 +1,6 @@
 //! Matrix products, and the epilogue that they share with convolution.
 
-use samebits::{BackwardOps, Epilogue};
+use samebits::{BackwardOps, Epilogue, MatmulOptions};
 
 use super::case::set_if;
 use super::elementwise::activation;
@@ -17,8 +17,22 @@ pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
         "matmul_backward" => backend.matmul_backward(upstream(), lhs(), rhs()).outcome(),
         "linear" => backend.linear(input(), weight(), bias).outcome(),
         "linear_fused" => backend.linear_fused(input(), weight(), bias, &epilogue(case)).outcome(),
+        "linear_backward" => backend
+            .linear_backward(upstream(), input(), weight())
+            .map(|gradients| [gradients.input, gradients.weight, gradients.bias])
+            .outcome(),
+        "batched_matmul" => backend.batched_matmul(lhs(), rhs(), &options(case)).outcome(),
+        "batched_matmul_backward" => {
+            backend.batched_matmul_backward(upstream(), lhs(), rhs(), &options(case)).outcome()
+        }
         _ => return None,
     })
+}
+
+fn options(case: &Case) -> MatmulOptions {
+    let [lhs, rhs] = ["transpose_lhs", "transpose_rhs"].map(|name| case.optional(name));
+    let options = set_if(MatmulOptions::new(), lhs, MatmulOptions::transpose_lhs);
+    set_if(options, rhs, MatmulOptions::transpose_rhs)
 }
 
 pub fn epilogue(case: &Case) -> Epilogue<'_> {

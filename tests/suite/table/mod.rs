@@ -13,12 +13,15 @@ mod dropout;
 mod elementwise;
 mod embedding;
 mod layout;
+mod losses;
 mod matmul;
 mod norm;
+mod optimisers;
 mod pictures;
 mod pool;
 mod random;
 mod spatial;
+mod structure;
 mod value;
 
 use samebits::{BackwardOps, KernelError};
@@ -42,11 +45,14 @@ const FAMILIES: &[Family] = &[
     elementwise::run,
     embedding::run,
     layout::run,
+    losses::run,
     matmul::run,
     norm::run,
+    optimisers::run,
     pictures::run,
     pool::run,
     spatial::run,
+    structure::run,
 ];
 
 /// Calls the case's operation. Panics if the case itself is malformed.

@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use samebits::{ByteTensor, IndexTensor, Tensor};
+use samebits::{ByteTensor, IndexTensor, MaskTensor, Tensor};
 
 /// The SplitMix64 generator.
 pub struct Random(u64);
@@ -78,6 +78,12 @@ impl Random {
             }
         }
         boxes
+    }
+
+    /// A mask that is true three times in four.
+    pub fn mask(&mut self, shape: &[usize]) -> MaskTensor {
+        let values = (0..shape.iter().product()).map(|_| self.size(0..=3) > 0).collect();
+        MaskTensor::from_vec(shape, values).expect("the shape fits the elements")
     }
 
     /// Uniform bytes.

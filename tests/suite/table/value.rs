@@ -1,6 +1,6 @@
 //! A tensor of any element type.
 
-use samebits::{ByteTensor, Digest, IndexTensor, KernelError, Tensor};
+use samebits::{ByteTensor, Digest, IndexTensor, KernelError, MaskTensor, Tensor, TypedTensor};
 
 use super::Outcome;
 
@@ -13,6 +13,8 @@ pub enum Value {
     Index(IndexTensor),
     /// u8 elements.
     Byte(ByteTensor),
+    /// bool elements.
+    Mask(MaskTensor),
 }
 
 macro_rules! on_tensor {
@@ -21,9 +23,11 @@ macro_rules! on_tensor {
             Value::Float($tensor) => $body,
             Value::Index($tensor) => $body,
             Value::Byte($tensor) => $body,
+            Value::Mask($tensor) => $body,
         }
     };
 }
+pub(super) use on_tensor;
 
 impl Value {
     /// The tensor's shape.
@@ -48,18 +52,12 @@ impl Value {
 
     /// A tensor of the same element type, whose element `i` is this one's element `source(i)`.
     pub fn rearranged(&self, shape: &[usize], source: impl Fn(usize) -> usize) -> Self {
-        fn pick<T: Copy>(data: &[T], indices: impl Iterator<Item = usize>) -> Vec<T> {
-            indices.map(|index| data[index]).collect()
-        }
         let indices = (0..shape.iter().product()).map(source);
-        match self {
-            Self::Float(t) => Tensor::from_vec(shape, pick(t.data(), indices)).map(Self::Float),
-            Self::Index(t) => {
-                IndexTensor::from_vec(shape, pick(t.data(), indices)).map(Self::Index)
-            }
-            Self::Byte(t) => ByteTensor::from_vec(shape, pick(t.data(), indices)).map(Self::Byte),
-        }
-        .expect("the shape fits the elements")
+        on_tensor!(self, tensor => {
+            let data = tensor.data();
+            let picked = TypedTensor::from_vec(shape, indices.map(|index| data[index]).collect());
+            picked.expect("the shape fits the elements").into()
+        })
     }
 
     /// The f32 tensor inside. Panics on another type.
@@ -85,6 +83,14 @@ impl Value {
             other => panic!("expected u8 elements, found {other:?}"),
         }
     }
+
+    /// The bool tensor inside. Panics on another type.
+    pub fn mask(&self) -> &MaskTensor {
+        match self {
+            Self::Mask(tensor) => tensor,
+            other => panic!("expected bool elements, found {other:?}"),
+        }
+    }
 }
 
 impl From<Tensor> for Value {
@@ -105,6 +111,12 @@ impl From<ByteTensor> for Value {
     }
 }
 
+impl From<MaskTensor> for Value {
+    fn from(tensor: MaskTensor) -> Self {
+        Self::Mask(tensor)
+    }
+}
+
 /// Brings the return types of all operations to one.
 pub trait IntoOutcome {
     fn outcome(self) -> Outcome;
@@ -119,6 +131,12 @@ impl<T: Into<Value>> IntoOutcome for T {
 impl<A: Into<Value>, B: Into<Value>> IntoOutcome for (A, B) {
     fn outcome(self) -> Outcome {
         Ok(vec![self.0.into(), self.1.into()])
+    }
+}
+
+impl<const N: usize> IntoOutcome for [Tensor; N] {
+    fn outcome(self) -> Outcome {
+        Ok(self.map(Value::from).into())
     }
 }
 
