@@ -15,11 +15,20 @@ fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + (-x).exp())
 }
 
+fn hardsigmoid(x: f64) -> f64 {
+    (x + 3.0).clamp(0.0, 6.0) / 6.0
+}
+
+/// `x (1 + tanh(u)) / 2`, written so that the negative tail does not cancel.
+fn gelu_tanh(x: f64) -> f64 {
+    x * sigmoid(2.0 * std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3)))
+}
+
 macro_rules! functions {
-    ($($name:ident within $ulps:literal $(from $from:literal)? of $exact:expr;)*) => {
+    ($($name:ident $(($argument:literal))? within $ulps:literal $(from $from:literal)? of $exact:expr;)*) => {
         pub const FUNCTIONS: &[Function] = &[$(Function {
             name: stringify!($name),
-            ours: |backend, x| backend.$name(x),
+            ours: |backend, x| backend.$name(x $(, $argument)?),
             exact: $exact,
             ulps: $ulps,
             from: [$($from,)? f32::NEG_INFINITY][0],
@@ -31,6 +40,12 @@ functions! {
     sqrt within 0.5 of f64::sqrt;
     exp within 2.0 of f64::exp;
     log within 2.0 of f64::ln;
+    log1p within 2.0 of f64::ln_1p;
+    expm1 within 2.0 of f64::exp_m1;
+    softplus within 4.0 of |x| x.max(0.0) + (-x.abs()).exp().ln_1p();
+    elu(1.0) within 4.0 of |x| if x > 0.0 { x } else { x.exp_m1() };
+    hardsigmoid within 4.0 of hardsigmoid;
+    hardswish within 4.0 from -3.0 of |x| x * hardsigmoid(x);
     tanh_act within 4.0 of f64::tanh;
     sigmoid within 4.0 of sigmoid;
     erf within 4.0 of libm::erf;
@@ -39,6 +54,8 @@ functions! {
     gelu_erf within 8.0 from -13.0 of |x| x * libm::erfc(-x / 2.0_f64.sqrt()) / 2.0;
     // Rounding the product 1.702 x moves the exponential by up to 64 ULP.
     gelu within 80.0 from -51.0 of |x| x * sigmoid(f64::from(1.702_f32) * x);
+    // Likewise, with three roundings and two rounded constants in the exponential's argument.
+    gelu_tanh within 256.0 from -9.9 of gelu_tanh;
 }
 
 /// Every `f32`, or an even sample of them, in tensors of a million.

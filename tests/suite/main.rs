@@ -1,7 +1,9 @@
 //! Every test, in one binary so that the kernels are linked once.
 
 mod accuracy;
+mod activations;
 mod api;
+mod attention;
 mod backends;
 pub mod classify;
 mod compare;
@@ -13,8 +15,15 @@ mod free_functions;
 mod golden;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod indexing;
+mod items;
+mod losses;
+mod norms;
+mod optimisers;
 mod parity;
+mod products;
 mod properties;
+mod randomness;
 mod reference;
 mod sgemm;
 mod sweeps;

@@ -53,10 +53,8 @@ fn the_last_of_17_million_values_is_reached() {
 
 #[test]
 fn the_last_of_81_920_matrices_is_reached() {
-    // Each group of a 1×1 convolution is a matrix product of its own.
-    let shapes: [(&str, &[usize]); 2] =
-        [("input", &[1, 1, 2 * 81_920]), ("kernel", &[1, 2, 81_920])];
-    let case = drawn(&mut Random::new(0), "conv", &shapes).set("groups", 81_920);
+    let shapes: [(&str, &[usize]); 2] = [("lhs", &[81_920, 2, 3]), ("rhs", &[81_920, 3, 2])];
+    let case = drawn(&mut Random::new(0), "batched_matmul", &shapes);
     same_bits_everywhere(&case, &crate::compare::on_cpu(&case)).unwrap();
 }
 
