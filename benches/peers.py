@@ -54,7 +54,8 @@ def layer_contests(server: Server, name: str, device: str) -> Iterator[Contest]:
     inputs = {key: tensor.to(device) for key, tensor in inputs.items()}
     for key, axes in operation.outermost.items():
         inputs[key] = with_outermost(inputs[key], axes)
-    arguments = inputs | layer["options"]
+    # An operation without tensors has to be told where to make one.
+    arguments = (inputs or {"device": device}) | layer["options"]
     call = operation.prepare(**arguments)
     timed = partial(operation.timed_instead, **arguments) if operation.timed_instead else call
     yield Contest(operation.library, waited_for(timed, device), as_list(call()), our_outputs)

@@ -82,7 +82,7 @@ impl Work {
         let size = |value: &Value| value.bytes().len();
         let written: usize = outputs.iter().map(size).sum();
         let read = match case.op.as_str() {
-            "embedding_lookup" => written,
+            "embedding_lookup" | "embedding" | "slice" => written,
             "add_backward" => size(case.input("upstream")),
             _ => case.inputs.values().map(size).sum(),
         };
@@ -94,20 +94,63 @@ fn products(case: &Case, output: &Value) -> usize {
     let positions = |value: &Value| value.shape().iter().rev().skip(1).product::<usize>();
     let positions_of = |name| positions(case.input(name));
     let len = |name| case.tensor(name).len();
-    // Each weight is used once at each position.
+    let output_len = output.shape().iter().product::<usize>();
+    let separable = || len("depthwise_kernel") + len("pointwise_kernel");
+    // Each weight is used once at each position, and once more for each gradient.
     match case.op.as_str() {
         "matmul_2d" => positions(output) * len("rhs"),
         "matmul_backward" => 2 * positions_of("upstream") * len("rhs"),
+        "batched_matmul" => output_len * shared_axis(case),
+        "batched_matmul_backward" => 2 * len("upstream") * shared_axis(case),
         "linear" | "linear_fused" | "deformable_conv2d_nhwc" => positions(output) * len("weight"),
-        "conv" | "conv_fused" => positions(output) * len("kernel"),
-        "separable_conv2d_nhwc" => {
-            positions(output) * (len("depthwise_kernel") + len("pointwise_kernel"))
+        "linear_backward" => 2 * positions_of("upstream") * len("weight"),
+        "conv" | "conv_fused" | "depthwise_conv" | "deformable_conv" => {
+            positions(output) * len("kernel")
         }
-        "transpose_conv2d_nhwc" => positions_of("input") * len("kernel"),
-        "conv2d_input_backward" => positions_of("upstream") * len("kernel"),
+        "conv2d_input_backward" | "conv_input_backward" | "depthwise_conv_input_backward" => {
+            positions_of("upstream") * len("kernel")
+        }
+        "conv_weight_backward" | "depthwise_conv_weight_backward" => {
+            positions_of("upstream") * output_len
+        }
+        "deformable_conv_backward" => 2 * positions_of("upstream") * len("kernel"),
+        "separable_conv2d_nhwc" | "separable_conv" => positions(output) * separable(),
+        "separable_conv_backward" => 2 * positions_of("upstream") * separable(),
+        "transpose_conv2d_nhwc" | "conv_transpose" | "conv_transpose_fused" => {
+            positions_of("input") * len("kernel")
+        }
+        "conv_transpose_input_backward" => positions(output) * len("kernel"),
+        "conv_transpose_weight_backward" => positions_of("input") * output_len,
         "scaled_dot_product_attention" | "flash_attention" => {
             positions(output) * (len("key") + len("value"))
         }
+        "attention" | "attention_with_logsumexp" => scores(case) * widths(case, [1, 1]),
+        // The scores are worked out again, and each of the two products has two gradients.
+        "attention_backward" => scores(case) * widths(case, [3, 2]),
         _ => 0,
     }
+}
+
+/// The length of the axis that a batched product sums over.
+fn shared_axis(case: &Case) -> usize {
+    let lhs = case.input("lhs").shape();
+    let transposed = lhs.len() > 1 && case.optional("transpose_lhs") == Some(true);
+    lhs[lhs.len() - 1 - usize::from(transposed)]
+}
+
+/// The pairs of a query and a key that it may see, in all heads.
+fn scores(case: &Case) -> usize {
+    let (query, keys) = (case.input("query").shape(), case.input("key").shape()[2]);
+    let causal = case.optional::<String>("causal");
+    let seen_by = |index: usize| match causal.as_deref() {
+        Some("top_left") => keys.min(index + 1),
+        Some(_) => (keys + index + 1).saturating_sub(query[2]),
+        None => keys,
+    };
+    query[0] * query[1] * (0..query[2]).map(seen_by).sum::<usize>()
+}
+
+/// The products for one score, given how many run along a key and how many along a value.
+fn widths(case: &Case, [keys, values]: [usize; 2]) -> usize {
+    keys * case.input("key").shape()[3] + values * case.input("value").shape()[3]
 }

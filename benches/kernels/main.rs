@@ -1,5 +1,6 @@
 //! `cargo bench [-- FILTER]`: the layers of `benches/layers/` against this machine's ceilings,
-//! matmul against `matrixmultiply`, and two threads against one. Prints Markdown.
+//! matmul against `matrixmultiply`, a convolution's gradients against its forward pass, and two
+//! threads against one. Prints Markdown.
 //!
 //! `benches/compare.py` drives the `serve` mode of this program to compare with other libraries.
 
@@ -61,5 +62,6 @@ fn main() -> Result<()> {
     }
     reports::throughput(&engine, &layers)?;
     reports::against_matrixmultiply(&engine, &layers)?;
+    reports::gradients_against_forward(&engine, &layers)?;
     reports::two_threads_against_one(&engine, &layers)
 }

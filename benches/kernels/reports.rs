@@ -106,6 +106,28 @@ pub fn against_matrixmultiply(engine: &Engine, layers: &[Layer]) -> Result<()> {
     Ok(())
 }
 
+/// For each `conv/X` that has rows for both gradients, their time together over its own.
+pub fn gradients_against_forward(engine: &Engine, layers: &[Layer]) -> Result<()> {
+    let mut started = false;
+    for layer in layers {
+        let Some(label) = layer.name().strip_prefix("conv/") else { continue };
+        let row = |op| layers.iter().find(|layer| layer.name() == format!("{op}/{label}"));
+        let (Some(input), Some(weight)) = (row("conv_input_backward"), row("conv_weight_backward"))
+        else {
+            continue;
+        };
+        if !std::mem::replace(&mut started, true) {
+            heading("Gradients against forward", &["Forward, ms", "Both gradients, ms", "Ratio"]);
+        }
+        let (forward, gradients) = (layer.case()?, [input.case()?, weight.case()?]);
+        let both = || gradients.iter().try_for_each(|case| engine.call(case));
+        let times = timing::paired(both, || engine.call(&forward))?;
+        let (forward_ms, both_ms) = (times.second * 1e3, times.first * 1e3);
+        println!("| {} | {forward_ms:.3} | {both_ms:.3} | {:.2} |", forward.name, times.ratio);
+    }
+    Ok(())
+}
+
 pub fn two_threads_against_one(engine: &Engine, layers: &[Layer]) -> Result<()> {
     let (one, two) = (engine.with_threads(1)?, engine.with_threads(2)?);
     let mut started = false;
