@@ -67,8 +67,8 @@ impl Activation {
         match self {
             Self::Relu => x.less_equal(0.0).select(0.0, dy),
             Self::Relu6 => (x.less_equal(0.0) | Expr::from(6.0).less_equal(x)).select(0.0, dy),
-            Self::Sigmoid => dy * sigmoid_slope(&x),
-            Self::Tanh => dy * (sigmoid_slope(&(x * 2.0)) * 4.0),
+            Self::Sigmoid => dy * sigmoid_and_slope(&x).1,
+            Self::Tanh => dy * (sigmoid_and_slope(&(x * 2.0)).1 * 4.0),
             Self::Silu => dy * gated_slope(&x, &x),
             Self::Gelu => {
                 let gate = x.clamp(-100.0, 100.0) * 1.702;
@@ -99,16 +99,17 @@ impl Activation {
     }
 }
 
-/// From the small side of the sigmoid, so that both tails keep their digits.
-fn sigmoid_slope(x: &Expr) -> Expr {
+/// The sigmoid and its derivative, from its small side, so that both tails keep their digits.
+fn sigmoid_and_slope(x: &Expr) -> (Expr, Expr) {
     let small = (-x.abs()).sigmoid();
-    &small * small.complement()
+    let large = small.complement();
+    (x.less(0.0).select(&small, &large), small * large)
 }
 
 /// The derivative of `x * sigmoid(gate)`, where `stretch` is `x` times the gate's derivative.
 fn gated_slope(gate: &Expr, stretch: &Expr) -> Expr {
-    let open = gate.sigmoid();
-    &open * stretch.fma(open.complement(), 1.0)
+    let (open, slope) = sigmoid_and_slope(gate);
+    stretch.fma(slope, open)
 }
 
 pub fn activate(op: Operation, input: &Tensor, activation: Activation) -> Result<Tensor> {
