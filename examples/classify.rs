@@ -14,19 +14,13 @@ use clap::Parser;
 use samebits::CpuBackend;
 
 use common::backends::{self, Comparison};
-use common::console::{note, print};
-use common::hub::Hub;
+use common::console::{exit_with, note, print};
+use common::hub::{ENVIRONMENT_HELP, Hub};
 use common::imagenet;
 use common::picture::Picture;
 use common::preprocess::Preprocessing;
 use common::resnet::{Architecture, ResNet};
 use common::weights::Weights;
-
-const ENVIRONMENT_HELP: &str = "\
-Environment:
-  SAMEBITS_CACHE  Folder for downloads [default: `samebits` in the platform's cache folder]
-  HF_ENDPOINT     A mirror of Hugging Face to download from
-  HF_HUB_OFFLINE  Set to 1 to use only what is in the cache";
 
 /// Classifies a picture with a pretrained ResNet on every backend, and fails if their bits differ.
 #[derive(Parser)]
@@ -46,20 +40,11 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    match classify(&Arguments::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            note(format_args!("error: {error:#}"));
-            ExitCode::FAILURE
-        }
-    }
+    exit_with(classify(&Arguments::parse()))
 }
 
 fn classify(arguments: &Arguments) -> Result<()> {
-    let picture = match &arguments.picture {
-        Some(path) => Picture::open(path)?,
-        None => Picture::drawn(),
-    };
+    let (picture, caption) = Picture::open_or_draw(arguments.picture.as_deref())?;
     let input = Preprocessing::TIMM_RESNET.apply(&CpuBackend, picture.pixels()?)?;
 
     let hub = Hub::from_environment();
@@ -77,12 +62,7 @@ fn classify(arguments: &Arguments) -> Result<()> {
     })?;
 
     let weights = if is_trained { "" } else { " with seeded weights" };
-    let subject = match &arguments.picture {
-        Some(path) => path.display().to_string(),
-        None => "a drawn picture".to_owned(),
-    };
-    let (width, height) = (picture.width(), picture.height());
-    print(format_args!("{}{weights} on {subject} ({width}x{height})", network.architecture()))?;
+    print(format_args!("{}{weights} on {caption}", network.architecture()))?;
     for (class, probability) in imagenet::top_classes(comparison.output(), 5)? {
         let name = names.as_ref().map_or(String::new(), |names| format!("  {}", names[class]));
         print(format_args!("  {probability:.3}  class {class:>3}{name}"))?;

@@ -1,4 +1,4 @@
-//! Runs one job on every backend and compares the bits.
+//! Opens the backends, runs one job on each and compares the bits.
 
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use samebits::{Backend, CpuBackend, Digest, Tensor, ThreadedCpuBackend};
+use samebits::{Backend, BackwardOps, CpuBackend, Digest, Tensor, ThreadedCpuBackend};
 
 use super::console::note;
 
@@ -15,11 +15,8 @@ pub type NamedBackend = (&'static str, Box<dyn Backend>);
 
 /// Both CPU backends, and the GPU if there is one in hardware or `software_gpu` allows any.
 pub fn all(software_gpu: bool) -> Result<Vec<NamedBackend>> {
-    let threads = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-    let mut all: Vec<NamedBackend> = vec![
-        ("cpu", Box::new(CpuBackend)),
-        ("threaded", Box::new(ThreadedCpuBackend::new(threads)?)),
-    ];
+    let mut all: Vec<NamedBackend> =
+        vec![("cpu", Box::new(CpuBackend)), ("threaded", Box::new(threaded(None)?))];
     match gpu(software_gpu) {
         Ok(gpu) => all.push(("gpu", gpu)),
         Err(error) if software_gpu => return Err(error.context("--gpu cannot be met")),
@@ -28,8 +25,15 @@ pub fn all(software_gpu: bool) -> Result<Vec<NamedBackend>> {
     Ok(all)
 }
 
+/// The threaded backend, by default with a thread for each core.
+pub fn threaded(threads: Option<NonZeroUsize>) -> Result<ThreadedCpuBackend> {
+    let cores = || thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+    Ok(ThreadedCpuBackend::new(threads.unwrap_or_else(cores))?)
+}
+
+/// The best GPU, if it is in hardware or `software` allows any.
 #[cfg(feature = "gpu")]
-fn gpu(software: bool) -> Result<Box<dyn Backend>> {
+pub fn gpu(software: bool) -> Result<Box<dyn BackwardOps>> {
     if let Some(adapter) = samebits::GpuBackend::adapters().first() {
         let name = adapter.name();
         ensure!(
@@ -42,8 +46,9 @@ fn gpu(software: bool) -> Result<Box<dyn Backend>> {
     Ok(Box::new(gpu))
 }
 
+/// An error, in this build.
 #[cfg(not(feature = "gpu"))]
-fn gpu(_software: bool) -> Result<Box<dyn Backend>> {
+pub fn gpu(_software: bool) -> Result<Box<dyn BackwardOps>> {
     anyhow::bail!("this build lacks the `gpu` feature")
 }
 

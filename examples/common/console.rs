@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
@@ -17,4 +18,15 @@ pub fn print(line: impl Display) -> Result<()> {
 pub fn note(line: impl Display) {
     // There is nowhere left to report a failure.
     let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// How a program ends: an error goes to standard error as one line, with its causes.
+pub fn exit_with(outcome: Result<()>) -> ExitCode {
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
 }

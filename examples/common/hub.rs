@@ -1,7 +1,7 @@
 //! Files from the Hugging Face hub, downloaded once into a cache.
 
-use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::Read;
+use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fs};
 
@@ -10,6 +10,14 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::console::note;
+use super::files::write_atomically;
+
+/// What a program that downloads adds to its `--help`.
+pub const ENVIRONMENT_HELP: &str = "\
+Environment:
+  SAMEBITS_CACHE  Folder for downloads [default: `samebits` in the platform's cache folder]
+  HF_ENDPOINT     A mirror of Hugging Face to download from
+  HF_HUB_OFFLINE  Set to 1 to use only what is in the cache";
 
 const MAX_DOWNLOAD_BYTES: u64 = 2 << 30;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -103,15 +111,4 @@ impl Hub {
         result.with_context(|| format!("the download broke off after {} bytes", bytes.len()))?;
         Ok(bytes)
     }
-}
-
-/// Another process, or this one after a crash, sees the whole file or none of it.
-fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let folder = path.parent().context("it has no parent folder")?;
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
 }

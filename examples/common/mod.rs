@@ -5,9 +5,12 @@
 
 pub mod backends;
 pub mod console;
+pub mod dinov2;
+pub mod files;
 pub mod hub;
 pub mod imagenet;
 pub mod picture;
 pub mod preprocess;
 pub mod resnet;
+pub mod training;
 pub mod weights;

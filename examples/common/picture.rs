@@ -39,6 +39,16 @@ impl Picture {
         read().with_context(|| format!("cannot read the picture {}", path.display()))
     }
 
+    /// The picture at `path`, or else the drawn one, and words that name it and give its size.
+    pub fn open_or_draw(path: Option<&Path>) -> Result<(Self, String)> {
+        let (picture, name) = match path {
+            Some(path) => (Self::open(path)?, path.display().to_string()),
+            None => (Self::drawn(), "a drawn picture".to_owned()),
+        };
+        let caption = format!("{name} ({}x{})", picture.width, picture.height);
+        Ok((picture, caption))
+    }
+
     /// Decodes the content of a JPEG or PNG file, and turns it as its EXIF orientation says.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         let other_format = match bytes {

@@ -1,4 +1,4 @@
-//! From pixels to a network's input, as timm and torchvision do it with Pillow.
+//! From pixels to a network's input, as timm and transformers do it with Pillow.
 
 use anyhow::Result;
 use samebits::{Backend, Pixels, ResizeFilter, Tensor};
@@ -17,34 +17,49 @@ pub struct Preprocessing {
     pub shorter_side: usize,
     /// The side of the crop.
     pub crop: usize,
+    /// Where the crop goes when it cannot be centred exactly.
+    pub margin: Margin,
+}
+
+/// How the margin before a crop, half of the excess, is rounded.
+#[derive(Clone, Copy)]
+pub enum Margin {
+    /// Ties go to even, as in timm and torchvision.
+    Nearest,
+    /// Down, as in transformers.
+    Floor,
 }
 
 impl Preprocessing {
     /// What timm's `a1_in1k` ResNets are evaluated with: the crop keeps 95%.
-    pub const TIMM_RESNET: Self = Self { shorter_side: 235, crop: 224 };
+    pub const TIMM_RESNET: Self = Self { shorter_side: 235, crop: 224, margin: Margin::Nearest };
+    /// What DINOv2's `preprocessor_config.json` says.
+    pub const DINOV2: Self = Self { shorter_side: 256, crop: 224, margin: Margin::Floor };
 
     /// Takes RGB pixels to a tensor `[1, crop, crop, 3]`.
     pub fn apply(self, backend: &dyn Backend, pixels: Pixels<'_>) -> Result<Tensor> {
         let [height, width, _] = pixels.shape();
         let shorter = height.min(width);
         let kept = |side: usize| side.min(shorter * MAX_ASPECT_RATIO);
-        let pixels = centre_crop(pixels, kept(height), kept(width))?;
+        let pixels = self.centre_crop(pixels, kept(height), kept(width))?;
 
         let [height, width] =
             [kept(height), kept(width)].map(|side| side * self.shorter_side / shorter.max(1));
         let resized = backend.resize_pixels(pixels, height, width, ResizeFilter::Bicubic)?;
-        let square = centre_crop(Pixels::from_tensor(&resized)?, self.crop, self.crop)?;
+        let square = self.centre_crop(Pixels::from_tensor(&resized)?, self.crop, self.crop)?;
         Ok(backend.normalize_pixels(square, &IMAGENET_MEAN, &IMAGENET_DEVIATION)?)
     }
-}
 
-fn centre_crop(pixels: Pixels<'_>, height: usize, width: usize) -> Result<Pixels<'_>> {
-    // Half of the excess with ties to even, as Python rounds.
-    let margin = |side: usize, kept: usize| {
-        let excess = side.saturating_sub(kept);
-        excess / 2 + usize::from(excess % 4 == 3)
-    };
-    let [rows, columns, _] = pixels.shape();
-    let (top, left) = (margin(rows, height), margin(columns, width));
-    Ok(pixels.crop(top, left, height, width)?)
+    fn centre_crop(self, pixels: Pixels<'_>, height: usize, width: usize) -> Result<Pixels<'_>> {
+        let margin = |side: usize, kept: usize| {
+            let excess = side.saturating_sub(kept);
+            match self.margin {
+                Margin::Nearest => excess / 2 + usize::from(excess % 4 == 3),
+                Margin::Floor => excess / 2,
+            }
+        };
+        let [rows, columns, _] = pixels.shape();
+        let (top, left) = (margin(rows, height), margin(columns, width));
+        Ok(pixels.crop(top, left, height, width)?)
+    }
 }

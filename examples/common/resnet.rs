@@ -1,14 +1,13 @@
 //! ResNet-18 and ResNet-50, with the tensor names of timm and torchvision.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use samebits::{
     Activation, Backend, BatchNorm2dParams, ConvOptions, CpuBackend, Epilogue, PoolOptions, Tensor,
 };
 
-use super::weights::{Weights, seeded_tensor};
+use super::weights::{Source, Weights};
 
 const STEM_CHANNELS: usize = 64;
 const NORM_EPSILON: f32 = 1e-5;
@@ -34,21 +33,7 @@ impl Architecture {
 
     /// Untrained weights for 1,000 classes, the same on every machine.
     pub fn seeded_weights(self, seed: u64) -> Result<Weights> {
-        let mut weights = Weights::default();
-        ResNet::build(self, SEEDED_CLASSES, &mut |name, shape| {
-            let (centre, radius) = match shape {
-                // A variance of 1 / fan-in, half of He's, keeps the residual sums from growing.
-                [_, inputs @ ..] if !inputs.is_empty() => {
-                    (0.0, (3.0 / inputs.iter().product::<usize>() as f32).sqrt())
-                }
-                _ if name.ends_with("weight") || name.ends_with("running_var") => (1.0, 0.25),
-                _ => (0.0, 0.125),
-            };
-            let tensor = seeded_tensor(seed, name, shape, centre, radius)?;
-            weights.insert(name, tensor.clone());
-            Ok(tensor)
-        })?;
-        Ok(weights)
+        Weights::seeded(seed, |source| ResNet::build(self, SEEDED_CLASSES, source))
     }
 
     fn blocks_per_stage(self) -> [usize; 4] {
@@ -79,9 +64,6 @@ impl fmt::Display for Architecture {
     }
 }
 
-/// Gives the tensor of a name and shape, in PyTorch's layout.
-type Source<'a> = dyn FnMut(&str, &[usize]) -> Result<Tensor> + 'a;
-
 /// A network that is ready to run on any backend.
 pub struct ResNet {
     architecture: Architecture,
@@ -103,18 +85,10 @@ impl ResNet {
     }
 
     fn load_as(architecture: Architecture, weights: &Weights) -> Result<Self> {
-        let mut unused: BTreeSet<_> =
-            weights.names().filter(|name| !name.ends_with(".num_batches_tracked")).collect();
         let classes = weights.get("fc.bias")?.len();
-        let network = Self::build(architecture, classes, &mut |name, shape| {
-            unused.remove(name);
-            weights.shaped(name, shape)
-        })?;
-        // A deeper ResNet has all the tensors of a shallower one, and would run and be wrong.
-        if let Some(name) = unused.first() {
-            bail!("a {architecture} has no tensor `{name}`");
-        }
-        Ok(network)
+        weights.build(architecture, ".num_batches_tracked", |source| {
+            Self::build(architecture, classes, source)
+        })
     }
 
     fn build(architecture: Architecture, classes: usize, source: &mut Source<'_>) -> Result<Self> {

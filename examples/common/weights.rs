@@ -1,6 +1,7 @@
-//! Named tensors, read from a safetensors file or drawn from a seed.
+//! Named tensors, kept in a safetensors file or drawn from a seed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -13,11 +14,16 @@ use samebits::Tensor;
 
 const MAX_FILE_BYTES: u64 = 2 << 30;
 
+/// Gives the tensor of a name and shape, in PyTorch's layout.
+pub type Source<'a> = dyn FnMut(&str, &[usize]) -> Result<Tensor> + 'a;
+
 /// A model's tensors by name, in the layout they were saved in.
 #[derive(Clone, Default)]
 pub struct Weights {
     /// Checkpoints hold integer counters too, so another type is an error only when it is asked for.
     tensors: BTreeMap<String, Result<Tensor, Dtype>>,
+    /// The text entries of the file's header.
+    pub metadata: BTreeMap<String, String>,
 }
 
 impl Weights {
@@ -42,7 +48,62 @@ impl Weights {
             };
             tensors.insert(name.to_owned(), tensor);
         }
-        Ok(Self { tensors })
+        let (_, header) = SafeTensors::read_metadata(bytes)?;
+        Ok(Self { tensors, metadata: header.metadata().clone().into_iter().flatten().collect() })
+    }
+
+    /// The content of a safetensors file, with every tensor as F32.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut encoded = Vec::new();
+        for name in self.names() {
+            let tensor = self.get(name)?;
+            let bytes: Vec<u8> = tensor.try_data()?.iter().flat_map(|x| x.to_le_bytes()).collect();
+            encoded.push((name, tensor.shape(), bytes));
+        }
+        let views = encoded.iter().map(|(name, shape, bytes)| {
+            Ok((name, TensorView::new(Dtype::F32, shape.to_vec(), bytes)?))
+        });
+        let metadata = self.metadata.clone().into_iter().collect();
+        Ok(safetensors::serialize(views.collect::<Result<Vec<_>>>()?, Some(metadata))?)
+    }
+
+    /// Untrained values, the same on every machine, for each tensor that `build` asks for.
+    pub fn seeded<T>(seed: u64, build: impl FnOnce(&mut Source<'_>) -> Result<T>) -> Result<Self> {
+        const SCALES: [&str; 3] = ["weight", "running_var", "lambda1"];
+        let mut weights = Self::default();
+        build(&mut |name, shape| {
+            let (centre, radius) = match shape {
+                // A variance of 1 / fan-in, half of He's, keeps the residual sums from growing.
+                [_, inputs @ ..] if !inputs.is_empty() => {
+                    (0.0, (3.0 / inputs.iter().product::<usize>() as f32).sqrt())
+                }
+                _ if SCALES.iter().any(|scale| name.ends_with(scale)) => (1.0, 0.25),
+                _ => (0.0, 0.125),
+            };
+            let tensor = seeded_tensor(seed, name, shape, centre, radius)?;
+            weights.insert(name, tensor.clone());
+            Ok(tensor)
+        })?;
+        Ok(weights)
+    }
+
+    /// What `build` makes of the tensors. It must ask for all whose names do not end in `spare`:
+    /// a larger network has all the tensors of a smaller one, and would run and be wrong.
+    pub fn build<T>(
+        &self,
+        network: impl Display,
+        spare: &str,
+        build: impl FnOnce(&mut Source<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let mut unused: BTreeSet<_> = self.names().filter(|name| !name.ends_with(spare)).collect();
+        let built = build(&mut |name, shape| {
+            unused.remove(name);
+            self.shaped(name, shape)
+        })?;
+        if let Some(name) = unused.first() {
+            bail!("a {network} has no tensor `{name}`");
+        }
+        Ok(built)
     }
 
     /// The tensors' names, in alphabetical order.

@@ -1,26 +1,46 @@
-//! The code behind the `classify` example.
+//! The code behind the examples.
 
 #[path = "../../examples/common/mod.rs"]
 pub mod common;
 
+mod checkpoints;
+mod default_run;
+mod embedding;
+mod files;
 mod hub;
 mod network;
 mod pictures;
+mod training;
 mod weights;
 
 use std::path::{Path, PathBuf};
 
-use samebits::Tensor;
+use samebits::{CpuBackend, Pixels, Tensor};
 
+use common::preprocess::Preprocessing;
 use common::weights::Weights;
 
-fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/classify").join(name)
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
 }
 
-/// A result that timm computed; see `generate.py` among the fixtures.
+fn fixture(name: &str) -> PathBuf {
+    fixtures().join("classify").join(name)
+}
+
+/// A tensor that one of the Python scripts among the fixtures wrote.
+fn expected(file: &str, name: &str) -> Tensor {
+    Weights::read(&fixtures().join(file)).unwrap().get(name).unwrap().clone()
+}
+
 fn from_timm(name: &str) -> Tensor {
-    Weights::read(&fixture("expected.safetensors")).unwrap().get(name).unwrap().clone()
+    expected("classify/expected.safetensors", name)
+}
+
+/// Preprocesses `pattern` of `seeded.py` among the fixtures.
+fn preprocessed_pattern(preprocessing: Preprocessing, height: usize, width: usize) -> Tensor {
+    let pattern: Vec<u8> = (0..height * width * 3).map(|i| (i * 37 % 251) as u8).collect();
+    preprocessing.apply(&CpuBackend, Pixels::new(&pattern, height, width, 3).unwrap()).unwrap()
 }
 
 /// The largest absolute difference, or NaN if there is one.

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::common::picture::Picture;
 use super::common::preprocess::Preprocessing;
-use super::{assert_fails_with, fixture, from_timm, largest_error};
+use super::{assert_fails_with, fixture, from_timm, largest_error, preprocessed_pattern};
 
 fn file(name: &str) -> Vec<u8> {
     fs::read(fixture("pictures").join(name)).unwrap()
@@ -91,9 +91,8 @@ fn too_many_pixels_are_refused_on_the_header() {
 #[test]
 fn preprocessing_matches_timm() {
     for (height, width) in [(30, 50), (47, 26), (1, 1), (2, 128)] {
-        let pattern: Vec<u8> = (0..height * width * 3).map(|i| (i * 37 % 251) as u8).collect();
-        let pixels = Pixels::new(&pattern, height, width, 3).unwrap();
-        let input = Preprocessing { shorter_side: 11, crop: 8 }.apply(&CpuBackend, pixels).unwrap();
+        let small = Preprocessing { shorter_side: 11, crop: 8, ..Preprocessing::TIMM_RESNET };
+        let input = preprocessed_pattern(small, height, width);
         let error = largest_error(&input, &from_timm(&format!("{height}x{width}")));
         assert!(error <= 1e-6, "{height}x{width} is off by {error}");
     }

@@ -1,0 +1,151 @@
+//! Trains a small network to tell shapes apart, with the same bits on every backend.
+//!
+//! ```text
+//! cargo run --release --example train [-- --backend cpu|threaded|gpu]
+//! ```
+
+pub mod common;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use samebits::{BackwardOps, CpuBackend};
+
+use common::backends;
+use common::console::{exit_with, print};
+use common::files::Destination;
+use common::training::checkpoint;
+use common::training::settings::{SettingFlags, Settings};
+use common::training::shapes::SHAPES;
+use common::training::{HELD_OUT_PICTURES, Run, SCHEDULED_STEPS};
+
+const STEPS_PER_REPORT: u32 = 100;
+
+/// Trains a small network to tell shapes apart. Every backend ends with the same weights.
+#[derive(Parser)]
+#[command(allow_negative_numbers = true)]
+struct Arguments {
+    /// Where the arithmetic runs
+    #[arg(long, default_value = "threaded")]
+    backend: BackendKind,
+    /// The threads of the threaded backend [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// The step to stop at, counting those before a resume. The schedule does not depend on it
+    #[arg(long, value_name = "N", default_value_t = SCHEDULED_STEPS)]
+    steps: u32,
+    #[command(flatten)]
+    settings: SettingFlags,
+    /// Write a checkpoint, a safetensors file, every 100 steps and at the end
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// Go on from a checkpoint, with its seed, dropout and batch
+    #[arg(long, value_name = "FILE")]
+    resume: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum BackendKind {
+    /// One thread
+    Cpu,
+    /// Several threads
+    Threaded,
+    /// The best adapter, even one in software, which is very slow
+    Gpu,
+}
+
+fn main() -> ExitCode {
+    exit_with(train(&Arguments::parse()))
+}
+
+fn train(arguments: &Arguments) -> Result<()> {
+    let mut run = match &arguments.resume {
+        Some(path) => checkpoint::resume(path, arguments.settings, arguments.steps)?,
+        None => Run::new(arguments.settings.or_default())?,
+    };
+    let (backend, place) = open_backend(arguments)?;
+    let destination = (arguments.save.as_deref())
+        .map(|path| Destination::new(path, checkpoint::is_checkpoint))
+        .transpose()?;
+
+    let Settings { seed, dropout, batch } = run.settings();
+    print(format_args!(
+        "Training on {place} from step {} to {}: seed {seed}, dropout {dropout}, batch {batch}",
+        run.steps_done(),
+        arguments.steps
+    ))?;
+    let shapes = SHAPES.map(|(name, _)| name).join(", ");
+    print(format_args!("Accuracy is on {HELD_OUT_PICTURES} held-out pictures of: {shapes}"))?;
+
+    let progress = ProgressBar::new(arguments.steps.into())
+        .with_position(run.steps_done().into())
+        .with_style(ProgressStyle::with_template("{wide_bar} step {pos}/{len} {msg} {eta}")?)
+        .with_finish(ProgressFinish::AndClear);
+    let start = Instant::now();
+    loop {
+        let loss = train_until_report(&mut run, backend.as_ref(), arguments.steps, &progress)?;
+        if let Some(destination) = &destination {
+            destination.save(&checkpoint::encode(&run)?)?;
+        }
+        let percent = 100.0 * run.held_out_accuracy(backend.as_ref())?;
+        let loss = loss.map_or("-".to_owned(), |loss| format!("{loss:.4}"));
+        let (step, seconds) = (run.steps_done(), start.elapsed().as_secs_f64());
+        progress.suspend(|| {
+            print(format!(
+                "step {step:>4}  loss {loss:>6}  accuracy {percent:5.1}%  {seconds:.1} s"
+            ))
+        })?;
+        if step == arguments.steps {
+            break;
+        }
+    }
+    progress.finish_and_clear();
+    print(format_args!("digest weights {}", run.weights_digest()?))
+}
+
+/// The backend, and words for it.
+fn open_backend(arguments: &Arguments) -> Result<(Box<dyn BackwardOps>, String)> {
+    ensure!(
+        arguments.threads.is_none() || arguments.backend == BackendKind::Threaded,
+        "--threads is only for --backend threaded"
+    );
+    Ok(match arguments.backend {
+        BackendKind::Cpu => (Box::new(CpuBackend), "the CPU".into()),
+        BackendKind::Threaded => {
+            let backend =
+                backends::threaded(arguments.threads).context("--threads cannot be met")?;
+            let place = match backend.threads() {
+                1 => "1 thread".into(),
+                threads => format!("{threads} threads"),
+            };
+            (Box::new(backend), place)
+        }
+        BackendKind::Gpu => {
+            (backends::gpu(true).context("--backend gpu cannot be met")?, "the GPU".into())
+        }
+    })
+}
+
+/// Steps on to the next report or `last_step`, and returns the mean loss if there was a step.
+fn train_until_report(
+    run: &mut Run,
+    backend: &dyn BackwardOps,
+    last_step: u32,
+    progress: &ProgressBar,
+) -> Result<Option<f32>> {
+    let done = run.steps_done();
+    let steps = (STEPS_PER_REPORT - done % STEPS_PER_REPORT).min(last_step - done);
+    let mut total = 0.0;
+    for _ in 0..steps {
+        let loss = run.step(backend)?;
+        total += loss;
+        progress.set_message(format!("loss {loss:.4}"));
+        progress.inc(1);
+    }
+    Ok((steps > 0).then(|| total / steps as f32))
+}

@@ -1,0 +1,98 @@
+//! Checkpoints that must not be resumed, and what is said of them.
+
+use std::fs;
+
+use samebits::{CpuBackend, Tensor};
+use serde_json::{Value, json};
+
+use super::assert_fails_with;
+use super::common::training::Run;
+use super::common::training::checkpoint::{HEADER_KEY, decode, encode, resume};
+use super::common::training::settings::{SettingFlags, Settings};
+use super::common::weights::Weights;
+
+const SETTINGS: Settings = Settings { seed: 7, dropout: 0.25, batch: 2 };
+
+fn after_one_step() -> Weights {
+    let mut run = Run::new(SETTINGS).unwrap();
+    run.step(&CpuBackend).unwrap();
+    encode(&run).unwrap()
+}
+
+#[test]
+fn an_edited_header_is_refused() {
+    let edits = [
+        ("", json!({"version": 2}), "format 2, from a newer program; this one reads format 1"),
+        ("/version", json!(0), "from an older program"),
+        ("/version", json!("one"), "header is damaged"),
+        ("/numerics", json!(99), "numerics version 99"),
+        ("/step", json!(-1), "header is damaged"),
+        ("/step", json!(2), "checksum"),
+        ("/settings", json!({"seed": 7}), "missing field `dropout`"),
+        ("/settings/seed", json!(8), "checksum"),
+        ("/settings/dropout", json!(0.5), "checksum"),
+        ("/settings/batch", json!(3), "checksum"),
+        ("/settings/batch", json!(0), "the batch is 0"),
+    ];
+    let intact = after_one_step();
+    for (field, value, cause) in edits {
+        let mut header: Value = serde_json::from_str(&intact.metadata[HEADER_KEY]).unwrap();
+        *header.pointer_mut(field).unwrap() = value;
+        let mut file = intact.clone();
+        file.metadata.insert(HEADER_KEY.into(), header.to_string());
+        assert_fails_with(decode(&file), cause);
+    }
+}
+
+#[test]
+fn a_change_to_any_tensor_is_noticed() {
+    let intact = after_one_step();
+    for name in intact.names() {
+        let (mut file, mut tensor) = (intact.clone(), intact.get(name).unwrap().clone());
+        let last = tensor.data_mut().last_mut().unwrap();
+        *last = last.next_up();
+        file.insert(name, tensor);
+        assert_fails_with(decode(&file), "checksum");
+    }
+}
+
+#[test]
+fn other_tensors_are_refused() {
+    let decode_with = |name| {
+        let mut file = after_one_step();
+        file.insert(name, Tensor::zeros([3]).unwrap());
+        decode(&file)
+    };
+    assert_fails_with(decode_with("head.bias"), "`head.bias` has shape [3]; expected [8]");
+    assert_fails_with(decode_with("conv9.kernel"), "no tensor `conv9.kernel`");
+    let mut bare = Weights::default();
+    assert_fails_with(decode(&bare), "not a checkpoint");
+    bare.metadata = after_one_step().metadata;
+    assert_fails_with(decode(&bare), "is missing");
+}
+
+#[test]
+fn a_resume_takes_the_saved_settings_and_refuses_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run.safetensors");
+    let none = SettingFlags::default();
+    assert_fails_with(resume(&path, none, 5), "run.safetensors");
+    let bytes = after_one_step().to_bytes().unwrap();
+    fs::write(&path, &bytes[..bytes.len() - 1]).unwrap();
+    assert_fails_with(resume(&path, none, 5), "truncated");
+
+    fs::write(&path, bytes).unwrap();
+    let same = SettingFlags { seed: Some(7), dropout: Some(0.25), batch: Some(2) };
+    for flags in [none, same] {
+        let run = resume(&path, flags, 1).unwrap();
+        assert_eq!((run.settings(), run.steps_done()), (SETTINGS, 1));
+    }
+    for (flags, cause) in [
+        (SettingFlags { seed: Some(0), ..same }, "--seed is 0, but it was trained with 7"),
+        (SettingFlags { dropout: Some(0.0), ..none }, "--dropout is 0, but"),
+        (SettingFlags { batch: Some(32), ..none }, "--batch is 32, but"),
+    ] {
+        assert_fails_with(resume(&path, flags, 5), cause);
+    }
+    assert_fails_with(resume(&path, none, 0), "at step 1, past step 0");
+}
