@@ -20,7 +20,9 @@ fn an_activation_is_the_same_by_method_by_name_and_fused() {
         let expected = on_cpu(&named);
         let method = named.clone().for_op(if name == "tanh" { "tanh_act" } else { name });
         same_bits(Ok(on_cpu(&method.set("slope", 0.2).set("alpha", 1.5))), &expected)?;
-        same_bits_everywhere(&named.for_op("linear_fused").with("weight", ones(&[1, 1])), &expected)
+        // On the CPU alone: the golden cases already compile a GPU's product for each activation.
+        let fused = named.for_op("linear_fused").with("weight", ones(&[1, 1]));
+        same_bits(Ok(on_cpu(&fused)), &expected)
     });
 }
 
