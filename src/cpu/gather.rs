@@ -2,8 +2,10 @@
 //!
 //! A row's last, partial vector runs on into the next row, which then overwrites it. So three
 //! channels cost one vector and no masking.
+#![allow(unsafe_code)]
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use smallvec::SmallVec;
 
 use super::Cpu;
 use super::simd::{Isa, WIDEST, dispatch};
@@ -11,6 +13,8 @@ use crate::plan::{Blend, FIXED_POINT_BITS, Gather, Word};
 
 /// Vectors blended side by side, which shares the tables' lookups and hides each chain's latency.
 const GROUP: usize = 4;
+/// Rows that are blended side by side where each is within a vector.
+const SHORT_ROWS: usize = 8;
 
 pub fn run(cpu: &Cpu, plan: &Gather, inputs: &[&[u8]], out: &mut [u8]) {
     let weights = inputs.get(2).map_or(&[][..], |bytes| cast_slice(bytes));
@@ -156,7 +160,7 @@ fn blend<I: Isa, T: Sample>(
                         base + done,
                         plan.source_outer_stride,
                     );
-                    for (index, sum) in sums.into_iter().enumerate() {
+                    for (index, &sum) in sums.iter().enumerate() {
                         T::store(
                             isa,
                             sum,
@@ -169,17 +173,94 @@ fn blend<I: Isa, T: Sample>(
         }
         out = groups.into_remainder();
     }
+    while inner <= I::LANES && !out.is_empty() {
+        let (entry, base) = tables.rows(start).next().unwrap_or_default();
+        let rows = (plan.rows - start / inner % plan.rows).min(out.len() / inner);
+        if rows < SHORT_ROWS {
+            break;
+        }
+        let (line, rest) = out.split_at_mut(rows * inner);
+        // The last tile goes over some rows again, rather than be a partial one.
+        for row in (0..rows).step_by(SHORT_ROWS).map(|row| row.min(rows - SHORT_ROWS)) {
+            blend_short_rows::<I, T>(
+                isa,
+                tables,
+                entry + row,
+                source.get(base..).unwrap_or_default(),
+                &mut line[row * inner..],
+            );
+        }
+        (start, out) = (start + line.len(), rest);
+    }
+    let mut taps = SmallVec::<[_; 16]>::new();
     for (first, (entry, base)) in (0..out.len()).step_by(inner).zip(tables.rows(start)) {
-        let mut done = 0;
-        while inner - done >= GROUP * I::LANES {
-            for sum in sums::<I, T, GROUP>(isa, tables, entry, source, base + done, I::LANES) {
-                T::store(isa, sum, &mut out[first + done..]);
-                done += I::LANES;
-            }
+        let done = inner - inner % (GROUP * I::LANES);
+        if done > 0 {
+            // A long row looks its taps up once.
+            let entries = (0..plan.taps).map(|tap| entry + tap * plan.tap_stride());
+            let tap = |entry| {
+                Some((&source[base + tables.row_offset(entry)?..][..done], tables.weights[entry]))
+            };
+            taps.clear();
+            entries.filter_map(tap).for_each(|tap| taps.push(tap));
+            blend_row::<I, T>(isa, &taps, &mut out[first..][..done]);
         }
         for done in (done..inner).step_by(I::LANES) {
             let [sum] = sums::<I, T, 1>(isa, tables, entry, source, base + done, 0);
             T::store(isa, sum, &mut out[first + done..]);
+        }
+    }
+}
+
+/// Blends the rows of some consecutive table entries, each within a vector. Their loads are apart
+/// in memory, and are best waited for together.
+#[inline(always)]
+fn blend_short_rows<I: Isa, T: Sample>(
+    isa: I,
+    tables: &Tables,
+    entry: usize,
+    source: &[T],
+    out: &mut [T],
+) {
+    let Gather { taps, inner, source_row_stride, .. } = *tables.plan;
+    let whole_rows = source.len().saturating_sub(I::LANES) / source_row_stride.max(1);
+    let mut sums = [Word(isa.splat(f32::from_bits(T::START))); SHORT_ROWS];
+    for entry in (0..taps).map(|tap| entry + tap * tables.plan.tap_stride()) {
+        let (indices, weights) =
+            (&tables.indices[entry..][..SHORT_ROWS], &tables.weights[entry..][..SHORT_ROWS]);
+        for (row, sum) in sums.iter_mut().enumerate() {
+            let index = indices[row] as usize;
+            if index < whole_rows {
+                // SAFETY: a whole vector of such a row lies within the source.
+                let values = unsafe {
+                    source.get_unchecked(index * source_row_stride..).get_unchecked(..I::LANES)
+                };
+                *sum = T::add(isa, *sum, values, weights[row]);
+            } else if indices[row] >= 0 {
+                std::hint::cold_path();
+                *sum = T::add(isa, *sum, &source[index * source_row_stride..], weights[row]);
+            }
+        }
+    }
+    for (row, &sum) in sums.iter().enumerate() {
+        T::store(isa, sum, &mut out[row * inner..]);
+    }
+}
+
+/// Blends rows that have `out`'s length, which is whole groups.
+#[inline(always)]
+fn blend_row<I: Isa, T: Sample>(isa: I, taps: &[(&[T], f32)], out: &mut [T]) {
+    let len = GROUP * I::LANES;
+    for (group, out) in out.chunks_exact_mut(len).enumerate() {
+        let mut sums = [Word(isa.splat(f32::from_bits(T::START))); GROUP];
+        for &(row, weight) in taps {
+            let values = &row[group * len..(group + 1) * len];
+            for (index, sum) in sums.iter_mut().enumerate() {
+                *sum = T::add(isa, *sum, &values[index * I::LANES..][..I::LANES], weight);
+            }
+        }
+        for (index, &sum) in sums.iter().enumerate() {
+            T::store(isa, sum, &mut out[index * I::LANES..][..I::LANES]);
         }
     }
 }

@@ -3,7 +3,6 @@
 mod assemble;
 mod config;
 mod contraction;
-mod evaluator;
 mod formula;
 mod gather;
 mod memory;

@@ -202,7 +202,7 @@ fn pool<I: Isa, C: Combine, const N: usize>(
         }
     }
     let out = if N > 1 { &mut out[..N * I::LANES] } else { out };
-    for (index, state) in states.into_iter().enumerate() {
+    for (index, &state) in states.iter().enumerate() {
         isa.store(&mut out[index * I::LANES..], C::finish(state, window).0);
     }
     N * I::LANES

@@ -1,8 +1,8 @@
-//! The loops of a formula: one step, or one fold, over a run of values.
+//! The loop of one step over a run of values.
 #![allow(unsafe_code)]
 
-use super::simd::{Isa, Vectors, WIDEST, dispatch};
-use crate::plan::{CHUNK, Definition, Finish, Fold, LANES, Op, Visitor, Word};
+use super::simd::{Isa, Vectors, WIDEST, dispatch, enter};
+use crate::plan::{Definition, Finish, Op, Visitor, Word};
 
 /// One argument of a step.
 #[derive(Clone, Copy)]
@@ -12,162 +12,75 @@ pub enum Values<'a> {
     All(f32),
 }
 
-/// `out[i] = op(arguments[..][i])`
-pub fn apply(vectors: Vectors, op: Op, arguments: [Values; 3], out: &mut [f32]) {
-    let (len, out) = (out.len(), out.as_mut_ptr());
-    op.visit(Apply { vectors, arguments: arguments.map(Some), out, len });
-}
+/// Value `i` is at `pointer[i & mask]`. A mask of 0 repeats a vector, so one loop serves all.
+pub type Source = (*const f32, usize);
 
 /// `values[i] = op(values[i], second[i], third[i])`
-pub fn update(vectors: Vectors, op: Op, values: &mut [f32], [second, third]: [Values; 2]) {
+pub fn update(vectors: Vectors, op: Op, values: &mut [f32], others: [Values; 2]) {
     let (len, out) = (values.len(), values.as_mut_ptr());
-    op.visit(Apply { vectors, arguments: [None, Some(second), Some(third)], out, len });
+    dispatch!(vectors, |isa| {
+        let mut repeated = [[0.0; WIDEST]; 2];
+        let mut sources = [(out.cast_const(), !0); 3];
+        for ((source, other), repeated) in sources[1..].iter_mut().zip(others).zip(&mut repeated) {
+            *source = match other {
+                Values::Each(values) => (values[..len].as_ptr(), !0),
+                Values::All(value) => {
+                    isa.store(repeated, isa.splat(value));
+                    (repeated.as_ptr(), 0)
+                }
+            };
+        }
+        // SAFETY: each source was just taken from `len` values, or from a whole vector.
+        unsafe { apply_at(isa, op, sources, out, len) }
+    });
 }
 
 pub fn finish_in_place(vectors: Vectors, finish: Finish, values: &mut [f32]) {
     update(vectors, finish.op, values, finish.parameters.map(Values::All));
 }
 
-struct Apply<'a> {
-    vectors: Vectors,
-    /// `None` reads `out`.
-    arguments: [Option<Values<'a>>; 3],
-    /// From a mutable slice of `len` values.
+/// # Safety
+/// `out` and every source that advances hold `len` values, and the others a whole vector. A source
+/// that overlaps `out` is `out`.
+#[inline(never)]
+pub unsafe fn apply_at<I: Isa>(isa: I, op: Op, sources: [Source; 3], out: *mut f32, len: usize) {
+    op.visit(Apply { isa, sources: &sources, out, len });
+}
+
+/// Made only by [`apply_at`].
+struct Apply<'a, I> {
+    isa: I,
+    sources: &'a [Source; 3],
     out: *mut f32,
     len: usize,
 }
 
-impl Visitor for Apply<'_> {
+impl<I: Isa> Visitor for Apply<'_, I> {
     type Output = ();
 
-    fn visit<D: Definition>(self) {
-        dispatch!(self.vectors, |isa| self.run::<_, D>(isa));
-    }
-}
-
-impl Apply<'_> {
     #[inline(always)]
-    fn run<I: Isa, D: Definition>(self, isa: I) {
-        // A repeated value is read from a vector that never advances, so one loop serves all.
-        let mut repeated = [[0.0; WIDEST]; 3];
-        let mut sources = [(self.out.cast_const(), I::LANES); 3];
-        for ((source, argument), repeated) in
-            sources.iter_mut().zip(self.arguments).zip(&mut repeated).take(D::ARITY)
-        {
-            match argument {
-                Some(Values::Each(values)) => source.0 = values[..self.len].as_ptr(),
-                Some(Values::All(value)) => {
-                    isa.store(repeated, isa.splat(value));
-                    *source = (repeated.as_ptr(), 0);
-                }
-                None => {}
-            }
-        }
-
-        let mut words = [Word(isa.splat(0.0)); 3];
-        let mut out = self.out;
-        // SAFETY: every source that advances holds `len` values, as `out` does, and the others hold
-        // a whole vector.
-        unsafe {
-            for _ in 0..self.len / I::LANES {
-                for (word, (source, step)) in words.iter_mut().zip(&mut sources).take(D::ARITY) {
-                    *word = Word(isa.read(*source));
-                    *source = source.add(*step);
-                }
-                isa.write(out, D::apply(words).0);
-                out = out.add(I::LANES);
-            }
-            let rest = self.len % I::LANES;
-            if rest > 0 {
-                for (word, (source, _)) in words.iter_mut().zip(sources).take(D::ARITY) {
-                    *word = Word(isa.read_some(source, rest));
-                }
-                isa.write_some(out, rest, D::apply(words).0);
-            }
-        }
-    }
-}
-
-/// Folds each row of `row_len` values, at most `CHUNK × LANES`, into a value of `out`.
-pub fn fold_rows(vectors: Vectors, fold: Fold, values: &[f32], row_len: usize, out: &mut [f32]) {
-    let identity = f32::from_bits(fold.identity());
-    fold.visit(FoldRows { vectors, identity, values, row_len, out });
-}
-
-struct FoldRows<'a> {
-    vectors: Vectors,
-    identity: f32,
-    values: &'a [f32],
-    row_len: usize,
-    out: &'a mut [f32],
-}
-
-impl Visitor for FoldRows<'_> {
-    type Output = ();
-
     fn visit<D: Definition>(self) {
-        let Self { vectors, identity, values, row_len, out } = self;
-        dispatch!(vectors, |isa| {
-            let mut chunks = [identity; LANES];
-            for (row, out) in values.chunks_exact(row_len).zip(out) {
-                let mut rest = row;
-                if row_len > CHUNK {
-                    for (chunk, result) in row.chunks(CHUNK).zip(&mut chunks) {
-                        *result = fold_chunk::<_, D>(isa, identity, chunk);
-                    }
-                    rest = &chunks;
+        let Self { isa, sources, out, len } = self;
+        // SAFETY: the promise made to `apply_at`.
+        enter!(isa, unsafe {
+            let (sources, mut words) = (*sources, [Word(isa.splat(0.0)); 3]);
+            let whole = len - len % I::LANES;
+            let mut at = 0;
+            while at < whole {
+                for (word, (source, mask)) in words.iter_mut().zip(sources).take(D::ARITY) {
+                    *word = Word(isa.read(source.add(at & mask)));
                 }
-                *out = fold_chunk::<_, D>(isa, identity, rest);
+                isa.write(out.add(at), D::apply(words).0);
+                at += I::LANES;
+            }
+            if whole < len {
+                for (word, (source, mask)) in words.iter_mut().zip(sources).take(D::ARITY) {
+                    *word = Word(isa.read_some(source.add(whole & mask), len - whole));
+                }
+                isa.write_some(out.add(whole), len - whole, D::apply(words).0);
             }
         });
     }
-}
-
-#[inline(always)]
-fn fold_chunk<I: Isa, D: Definition>(isa: I, identity: f32, chunk: &[f32]) -> f32 {
-    #[inline(always)]
-    fn combine<I: Isa, D: Definition>(a: I::Vector, b: I::Vector) -> I::Vector {
-        D::apply([Word(a), Word(b), Word(a)]).0
-    }
-    const LANE_NUMBERS: [f32; WIDEST] =
-        [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
-
-    let mut vectors = LANES / I::LANES;
-    let mut lanes = [isa.splat(identity); LANES / 4];
-    let (groups, rest) = chunk.as_chunks::<LANES>();
-    for group in groups {
-        for (index, lane) in lanes[..vectors].iter_mut().enumerate() {
-            *lane = combine::<I, D>(*lane, isa.load(&group[index * I::LANES..]));
-        }
-    }
-    for (index, lane) in lanes[..vectors].iter_mut().enumerate() {
-        if let Some(values @ [_, ..]) = rest.get(index * I::LANES..) {
-            let present = Word(isa.load(&LANE_NUMBERS)).less(values.len() as f32);
-            *lane = combine::<I, D>(*lane, present.then(Word(isa.load(values)), identity).0);
-        }
-    }
-    while vectors > 1 {
-        vectors /= 2;
-        for index in 0..vectors {
-            lanes[index] = combine::<I, D>(lanes[index], lanes[index + vectors]);
-        }
-    }
-    let mut result = lanes[0];
-    for by in [8, 4, 2, 1] {
-        if by < I::LANES {
-            result = combine::<I, D>(result, isa.slide_down(result, by));
-        }
-    }
-    isa.lanes(result)[0]
-}
-
-/// Fills each row of `out` with its value of `values`.
-pub fn spread(vectors: Vectors, values: &[f32], row_len: usize, out: &mut [f32]) {
-    dispatch!(vectors, |isa| {
-        for (index, &value) in values.iter().enumerate() {
-            fill_run(isa, value, &mut out[index * row_len..], row_len);
-        }
-    });
 }
 
 /// Sets the first `len` values of `out`, and up to a vector more where `out` has them.

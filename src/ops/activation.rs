@@ -66,19 +66,19 @@ impl Activation {
     fn gradient(self, dy: Expr, x: Expr) -> Expr {
         match self {
             Self::Relu => x.less_equal(0.0).select(0.0, dy),
-            Self::Relu6 => (x.less_equal(0.0) | Expr::from(6.0).less_equal(x)).select(0.0, dy),
-            Self::Sigmoid => dy * sigmoid_and_slope(&x).1,
-            Self::Tanh => dy * (sigmoid_and_slope(&(x * 2.0)).1 * 4.0),
-            Self::Silu => dy * gated_slope(&x, &x),
+            Self::Relu6 => Expr::apply(Op::Relu6Gradient, [dy, x]),
+            Self::Sigmoid => dy * Expr::apply(Op::SigmoidSlope, [x]),
+            Self::Tanh => dy * (Expr::apply(Op::SigmoidSlope, [x * 2.0]) * 4.0),
+            Self::Silu => dy * x.gated_slope(&x),
             Self::Gelu => {
                 let gate = x.clamp(-100.0, 100.0) * 1.702;
-                dy * gated_slope(&gate, &gate)
+                dy * gate.gated_slope(&gate)
             }
             Self::GeluErf => dy * Expr::apply(Op::GeluErfSlope, [x]),
             Self::GeluTanh => {
                 let ([a, b], x) = (GELU_TANH, x.clamp(-20.0, 20.0));
                 let square = &x * &x;
-                dy * gated_slope(&(&x * square.fma(b, a)), &(x * square.fma(3.0 * b, a)))
+                dy * (&x * square.fma(b, a)).gated_slope(x * square.fma(3.0 * b, a))
             }
             Self::Mish => {
                 let x = x.clamp(-100.0, 20.0);
@@ -87,29 +87,13 @@ impl Activation {
                 let sum = &n + 2.0;
                 dy * ((e.fma(&e, &e) * 4.0 / &sum).fma(x, n) / sum)
             }
-            Self::LeakyRelu(slope) => x.greater(0.0).select(&dy, &dy * slope),
+            Self::LeakyRelu(slope) => Expr::apply(Op::LeakyReluGradient, [dy, x, slope.into()]),
             Self::Elu(alpha) => x.greater(0.0).select(&dy, &dy * (x.exp() * alpha)),
-            Self::HardSwish => {
-                let rising = &dy * x.fma(1.0 / 3.0, 0.5);
-                x.less_equal(-3.0).select(0.0, x.less(3.0).select(rising, dy))
-            }
-            Self::HardSigmoid => x.abs().less(3.0).select(dy * (1.0 / 6.0), 0.0),
+            Self::HardSwish => Expr::apply(Op::HardSwishGradient, [dy, x]),
+            Self::HardSigmoid => Expr::apply(Op::HardSigmoidGradient, [dy, x]),
             Self::Softplus => dy * x.sigmoid(),
         }
     }
-}
-
-/// The sigmoid and its derivative, from its small side, so that both tails keep their digits.
-fn sigmoid_and_slope(x: &Expr) -> (Expr, Expr) {
-    let small = (-x.abs()).sigmoid();
-    let large = small.complement();
-    (x.less(0.0).select(&small, &large), small * large)
-}
-
-/// The derivative of `x * sigmoid(gate)`, where `stretch` is `x` times the gate's derivative.
-fn gated_slope(gate: &Expr, stretch: &Expr) -> Expr {
-    let (open, slope) = sigmoid_and_slope(gate);
-    stretch.fma(slope, open)
 }
 
 pub fn activate(op: Operation, input: &Tensor, activation: Activation) -> Result<Tensor> {
@@ -154,7 +138,9 @@ pub fn prelu_backward(
     slope: &Tensor,
 ) -> Result<(Tensor, Tensor)> {
     op.expect_stretches("slope", slope.shape(), input.shape())?;
-    let for_input = backward(op, upstream, input, |dy, x| x.greater(0.0).select(&dy, &dy * slope))?;
+    let for_input = backward(op, upstream, input, |dy, x| {
+        Expr::apply(Op::LeakyReluGradient, [dy, x, slope.into()])
+    })?;
     let below = Expr::from(input).at_most(0.0) * upstream;
     Ok((for_input, sum_to(op, input.shape(), &below, slope.shape())?))
 }

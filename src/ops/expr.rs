@@ -92,6 +92,7 @@ impl Expr {
         to_int() = ToInt;
         mul_flush(factor) = MulFlush;
         flush(least) = Flush;
+        gated_slope(stretch) = GatedSlope;
         maximum(other) = Maximum;
         at_least(floor) = AtLeast;
         at_most(ceiling) = AtMost;

@@ -78,15 +78,17 @@ pub(super) fn product(
             strides: [&lhs.layout, &rhs.layout, &out]
                 .map(|layout| layout.axes[axis].stride as usize),
         });
-        let (images, channels) = if transposed { (depth, rows) } else { (rows, depth) };
+        let (pixels, channels) = if transposed { (depth, rows) } else { (rows, depth) };
+        let line =
+            WindowAxis { input: pixels.len.max(1), output: pixels.len.max(1), ..WindowAxis::UNIT };
         vec![Product {
             batch: batch.collect(),
             lhs: Patches {
                 offset: lhs.layout.offset,
-                images: images.len,
-                axes: [WindowAxis::UNIT; 3],
+                images: pixels.len.min(1),
+                axes: [WindowAxis::UNIT, WindowAxis::UNIT, line],
                 channels: channels.len,
-                pitch: images.stride as usize,
+                pitch: pixels.stride as usize,
             },
             transposed,
             rhs: Layout::new(rhs.layout.offset, [rhs.layout.axes[batch_rank]]),

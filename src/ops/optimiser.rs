@@ -132,19 +132,26 @@ pub struct AdamWStep {
     pub second_moment: Tensor,
 }
 
-/// A tensor of the parameter's shape, without its tiniest values.
-fn read(
-    op: Operation,
-    argument: &'static str,
-    tensor: &Tensor,
-    parameter: &Tensor,
-) -> Result<Expr> {
-    op.expect_shape(argument, tensor, parameter.shape())?;
-    Ok(Expr::from(tensor).flush(LEAST_STATE))
+/// Reads and writes tensors of the parameter's shape, without their tiniest values.
+struct Update<'a> {
+    op: Operation<'a>,
+    shape: &'a [usize],
+    least: Expr,
 }
 
-fn write(op: Operation, parameter: &Tensor, value: &Expr) -> Result<Tensor> {
-    op.map(parameter.shape(), &value.flush(LEAST_STATE))
+impl<'a> Update<'a> {
+    fn new(op: Operation<'a>, parameter: &'a Tensor) -> Self {
+        Self { op, shape: parameter.shape(), least: LEAST_STATE.into() }
+    }
+
+    fn read(&self, argument: &'static str, tensor: &Tensor) -> Result<Expr> {
+        self.op.expect_shape(argument, tensor, self.shape)?;
+        Ok(Expr::from(tensor).flush(&self.least))
+    }
+
+    fn write(&self, value: &Expr) -> Result<Tensor> {
+        self.op.map(self.shape, &value.flush(&self.least))
+    }
 }
 
 pub fn sgd(
@@ -157,18 +164,19 @@ pub fn sgd(
     {
         op.expect_within(argument, value, 0.0..)?;
     }
-    let old = read(op, "parameter", parameter, parameter)?;
-    let mut gradient = read(op, "gradient", gradient, parameter)?;
+    let update = Update::new(op, parameter);
+    let old = update.read("parameter", parameter)?;
+    let mut gradient = update.read("gradient", gradient)?;
     if weight_decay > 0.0 {
-        gradient = old.fma(weight_decay as f32, gradient).flush(LEAST_STATE);
+        gradient = old.fma(weight_decay as f32, gradient).flush(&update.least);
     }
-    let moved = read(op, "velocity", velocity, parameter)?.fma(momentum as f32, &gradient);
-    let velocity = write(op, parameter, &moved)?;
+    let moved = update.read("velocity", velocity)?.fma(momentum as f32, &gradient);
+    let velocity = update.write(&moved)?;
     let direction = match nesterov {
-        true => Expr::from(&velocity).fma(momentum as f32, gradient).flush(LEAST_STATE),
+        true => Expr::from(&velocity).fma(momentum as f32, gradient).flush(&update.least),
         false => Expr::from(&velocity),
     };
-    Ok((write(op, parameter, &direction.fma(-learning_rate as f32, old))?, velocity))
+    Ok((update.write(&direction.fma(-learning_rate as f32, old))?, velocity))
 }
 
 /// By squaring: `powi` rounds differently from one platform to the next.
@@ -191,21 +199,21 @@ pub fn adamw(
     op.expect_within("epsilon", epsilon, 0.0..)?;
     op.expect_within("weight_decay", weight_decay, 0.0..)?;
     op.expect_shape("gradient", gradient, parameter.shape())?;
+    let update = Update::new(op, parameter);
     let gradient = Expr::from(gradient).flush(LEAST_SQUARED);
     let average = |old: Expr, new: &Expr, beta: f64| {
-        write(op, parameter, &old.fma(beta as f32, new * (1.0 - beta) as f32))
+        update.write(&old.fma(beta as f32, new * (1.0 - beta) as f32))
     };
-    let first_moment = average(read(op, "first_moment", first, parameter)?, &gradient, beta1)?;
+    let first_moment = average(update.read("first_moment", first)?, &gradient, beta1)?;
     let second_moment =
-        average(read(op, "second_moment", second, parameter)?, &(&gradient * &gradient), beta2)?;
+        average(update.read("second_moment", second)?, &(&gradient * &gradient), beta2)?;
 
     let [first_share, second_share] = [beta1, beta2].map(|beta| 1.0 - power(beta, step));
     let divisor =
         Expr::from(&second_moment).sqrt().fma((1.0 / second_share.sqrt()) as f32, epsilon as f32);
-    let direction = (Expr::from(&first_moment) / divisor).flush(LEAST_STATE);
+    let direction = (Expr::from(&first_moment) / divisor).flush(&update.least);
     let decayed =
-        read(op, "parameter", parameter, parameter)? * (1.0 - learning_rate * weight_decay) as f32;
-    let parameter =
-        write(op, parameter, &direction.fma((-learning_rate / first_share) as f32, decayed))?;
+        update.read("parameter", parameter)? * (1.0 - learning_rate * weight_decay) as f32;
+    let parameter = update.write(&direction.fma((-learning_rate / first_share) as f32, decayed))?;
     Ok(AdamWStep { parameter, first_moment, second_moment })
 }

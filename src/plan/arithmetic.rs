@@ -27,6 +27,18 @@ pub trait Arithmetic: Copy {
     /// `self` where `mask` holds, else `other`.
     fn select(self, mask: Self::Mask, other: Self) -> Self;
 
+    /// `other` where it is above `self`. x86 has an instruction for just this.
+    #[inline(always)]
+    fn at_least(self, other: Self) -> Self {
+        other.select(self.less(other), self)
+    }
+
+    /// `other` where it is below `self`.
+    #[inline(always)]
+    fn at_most(self, other: Self) -> Self {
+        other.select(other.less(self), self)
+    }
+
     fn and(self, other: Self) -> Self;
     fn or(self, other: Self) -> Self;
     fn xor(self, other: Self) -> Self;
@@ -176,12 +188,12 @@ impl<A: Arithmetic> Word<A> {
     /// `floor` where `self` is below it. NaN passes, and so does -0 against a floor of +0.
     #[inline(always)]
     pub fn at_least(self, floor: impl IntoWord<A>) -> Self {
-        self.less(floor).then(floor, self)
+        Self(self.0.at_least(floor.like(self)))
     }
 
     /// `ceiling` where `self` is above it. NaN passes.
     #[inline(always)]
     pub fn at_most(self, ceiling: impl IntoWord<A>) -> Self {
-        self.greater(ceiling).then(ceiling, self)
+        Self(self.0.at_most(ceiling.like(self)))
     }
 }

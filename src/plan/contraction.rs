@@ -73,7 +73,7 @@ impl Contraction {
 }
 
 /// Images `[images, D, H, W, channels]` seen as a matrix with a row for each window position and a
-/// column for each tap and channel. A plain matrix is `images` rows of `channels` columns.
+/// column for each tap and channel. A plain matrix is one line of pixels.
 #[derive(Clone, Copy, Debug)]
 pub struct Patches {
     pub offset: usize,

@@ -120,6 +120,15 @@ pub fn sigmoid<A: Arithmetic>(x: Word<A>) -> Word<A> {
     x.less(0.0).then(e, 1.0) / (e + 1.0)
 }
 
+/// The sigmoid and its derivative, from its small side, so that both tails keep their digits.
+#[inline(always)]
+pub fn sigmoid_and_slope<A: Arithmetic>(x: Word<A>) -> (Word<A>, Word<A>) {
+    let e = exp(x | SIGN);
+    let small = e / (e + 1.0);
+    let large = x.constant(1.0) - small;
+    (x.less(0.0).then(small, large), small * large)
+}
+
 #[inline(always)]
 pub fn tanh<A: Arithmetic>(x: Word<A>) -> Word<A> {
     let a = x.abs();
@@ -212,7 +221,8 @@ pub fn mish<A: Arithmetic>(x: Word<A>) -> Word<A> {
 /// The larger operand, NaN if either is, and +0 over -0: the same in either order.
 #[inline(always)]
 pub fn maximum<A: Arithmetic>(a: Word<A>, b: Word<A>) -> Word<A> {
-    b.equal(b).then(a.equal(b).then(a & b, a.at_least(b)), b)
+    let (first, second) = (a.at_least(b), b.at_least(a));
+    first.equal(second).then(first & second, f32::NAN)
 }
 
 #[inline(always)]

@@ -18,13 +18,11 @@ use std::sync::Arc;
 
 pub use arithmetic::{Arithmetic, Word};
 pub use contraction::{BLOCK, BatchAxis, Contraction, Finish, Operands, Patches, Product, Stages};
-#[cfg(any(feature = "gpu", feature = "internals"))]
-pub use formula::Program;
-pub use formula::{CHUNK, Formula, LANES, LONGEST_ROW, Node, Operand, Reduce, Rows};
+pub use formula::{CHUNK, Formula, LANES, LONGEST_ROW, Node, Operand, Program, Reduce, Rows};
 pub use indexing::{Blend, FIXED_POINT_BITS, Gather, Indices, Scatter};
 pub use layout::{Assemble, Axis, Layout, Piece};
 pub use math::GELU_TANH;
-pub use op::{Definition, Fold, Op, Visitor};
+pub use op::{Definition, Fold, Op, Visitor, step};
 pub use pool::{Pool, PoolAxis, PoolKind, Span};
 pub use window::WindowAxis;
 

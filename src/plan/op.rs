@@ -5,6 +5,7 @@ use super::{math, random};
 
 /// An [`Op`] as a type, so that a loop can be compiled for each.
 pub trait Definition {
+    const OP: Op;
     const ARITY: usize;
 
     /// Arguments past the arity are ignored.
@@ -26,9 +27,13 @@ macro_rules! ops {
             $($(#[$doc])* $name,)*
         }
 
-        $(struct $name;
+        /// A type for each step.
+        pub mod step {
+            $(pub struct $name;)*
+        }
 
-        impl Definition for $name {
+        $(impl Definition for step::$name {
+            const OP: Op = Op::$name;
             const ARITY: usize = [$(stringify!($argument)),+].len();
 
             #[inline(always)]
@@ -38,15 +43,16 @@ macro_rules! ops {
         })*
 
         impl Op {
+            #[inline(always)]
             pub fn visit<V: Visitor>(self, visitor: V) -> V::Output {
                 match self {
-                    $(Self::$name => visitor.visit::<$name>(),)*
+                    $(Self::$name => visitor.visit::<step::$name>(),)*
                 }
             }
 
             pub fn arity(self) -> usize {
                 match self {
-                    $(Self::$name => $name::ARITY,)*
+                    $(Self::$name => step::$name::ARITY,)*
                 }
             }
 
@@ -78,6 +84,7 @@ ops! {
     GeluErf(x) costs 8 => math::gelu_erf(x);
     GeluErfSlope(x) costs 8 => math::gelu_erf_slope(x);
     GeluTanh(x) costs 7 => math::gelu_tanh(x);
+    SigmoidSlope(x) costs 6 => math::sigmoid_and_slope(x).1;
     Mish(x) costs 6 => math::mish(x);
     Softplus(x) costs 12 => math::softplus(x);
     HardSigmoid(x) costs 3 => math::hard_sigmoid(x);
@@ -98,6 +105,11 @@ ops! {
     Flush(x, least) costs 1 => x.abs().less(least).then(0.0, x);
     LeakyRelu(x, slope) costs 1 => x.greater(0.0).then(x, x * slope);
     Elu(x, alpha) costs 6 => x.greater(0.0).then(x, math::expm1(x) * alpha);
+    /// The derivative of `x * sigmoid(gate)`, where `stretch` is `x` times the gate's derivative.
+    GatedSlope(gate, stretch) costs 7 => {
+        let (open, slope) = math::sigmoid_and_slope(gate);
+        stretch.fma(slope, open)
+    };
     Less(a, b) costs 1 => a.less(b).then(1, 0);
     LessEqual(a, b) costs 1 => a.less_equal(b).then(1, 0);
     Equal(a, b) costs 1 => a.equal(b).then(1, 0);
@@ -113,6 +125,11 @@ ops! {
     Clamp(x, floor, ceiling) costs 1 => x.at_least(floor).at_most(ceiling);
     /// `yes` where `condition` has any bit set.
     Select(condition, yes, no) costs 1 => condition.int_equal(0).then(no, yes);
+    Relu6Gradient(dy, x) costs 1 => x.less_equal(0.0).then(0.0, x.constant(6.0).less_equal(x).then(0.0, dy));
+    LeakyReluGradient(dy, x, slope) costs 1 => x.greater(0.0).then(dy, dy * slope);
+    HardSigmoidGradient(dy, x) costs 1 => x.abs().less(3.0).then(dy * (1.0 / 6.0), 0.0);
+    HardSwishGradient(dy, x) costs 2 =>
+        x.less_equal(-3.0).then(0.0, x.less(3.0).then(dy * x.fma(1.0 / 3.0, 0.5), dy));
     Uniform(index, seed_low, seed_high) costs 20 => random::uniform(index, [seed_low, seed_high]);
     Normal(index, seed_low, seed_high) costs 30 => random::normal(index, [seed_low, seed_high]);
 }
@@ -143,7 +160,7 @@ macro_rules! folds {
             /// As [`Op::visit`], without compiling the visitor for steps that never fold.
             pub fn visit<V: Visitor>(self, visitor: V) -> V::Output {
                 match self {
-                    $(Self::$name => visitor.visit::<$op>(),)*
+                    $(Self::$name => visitor.visit::<step::$op>(),)*
                 }
             }
         }

@@ -1,6 +1,6 @@
 """Writes tests/golden/data/FAMILY.safetensors: `python tests/golden/generate.py`.
 
-Needs torch, torchvision, Pillow and safetensors. A file holds each case's inputs as
+Needs torch, torchvision, onnx, Pillow and safetensors. A file holds each case's inputs as
 `CASE/in/ARGUMENT` and its outputs, computed in f64 and rounded once, as `CASE/out/INDEX`. The
 metadata key `cases` lists names, options and tolerances as JSON.
 """

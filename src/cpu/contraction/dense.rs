@@ -6,7 +6,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::pack::{self, Packed};
-use super::patches::{Addresses, Point, Points, Run, Span, runs, spans};
+use super::patches::{Addresses, Point, Points, Run, Span, Strided, runs, spans};
 use super::store::{ROWS, Target};
 use super::tile::{Segment, Tile, tile_heights};
 use super::{Job, ZEROS};
@@ -172,13 +172,22 @@ impl Sweep<'_> {
             .collect();
         let mut positions = Points::positions(patches, lhs_offset, self.task.rows.start);
         for height in tile_heights::<ROWS>(self.task.rows.len()) {
-            for (row, mut spare) in spare.chunks_exact_mut(BLOCK).take(height).enumerate() {
-                let position = positions.advance();
+            if let Some(first) = positions.take_inside(height) {
+                let step = patches.axes[2].stride * patches.pitch;
                 for (run, segment) in runs.iter().zip(&mut segments) {
-                    let own;
-                    (own, spare) = spare.split_at_mut(run.len);
-                    segment.rows[row] =
-                        run.values(patches, job.operands.lhs, &position, own).as_ptr();
+                    let values = &job.operands.lhs[run.start(&first) as usize..];
+                    let start = Strided::new(values, step, height, run.len).start;
+                    segment.rows = std::array::from_fn(|row| start.wrapping_add(row * step));
+                }
+            } else {
+                for (row, mut spare) in spare.chunks_exact_mut(BLOCK).take(height).enumerate() {
+                    let position = positions.advance();
+                    for (run, segment) in runs.iter().zip(&mut segments) {
+                        let own;
+                        (own, spare) = spare.split_at_mut(run.len);
+                        segment.rows[row] =
+                            run.values(patches, job.operands.lhs, &position, own).as_ptr();
+                    }
                 }
             }
             // SAFETY: each pointer was just taken from a slice of its segment's length.

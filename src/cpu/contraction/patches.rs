@@ -71,6 +71,22 @@ impl<'a> Points<'a> {
         Point { inside, ..self.point }
     }
 
+    /// The next `count` positions, if they lie along one line with no tap in the padding.
+    #[inline(always)]
+    pub fn take_inside(&mut self, count: usize) -> Option<Point> {
+        let is_inside = |steps: usize| {
+            self.patches.axes[2]
+                .is_inside(self.point.coordinates[2] + steps as isize * self.grid[2].2)
+        };
+        (self.left_in_row >= count && self.point.inside && is_inside(1) && is_inside(count)).then(
+            || {
+                let first = self.advance();
+                self.skip_in_row(count - 1);
+                first
+            },
+        )
+    }
+
     /// Passes over up to `most` points of the current row, and returns how many.
     #[inline(always)]
     fn skip_in_row(&mut self, most: usize) -> usize {

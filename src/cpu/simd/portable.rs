@@ -2,7 +2,8 @@
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{
-    __m256i, _mm256_loadu_ps, _mm256_maskload_ps, _mm256_maskstore_ps, _mm256_storeu_ps,
+    __m256, __m256i, _mm256_loadu_ps, _mm256_maskload_ps, _mm256_maskstore_ps, _mm256_max_ps,
+    _mm256_min_ps, _mm256_storeu_ps,
 };
 
 use fearless_simd::prelude::*;
@@ -187,6 +188,22 @@ impl<S: Simd> Vector<S> {
     }
 }
 
+#[cfg(target_arch = "x86_64")]
+impl<S: Simd> Vector<S> {
+    /// Both vectors, if they have eight lanes.
+    #[inline(always)]
+    fn registers(self, other: Self) -> Option<[__m256; 2]> {
+        let [first, second]: [[f32; 8]; 2] =
+            [self.0.as_slice().try_into().ok()?, other.0.as_slice().try_into().ok()?];
+        Some([bytemuck::cast(first), bytemuck::cast(second)])
+    }
+
+    #[inline(always)]
+    fn with_register(self, register: __m256) -> Self {
+        Self(S::f32s::from_slice(self.0.token(), &bytemuck::cast::<_, [f32; 8]>(register)))
+    }
+}
+
 macro_rules! steps {
     ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty = |$this:ident| $body:expr;)*) => {
         $(#[inline(always)]
@@ -202,6 +219,20 @@ pub(super) use steps;
 
 impl<S: Simd> Arithmetic for Vector<S> {
     type Mask = S::mask32s;
+
+    #[cfg(target_arch = "x86_64")]
+    steps! {
+        at_least(b: Self) -> Self = |a| match a.registers(b) {
+            // SAFETY: eight lanes mean AVX2.
+            Some([first, second]) => a.with_register(unsafe { _mm256_max_ps(second, first) }),
+            None => b.select(a.less(b), a),
+        };
+        at_most(b: Self) -> Self = |a| match a.registers(b) {
+            // SAFETY: as above.
+            Some([first, second]) => a.with_register(unsafe { _mm256_min_ps(second, first) }),
+            None => b.select(b.less(a), a),
+        };
+    }
 
     steps! {
         constant(bits: u32) -> Self = |a| Self(S::u32s::splat(a.0.token(), bits).bitcast());

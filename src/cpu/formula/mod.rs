@@ -1,26 +1,51 @@
 //! The three primitives that evaluate a formula: how each cuts its domain into strips.
 
+mod evaluator;
+mod fetch;
+mod fold;
+mod idiom;
+mod schedule;
+
 use bytemuck::cast_slice_mut;
 
 use super::Cpu;
-use super::evaluator::{Evaluator, with_evaluator};
 use super::memory::with_scratch;
 use super::simd::WIDEST;
 use super::steps::{self, Values};
 use crate::plan::{CHUNK, Formula, LANES, Reduce, Rows};
 use crate::tensor::Width;
+use evaluator::{Evaluator, Prepared};
+use fold::fold_rows;
 
 /// Positions in a strip: long enough to hide the interpreter, and a few fit the first-level cache.
 const STRIP: usize = 1024;
 
-/// A strip length in step with the operands that repeat, so that they are laid out only once.
-fn strip_len(formula: &Formula) -> usize {
+/// The same for rows, whose own steps are shared by all that a strip has.
+const ROWS_STRIP: usize = 3 * STRIP;
+
+/// Shorter runs of an operand that repeats are laid out over a whole strip.
+const SHORTEST_ROW: usize = 64;
+
+/// The shortest run of any operand that has more than one.
+fn shortest_run(formula: &Formula) -> Option<usize> {
     let layouts = formula.operands.iter().map(|operand| &operand.layout);
-    let runs = layouts.filter(|layout| layout.axes.len() > 1).map(|layout| layout.innermost().len);
-    let len = match runs.min() {
-        Some(run) if run * WIDEST <= STRIP => STRIP - STRIP % (run * WIDEST),
-        Some(run) if run <= 2 * STRIP => (STRIP / run).max(1) * run,
-        _ => STRIP,
+    layouts.filter(|layout| layout.axes.len() > 1).map(|layout| layout.innermost().len).min()
+}
+
+/// The length of the rows in which a formula without folds is taken, or 1 for none.
+fn row_len(formula: &Formula) -> usize {
+    shortest_run(formula).filter(|run| (SHORTEST_ROW..=2 * STRIP).contains(run)).unwrap_or(1)
+}
+
+/// A strip length in step with the operands that repeat, so that they are laid out only once.
+fn strip_len(formula: &Formula, prepared: &Prepared) -> usize {
+    let run = shortest_run(formula);
+    let is_short = run.is_some_and(|run| run < SHORTEST_ROW);
+    let most = if prepared.is_one_pass() && !is_short { 4 * STRIP } else { STRIP };
+    let len = match run {
+        Some(run) if is_short => most - most % (run * WIDEST),
+        Some(run) if run <= 2 * STRIP => (most / run).max(1) * run,
+        _ => most,
     };
     len.min(formula.len)
 }
@@ -33,11 +58,20 @@ pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &m
         out: &mut [T],
         write: impl Fn(&mut Evaluator, usize, &mut [T]) + Sync,
     ) {
-        let strip = strip_len(formula);
-        cpu.fill(out, strip, formula.program.cost(), |start, out| {
-            with_evaluator(cpu.vectors, formula, inputs, strip, 1, |evaluator| {
-                for (index, out) in out.chunks_mut(strip).enumerate() {
-                    write(evaluator, start + index * strip, out);
+        let prepared = Prepared::new(cpu.vectors, formula, inputs, row_len(formula), None);
+        let (strip, is_flat) = (strip_len(formula, &prepared), shortest_run(formula).is_none());
+        cpu.fill(out, strip, formula.program.cost(), |mut start, out| {
+            // Large buffers start at one offset in a cache line, so this aligns the inputs too.
+            let ragged = if is_flat && out.len() > strip {
+                out.as_ptr().align_offset(64) % WIDEST
+            } else {
+                0
+            };
+            let (head, body) = out.split_at_mut(ragged);
+            prepared.with_evaluator(strip, |evaluator| {
+                for out in head.chunks_mut(strip).chain(body.chunks_mut(strip)) {
+                    write(evaluator, start, out);
+                    start += out.len();
                 }
             });
         });
@@ -57,12 +91,13 @@ pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &m
 }
 
 pub fn rows(cpu: &Cpu, Rows { formula, row_len }: &Rows, inputs: &[&[u8]], out: &mut [f32]) {
-    let rows_per_strip = (STRIP / row_len).clamp(1, formula.len / row_len);
+    let rows_per_strip = (ROWS_STRIP / row_len).clamp(1, formula.len / row_len);
     let positions_per_output = formula.len / out.len();
     let strip = rows_per_strip * row_len;
     let outputs = strip / positions_per_output;
+    let prepared = Prepared::new(cpu.vectors, formula, inputs, *row_len, None);
     cpu.fill(out, outputs, formula.program.cost() * positions_per_output, |start, out| {
-        with_evaluator(cpu.vectors, formula, inputs, strip, *row_len, |evaluator| {
+        prepared.with_evaluator(strip, |evaluator| {
             for (index, out) in out.chunks_mut(outputs).enumerate() {
                 let first = start * positions_per_output + index * strip;
                 evaluator.evaluate_into(first, out.len() * positions_per_output, out);
@@ -74,13 +109,15 @@ pub fn rows(cpu: &Cpu, Rows { formula, row_len }: &Rows, inputs: &[&[u8]], out: 
 pub fn reduce(cpu: &Cpu, plan: &Reduce, inputs: &[&[u8]], out: &mut [f32]) {
     let cost = plan.formula.program.cost() * plan.len.min(CHUNK);
     let unit = if plan.inner <= COLUMNS { plan.inner } else { WIDEST };
-    cpu.fill(out, unit, cost, |start, out| {
-        with_evaluator(cpu.vectors, &plan.formula, inputs, CHUNK, 1, |evaluator| {
-            match plan.inner {
-                1 => reduce_rows(cpu, plan, evaluator, start, out),
-                _ => reduce_columns(cpu, plan, evaluator, start, out),
-            }
-        });
+    let row_len = if (SHORTEST_ROW..=COLUMNS).contains(&plan.inner) { plan.inner } else { 1 };
+    let by_columns = (plan.inner > 1).then_some(plan.fold);
+    let prepared = Prepared::new(cpu.vectors, &plan.formula, inputs, row_len, by_columns);
+    cpu.fill(out, unit, cost, |start, out| match plan.inner {
+        1 => prepared
+            .with_evaluator(CHUNK, |evaluator| reduce_rows(cpu, plan, evaluator, start, out)),
+        inner => prepared.with_evaluator(COLUMN_STRIP.min(LANES * inner), |evaluator| {
+            reduce_columns(cpu, plan, evaluator, start, out);
+        }),
     });
 }
 
@@ -95,12 +132,14 @@ fn reduce_rows(cpu: &Cpu, plan: &Reduce, evaluator: &mut Evaluator, start: usize
     for (index, out) in out.chunks_mut(rows_per_strip).enumerate() {
         let (first, len) = chunk_at(plan, start + index * rows_per_strip);
         let values = evaluator.evaluate(first, len * out.len());
-        steps::fold_rows(cpu.vectors, plan.fold, values, len, out);
+        fold_rows(cpu.vectors, plan.fold, values, len, out);
     }
 }
 
 /// The most columns folded at once. Each has [`LANES`] running results.
-const COLUMNS: usize = 512;
+const COLUMNS: usize = 2048;
+/// The most running results that a step adds to.
+const COLUMN_STRIP: usize = 4096;
 
 fn reduce_columns(
     cpu: &Cpu,
@@ -117,19 +156,15 @@ fn reduce_columns(
             let (first, len) = chunk_at(plan, start / plan.inner);
             // Whole rows are contiguous, so that several can go to their lanes in one step.
             let whole = width == plan.inner;
-            let rows_per_step = if whole { (1 << (CHUNK / width).ilog2()).min(LANES) } else { 1 };
+            let rows_per_step =
+                if whole { (1 << (COLUMN_STRIP / width).ilog2()).min(LANES) } else { 1 };
             // Visiting one group of lanes at a time keeps its running results in cache.
             for lane in (0..len.min(LANES)).step_by(rows_per_step) {
+                let lanes = &mut lanes[lane * width..][..rows_per_step.min(len - lane) * width];
+                lanes.fill(f32::from_bits(plan.fold.identity()));
                 for row in (lane..len).step_by(LANES) {
                     let count = rows_per_step.min(len - row) * width;
-                    let values = evaluator.evaluate((first + row) * plan.inner + column, count);
-                    let (values, lanes) =
-                        (Values::Each(values), &mut lanes[lane * width..][..count]);
-                    if row < LANES {
-                        steps::apply(cpu.vectors, op, [identity, values, identity], lanes);
-                    } else {
-                        steps::update(cpu.vectors, op, lanes, [values, identity]);
-                    }
+                    evaluator.accumulate((first + row) * plan.inner + column, &mut lanes[..count]);
                 }
             }
             // Lanes that no row reached hold the identity, and would change nothing.

@@ -1,0 +1,281 @@
+//! Evaluates a formula a strip at a time, so that its intermediate values stay in cache.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::fetch::{Held, fetch};
+use super::fold::fold_rows;
+use super::idiom::{Idiom, Leaves, Rows, Use};
+use super::schedule::{Schedule, Stage};
+use crate::cpu::memory::with_scratch;
+use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch};
+use crate::cpu::steps::{self, Values, fill_run};
+use crate::plan::{Axis, Fold, Formula, Node};
+
+/// Where a node's values are: value `i` is at `start[i & mask]`.
+#[derive(Clone, Copy)]
+struct Place {
+    start: *mut f32,
+    /// All ones, or 0 for one value that is repeated over a vector.
+    mask: usize,
+}
+
+/// A formula, ready to be evaluated by any thread.
+pub struct Prepared<'a> {
+    vectors: Vectors,
+    formula: &'a Formula,
+    inputs: &'a [&'a [u8]],
+    row_len: usize,
+    /// The fold that takes in the results, unless an idiom does that itself.
+    fold: Option<Fold>,
+    schedule: Schedule,
+}
+
+impl<'a> Prepared<'a> {
+    /// For a domain in rows of `row_len`. With a `fold`, it is for [`Evaluator::accumulate`] alone.
+    pub fn new(
+        vectors: Vectors,
+        formula: &'a Formula,
+        inputs: &'a [&'a [u8]],
+        row_len: usize,
+        fold: Option<Fold>,
+    ) -> Self {
+        let nodes = &formula.program.nodes;
+        let is_idiom = fold == Some(Fold::Sum)
+            && Idiom::find(nodes, nodes.len() - 1, Use::Accumulate).is_some();
+        let (fold, result) = if is_idiom { (None, Use::Accumulate) } else { (fold, Use::Store) };
+        Self {
+            vectors,
+            formula,
+            inputs,
+            row_len,
+            fold,
+            schedule: Schedule::new(&formula.program, row_len, result),
+        }
+    }
+
+    /// Whether it keeps no intermediate values, so that a strip need not fit a cache.
+    pub fn is_one_pass(&self) -> bool {
+        self.schedule.stages.len() <= 1
+    }
+
+    /// Lends an evaluator for strips of up to `capacity` positions, in whole rows.
+    pub fn with_evaluator(&self, capacity: usize, body: impl FnOnce(&mut Evaluator)) {
+        let Formula { program, constants, operands, .. } = self.formula;
+        // The extra line lets runs overshoot, and keeps registers off the same cache sets.
+        let register_len = capacity.next_multiple_of(WIDEST) + WIDEST;
+        let constants_len = constants.len() * WIDEST;
+        with_scratch(constants_len + (self.schedule.registers + 1) * register_len, |scratch| {
+            let (repeated, registers) = scratch.split_at_mut(constants_len);
+            for (values, &bits) in repeated.chunks_exact_mut(WIDEST).zip(constants) {
+                values.fill(f32::from_bits(bits));
+            }
+            let (repeated, registers) = (repeated.as_mut_ptr(), registers.as_mut_ptr());
+            let home = |(node, register): (&Node, &usize)| match *node {
+                Node::Constant(index) => {
+                    Place { start: repeated.wrapping_add(index * WIDEST), mask: 0 }
+                }
+                _ => Place { start: registers.wrapping_add(register * register_len), mask: !0 },
+            };
+            let homes: SmallVec<[Place; 32]> =
+                program.nodes.iter().zip(&self.schedule.register_of).map(home).collect();
+            let is_operand = |&index: &usize| matches!(program.nodes[index], Node::Operand(_));
+            body(&mut Evaluator {
+                prepared: self,
+                capacity,
+                register_len,
+                result: homes[homes.len() - 1].start,
+                spare: registers.wrapping_add(self.schedule.registers * register_len),
+                places: homes.clone(),
+                homes,
+                operands: (0..program.nodes.len()).filter(is_operand).collect(),
+                held: smallvec![Held::default(); operands.len()],
+                scratch: PhantomData,
+            });
+        });
+    }
+}
+
+pub struct Evaluator<'a> {
+    prepared: &'a Prepared<'a>,
+    capacity: usize,
+    register_len: usize,
+    /// Where the last node is written.
+    result: *mut f32,
+    /// A register that no node has.
+    spare: *mut f32,
+    /// Each node's register. Nodes that are needed at the same time have different ones.
+    homes: SmallVec<[Place; 32]>,
+    /// Where each node's values for the current strip are.
+    places: SmallVec<[Place; 32]>,
+    /// The nodes that are operands, in the operands' order.
+    operands: SmallVec<[usize; 8]>,
+    held: SmallVec<[Held; 8]>,
+    scratch: PhantomData<&'a mut [f32]>,
+}
+
+impl Evaluator<'_> {
+    /// The result for `len` positions from `start`.
+    pub fn evaluate(&mut self, start: usize, len: usize) -> &[f32] {
+        let last = self.places.len() - 1;
+        self.run_to(start, len, self.homes[last].start);
+        // SAFETY: the result was just worked out, and stays until the evaluator is next used.
+        unsafe { self.each(last, self.len_of(last, len)) }
+    }
+
+    /// As [`evaluate`](Self::evaluate), with the last step writing straight to `out`.
+    pub fn evaluate_into(&mut self, start: usize, len: usize, out: &mut [f32]) {
+        let last = self.places.len() - 1;
+        if !matches!(self.prepared.formula.program.nodes[last], Node::Apply(..) | Node::Fold(..)) {
+            return out.copy_from_slice(self.evaluate(start, len));
+        }
+        assert_eq!(out.len(), self.len_of(last, len));
+        self.run_to(start, len, out.as_mut_ptr());
+    }
+
+    /// Folds the results from `start` on into `lanes`, one into each.
+    pub fn accumulate(&mut self, start: usize, lanes: &mut [f32]) {
+        let Prepared { vectors, fold, .. } = *self.prepared;
+        let Some(fold) = fold else { return self.run_to(start, lanes.len(), lanes.as_mut_ptr()) };
+        let values = Values::Each(self.evaluate(start, lanes.len()));
+        steps::update(vectors, fold.op(), lanes, [values; 2]);
+    }
+
+    fn run_to(&mut self, start: usize, len: usize, result: *mut f32) {
+        self.result = result;
+        dispatch!(self.prepared.vectors, |isa| self.run(isa, start, len));
+    }
+
+    #[inline(always)]
+    fn len_of(&self, node: usize, strip_len: usize) -> usize {
+        if self.prepared.formula.program.per_row[node] {
+            strip_len / self.prepared.row_len
+        } else {
+            strip_len
+        }
+    }
+
+    /// The addresses of an idiom's leaves over a strip, in rows of `row_len`.
+    #[inline(always)]
+    fn locate(
+        &mut self,
+        leaves: &Leaves<Option<usize>>,
+        strip_len: usize,
+        row_len: usize,
+    ) -> Leaves<(*const f32, usize)> {
+        let formula = self.prepared.formula;
+        let mut located = Leaves {
+            streams: leaves.streams.map(|_| (self.spare.cast_const(), 0)),
+            scalars: leaves.scalars.map(|_| (self.spare.cast_const(), 0)),
+        };
+        for (leaf, node) in located.streams.iter_mut().zip(leaves.streams.iter().flatten().copied())
+        {
+            let Place { start, mask } = self.places[node];
+            if mask == 0 {
+                // SAFETY: this is an operand's own register, which holds a strip.
+                unsafe { std::slice::from_raw_parts_mut(start, strip_len).fill(start.read()) };
+            }
+            // An operand that is the same in every row is read from the first, which stays in cache.
+            let repeats = matches!(formula.program.nodes[node], Node::Operand(operand)
+                if matches!(*formula.operands[operand].layout.axes, [Axis { stride: 0, .. }, Axis { len, .. }] if len == row_len));
+            *leaf = (start, if repeats { 0 } else { row_len });
+        }
+        for (leaf, node) in located.scalars.iter_mut().zip(leaves.scalars.iter().flatten().copied())
+        {
+            *leaf = (self.places[node].start, self.places[node].mask & 1);
+        }
+        located
+    }
+
+    /// A node's `len` values, written out if it repeats one.
+    ///
+    /// # Safety
+    /// The node has been worked out, and neither its place nor the spare register is written while
+    /// the slice is in use.
+    #[inline(always)]
+    unsafe fn each<'v>(&self, node: usize, len: usize) -> &'v [f32] {
+        let Place { start, mask } = self.places[node];
+        // SAFETY: the caller's promise. Places and the spare register hold a strip.
+        unsafe {
+            if mask != 0 {
+                return std::slice::from_raw_parts(start, len);
+            }
+            let spare = std::slice::from_raw_parts_mut(self.spare, len);
+            spare.fill(*start);
+            spare
+        }
+    }
+
+    /// Makes `values` those of `node`.
+    #[inline(always)]
+    fn put<I: Isa>(&mut self, isa: I, node: usize, values: Option<Values>) {
+        let home = self.homes[node];
+        self.places[node] = match values {
+            None => home,
+            Some(Values::Each(values)) => Place { start: values.as_ptr().cast_mut(), mask: !0 },
+            Some(Values::All(value)) => {
+                // SAFETY: a register holds a vector, and this one is the node's own.
+                unsafe { isa.write(home.start, isa.splat(value)) };
+                Place { mask: 0, ..home }
+            }
+        };
+    }
+
+    #[inline(always)]
+    fn run<I: Isa>(&mut self, isa: I, start: usize, strip_len: usize) {
+        let Prepared { vectors, formula, inputs, row_len, ref schedule, .. } = *self.prepared;
+        assert!(strip_len <= self.capacity);
+        let (register_len, last) = (self.register_len, self.places.len() - 1);
+        // SAFETY: a node's register is written only while the node is worked out. The schedule gives
+        // it one that none of the values which are still needed have.
+        let register =
+            |home: Place| unsafe { std::slice::from_raw_parts_mut(home.start, register_len) };
+        for (index, operand) in formula.operands.iter().enumerate() {
+            let (node, held) = (self.operands[index], &mut self.held[index]);
+            let values =
+                fetch(vectors, operand, inputs, start, strip_len, register(self.homes[node]), held);
+            self.put(isa, node, values);
+        }
+        let rows = if row_len > 1 { strip_len / row_len } else { strip_len };
+        for &Stage { node, ref idiom } in &schedule.stages {
+            let len = if formula.program.per_row[node] { rows } else { strip_len };
+            let out = if node == last { self.result } else { self.places[node].start };
+            // SAFETY: as above. Arguments come before their nodes, and have the lengths read here.
+            unsafe {
+                match (idiom, formula.program.nodes[node]) {
+                    (Some((idiom, leaves)), _) => {
+                        let (count, len) =
+                            if row_len > 1 { (rows, row_len) } else { (1, strip_len) };
+                        idiom.run(
+                            isa,
+                            &Rows { leaves: self.locate(leaves, strip_len, len), count, len, out },
+                        );
+                    }
+                    (_, Node::Apply(op, arguments)) => {
+                        let sources = arguments
+                            .map(|argument| self.places[argument])
+                            .map(|place| (place.start.cast_const(), place.mask));
+                        steps::apply_at(isa, op, sources, out, len);
+                    }
+                    (_, Node::Fold(fold, argument)) => {
+                        let out = std::slice::from_raw_parts_mut(out, len);
+                        fold_rows(vectors, fold, self.each(argument, strip_len), row_len, out);
+                    }
+                    (_, Node::Spread(argument)) if rows == 1 => {
+                        self.put(isa, node, Some(Values::All(*self.places[argument].start)));
+                    }
+                    (_, Node::Spread(argument)) => {
+                        let register = register(self.homes[node]);
+                        for (row, &value) in self.each(argument, rows).iter().enumerate() {
+                            fill_run(isa, value, &mut register[row * row_len..], row_len);
+                        }
+                        self.put(isa, node, None);
+                    }
+                    (_, Node::Operand(_) | Node::Constant(_)) => {}
+                }
+            }
+        }
+    }
+}

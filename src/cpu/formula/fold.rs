@@ -1,0 +1,125 @@
+//! Folding rows whose values lie side by side.
+#![allow(unsafe_code)]
+
+use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch};
+use crate::plan::{Arithmetic, CHUNK, Definition, Fold, LANES, Visitor, Word};
+
+/// Folds each row of `row_len` values, at most `CHUNK × LANES`, into a value of `out`.
+pub fn fold_rows(vectors: Vectors, fold: Fold, values: &[f32], row_len: usize, out: &mut [f32]) {
+    let identity = f32::from_bits(fold.identity());
+    fold.visit(FoldRows { vectors, identity, values, row_len, out });
+}
+
+struct FoldRows<'a> {
+    vectors: Vectors,
+    identity: f32,
+    values: &'a [f32],
+    row_len: usize,
+    out: &'a mut [f32],
+}
+
+impl Visitor for FoldRows<'_> {
+    type Output = ();
+
+    fn visit<D: Definition>(self) {
+        let Self { vectors, identity, values, row_len, out } = self;
+        dispatch!(vectors, |isa| {
+            if row_len > CHUNK {
+                for (row, out) in values.chunks_exact(row_len).zip(out) {
+                    let mut chunks = [identity; LANES];
+                    for (chunk, result) in row.chunks(CHUNK).zip(&mut chunks) {
+                        *result = Folder::new(isa, identity, chunk.len()).fold_slice::<D>(chunk);
+                    }
+                    *out = Folder::new(isa, identity, LANES).fold_slice::<D>(&chunks);
+                }
+                return;
+            }
+            let folder = Folder::new(isa, identity, row_len);
+            for (row, out) in out.iter_mut().enumerate() {
+                *out = folder.fold_slice::<D>(&values[row * row_len..]);
+            }
+        });
+    }
+}
+
+/// Folds chunks of one length.
+pub struct Folder<I: Isa> {
+    isa: I,
+    identity: Word<I::Vector>,
+    len: usize,
+    /// For each lane, how many values of the last, partial group there are from it on.
+    remaining: [Word<I::Vector>; LANES / 4],
+}
+
+#[inline(always)]
+fn combine<D: Definition, A: Arithmetic>(a: Word<A>, b: Word<A>) -> Word<A> {
+    D::apply([a, b, a])
+}
+
+impl<I: Isa> Folder<I> {
+    const VECTORS: usize = LANES / I::LANES;
+
+    #[inline(always)]
+    pub fn new(isa: I, identity: f32, len: usize) -> Self {
+        const LANE_NUMBERS: [f32; WIDEST] =
+            [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+        let mut remaining =
+            [Word(isa.splat((len % LANES) as f32)) - Word(isa.load(&LANE_NUMBERS)); LANES / 4];
+        for index in 1..Self::VECTORS {
+            remaining[index] = remaining[index - 1] - I::LANES as f32;
+        }
+        Self { isa, identity: Word(isa.splat(identity)), len, remaining }
+    }
+
+    /// Folds the chunk at the start of `values`. What follows it spares a partial load.
+    #[inline(always)]
+    fn fold_slice<D: Definition>(&self, values: &[f32]) -> f32 {
+        let (isa, chunk) = (self.isa, &values[..self.len]);
+        self.fold::<D>(
+            #[inline(always)]
+            |at, count| match count >= I::LANES {
+                // SAFETY: `fold` asks only for values within the chunk.
+                true => Word(unsafe { isa.read(chunk.as_ptr().add(at)) }),
+                false => Word(isa.load(&values[at..])),
+            },
+        )
+    }
+
+    /// `values(at, count)` gives a vector from position `at`, where the chunk has `count` or more.
+    #[inline(always)]
+    pub fn fold<D: Definition>(&self, values: impl Fn(usize, usize) -> Word<I::Vector>) -> f32 {
+        let (isa, mut vectors) = (self.isa, Self::VECTORS);
+        let mut lanes = [self.identity; LANES / 4];
+        for group in 0..self.len / LANES {
+            for (index, lane) in lanes[..vectors].iter_mut().enumerate() {
+                *lane = combine::<D, _>(*lane, values(group * LANES + index * I::LANES, I::LANES));
+            }
+        }
+        for (index, lane) in lanes[..vectors].iter_mut().enumerate() {
+            let at = self.len - self.len % LANES + index * I::LANES;
+            if at < self.len {
+                let values = values(at, self.len - at);
+                *lane = combine::<D, _>(
+                    *lane,
+                    self.remaining[index].greater(0.0).then(values, self.identity),
+                );
+            }
+        }
+        // Lanes that no value reached hold the identity, and would change nothing.
+        while vectors > 1 {
+            vectors /= 2;
+            if self.len > vectors * I::LANES {
+                for index in 0..vectors {
+                    lanes[index] = combine::<D, _>(lanes[index], lanes[index + vectors]);
+                }
+            }
+        }
+        let mut result = lanes[0];
+        for by in [8, 4, 2, 1] {
+            if by < I::LANES {
+                result = combine::<D, _>(result, Word(isa.slide_down(result.0, by)));
+            }
+        }
+        isa.lanes(result.0)[0]
+    }
+}

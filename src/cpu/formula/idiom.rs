@@ -1,0 +1,238 @@
+//! Trees of steps that are common enough to have loops compiled for them.
+//!
+//! An idiom is a type made of the steps' own definitions, and is used only where a formula has that
+//! very tree. So it cannot change a bit, and an operation that drifts from it only gets slower.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+
+use super::fold::Folder;
+use crate::cpu::simd::{Isa, enter};
+use crate::plan::{Definition, Node, Word, step};
+
+const STREAMS: usize = 6;
+const SCALARS: usize = 5;
+
+/// What an idiom's leaves stand for.
+#[derive(Clone, Copy, Default)]
+pub struct Leaves<T> {
+    /// They have a value for each position.
+    pub streams: [T; STREAMS],
+    /// They have one for each row, or one in all.
+    pub scalars: [T; SCALARS],
+}
+
+/// A vector of a row, from `index` on, where the row has `count` values or more.
+struct Position<'a, I: Isa> {
+    isa: I,
+    streams: &'a [*const f32; STREAMS],
+    scalars: &'a [Word<I::Vector>; SCALARS],
+    index: usize,
+    count: usize,
+}
+
+trait Tree {
+    /// Whether `node` is this tree, given the nodes that `leaves` stand for so far.
+    fn matches(nodes: &[Node], node: usize, leaves: &mut Leaves<Option<usize>>) -> bool;
+
+    fn value<I: Isa>(at: &Position<I>) -> Word<I::Vector>;
+}
+
+/// Stream number `N`.
+struct E<const N: usize>;
+/// Scalar number `N`.
+struct S<const N: usize>;
+struct Apply<D, A, B, C>(PhantomData<(D, A, B, C)>);
+
+impl<const N: usize> Tree for E<N> {
+    fn matches(nodes: &[Node], node: usize, leaves: &mut Leaves<Option<usize>>) -> bool {
+        !matches!(nodes[node], Node::Constant(_) | Node::Spread(_))
+            && *leaves.streams[N].get_or_insert(node) == node
+    }
+
+    #[inline(always)]
+    fn value<I: Isa>(at: &Position<I>) -> Word<I::Vector> {
+        // SAFETY: the promise made to `run`, which alone makes positions.
+        Word(unsafe { at.isa.read_some(at.streams[N].add(at.index), at.count) })
+    }
+}
+
+impl<const N: usize> Tree for S<N> {
+    fn matches(nodes: &[Node], node: usize, leaves: &mut Leaves<Option<usize>>) -> bool {
+        let scalar = match nodes[node] {
+            Node::Constant(_) => node,
+            Node::Spread(per_row) => per_row,
+            _ => return false,
+        };
+        *leaves.scalars[N].get_or_insert(scalar) == scalar
+    }
+
+    #[inline(always)]
+    fn value<I: Isa>(at: &Position<I>) -> Word<I::Vector> {
+        at.scalars[N]
+    }
+}
+
+impl<D: Definition, X: Tree, Y: Tree, Z: Tree> Tree for Apply<D, X, Y, Z> {
+    fn matches(nodes: &[Node], node: usize, leaves: &mut Leaves<Option<usize>>) -> bool {
+        matches!(nodes[node], Node::Apply(op, [x, y, z]) if op == D::OP
+            && X::matches(nodes, x, leaves) && Y::matches(nodes, y, leaves) && Z::matches(nodes, z, leaves))
+    }
+
+    #[inline(always)]
+    fn value<I: Isa>(at: &Position<I>) -> Word<I::Vector> {
+        D::apply([X::value(at), Y::value(at), Z::value(at)])
+    }
+}
+
+// As in a node, places past the arity repeat the first argument.
+type Exp<X> = Apply<step::Exp, X, X, X>;
+type Sub<X, Y> = Apply<step::Sub, X, Y, X>;
+type Mul<X, Y> = Apply<step::Mul, X, Y, X>;
+type MulFlush<X, Y> = Apply<step::MulFlush, X, Y, X>;
+type Fma<X, Y, Z> = Apply<step::Fma, X, Y, Z>;
+type Div<X, Y> = Apply<step::Div, X, Y, X>;
+type Sqrt<X> = Apply<step::Sqrt, X, X, X>;
+type Flush<X, Least = S<0>> = Apply<step::Flush, X, Least, X>;
+type Square<X> = Mul<X, X>;
+/// A value less its row's mean, over its row's deviation.
+type Normal = Mul<Sub<E<0>, S<0>>, S<1>>;
+/// An optimiser's state, of which a share is kept.
+type Decayed<New> = Flush<Fma<Flush<E<0>>, S<1>, New>>;
+type AdamDirection = Flush<Div<E<0>, Fma<Sqrt<E<1>>, S<1>, S<2>>>>;
+/// A value less its channel's mean.
+type Centred = Sub<E<0>, E<1>>;
+
+/// What becomes of a tree's values.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    Store,
+    /// Each row of them is summed.
+    SumRows,
+    /// They are added to what is there.
+    Accumulate,
+}
+
+macro_rules! idioms {
+    ($($name:ident: $use:ident $tree:ty;)*) => {
+        #[derive(Clone, Copy)]
+        pub enum Idiom {
+            $($name,)*
+        }
+
+        impl Idiom {
+            /// The first idiom for this use that `node` is, and the nodes of its leaves.
+            pub fn find(nodes: &[Node], node: usize, wanted: Use) -> Option<(Self, Leaves<Option<usize>>)> {
+                $(if let (Use::$use, mut leaves) = (wanted, Leaves::default())
+                    && <$tree>::matches(nodes, node, &mut leaves)
+                    && (leaves.streams[0] != Some(node) || matches!(nodes[node], Node::Operand(_)))
+                {
+                    return Some((Self::$name, leaves));
+                })*
+                None
+            }
+
+            /// # Safety
+            /// As [`Rows`] says.
+            #[inline(always)]
+            pub unsafe fn run<I: Isa>(self, isa: I, rows: &Rows) {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    match self {
+                        $(Self::$name => run::<I, $tree, { Use::$use as u8 }>(isa, rows),)*
+                    }
+                }
+            }
+        }
+    };
+}
+
+idioms! {
+    RowVariance: SumRows Square<Sub<E<0>, S<0>>>;
+    LayerNormMoment: SumRows Mul<Mul<E<1>, E<2>>, Normal>;
+    RowDot: SumRows Mul<E<0>, E<1>>;
+    LayerNorm: Store Fma<Normal, E<1>, E<2>>;
+    LayerNormGradient: Store Mul<Fma<Normal, S<2>, Sub<Mul<E<1>, E<2>>, S<3>>>, S<1>>;
+    LayerNormGamma: Store Mul<E<1>, Normal>;
+    ShiftedExp: Store Exp<Sub<E<0>, S<0>>>;
+    ScaledToRow: Store MulFlush<E<0>, S<0>>;
+    SoftmaxGradient: Store MulFlush<E<0>, Sub<E<1>, S<0>>>;
+    ChannelVariance: Accumulate Square<Centred>;
+    ChannelMoment: Accumulate Mul<E<2>, Centred>;
+    ChannelSum: Accumulate E<0>;
+    BatchNorm: Store Fma<Centred, E<2>, E<3>>;
+    BatchNormGradient: Store Mul<Fma<Centred, E<2>, Sub<E<3>, E<4>>>, E<5>>;
+    GroupNormGradient: Store Fma<E<2>, E<3>, Fma<Centred, E<4>, E<5>>>;
+    Pixels: Store Div<Sub<Div<Apply<step::ToFloat, E<0>, E<0>, E<0>>, S<0>>, E<1>>, E<2>>;
+    Velocity: Store Decayed<Flush<E<1>>>;
+    VelocityWithDecay: Store Decayed<Flush<Fma<Flush<E<1>>, S<2>, Flush<E<2>>>>>;
+    Descent: Store Flush<Fma<E<0>, S<1>, Flush<E<1>>>>;
+    FirstMoment: Store Decayed<Mul<Flush<E<1>, S<2>>, S<3>>>;
+    SecondMoment: Store Decayed<Mul<Square<Flush<E<1>, S<2>>>, S<3>>>;
+    AdamW: Store Flush<Fma<AdamDirection, S<3>, Mul<Flush<E<2>>, S<4>>>>;
+}
+
+/// Where an idiom works. Each leaf that it has is an address and the step from one row to the next:
+/// `count` rows of `len` values can be read at a stream, and of one value at a scalar. `out` has as
+/// many as its use writes, and overlaps no leaf. Rows that are summed are no longer than a chunk.
+pub struct Rows {
+    pub leaves: Leaves<(*const f32, usize)>,
+    pub count: usize,
+    pub len: usize,
+    pub out: *mut f32,
+}
+
+/// # Safety
+/// As [`Rows`] says. The scalars that the idiom lacks can be read too.
+#[inline(never)]
+unsafe fn run<I: Isa, T: Tree, const USE: u8>(isa: I, rows: &Rows) {
+    // SAFETY: the caller's promise.
+    enter!(isa, unsafe {
+        let Rows { leaves, count, len, out } = *rows;
+        let folder = Folder::new(isa, 0.0, len);
+        for row in 0..count {
+            let streams = leaves.streams.map(|(start, step)| start.wrapping_add(row * step));
+            let mut scalars = [Word(isa.splat(0.0)); SCALARS];
+            for (scalar, (start, step)) in scalars.iter_mut().zip(leaves.scalars) {
+                *scalar = Word(isa.splat(*start.add(row * step)));
+            }
+            macro_rules! value {
+                ($at:expr, $count:expr) => {
+                    T::value(&Position {
+                        isa,
+                        streams: &streams,
+                        scalars: &scalars,
+                        index: $at,
+                        count: $count,
+                    })
+                };
+            }
+            if USE == Use::SumRows as u8 {
+                *out.add(row) = folder.fold::<step::Add>(
+                    #[inline(always)]
+                    |at, count| value!(at, count),
+                );
+                continue;
+            }
+            let out = out.add(row * len);
+            macro_rules! write {
+                ($at:expr, $count:expr) => {{
+                    let mut value = value!($at, $count);
+                    if USE == Use::Accumulate as u8 {
+                        value = Word(isa.read_some(out.add($at), $count)) + value;
+                    }
+                    isa.write_some(out.add($at), $count, value.0);
+                }};
+            }
+            for vector in 0..len / I::LANES {
+                write!(vector * I::LANES, I::LANES);
+            }
+            match len % I::LANES {
+                0 => {}
+                // Storing some values again is quicker than a partial store.
+                _ if USE == Use::Store as u8 && len > I::LANES => write!(len - I::LANES, I::LANES),
+                rest => write!(len - rest, rest),
+            }
+        }
+    });
+}

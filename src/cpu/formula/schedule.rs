@@ -1,0 +1,93 @@
+//! The order in which a formula's nodes are worked out, and the registers that hold them.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::idiom::{Idiom, Leaves, Use};
+use crate::plan::{CHUNK, Fold, Node, Program};
+
+/// Rows shorter than this are quicker taken many to a vector.
+const SHORTEST_IDIOM_ROW: usize = 8;
+
+/// One pass over a strip, which works out a node.
+pub struct Stage {
+    pub node: usize,
+    /// With none, the node's own arguments have been worked out.
+    pub idiom: Option<(Idiom, Leaves<Option<usize>>)>,
+}
+
+impl Stage {
+    fn new(program: &Program, node: usize, row_len: usize, result: Use) -> Self {
+        let nodes = &program.nodes;
+        let read_once =
+            |term| nodes.iter().filter(|node| node.arguments().contains(&term)).count() == 1;
+        let (tree, wanted) = match nodes[node] {
+            _ if node + 1 == nodes.len() && result == Use::Accumulate => (node, result),
+            Node::Fold(Fold::Sum, term) if row_len <= CHUNK && read_once(term) => {
+                (term, Use::SumRows)
+            }
+            Node::Apply(..) if !program.per_row[node] => (node, Use::Store),
+            _ => return Self { node, idiom: None },
+        };
+        let idiom = Idiom::find(nodes, tree, wanted).filter(|(_, leaves)| {
+            let by_rows = wanted == Use::SumRows
+                || leaves.scalars.iter().flatten().any(|&leaf| program.per_row[leaf]);
+            !by_rows || row_len >= SHORTEST_IDIOM_ROW
+        });
+        Self { node, idiom }
+    }
+
+    /// The nodes that it reads.
+    fn arguments<'a>(&'a self, nodes: &'a [Node]) -> impl Iterator<Item = usize> {
+        let own = if self.idiom.is_none() { nodes[self.node].arguments() } else { &[] };
+        let leaves =
+            self.idiom.iter().flat_map(|(_, leaves)| leaves.streams.iter().chain(&leaves.scalars));
+        own.iter().chain(leaves.flatten()).copied()
+    }
+}
+
+pub struct Schedule {
+    /// They follow the fetching of the operands.
+    pub stages: SmallVec<[Stage; 8]>,
+    /// For the operands and the stages' nodes.
+    pub register_of: SmallVec<[usize; 32]>,
+    pub registers: usize,
+}
+
+impl Schedule {
+    /// `result` is `Store`, or `Accumulate` for a program that an idiom accumulates.
+    pub fn new(program: &Program, row_len: usize, result: Use) -> Self {
+        let nodes = &program.nodes;
+        // The last node to read each, if any does. The caller reads the result.
+        let mut last_reader: SmallVec<[Option<usize>; 32]> = smallvec![None; nodes.len()];
+        last_reader[nodes.len() - 1] = Some(usize::MAX);
+        let mut stages = SmallVec::<[Stage; 8]>::new();
+        for node in (0..nodes.len()).rev() {
+            let stage = last_reader[node].map(|_| Stage::new(program, node, row_len, result));
+            if let Some(stage) = stage.filter(|stage| stage.arguments(nodes).next().is_some()) {
+                stage
+                    .arguments(nodes)
+                    .for_each(|argument| _ = last_reader[argument].get_or_insert(node));
+                stages.push(stage);
+            }
+        }
+        stages.reverse();
+
+        // Operands keep their registers, which may serve the next strip too. Others are reused.
+        let mut register_of: SmallVec<[usize; 32]> = smallvec![0; nodes.len()];
+        let mut busy_until: SmallVec<[Option<usize>; 16]> = SmallVec::new();
+        let is_operand = |node: usize| matches!(nodes[node], Node::Operand(_));
+        for node in (0..nodes.len()).filter(|&node| is_operand(node)) {
+            register_of[node] = busy_until.len();
+            busy_until.push(Some(usize::MAX));
+        }
+        for node in stages.iter().map(|stage| stage.node).filter(|&node| !is_operand(node)) {
+            register_of[node] =
+                busy_until.iter().position(|&until| until < Some(node)).unwrap_or_else(|| {
+                    busy_until.push(None);
+                    busy_until.len() - 1
+                });
+            busy_until[register_of[node]] = last_reader[node];
+        }
+        Self { stages, register_of, registers: busy_until.len() }
+    }
+}
