@@ -49,10 +49,14 @@ fn parts(x: u32) -> Parts {
     return Parts(i32(max(field, 1u)) - i32(shift), mantissa << shift);
 }
 
+// Shifts right, and sets bit 0 if any set bit is lost.
+fn sticky(x: u32, shift: u32) -> u32 {
+    return (x >> shift) | u32((x & ((1u << shift) - 1u)) != 0u);
+}
+
 // Rounds to nearest even. `mantissa` has bit 30 set, and bit 0 too if anything was lost below it.
 fn round_parts(sign: u32, exponent: i32, mantissa: u32) -> u32 {
-    let shift = u32(clamp(1 - exponent, 0, 31));
-    let aligned = (mantissa >> shift) | u32((mantissa & ((1u << shift) - 1u)) != 0u);
+    let aligned = sticky(mantissa, u32(clamp(1 - exponent, 0, 31)));
     let rounded = (aligned + 0x3fu + ((aligned >> 7u) & 1u)) >> 7u;
     return sign | min((u32(clamp(exponent, 1, 255) - 1) << 23u) + rounded, INFINITY);
 }

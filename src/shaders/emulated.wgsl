@@ -22,8 +22,7 @@ fn sticky_shift(x: vec2u, distance: u32) -> vec2u {
     let count = min(distance, 63u);
     let words = select(x, vec2(x.y | u32(x.x != 0u), 0u), count >= 32u);
     let bits = count & 31u;
-    let lost = u32((words.x & ((1u << bits) - 1u)) != 0u);
-    return vec2((words.x >> bits) | ((words.y << 1u) << (31u - bits)) | lost, words.y >> bits);
+    return vec2(sticky(words.x, bits) | ((words.y << 1u) << (31u - bits)), words.y >> bits);
 }
 
 fn mul_add(a: u32, b: u32, c: u32) -> u32 {
@@ -61,8 +60,19 @@ fn chain(a: u32, b: u32, sum: u32) -> u32 {
     return mul_add(a, b, sum);
 }
 
+// A sum and a product need only one word. That halves the time to compile most shaders.
 fn add(a: u32, b: u32) -> u32 {
-    return mul_add(a, ONE, b);
+    let large = select(a, b, (b & MAGNITUDE) > (a & MAGNITUDE));
+    let small = a ^ b ^ large;
+    let opposed = (a ^ b) >= SIGN;
+    let x = parts(large);
+    let y = parts(small);
+    let aligned = sticky(y.mantissa << 6u, u32(clamp(x.exponent - y.exponent, 0, 31)));
+    let sum = (x.mantissa << 6u) + select(aligned, 0u - aligned, opposed);
+    let zeros = countLeadingZeros(sum) - 1u;
+    let rounded = round_parts(large & SIGN, x.exponent + 1 - i32(zeros), sum << zeros);
+    let infinite = select(large, NAN, opposed & ((small & MAGNITUDE) == INFINITY));
+    return select(select(rounded, a & b & SIGN, sum == 0u), infinite, (large & MAGNITUDE) >= INFINITY);
 }
 
 fn sub(a: u32, b: u32) -> u32 {
@@ -70,7 +80,15 @@ fn sub(a: u32, b: u32) -> u32 {
 }
 
 fn mul(a: u32, b: u32) -> u32 {
-    return mul_add(a, b, SIGN);
+    let sign = (a ^ b) & SIGN;
+    let x = parts(a);
+    let y = parts(b);
+    let product = wide_product(x.mantissa << 7u, y.mantissa << 7u);
+    let carry = product.y >> 29u;
+    let mantissa = (product.y << (2u - carry)) | u32(product.x != 0u);
+    let rounded = round_parts(sign, x.exponent + y.exponent - 127 + i32(carry), mantissa);
+    let larger = max(a & MAGNITUDE, b & MAGNITUDE);
+    return select(select(rounded, sign, mantissa == 0u), select(sign | larger, NAN, mantissa == 0u), larger >= INFINITY);
 }
 
 fn div(a: u32, b: u32) -> u32 {
