@@ -5,12 +5,13 @@ mod activations;
 mod api;
 mod attention;
 mod backends;
-pub mod classify;
+
 mod compare;
 mod digests;
 mod edge_cases;
 mod equivalences;
 mod errors;
+pub mod examples;
 mod free_functions;
 mod golden;
 #[cfg(feature = "gpu")]

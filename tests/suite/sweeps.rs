@@ -7,6 +7,7 @@ pub mod contractions;
 mod indexing;
 mod losses;
 mod maps;
+mod narrow;
 mod pictures;
 mod rows;
 pub mod spatial;
@@ -43,6 +44,8 @@ const FAMILIES: &[Family] = &[
     indexing::structure,
     losses::pointwise,
     losses::ctcs,
+    narrow::convs,
+    narrow::copies,
 ];
 
 /// Cases with finite inputs of moderate size.
