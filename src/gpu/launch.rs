@@ -51,6 +51,8 @@ pub enum Declaration {
     /// With no value, it is read from the parameters.
     Flag(&'static str, Option<bool>),
     Constant(&'static str, u32),
+    /// A constant that is read from the parameters instead.
+    Variable(&'static str),
     /// `p.name`
     Parameter(Name),
     /// `p.name_z`, `p.name_y` and `p.name_x`
@@ -117,6 +119,15 @@ impl<'a> Launch<'a> {
 
     pub fn constant(&mut self, name: &'static str, value: usize) -> &mut Self {
         self.declare(Declaration::Constant(name, value as u32))
+    }
+
+    /// A constant, except in a general shader.
+    pub fn size(&mut self, name: &'static str, value: usize) -> &mut Self {
+        if !self.is_general() {
+            return self.constant(name, value);
+        }
+        self.parameters.push(value as u32);
+        self.declare(Declaration::Variable(name))
     }
 
     /// The low 32 bits of `value`: shaders do their address arithmetic modulo 2³².

@@ -62,6 +62,10 @@ pub fn write(key: &Key) -> String {
                 constants.insert(*name, *value);
                 text += &format!("const {name} = {value}u;\n");
             }
+            Declaration::Variable(name) => {
+                fields.push(name.to_string());
+                file = replace_word(&file, name, &format!("p.{name}"));
+            }
             Declaration::Parameter(name) => fields.push(name.to_string()),
             Declaration::Axes(name) => {
                 fields.extend(["z", "y", "x"].map(|axis| format!("{name}_{axis}")))

@@ -3,13 +3,12 @@
 //
 // Written from the formula: `learn(fold, value)`, which sets the row's values, and `result`.
 
-const TEAM = CHUNKS * LANES;
-
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let row = group_index(group) * (THREADS / TEAM) + thread / TEAM;
+    let team = CHUNKS * LANES;
+    let row = group_index(group) * (THREADS / team) + thread / team;
     let len = select(0u, p.row_len, row < p.rows);
-    let member = thread % TEAM;
+    let member = thread % team;
     let lane = member % LANES;
     let start = min(member / LANES * CHUNK, len);
 
@@ -23,7 +22,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         workgroupBarrier();
     }
 
-    for (var at = member; at < select(len, min(len, 1u), RESULT_PER_ROW); at += TEAM) {
+    for (var at = member; at < select(len, min(len, 1u), RESULT_PER_ROW); at += team) {
         store(select(row * len + at, row, RESULT_PER_ROW), result(row * len + at));
     }
 }

@@ -58,7 +58,7 @@ pub fn rows(
     let (program, rows) = (&formula.program, formula.len / row_len);
     let chunks = row_len.div_ceil(CHUNK).next_power_of_two();
     launch(gpu, File::Rows, formula, program.clone(), inputs)
-        .constant("CHUNKS", chunks)
+        .size("CHUNKS", chunks)
         .constant(
             "FOLDS",
             program.nodes.iter().filter(|node| matches!(node, Node::Fold(..))).count(),
