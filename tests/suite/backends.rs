@@ -8,6 +8,7 @@ use samebits::{
     ThreadedCpuBackend, ThreadedCpuBackendConfig,
 };
 
+use crate::compare::Verdict;
 use crate::table::{self, Case, Outcome};
 
 /// Thresholds at zero: even the smallest operation is shared out.
@@ -32,11 +33,17 @@ pub struct Named {
     pub backend: Box<dyn BackwardOps + Send + Sync>,
     /// A GPU in native mode, which is let off the cases that have `subnormal` in their name.
     may_flush: bool,
+    is_software_gpu: bool,
 }
 
 impl Named {
     fn new(name: impl Into<String>, backend: impl BackwardOps + Send + Sync + 'static) -> Self {
-        Self { name: name.into(), backend: Box::new(backend), may_flush: false }
+        Self {
+            name: name.into(),
+            backend: Box::new(backend),
+            may_flush: false,
+            is_software_gpu: false,
+        }
     }
 }
 
@@ -60,6 +67,7 @@ pub fn all() -> &'static [Named] {
         #[cfg(feature = "gpu")]
         all.extend(crate::gpu::backends().iter().map(|gpu| Named {
             may_flush: gpu.mode() == samebits::GpuMode::Native,
+            is_software_gpu: gpu.adapter().is_software(),
             ..Named::new(format!("the GPU in {} mode", gpu.mode()), gpu.clone())
         }));
         all
@@ -68,8 +76,29 @@ pub fn all() -> &'static [Named] {
 }
 
 /// Runs the case on every backend, up to the first whose outcome `check` refuses.
-pub fn check_all(case: &Case, check: impl Fn(Outcome) -> Result<(), String>) -> Result<(), String> {
-    let bound = all().iter().filter(|named| !(named.may_flush && case.name.contains("subnormal")));
+pub fn check_all(case: &Case, check: impl Fn(Outcome) -> Verdict) -> Verdict {
+    check_on(all().iter(), case, check)
+}
+
+/// The backends for tests that go through the whole table. A software GPU keeps too few compiled
+/// shaders for that, so `gpu::whole_table` takes it through the table in order.
+/// `SAMEBITS_EXHAUSTIVE=1` puts it through these tests as well.
+pub fn bulk() -> impl Iterator<Item = &'static Named> {
+    let exhaustive = std::env::var_os("SAMEBITS_EXHAUSTIVE").is_some();
+    all().iter().filter(move |named| exhaustive || !named.is_software_gpu)
+}
+
+/// [`check_all`] on the [`bulk`] backends.
+pub fn check_bulk(case: &Case, check: impl Fn(Outcome) -> Verdict) -> Verdict {
+    check_on(bulk(), case, check)
+}
+
+fn check_on<'a>(
+    backends: impl Iterator<Item = &'a Named>,
+    case: &Case,
+    check: impl Fn(Outcome) -> Verdict,
+) -> Verdict {
+    let bound = backends.filter(|named| !(named.may_flush && case.name.contains("subnormal")));
     for Named { name, backend, .. } in bound {
         check(table::run(backend.as_ref(), case)).map_err(|why| format!("on {name}: {why}"))?;
     }

@@ -41,6 +41,11 @@ pub fn same_bits_everywhere(case: &Case, expected: &[Value]) -> Verdict {
     backends::check_all(case, |found| same_bits(found, expected))
 }
 
+/// The same for tests that go through the whole table: see [`backends::bulk`].
+pub fn same_bits_in_bulk(case: &Case, expected: &[Value]) -> Verdict {
+    backends::check_bulk(case, |found| same_bits(found, expected))
+}
+
 /// The outputs of a case that is meant to be valid.
 pub fn on_cpu(case: &Case) -> Vec<Value> {
     table::run(&CpuBackend, case).unwrap_or_else(|error| panic!("{case:?}: {error}"))

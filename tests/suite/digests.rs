@@ -46,7 +46,7 @@ fn every_golden_case_has_its_pinned_digests() {
     let mut unused = pinned();
     check_each(golden::all(), |golden| {
         let Some(expected) = unused.remove(&golden.case.name) else { return pin(golden) };
-        backends::check_all(&golden.case, |outputs| match digests(&outputs.unwrap()) {
+        backends::check_bulk(&golden.case, |outputs| match digests(&outputs.unwrap()) {
             found if found == expected => Ok(()),
             found => Err(format!("the digest is {found}, but {expected} is pinned")),
         })

@@ -6,7 +6,7 @@ mod spatial;
 use samebits::{Backend, CpuBackend, Tensor};
 
 use crate::backends::{self, Named};
-use crate::compare::{Verdict, check_each, on_cpu, same_bits, same_bits_everywhere};
+use crate::compare::{Verdict, check_each, on_cpu, same_bits, same_bits_in_bulk};
 use crate::sweeps::windows::{Conv, conv_geometries};
 use crate::table::{self, Case, Random, Value};
 use crate::{golden, sweeps};
@@ -77,7 +77,7 @@ pub fn rebatched(case: &Case, size: usize, change: impl Fn(&Value) -> Value) -> 
 /// The last item of the batch gives the same bits alone as among the others.
 pub fn check_alone(case: &Case) -> Verdict {
     let expected: Vec<_> = on_cpu(case).iter().map(last_item).collect();
-    same_bits_everywhere(&rebatched(case, 1, last_item), &expected)
+    same_bits_in_bulk(&rebatched(case, 1, last_item), &expected)
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn a_fused_epilogue_gives_the_bits_of_the_separate_operations() {
         if fused.options.contains_key("activation") {
             value = output(step("activate", value));
         }
-        same_bits_everywhere(fused, &[value.into()])
+        same_bits_in_bulk(fused, &[value.into()])
     });
 }
 
@@ -166,7 +166,7 @@ pub fn check_unfolded(conv: &Conv, random: &mut Random) -> Verdict {
     case.inputs.remove("bias");
     let patches = |group| unfold(conv, case.tensor("input"), group);
     let expected = by_groups(conv, &conv.output_shape(), case.input("kernel"), patches);
-    same_bits_everywhere(&case, &[expected.into()])
+    same_bits_in_bulk(&case, &[expected.into()])
 }
 
 #[test]
@@ -198,7 +198,7 @@ fn silu_is_x_times_sigmoid() {
     let finite = |case: &Case| case.tensor("input").data().iter().all(|x| x.is_finite());
     check_each(cases_of(&["silu"]).filter(finite), |case| {
         let x = case.tensor("input");
-        same_bits_everywhere(case, &[CpuBackend.mul(x, &CpuBackend.sigmoid(x)).unwrap().into()])
+        same_bits_in_bulk(case, &[CpuBackend.mul(x, &CpuBackend.sigmoid(x)).unwrap().into()])
     });
 }
 
@@ -212,7 +212,7 @@ fn unshared(case: &Case) -> Case {
 #[test]
 fn writing_to_an_input_after_use_leaves_nothing_stale() {
     check_each(golden::cases(), |original| {
-        for Named { name: backend_name, backend, .. } in backends::all() {
+        for Named { name: backend_name, backend, .. } in backends::bulk() {
             let mut case = unshared(original);
             table::run(backend.as_ref(), &case).unwrap();
             for name in original.inputs.keys() {
@@ -257,7 +257,7 @@ fn one_weight_tensor_can_serve_under_several_shapes() {
             .with("rhs", weights.reshape([k, n]).unwrap());
         cases.extend([case.clone().for_op("matmul_backward"), case]);
     }
-    check_each(cases, |case| same_bits_everywhere(case, &on_cpu(&unshared(case))));
+    check_each(cases, |case| same_bits_in_bulk(case, &on_cpu(&unshared(case))));
 }
 
 /// Elsewhere `matrixmultiply` rounds each product.
@@ -273,6 +273,6 @@ fn matmul_gives_the_bits_of_matrixmultiply() {
         let (lhs, rhs) = (case.tensor("lhs"), case.tensor("rhs"));
         let mut product = Tensor::zeros([lhs.shape()[0], rhs.shape()[1]]).unwrap();
         crate::sgemm::sgemm(lhs, rhs, product.data_mut());
-        same_bits_everywhere(case, &[product.into()])
+        same_bits_in_bulk(case, &[product.into()])
     });
 }

@@ -1,7 +1,7 @@
 //! A bad argument gives an error that names the operation, the argument, and what was expected and
 //! found.
 
-mod mutations;
+pub mod mutations;
 mod spatial;
 
 use samebits::{KernelError, Pixels, Tensor};

@@ -23,7 +23,7 @@ pub struct Golden {
 
 impl Golden {
     pub fn check(&self) -> Verdict {
-        backends::check_all(&self.case, |found| close(found, &self.expected, self.tolerance))
+        backends::check_bulk(&self.case, |found| close(found, &self.expected, self.tolerance))
     }
 }
 

@@ -102,7 +102,7 @@ fn is_batch(case: &Case) -> bool {
 fn an_item_gives_the_same_bits_alone_as_in_a_batch() {
     check_each(golden::cases().filter(is_batch), |case| {
         let (alone, check) = shortened(case, 1);
-        backends::check_all(&alone, check)
+        backends::check_bulk(&alone, check)
     });
     check_each(sweeps::ordinary().into_iter().filter(is_batch), |case| {
         let (alone, check) = shortened(case, 1);
@@ -114,6 +114,6 @@ fn an_item_gives_the_same_bits_alone_as_in_a_batch() {
 fn an_empty_batch_gives_empty_results_and_zero_sums() {
     check_each(golden::cases().filter(is_batch), |case| {
         let (empty, check) = shortened(case, 0);
-        backends::check_all(&empty, check)
+        backends::check_bulk(&empty, check)
     });
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::compare::{Verdict, check_each, same_bits_everywhere};
+use crate::compare::{Verdict, check_each, same_bits_in_bulk};
 use crate::reference::ReferenceBackend;
 use crate::table::{self, Case};
 use crate::{golden, sweeps};
@@ -10,7 +10,7 @@ use crate::{golden, sweeps};
 pub fn check(case: &Case) -> Verdict {
     let expected =
         table::run(&ReferenceBackend, case).map_err(|error| format!("reference: {error}"))?;
-    same_bits_everywhere(case, &expected)
+    same_bits_in_bulk(case, &expected)
 }
 
 #[test]

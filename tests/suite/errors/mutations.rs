@@ -27,7 +27,7 @@ fn refused_or_right(case: &Case) -> Verdict {
     if !well_formed {
         return Err(format!("a misleading error: {error}"));
     }
-    backends::check_all(case, |found| {
+    backends::check_bulk(case, |found| {
         found.err().map(drop).ok_or(format!("accepted, despite: {error}"))
     })
 }
@@ -78,8 +78,7 @@ fn inputs_of_other_shapes() {
 }
 
 /// Operands can agree on an empty axis only if they all get it at once.
-#[test]
-fn one_size_made_zero_in_every_input() {
+pub fn with_one_size_made_zero() -> Vec<Case> {
     let mut mutants = Vec::new();
     for case in golden::cases() {
         let sizes = case.inputs.values().flat_map(|input| input.shape());
@@ -96,7 +95,12 @@ fn one_size_made_zero_in_every_input() {
             mutants.push(mutant);
         }
     }
-    check_each(mutants, refused_or_right);
+    mutants
+}
+
+#[test]
+fn one_size_made_zero_in_every_input() {
+    check_each(with_one_size_made_zero(), refused_or_right);
 }
 
 #[test]

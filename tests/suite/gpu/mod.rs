@@ -1,8 +1,9 @@
-//! What only a GPU can get wrong. The case table reaches it through `backends::all`.
+//! What only a GPU can get wrong.
 
 mod arithmetic;
 mod device;
 mod limits;
+mod whole_table;
 
 use std::io::Write;
 use std::sync::LazyLock;
