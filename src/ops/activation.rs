@@ -141,7 +141,8 @@ pub fn prelu_backward(
     let for_input = backward(op, upstream, input, |dy, x| {
         Expr::apply(Op::LeakyReluGradient, [dy, x, slope.into()])
     })?;
-    let below = Expr::from(input).at_most(0.0) * upstream;
+    let x = Expr::from(input);
+    let below = x.greater(0.0).select(0.0, &x * upstream);
     Ok((for_input, sum_to(op, input.shape(), &below, slope.shape())?))
 }
 

@@ -8,7 +8,7 @@ use std::f64::consts::PI;
 use super::table::Taps;
 use crate::error::Result;
 
-/// The longest side that is resized, or resized to.
+/// The longest side that is sampled, resized, or resized to.
 pub(super) const LONGEST_SIDE: usize = 1 << 24;
 
 /// How [`resize_pixels`](crate::Backend::resize_pixels) weighs pixels. Each is Pillow's filter of

@@ -4,7 +4,7 @@ mod definition;
 #[cfg(target_os = "linux")]
 mod memory;
 
-use samebits::{MaskTensor, Tensor};
+use samebits::{AttentionOptions, Backend, BackwardOps, CpuBackend, MaskTensor, Tensor};
 
 use crate::backends;
 use crate::compare::{check_each, on_cpu, ones, same_bits, same_bits_everywhere};
@@ -140,5 +140,20 @@ fn bad_arguments() {
             (set(name, "soft_cap", 0.0), ["soft_cap", "", "0"]),
             (set(name, "soft_cap", -1.5), ["soft_cap", "", "-1.5"]),
         ]);
+    }
+}
+
+#[test]
+fn an_empty_result_takes_no_work_however_long_its_other_axes() {
+    for (query, key) in
+        [([1 << 55, 1, 0, 1], [1 << 55, 1, 0, 1]), ([1, 1, 1 << 30, 0], [1, 1, 1 << 16, 0])]
+    {
+        let [query, key] = [query, key].map(|shape| Tensor::zeros(shape).unwrap());
+        let options = &AttentionOptions::new();
+        let output = CpuBackend.attention(&query, &key, &key, options).unwrap();
+        assert_eq!(output.shape(), query.shape());
+        let gradients =
+            CpuBackend.attention_backward(&output, &query, &key, &key, options).unwrap();
+        assert_eq!(gradients.key.shape(), key.shape());
     }
 }

@@ -196,3 +196,9 @@ fn a_tensor_too_large_for_memory_is_an_error() {
         });
     }
 }
+
+#[test]
+fn an_infinite_upstream_above_zero_does_not_reach_prelu_s_slope() {
+    let case = on("prelu_backward", vector(&[1.0, -1.0])).with("slope", vector(&[0.5]));
+    gives(case.with("upstream", vector(&[INF, 1.0])), [vector(&[INF, 0.5]), vector(&[-1.0])]);
+}

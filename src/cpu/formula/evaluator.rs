@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::fetch::{Held, fetch};
 use super::fold::fold_rows;
-use super::idiom::{Idiom, Leaves, Rows, Use};
+use super::idiom::{Leaves, Rows};
 use super::schedule::{Schedule, Stage};
 use crate::cpu::memory::with_scratch;
 use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch};
@@ -42,18 +42,9 @@ impl<'a> Prepared<'a> {
         row_len: usize,
         fold: Option<Fold>,
     ) -> Self {
-        let nodes = &formula.program.nodes;
-        let is_idiom = fold == Some(Fold::Sum)
-            && Idiom::find(nodes, nodes.len() - 1, Use::Accumulate).is_some();
-        let (fold, result) = if is_idiom { (None, Use::Accumulate) } else { (fold, Use::Store) };
-        Self {
-            vectors,
-            formula,
-            inputs,
-            row_len,
-            fold,
-            schedule: Schedule::new(&formula.program, row_len, result),
-        }
+        let schedule = Schedule::new(formula, row_len, fold == Some(Fold::Sum));
+        let fold = fold.filter(|_| !schedule.accumulates);
+        Self { vectors, formula, inputs, row_len, fold, schedule }
     }
 
     /// Whether it keeps no intermediate values, so that a strip need not fit a cache.

@@ -86,17 +86,23 @@ impl<D: Definition, X: Tree, Y: Tree, Z: Tree> Tree for Apply<D, X, Y, Z> {
 }
 
 // As in a node, places past the arity repeat the first argument.
-type Exp<X> = Apply<step::Exp, X, X, X>;
-type Sub<X, Y> = Apply<step::Sub, X, Y, X>;
-type Mul<X, Y> = Apply<step::Mul, X, Y, X>;
-type MulFlush<X, Y> = Apply<step::MulFlush, X, Y, X>;
+type Unary<D, X> = Apply<D, X, X, X>;
+type Binary<D, X, Y> = Apply<D, X, Y, X>;
+type Exp<X> = Unary<step::Exp, X>;
+type Sub<X, Y> = Binary<step::Sub, X, Y>;
+type Mul<X, Y> = Binary<step::Mul, X, Y>;
+type MulFlush<X, Y> = Binary<step::MulFlush, X, Y>;
 type Fma<X, Y, Z> = Apply<step::Fma, X, Y, Z>;
-type Div<X, Y> = Apply<step::Div, X, Y, X>;
-type Sqrt<X> = Apply<step::Sqrt, X, X, X>;
-type Flush<X, Least = S<0>> = Apply<step::Flush, X, Least, X>;
+type Div<X, Y> = Binary<step::Div, X, Y>;
+type Sqrt<X> = Unary<step::Sqrt, X>;
+type Flush<X, Least = S<0>> = Binary<step::Flush, X, Least>;
+type Less<X, Y> = Binary<step::Less, X, Y>;
+type Fraction = Sub<E<0>, Unary<step::Floor, E<0>>>;
 type Square<X> = Mul<X, X>;
+/// A value less its row's mean or maximum.
+type Shifted = Sub<E<0>, S<0>>;
 /// A value less its row's mean, over its row's deviation.
-type Normal = Mul<Sub<E<0>, S<0>>, S<1>>;
+type Normal = Mul<Shifted, S<1>>;
 /// An optimiser's state, of which a share is kept.
 type Decayed<New> = Flush<Fma<Flush<E<0>>, S<1>, New>>;
 type AdamDirection = Flush<Div<E<0>, Fma<Sqrt<E<1>>, S<1>, S<2>>>>;
@@ -148,13 +154,17 @@ macro_rules! idioms {
 }
 
 idioms! {
-    RowVariance: SumRows Square<Sub<E<0>, S<0>>>;
+    RowVariance: SumRows Square<Shifted>;
     LayerNormMoment: SumRows Mul<Mul<E<1>, E<2>>, Normal>;
     RowDot: SumRows Mul<E<0>, E<1>>;
+    SumOfExp: SumRows Exp<Shifted>;
+    CrossEntropy: SumRows Apply<step::Select, Binary<step::IntEqual, E<1>, E<2>>, Sub<Shifted, S<1>>, S<2>>;
+    LogSoftmax: Store Sub<Shifted, S<1>>;
+    RmsNorm: Store Mul<Mul<E<0>, S<0>>, E<1>>;
     LayerNorm: Store Fma<Normal, E<1>, E<2>>;
     LayerNormGradient: Store Mul<Fma<Normal, S<2>, Sub<Mul<E<1>, E<2>>, S<3>>>, S<1>>;
     LayerNormGamma: Store Mul<E<1>, Normal>;
-    ShiftedExp: Store Exp<Sub<E<0>, S<0>>>;
+    ShiftedExp: Store Exp<Shifted>;
     ScaledToRow: Store MulFlush<E<0>, S<0>>;
     SoftmaxGradient: Store MulFlush<E<0>, Sub<E<1>, S<0>>>;
     ChannelVariance: Accumulate Square<Centred>;
@@ -163,7 +173,16 @@ idioms! {
     BatchNorm: Store Fma<Centred, E<2>, E<3>>;
     BatchNormGradient: Store Mul<Fma<Centred, E<2>, Sub<E<3>, E<4>>>, E<5>>;
     GroupNormGradient: Store Fma<E<2>, E<3>, Fma<Centred, E<4>, E<5>>>;
-    Pixels: Store Div<Sub<Div<Apply<step::ToFloat, E<0>, E<0>, E<0>>, S<0>>, E<1>>, E<2>>;
+    Clamp: Store Apply<step::Clamp, E<0>, S<0>, S<1>>;
+    SigmoidGradient: Store Mul<E<0>, Mul<E<1>, Sub<S<0>, E<1>>>>;
+    TanhGradient: Store Mul<E<0>, Fma<Unary<step::Neg, E<1>>, E<1>, S<0>>>;
+    SquaredError: Store Square<Sub<E<0>, E<1>>>;
+    SquaredErrorGradient: Store Mul<Mul<Sub<E<0>, E<1>>, S<0>>, S<1>>;
+    LinearPixel: Store Binary<step::Add, Unary<step::Floor, E<0>>, Unary<step::ToFloat, E<1>>>;
+    LinearShare: Store Apply<step::Select, E<1>, Fraction, Sub<S<0>, Fraction>>;
+    TapWithin: Store Apply<step::Select, Binary<step::And, Less<S<0>, E<0>>, Less<E<0>, S<1>>>, Unary<step::ToInt, E<0>>, S<2>>;
+    TapRow: Store Apply<step::Select, Binary<step::IntLess, Binary<step::Or, E<0>, E<1>>, S<0>>, S<1>, Binary<step::IntAdd, Binary<step::IntMul, E<0>, S<2>>, E<1>>>;
+    Pixels: Store Div<Sub<Div<Unary<step::ToFloat, E<0>>, S<0>>, E<1>>, E<2>>;
     Velocity: Store Decayed<Flush<E<1>>>;
     VelocityWithDecay: Store Decayed<Flush<Fma<Flush<E<1>>, S<2>, Flush<E<2>>>>>;
     Descent: Store Flush<Fma<E<0>, S<1>, Flush<E<1>>>>;

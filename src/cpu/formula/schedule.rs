@@ -3,7 +3,8 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::idiom::{Idiom, Leaves, Use};
-use crate::plan::{CHUNK, Fold, Node, Program};
+use crate::plan::{Axis, CHUNK, Fold, Formula, Node, Operand, Program};
+use crate::tensor::Width;
 
 /// Rows shorter than this are quicker taken many to a vector.
 const SHORTEST_IDIOM_ROW: usize = 8;
@@ -16,8 +17,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    fn new(program: &Program, node: usize, row_len: usize, result: Use) -> Self {
-        let nodes = &program.nodes;
+    fn new(program: &Program, nodes: &[Node], node: usize, row_len: usize, result: Use) -> Self {
         let read_once =
             |term| nodes.iter().filter(|node| node.arguments().contains(&term)).count() == 1;
         let (tree, wanted) = match nodes[node] {
@@ -51,18 +51,32 @@ pub struct Schedule {
     /// For the operands and the stages' nodes.
     pub register_of: SmallVec<[usize; 32]>,
     pub registers: usize,
+    /// Whether the last stage adds the results to what is there.
+    pub accumulates: bool,
 }
 
 impl Schedule {
-    /// `result` is `Store`, or `Accumulate` for a program that an idiom accumulates.
-    pub fn new(program: &Program, row_len: usize, result: Use) -> Self {
+    /// If `summed`, the results are wanted only to be added to running sums.
+    pub fn new(Formula { program, operands, .. }: &Formula, row_len: usize, summed: bool) -> Self {
         let nodes = &program.nodes;
+        // To an idiom, an operand that has one value is a constant.
+        let as_matched = |&node: &Node| match node {
+            Node::Operand(index) if matches!(operands[index], Operand { input: Some((_, Width::Word)), ref layout } if matches!(*layout.axes, [Axis { stride: 0, .. }])) => {
+                Node::Constant(0)
+            }
+            _ => node,
+        };
+        let matched: SmallVec<[Node; 32]> = nodes.iter().map(as_matched).collect();
+        let accumulates =
+            summed && Idiom::find(&matched, nodes.len() - 1, Use::Accumulate).is_some();
+        let result = if accumulates { Use::Accumulate } else { Use::Store };
         // The last node to read each, if any does. The caller reads the result.
         let mut last_reader: SmallVec<[Option<usize>; 32]> = smallvec![None; nodes.len()];
         last_reader[nodes.len() - 1] = Some(usize::MAX);
         let mut stages = SmallVec::<[Stage; 8]>::new();
         for node in (0..nodes.len()).rev() {
-            let stage = last_reader[node].map(|_| Stage::new(program, node, row_len, result));
+            let stage =
+                last_reader[node].map(|_| Stage::new(program, &matched, node, row_len, result));
             if let Some(stage) = stage.filter(|stage| stage.arguments(nodes).next().is_some()) {
                 stage
                     .arguments(nodes)
@@ -88,6 +102,6 @@ impl Schedule {
                 });
             busy_until[register_of[node]] = last_reader[node];
         }
-        Self { stages, register_of, registers: busy_until.len() }
+        Self { stages, register_of, registers: busy_until.len(), accumulates }
     }
 }

@@ -26,6 +26,10 @@ fn forward(
 ) -> Result<(Tensor, Option<Tensor>)> {
     let attention = Attention::new(op, tensors, options)?;
     let (rows, width) = (&tensors[0].shape()[..3], attention.value.len(4));
+    if rows.contains(&0) || (width == 0 && !logsumexp) {
+        let sums = logsumexp.then(|| Tensor::zeros(rows)).transpose()?;
+        return Ok((Tensor::zeros([rows, &[width]].concat())?, sums));
+    }
     let mut outputs = Collected::new(&attention, rows[2], width);
     let mut sums = logsumexp.then(|| Collected::new(&attention, rows[2], 1));
     for heads in &attention.head_groups() {
@@ -83,22 +87,19 @@ pub fn matrices(
 }
 
 /// `sums` with rows of zeros after its own, up to `shape`.
-fn lengthened(op: Operation, sums: Option<Tensor>, shape: &[usize]) -> Result<Tensor> {
-    match sums {
-        Some(sums) if sums.shape() == shape => Ok(sums),
-        Some(sums) => {
-            let zeros = View::from(&Tensor::scalar(0.0)).broadcast(shape);
-            op.join(vec![(&sums).into(), zeros.narrowed(3, 0, shape[3] - sums.shape()[3])], 3)
-        }
-        None => op.filled(shape, 0.0),
+fn lengthened(op: Operation, sums: Tensor, shape: &[usize]) -> Result<Tensor> {
+    if sums.shape() == shape {
+        return Ok(sums);
     }
+    let zeros = View::from(&Tensor::scalar(0.0)).broadcast(shape);
+    op.join(vec![(&sums).into(), zeros.narrowed(3, 0, shape[3] - sums.shape()[3])], 3)
 }
 
 /// `sums + weightsᵀ × rows`: a strip's share of the keys' or the values' gradient.
 fn accumulate(op: Operation, sums: Option<Tensor>, weights: &Tensor, rows: View) -> Result<Tensor> {
     let mut shape = rows.shape();
     shape[3] = weights.shape()[4];
-    let sums = sums.map(|sums| lengthened(op, Some(sums), &shape)).transpose()?;
+    let sums = sums.map(|sums| lengthened(op, sums, &shape)).transpose()?;
     let layer = Layer {
         epilogue: Epilogue { residual: sums.as_ref(), ..Epilogue::new() },
         ..Layer::default()
@@ -116,6 +117,10 @@ pub fn backward(
     let (keys, depth, width) = (attention.key.len(3), attention.key.len(4), attention.value.len(4));
     op.expect_shape("upstream", upstream, &[&query.shape()[..3], &[width]].concat())?;
     upstream.storage().check()?;
+    if upstream.is_empty() {
+        let [query, key, value] = tensors.map(|tensor| op.filled(tensor.shape(), 0.0));
+        return Ok(AttentionGradients { query: query?, key: key?, value: value? });
+    }
     let dy = View::from(upstream).split(1, [attention.heads[1], attention.heads[2]]);
     let mut for_query = Collected::new(&attention, query.shape()[2], depth);
     let [mut for_key, mut for_value] =
@@ -141,8 +146,12 @@ pub fn backward(
             for_query.add(heads, strip.first_query(), rows);
         }
         let [a, b, c] = heads.each_ref().map(|range| range.len());
-        for_key.add(heads, 0, lengthened(op, key_sums, &[a, b, c, keys, depth])?);
-        for_value.add(heads, 0, lengthened(op, value_sums, &[a, b, c, keys, width])?);
+        for (collected, sums, len) in
+            [(&mut for_key, key_sums, depth), (&mut for_value, value_sums, width)]
+        {
+            let sums = sums.expect("there is a strip");
+            collected.add(heads, 0, lengthened(op, sums, &[a, b, c, keys, len])?);
+        }
     }
     let over_sharing_heads = |collected: Collected, tensor: &Tensor| {
         let mut each = collected.finish(op)?;

@@ -124,7 +124,7 @@ impl<'a> Attention<'a> {
                 Causal::BottomRight => keys as isize - queries as isize,
             }),
         };
-        // Where there are no strips, nothing else would report an error that a tensor holds.
+        // Where the result is empty, nothing else would report an error that a tensor holds.
         let Self { query, key, value, bias, mask, .. } = &attention;
         let views = [query, key, value].into_iter().chain(bias).chain(mask);
         views.flat_map(|view| &view.storage).try_for_each(|storage| storage.check())?;
@@ -149,7 +149,7 @@ impl<'a> Attention<'a> {
                 ranges(2).map(move |c| [a.clone(), b.clone(), c])
             })
         };
-        if self.heads.contains(&0) { Vec::new() } else { ranges(0).flat_map(within).collect() }
+        ranges(0).flat_map(within).collect()
     }
 
     pub fn strips<'h>(&self, heads: &'h Heads) -> impl Iterator<Item = Strip<'h>> {

@@ -151,6 +151,12 @@ impl<'a> Sampling<'a> {
         let (options, len) = (self.options, self.spatial[axis]);
         let scale = (len - usize::from(options.align_corners)) as f32 / 2.0;
         let given = Expr::from(self.grid.clone().at(2, self.spatial.len() - 1 - axis));
+        // With aligned corners all of an axis of length 1 is its pixel, even at infinity.
+        let given = if scale == 0.0 && options.padding == SamplePadding::Border {
+            given.clamp(-1.0, 1.0)
+        } else {
+            given
+        };
         let at = given.fma(scale, (len - 1) as f32 / 2.0);
         let domain = |taps: usize| [taps, self.samples[0], self.samples[1]];
         let stored = |at: &Expr| op.map::<f32>(&self.samples, at).map(|at| Expr::from(&at));

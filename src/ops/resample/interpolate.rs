@@ -4,11 +4,14 @@ use smallvec::SmallVec;
 
 use super::{CoordinateMode, InterpolateMode, InterpolateOptions, NearestRounding};
 use crate::error::Result;
-use crate::ops::Operation;
 use crate::ops::filter::{LONGEST_SIDE, ResizeFilter, cubic};
 use crate::ops::table::{Table, Taps};
-use crate::ops::window::split_images;
-use crate::tensor::{Shape, Tensor, element_count};
+use crate::ops::window::{image_shape, split_images};
+use crate::ops::{Expr, Operation};
+use crate::tensor::{IndexTensor, Shape, Tensor, element_count};
+
+/// From this many channels, a pixel's number is cheap beside the pixel.
+const WIDE_PIXEL: usize = 16;
 
 /// The resize of one axis.
 #[derive(Clone, Copy)]
@@ -66,9 +69,15 @@ impl InterpolateOptions {
                 None => op.require(fits, "size", expected, output)?,
             }
             if (input, step.0) != (output, step.1) {
-                // A scale that was given with a size may point far outside the image.
-                let expected = format_args!("at least 1 / {}", 2 * input);
-                op.require(step.0 / step.1 <= 2.0 * input as f64, "scale", expected, step.1)?;
+                // A scale that comes with a size only says where between two pixels the image ends.
+                let expected = format_args!("one that takes {input} to about the size, {output}");
+                let agrees = (input as f64 * step.1 / step.0 - output as f64).abs() <= 1.0;
+                op.require(
+                    agrees && step.0 / step.1 <= 2.0 * input as f64,
+                    "scale",
+                    expected,
+                    step.1,
+                )?;
                 passes.push(Pass { options: self, axis: axis + 1, input, output, step });
             }
             result[axis + 1] = output;
@@ -165,9 +174,27 @@ impl Pass<'_> {
 }
 
 pub fn interpolate(op: Operation, input: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
-    let (passes, _) = options.passes(op, "input", input.shape())?;
+    let (passes, shape) = options.passes(op, "input", input.shape())?;
+    let (images, spatial, channels) = split_images(op, "input", input.shape())?;
+    let pixels: usize = spatial.iter().product();
+    if options.filter().is_none()
+        && channels >= WIDE_PIXEL
+        && images > 0
+        && pixels <= i32::MAX as usize
+    {
+        // The passes resize the pixels' numbers, and the pixels themselves are copied only once.
+        let shape_of_one = image_shape(1, spatial, 1);
+        let numbers = resize(op, &op.map(&shape_of_one, &Expr::index(&shape_of_one))?, &passes)?;
+        let table =
+            Table::copying(IndexTensor::from_storage(numbers.shape(), numbers.storage().clone()));
+        return table.gather(op, input, [images, pixels, channels], &shape);
+    }
+    resize(op, input, &passes)
+}
+
+fn resize(op: Operation, input: &Tensor, passes: &[Pass]) -> Result<Tensor> {
     passes.iter().try_fold(input.reshape(input.shape())?, |tensor, pass| {
-        pass.apply(op, &tensor, &pass.taps()?.into_table(options.filter().is_none())?)
+        pass.apply(op, &tensor, &pass.taps()?.into_table(pass.options.filter().is_none())?)
     })
 }
 

@@ -62,7 +62,8 @@ pub enum NearestRounding {
 pub struct InterpolateOptions {
     /// The result's spatial axes. With none, they are `floor(input × scale)`.
     pub size: Option<PerAxis>,
-    /// One scale for all axes, or one for each. With none, it is `output / input`.
+    /// One scale for all axes, or one for each. With none, it is `output / input`. With a size too,
+    /// the two must agree to within a pixel.
     pub scale: Vec<f64>,
     /// Nearest by default.
     pub mode: InterpolateMode,

@@ -2,6 +2,7 @@
 //! time, and then combined.
 
 use crate::error::Result;
+use crate::ops::filter::LONGEST_SIDE;
 use crate::ops::table::Table;
 use crate::ops::{Expr, Operation, View};
 use crate::tensor::{IndexTensor, Shape, Tensor};
@@ -24,6 +25,9 @@ impl AxisTaps {
         pixel: &Expr,
         wanted: Option<Expr>,
     ) -> Result<Self> {
+        // Beyond this an `f32` cannot tell neighbouring pixels apart.
+        let expected = format_args!("sides of at most {LONGEST_SIDE}");
+        op.require(len <= LONGEST_SIDE, "input", expected, len)?;
         let exists = pixel.greater(-1.0) & pixel.less(len as f32);
         let used = wanted.into_iter().fold(exists, |exists, wanted| exists & wanted);
         let coordinates: IndexTensor = op.map(domain, &used.select(pixel.to_int(), -1))?;

@@ -1,6 +1,9 @@
 //! Bad arguments to the layers that work across positions, and to their gradients.
 
-use samebits::{IndexTensor, InterpolateMode, InterpolateOptions, NmsOptions, RoiAlignOptions};
+use samebits::{
+    Backend, CpuBackend, GridSampleOptions, IndexTensor, InterpolateMode, InterpolateOptions,
+    NmsOptions, RoiAlignOptions, Tensor,
+};
 
 use super::{check_error, refused, set, shaped};
 use crate::backends::{self, Named};
@@ -274,4 +277,16 @@ fn options_that_are_not_numbers() {
         let regions = backend.roi_align(&input, &boxes, &images, &options);
         check_error(regions, "roi_align", ["spatial_scale", "", "NaN"])
     });
+}
+
+#[test]
+fn sizes_that_would_be_misread() {
+    let [long, point] = [(1 << 24) + 1, 1].map(|len| Tensor::zeros([1, len, 1]).unwrap());
+    let sampled = CpuBackend.grid_sample(&long, &point, &GridSampleOptions::new());
+    check_error(sampled, "grid_sample", ["input", "16777216", "16777217"]).unwrap();
+
+    let mut options = InterpolateOptions::to_size(100);
+    options.scale = vec![2.0];
+    let resized = CpuBackend.interpolate(&point, &options);
+    check_error(resized, "interpolate", ["scale", "100", "2"]).unwrap();
 }

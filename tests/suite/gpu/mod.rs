@@ -61,9 +61,9 @@ fn lavapipe_is_refused_native_mode_and_told_why() {
 }
 
 /// Small whole numbers multiply and add exactly however they are rounded, so they test the native
-/// tiles even on an adapter that the self-check would refuse.
+/// shaders even on an adapter that the self-check would refuse.
 #[test]
-fn native_tiles_index_correctly_on_any_adapter() {
+fn native_shaders_index_correctly_on_any_adapter() {
     if backends().is_empty() {
         return;
     }
@@ -73,9 +73,18 @@ fn native_tiles_index_correctly_on_any_adapter() {
     let large = large.map(|sizes| sweeps::contractions::matmul(&mut random, sizes));
     let products = ["conv", "matmul_2d", "matmul_backward", "conv2d_input_backward"];
     let small = golden::cases().filter(|case| products.contains(&&*case.op)).step_by(3);
-    check_each(small.chain(large), |case| {
+    let sums = [
+        "embedding_backward",
+        "max_pool_backward",
+        "unfold_backward",
+        "bias_backward",
+        "sum_all",
+        "conv_weight_backward",
+    ];
+    let sums = sums.map(|op| golden::cases().filter(move |case| case.op == op).take(3));
+    check_each(small.chain(sums.into_iter().flatten()).chain(large), |case| {
         let mut case = case.clone();
-        for input in case.inputs.values_mut() {
+        for input in case.inputs.values_mut().filter(|input| matches!(input, Value::Float(_))) {
             *input = Value::from(random.whole_numbers(input.shape(), 5));
         }
         same_bits(table::run(&gpu, &case), &table::run(&CpuBackend, &case).unwrap())
