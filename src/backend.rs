@@ -39,7 +39,7 @@ use crate::ops::resample::grid::{self, GridSampleOptions};
 use crate::ops::resample::roi_align::{self, RoiAlignOptions};
 use crate::ops::resample::{InterpolateOptions, interpolate, unfold};
 use crate::ops::suppression::{self, NmsOptions};
-use crate::ops::{elementwise, embedding, layout, random, softmax};
+use crate::ops::{elementwise, embedding, layout, number, random, softmax};
 use crate::plan::{Op, PoolKind};
 use crate::tensor::{ByteTensor, IndexTensor, Tensor};
 
@@ -84,7 +84,7 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn add(&self, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
-        elementwise::binary(self.executor().begin("add"), Op::Add, lhs, rhs)
+        number::binary(self.executor().begin("add"), Op::Add, lhs, rhs)
     }
 
     /// `lhs - rhs`, with NumPy broadcasting.
@@ -97,7 +97,7 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn sub(&self, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
-        elementwise::binary(self.executor().begin("sub"), Op::Sub, lhs, rhs)
+        number::binary(self.executor().begin("sub"), Op::Sub, lhs, rhs)
     }
 
     /// `lhs * rhs`, with NumPy broadcasting.
@@ -110,7 +110,7 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn mul(&self, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
-        elementwise::binary(self.executor().begin("mul"), Op::Mul, lhs, rhs)
+        number::binary(self.executor().begin("mul"), Op::Mul, lhs, rhs)
     }
 
     /// `lhs / rhs`, with NumPy broadcasting.
@@ -123,7 +123,7 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn div(&self, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
-        elementwise::binary(self.executor().begin("div"), Op::Div, lhs, rhs)
+        number::binary(self.executor().begin("div"), Op::Div, lhs, rhs)
     }
 
     /// `-x`
@@ -135,7 +135,7 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn neg(&self, input: &Tensor) -> Tensor {
-        elementwise::unary(self.executor().begin("neg"), Op::Neg, input)
+        number::unary(self.executor().begin("neg"), Op::Neg, input)
     }
 
     /// The square root, correctly rounded.
@@ -147,7 +147,7 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn sqrt(&self, input: &Tensor) -> Tensor {
-        elementwise::unary(self.executor().begin("sqrt"), Op::Sqrt, input)
+        number::unary(self.executor().begin("sqrt"), Op::Sqrt, input)
     }
 
     /// `1 / x`, correctly rounded.
@@ -183,7 +183,7 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn exp(&self, input: &Tensor) -> Tensor {
-        elementwise::unary(self.executor().begin("exp"), Op::Exp, input)
+        number::unary(self.executor().begin("exp"), Op::Exp, input)
     }
 
     /// The natural logarithm, within 2 ULP.
@@ -195,7 +195,7 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn log(&self, input: &Tensor) -> Tensor {
-        elementwise::unary(self.executor().begin("log"), Op::Log, input)
+        number::unary(self.executor().begin("log"), Op::Log, input)
     }
 
     /// `exp(x) - 1`, within 2 ULP however small `x` is.
@@ -206,7 +206,7 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn expm1(&self, input: &Tensor) -> Tensor {
-        elementwise::unary(self.executor().begin("expm1"), Op::Expm1, input)
+        number::unary(self.executor().begin("expm1"), Op::Expm1, input)
     }
 
     /// `log(1 + x)`, within 2 ULP however small `x` is.
@@ -217,7 +217,7 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn log1p(&self, input: &Tensor) -> Tensor {
-        elementwise::unary(self.executor().begin("log1p"), Op::Log1p, input)
+        number::unary(self.executor().begin("log1p"), Op::Log1p, input)
     }
 
     /// The error function, within 4 ULP.
@@ -229,7 +229,7 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn erf(&self, input: &Tensor) -> Tensor {
-        elementwise::unary(self.executor().begin("erf"), Op::Erf, input)
+        number::unary(self.executor().begin("erf"), Op::Erf, input)
     }
 
     /// `max(x, 0)`. NaN and -0 pass through.

@@ -45,12 +45,15 @@ pub use cpu::{
 };
 pub use error::KernelError;
 pub use functions::*;
+pub use half::{bf16, f16};
 pub use ops::activation::Activation;
 pub use ops::attention::{AttentionGradients, AttentionOptions, Causal};
 pub use ops::conv::depthwise::SeparableGradients;
 pub use ops::conv::{ConvOptions, ConvTransposeOptions, SeparableConv2dParams};
+pub use ops::dot::DotDimensions;
 pub use ops::epilogue::Epilogue;
 pub use ops::filter::ResizeFilter;
+pub use ops::indexing::{IndexDimensions, ScatterMode};
 pub use ops::loss::Reduction;
 pub use ops::loss::cross_entropy::CrossEntropyOptions;
 pub use ops::loss::ctc::CtcOptions;
@@ -59,17 +62,22 @@ pub use ops::norm::{
     BatchNorm2dParams, BatchNormOutput, GroupNormNhwcParams, LayerNormLastDimParams, NormGradients,
     NormParams, RmsNormLastDimParams,
 };
+pub use ops::number::Comparison;
 pub use ops::optimiser::{AdamWOptions, AdamWStep, SgdOptions};
+pub use ops::pad::{Pad, PadMode};
 pub use ops::pixels::Pixels;
 pub use ops::pool::PoolOptions;
+pub use ops::reduce::Extreme;
 pub use ops::resample::deformable::DeformableGradients;
 pub use ops::resample::grid::{GridSampleOptions, SampleMode, SamplePadding};
 pub use ops::resample::roi_align::RoiAlignOptions;
 pub use ops::resample::{CoordinateMode, InterpolateMode, InterpolateOptions, NearestRounding};
+pub use ops::sequence::CumsumOptions;
 pub use ops::suppression::NmsOptions;
 pub use ops::window::{Padding, PerAxis};
 pub use tensor::{
-    ByteTensor, Digest, Element, IndexTensor, MaskTensor, Tensor, TypedTensor, release_buffers,
+    ByteTensor, Digest, Element, IndexTensor, MaskTensor, Number, Tensor, TypedTensor,
+    release_buffers,
 };
 #[cfg(feature = "gpu")]
 pub use {

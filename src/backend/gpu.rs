@@ -8,8 +8,6 @@ use crate::cpu::Cpu;
 use crate::error::{KernelError, Result};
 use crate::gpu::{self, Device, Gpu, GpuAdapter, GpuMode};
 use crate::ops::probes::{self, PROBES};
-use crate::plan::Input;
-use crate::tensor::{Buffer, Element, Storage, TypedTensor};
 
 /// How to open a [`GpuBackend`].
 ///
@@ -170,36 +168,6 @@ impl GpuBackend {
     /// Why that mode was taken.
     pub fn mode_reason(&self) -> &str {
         &self.reason
-    }
-
-    /// Copies `tensor` to the device now rather than at its first use, and returns it. One that is
-    /// too large to bind stays where it is.
-    ///
-    /// ```no_run
-    /// # use samebits::*;
-    /// let gpu = GpuBackend::new()?;
-    /// let weights = gpu.upload(&Tensor::ones([512, 512])?)?;
-    /// let product = gpu.matmul_2d(&weights, &weights)?;
-    /// gpu.synchronize()?;
-    /// assert_eq!(gpu.download(&product)?.data()[0], 512.0);
-    /// # Ok::<(), KernelError>(())
-    /// ```
-    pub fn upload<T: Element>(&self, tensor: &TypedTensor<T>) -> Result<TypedTensor<T>> {
-        if tensor.storage().size() <= self.largest_tensor_bytes() {
-            self.gpu.device.resident(Input::Stored(tensor.storage()))?;
-        }
-        Ok(tensor.clone())
-    }
-
-    /// A copy of `tensor` that is on the host alone, and so holds no device memory.
-    pub fn download<T: Element>(&self, tensor: &TypedTensor<T>) -> Result<TypedTensor<T>> {
-        let copy = Buffer::copy_of(tensor.storage().host()?.bytes())?;
-        Ok(TypedTensor::from_storage(tensor.shape(), Storage::on_host(copy)))
-    }
-
-    /// Waits until all queued work is done.
-    pub fn synchronize(&self) -> Result<()> {
-        self.gpu.device.synchronize()
     }
 
     /// The size of the largest tensor that the adapter can bind.

@@ -2,10 +2,19 @@
 
 use super::Backend;
 use crate::error::Result;
-use crate::ops::structure;
-use crate::tensor::{Element, TypedTensor};
+use crate::ops::cast;
+use crate::ops::dot::{self, DotDimensions};
+use crate::ops::indexing::{self, IndexDimensions, ScatterMode};
+use crate::ops::number::{self, Comparison, by_type};
+use crate::ops::pad::{self, Pad, PadMode};
+use crate::ops::reduce::{self, Extreme};
+use crate::ops::sequence::{self, CumsumOptions};
+use crate::ops::structure::{self, Triangle};
+use crate::plan::{Fold, Op};
+use crate::tensor::{Element, IndexTensor, MaskTensor, Number, Tensor, TypedTensor};
 
-/// Tensor algebra, which every [`Backend`] has, `dyn Backend` included.
+/// Tensor algebra, which every [`Backend`] has, `dyn Backend` included. `exp`, `log`, `erf` and
+/// float arithmetic are methods of [`Backend`] itself.
 pub trait TensorOps: Backend {
     /// Axis `i` of the result is axis `order[i]` of the input.
     ///
@@ -54,6 +63,775 @@ pub trait TensorOps: Backend {
         strides: &[usize],
     ) -> Result<TypedTensor<T>> {
         structure::slice(self.executor().begin("slice"), input, [starts, limits, strides])
+    }
+
+    /// The magnitude. That of `i32::MIN` is itself.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.abs(&IndexTensor::scalar(-3)).data(), [3]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn abs<T: Number>(&self, input: &TypedTensor<T>) -> TypedTensor<T> {
+        number::unary(self.executor().begin("abs"), by_type::<T, _>(Op::Abs, Op::IntAbs), input)
+    }
+
+    /// -1 below zero and 1 above. Zeros and NaN pass.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.sign(&Tensor::scalar(-0.2)).data(), [-1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn sign<T: Number>(&self, input: &TypedTensor<T>) -> TypedTensor<T> {
+        number::sign(self.executor().begin("sign"), input)
+    }
+
+    /// The complex conjugate, which for a real number is itself.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.conj(&Tensor::scalar(2.0)).data(), [2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn conj<T: Number>(&self, input: &TypedTensor<T>) -> TypedTensor<T> {
+        input.clone()
+    }
+
+    /// Down to a whole number.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.floor(&Tensor::scalar(-1.5)).data(), [-2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn floor(&self, input: &Tensor) -> Tensor {
+        number::unary(self.executor().begin("floor"), Op::Floor, input)
+    }
+
+    /// Up to a whole number.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.ceil(&Tensor::scalar(-1.5)).data(), [-1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn ceil(&self, input: &Tensor) -> Tensor {
+        number::unary(self.executor().begin("ceil"), Op::Ceil, input)
+    }
+
+    /// To the nearest whole number, ties to even.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.round(&Tensor::scalar(2.5)).data(), [2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn round(&self, input: &Tensor) -> Tensor {
+        number::unary(self.executor().begin("round"), Op::Round, input)
+    }
+
+    /// The sine, within 2 ULP however large the angle is.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.sin(&Tensor::scalar(0.0)).data(), [0.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn sin(&self, input: &Tensor) -> Tensor {
+        number::unary(self.executor().begin("sin"), Op::Sin, input)
+    }
+
+    /// The cosine, within 2 ULP however large the angle is.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.cos(&Tensor::scalar(0.0)).data(), [1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn cos(&self, input: &Tensor) -> Tensor {
+        number::unary(self.executor().begin("cos"), Op::Cos, input)
+    }
+
+    /// `1 / sqrt(x)`, within 2 ULP.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.rsqrt(&Tensor::scalar(4.0)).data(), [0.5]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn rsqrt(&self, input: &Tensor) -> Tensor {
+        number::unary(self.executor().begin("rsqrt"), Op::Rsqrt, input)
+    }
+
+    /// `lhs` to the power `rhs`, with broadcasting, within 4 ULP. Zeros, infinities and negative bases
+    /// follow C's `pow`. A result that would be subnormal is zero.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (a, b) = (Tensor::scalar(-3.0), Tensor::scalar(3.0));
+    /// assert_eq!(CpuBackend.pow(&a, &b)?.data(), [-27.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn pow(&self, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
+        number::binary(self.executor().begin("pow"), Op::Pow, lhs, rhs)
+    }
+
+    /// Rust's `%`, with broadcasting: exact, and of the sign of `lhs`. An integer `rhs` of 0 is an error.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (a, b) = (Tensor::scalar(-7.5), Tensor::scalar(2.0));
+    /// assert_eq!(CpuBackend.remainder(&a, &b)?.data(), [-1.5]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn remainder<T: Number>(
+        &self,
+        lhs: &TypedTensor<T>,
+        rhs: &TypedTensor<T>,
+    ) -> Result<TypedTensor<T>> {
+        number::remainder(self.executor().begin("remainder"), lhs, rhs)
+    }
+
+    /// The larger, with broadcasting: NaN if either is, and +0 over -0.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (a, b) = (IndexTensor::scalar(2), IndexTensor::scalar(5));
+    /// assert_eq!(CpuBackend.maximum(&a, &b)?.data(), [5]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn maximum<T: Number>(
+        &self,
+        lhs: &TypedTensor<T>,
+        rhs: &TypedTensor<T>,
+    ) -> Result<TypedTensor<T>> {
+        number::binary(
+            self.executor().begin("maximum"),
+            by_type::<T, _>(Op::Maximum, Op::IntMaximum),
+            lhs,
+            rhs,
+        )
+    }
+
+    /// The smaller, with broadcasting: NaN if either is, and -0 under +0.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (a, b) = (IndexTensor::scalar(2), IndexTensor::scalar(5));
+    /// assert_eq!(CpuBackend.minimum(&a, &b)?.data(), [2]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn minimum<T: Number>(
+        &self,
+        lhs: &TypedTensor<T>,
+        rhs: &TypedTensor<T>,
+    ) -> Result<TypedTensor<T>> {
+        number::binary(
+            self.executor().begin("minimum"),
+            by_type::<T, _>(Op::Minimum, Op::IntMinimum),
+            lhs,
+            rhs,
+        )
+    }
+
+    /// `minimum(maximum(input, min), max)`. The bounds broadcast to the input's shape.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (min, max) = (Tensor::scalar(0.0), Tensor::scalar(1.0));
+    /// assert_eq!(CpuBackend.clamp(&Tensor::scalar(1.5), &min, &max)?.data(), [1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn clamp<T: Number>(
+        &self,
+        input: &TypedTensor<T>,
+        min: &TypedTensor<T>,
+        max: &TypedTensor<T>,
+    ) -> Result<TypedTensor<T>> {
+        number::clamp(self.executor().begin("clamp"), input, [min, max])
+    }
+
+    /// The wrapping sum, with broadcasting.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (a, b) = (IndexTensor::scalar(7), IndexTensor::scalar(2));
+    /// assert_eq!(CpuBackend.int_add(&a, &b)?.data(), [9]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn int_add(&self, lhs: &IndexTensor, rhs: &IndexTensor) -> Result<IndexTensor> {
+        number::binary(self.executor().begin("int_add"), Op::IntAdd, lhs, rhs)
+    }
+
+    /// The wrapping difference, with broadcasting.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (a, b) = (IndexTensor::scalar(7), IndexTensor::scalar(2));
+    /// assert_eq!(CpuBackend.int_sub(&a, &b)?.data(), [5]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn int_sub(&self, lhs: &IndexTensor, rhs: &IndexTensor) -> Result<IndexTensor> {
+        number::binary(self.executor().begin("int_sub"), Op::IntSub, lhs, rhs)
+    }
+
+    /// The wrapping product, with broadcasting.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (a, b) = (IndexTensor::scalar(7), IndexTensor::scalar(2));
+    /// assert_eq!(CpuBackend.int_mul(&a, &b)?.data(), [14]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn int_mul(&self, lhs: &IndexTensor, rhs: &IndexTensor) -> Result<IndexTensor> {
+        number::binary(self.executor().begin("int_mul"), Op::IntMul, lhs, rhs)
+    }
+
+    /// The wrapping quotient, towards zero, with broadcasting. A divisor of 0 is an error.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (a, b) = (IndexTensor::scalar(-7), IndexTensor::scalar(2));
+    /// assert_eq!(CpuBackend.int_div(&a, &b)?.data(), [-3]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn int_div(&self, lhs: &IndexTensor, rhs: &IndexTensor) -> Result<IndexTensor> {
+        number::int_div(self.executor().begin("int_div"), lhs, rhs)
+    }
+
+    /// The wrapping negation.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.int_neg(&IndexTensor::scalar(7)).data(), [-7]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn int_neg(&self, input: &IndexTensor) -> IndexTensor {
+        number::int_neg(self.executor().begin("int_neg"), input)
+    }
+
+    /// Where the relation holds, with broadcasting.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (a, b) = (Tensor::scalar(1.0), Tensor::scalar(2.0));
+    /// assert_eq!(CpuBackend.compare(&a, &b, Comparison::Less)?.data(), [true]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn compare<T: Number>(
+        &self,
+        lhs: &TypedTensor<T>,
+        rhs: &TypedTensor<T>,
+        comparison: Comparison,
+    ) -> Result<MaskTensor> {
+        number::compare(self.executor().begin("compare"), lhs, rhs, comparison)
+    }
+
+    /// `on_true` where the condition holds and `on_false` elsewhere, with all three broadcast.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let mask = MaskTensor::from_vec([2], vec![true, false])?;
+    /// let (a, b) = (IndexTensor::scalar(1), IndexTensor::scalar(2));
+    /// assert_eq!(CpuBackend.select(&mask, &a, &b)?.data(), [1, 2]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn select<T: Element>(
+        &self,
+        condition: &MaskTensor,
+        on_true: &TypedTensor<T>,
+        on_false: &TypedTensor<T>,
+    ) -> Result<TypedTensor<T>> {
+        number::select(self.executor().begin("select"), condition, on_true, on_false)
+    }
+
+    /// Where both hold, with broadcasting.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (a, b) = (MaskTensor::scalar(true), MaskTensor::scalar(false));
+    /// assert_eq!(CpuBackend.logical_and(&a, &b)?.data(), [false]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn logical_and(&self, lhs: &MaskTensor, rhs: &MaskTensor) -> Result<MaskTensor> {
+        number::binary(self.executor().begin("logical_and"), Op::And, lhs, rhs)
+    }
+
+    /// Where either holds, with broadcasting.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (a, b) = (MaskTensor::scalar(true), MaskTensor::scalar(false));
+    /// assert_eq!(CpuBackend.logical_or(&a, &b)?.data(), [true]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn logical_or(&self, lhs: &MaskTensor, rhs: &MaskTensor) -> Result<MaskTensor> {
+        number::binary(self.executor().begin("logical_or"), Op::Or, lhs, rhs)
+    }
+
+    /// Where the input does not hold.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.logical_not(&MaskTensor::scalar(true)).data(), [false]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn logical_not(&self, input: &MaskTensor) -> MaskTensor {
+        number::not(self.executor().begin("logical_not"), input)
+    }
+
+    /// To another element type, as Rust's `as` does it: a float is cut towards zero and saturates, NaN
+    /// becomes 0, and an `i32` wraps into a `u8`. The 16-bit floats are rounded from `f32`, ties to even.
+    /// All but zero is `true`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let bytes: ByteTensor = CpuBackend.cast(&Tensor::from_vec([2], vec![2.9, 300.0])?);
+    /// assert_eq!(bytes.data(), [2, 255]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn cast<T: Element, U: Element>(&self, input: &TypedTensor<T>) -> TypedTensor<U> {
+        cast::cast(self.executor().begin("cast"), input)
+    }
+
+    /// Repeated to `shape`. Axis `i` of the input becomes axis `axes[i]`, and has its length or 1.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([2], vec![1, 2])?;
+    /// assert_eq!(CpuBackend.broadcast_in_dim(&x, &[2, 2], &[0])?.data(), [1, 1, 2, 2]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn broadcast_in_dim<T: Element>(
+        &self,
+        input: &TypedTensor<T>,
+        shape: &[usize],
+        axes: &[usize],
+    ) -> Result<TypedTensor<T>> {
+        structure::broadcast_in_dim(self.executor().begin("broadcast_in_dim"), input, shape, axes)
+    }
+
+    /// With each of `axes` taken from its end.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([2, 2], vec![1, 2, 3, 4])?;
+    /// assert_eq!(CpuBackend.reverse(&x, &[1])?.data(), [2, 1, 4, 3]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn reverse<T: Element>(
+        &self,
+        input: &TypedTensor<T>,
+        axes: &[usize],
+    ) -> Result<TypedTensor<T>> {
+        structure::reverse(self.executor().begin("reverse"), input, axes)
+    }
+
+    /// The diagonal of the matrices whose rows and columns are `axes`, as a new last axis in place of
+    /// those. A positive `offset` is above the main diagonal.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([2, 2], vec![1, 2, 3, 4])?;
+    /// assert_eq!(CpuBackend.extract_diagonal(&x, [0, 1], 0)?.data(), [1, 4]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn extract_diagonal<T: Element>(
+        &self,
+        input: &TypedTensor<T>,
+        axes: [usize; 2],
+        offset: isize,
+    ) -> Result<TypedTensor<T>> {
+        structure::extract_diagonal(self.executor().begin("extract_diagonal"), input, axes, offset)
+    }
+
+    /// The last axis as a diagonal of square matrices of zeros, whose rows and columns are the result's
+    /// `axes`. [`extract_diagonal`](Self::extract_diagonal) undoes it.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([2], vec![1, 2])?;
+    /// assert_eq!(CpuBackend.embed_diagonal(&x, [0, 1], 0)?.data(), [1, 0, 0, 2]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn embed_diagonal<T: Element>(
+        &self,
+        input: &TypedTensor<T>,
+        axes: [usize; 2],
+        offset: isize,
+    ) -> Result<TypedTensor<T>> {
+        structure::embed_diagonal(self.executor().begin("embed_diagonal"), input, axes, offset)
+    }
+
+    /// With zeros in the last two axes where `column - row > offset`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([2, 2], vec![1, 2, 3, 4])?;
+    /// assert_eq!(CpuBackend.tril(&x, 0)?.data(), [1, 0, 3, 4]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn tril<T: Element>(&self, input: &TypedTensor<T>, offset: isize) -> Result<TypedTensor<T>> {
+        structure::triangle(self.executor().begin("tril"), input, offset, Triangle::Lower)
+    }
+
+    /// With zeros in the last two axes where `column - row < offset`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([2, 2], vec![1, 2, 3, 4])?;
+    /// assert_eq!(CpuBackend.triu(&x, 0)?.data(), [1, 2, 0, 4]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn triu<T: Element>(&self, input: &TypedTensor<T>, offset: isize) -> Result<TypedTensor<T>> {
+        structure::triangle(self.executor().begin("triu"), input, offset, Triangle::Upper)
+    }
+
+    /// With a [`Pad`] for each axis. What is cropped is not repeated, and padding may be longer than its axis.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([4], vec![5, 9, 2, 9])?;
+    /// let padded = CpuBackend.pad(&x, &[Pad::new(2, -1)], PadMode::Reflect)?;
+    /// assert_eq!(padded.data(), [2, 9, 5, 9, 2]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn pad<T: Element>(
+        &self,
+        input: &TypedTensor<T>,
+        padding: &[Pad],
+        mode: PadMode<T>,
+    ) -> Result<TypedTensor<T>> {
+        pad::pad(self.executor().begin("pad"), input, padding, mode)
+    }
+
+    /// The sum over `axes`, which the result lacks. Their order does not matter.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([2, 2], vec![1, 2, 3, 4])?;
+    /// assert_eq!(CpuBackend.reduce_sum(&x, &[0])?.data(), [4, 6]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn reduce_sum<T: Number>(
+        &self,
+        input: &TypedTensor<T>,
+        axes: &[usize],
+    ) -> Result<TypedTensor<T>> {
+        reduce::fold(
+            self.executor().begin("reduce_sum"),
+            input,
+            axes,
+            by_type::<T, _>(Fold::Sum, Fold::IntSum),
+        )
+    }
+
+    /// [`reduce_sum`](Self::reduce_sum) over the count. That of nothing is NaN.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.reduce_mean(&Tensor::ones([2, 3])?, &[0, 1])?.data(), [1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn reduce_mean(&self, input: &Tensor, axes: &[usize]) -> Result<Tensor> {
+        reduce::mean(self.executor().begin("reduce_mean"), input, axes)
+    }
+
+    /// The product over `axes`, which the result lacks.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([2, 2], vec![1, 2, 3, 4])?;
+    /// assert_eq!(CpuBackend.reduce_prod(&x, &[0])?.data(), [3, 8]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn reduce_prod<T: Number>(
+        &self,
+        input: &TypedTensor<T>,
+        axes: &[usize],
+    ) -> Result<TypedTensor<T>> {
+        reduce::fold(
+            self.executor().begin("reduce_prod"),
+            input,
+            axes,
+            by_type::<T, _>(Fold::Product, Fold::IntProduct),
+        )
+    }
+
+    /// The [`maximum`](Self::maximum) over `axes`, which the result lacks. That of nothing is -∞ or `i32::MIN`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([2, 2], vec![1, 2, 3, 4])?;
+    /// assert_eq!(CpuBackend.reduce_max(&x, &[0])?.data(), [3, 4]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn reduce_max<T: Number>(
+        &self,
+        input: &TypedTensor<T>,
+        axes: &[usize],
+    ) -> Result<TypedTensor<T>> {
+        reduce::fold(self.executor().begin("reduce_max"), input, axes, Extreme::Largest.fold::<T>())
+    }
+
+    /// The [`minimum`](Self::minimum) over `axes`, which the result lacks. That of nothing is ∞ or `i32::MAX`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([2, 2], vec![1, 2, 3, 4])?;
+    /// assert_eq!(CpuBackend.reduce_min(&x, &[0])?.data(), [1, 2]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn reduce_min<T: Number>(
+        &self,
+        input: &TypedTensor<T>,
+        axes: &[usize],
+    ) -> Result<TypedTensor<T>> {
+        reduce::fold(
+            self.executor().begin("reduce_min"),
+            input,
+            axes,
+            Extreme::Smallest.fold::<T>(),
+        )
+    }
+
+    /// The place of the first NaN, or else of the first largest value, along `axis`, which the result lacks.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([4], vec![5, 9, 2, 9])?;
+    /// assert_eq!(CpuBackend.argmax(&x, 0)?.data(), [1]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn argmax<T: Number>(&self, input: &TypedTensor<T>, axis: usize) -> Result<IndexTensor> {
+        reduce::place_of(self.executor().begin("argmax"), input, axis, Extreme::Largest)
+    }
+
+    /// The place of the first NaN, or else of the first smallest value, along `axis`, which the result lacks.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([4], vec![5, 9, 2, 9])?;
+    /// assert_eq!(CpuBackend.argmin(&x, 0)?.data(), [2]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn argmin<T: Number>(&self, input: &TypedTensor<T>, axis: usize) -> Result<IndexTensor> {
+        reduce::place_of(self.executor().begin("argmin"), input, axis, Extreme::Smallest)
+    }
+
+    /// The `k` most extreme values along `axis`, the most extreme first, and their places. Equal values
+    /// keep their order, and NaN counts as above everything.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([4], vec![5, 9, 2, 9])?;
+    /// let (values, places) = CpuBackend.top_k(&x, 3, 0, Extreme::Largest)?;
+    /// assert_eq!((values.data(), places.data()), (&[9, 9, 5][..], &[1, 3, 0][..]));
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn top_k<T: Number>(
+        &self,
+        input: &TypedTensor<T>,
+        k: usize,
+        axis: usize,
+        extreme: Extreme,
+    ) -> Result<(TypedTensor<T>, IndexTensor)> {
+        sequence::top_k(self.executor().begin("top_k"), input, k, axis, extreme)
+    }
+
+    /// The running sums along `axis`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([4], vec![5, 9, 2, 9])?;
+    /// assert_eq!(CpuBackend.cumsum(&x, 0, &CumsumOptions::new())?.data(), [5, 14, 16, 25]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn cumsum<T: Number>(
+        &self,
+        input: &TypedTensor<T>,
+        axis: usize,
+        options: &CumsumOptions,
+    ) -> Result<TypedTensor<T>> {
+        sequence::cumsum(self.executor().begin("cumsum"), input, axis, options)
+    }
+
+    /// Sums of products over pairs of axes, with the bits of a matmul. The result has the batch axes,
+    /// then the other axes of `lhs`, then those of `rhs`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (a, b) = (Tensor::ones([5, 2, 3])?, Tensor::ones([3, 5, 4])?);
+    /// let dimensions = DotDimensions::new().batch(0, 1).contract(2, 0);
+    /// assert_eq!(CpuBackend.dot_general(&a, &b, &dimensions)?.shape(), [5, 2, 4]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn dot_general(
+        &self,
+        lhs: &Tensor,
+        rhs: &Tensor,
+        dimensions: &DotDimensions,
+    ) -> Result<Tensor> {
+        dot::dot_general(self.executor().begin("dot_general"), lhs, rhs, dimensions)
+    }
+
+    /// The entries of `axis` that `indices` name, with their axes in its place. An index that is negative
+    /// or past the end is an error.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([4], vec![5, 9, 2, 9])?;
+    /// let indices = IndexTensor::from_vec([2], vec![2, 0])?;
+    /// assert_eq!(CpuBackend.index_select(&x, 0, &indices)?.data(), [2, 5]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn index_select<T: Element>(
+        &self,
+        input: &TypedTensor<T>,
+        axis: usize,
+        indices: &IndexTensor,
+    ) -> Result<TypedTensor<T>> {
+        indexing::index_select(self.executor().begin("index_select"), input, axis, indices)
+    }
+
+    /// A window of `slice_sizes` at each index vector, as StableHLO's `gather`. A window that leaves the
+    /// operand is an error.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([2, 2], vec![1, 2, 3, 4])?;
+    /// let points = IndexTensor::from_vec([2, 2], vec![1, 0, 0, 1])?;
+    /// let dimensions = IndexDimensions::new().collapsed_axes([0, 1]).indexed_axes([0, 1]);
+    /// assert_eq!(CpuBackend.gather(&x, &points, &dimensions, &[1, 1])?.data(), [3, 2]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn gather<T: Element>(
+        &self,
+        operand: &TypedTensor<T>,
+        indices: &IndexTensor,
+        dimensions: &IndexDimensions,
+        slice_sizes: &[usize],
+    ) -> Result<TypedTensor<T>> {
+        indexing::gather(self.executor().begin("gather"), operand, indices, dimensions, slice_sizes)
+    }
+
+    /// The operand with a window of `updates` taken in at each index vector, as StableHLO's `scatter`, in
+    /// the updates' row-major order. A window that leaves the operand is an error.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let (counts, ones) = (Tensor::zeros([3])?, Tensor::ones([4])?);
+    /// let bins = IndexTensor::from_vec([4, 1], vec![2, 0, 2, 2])?;
+    /// let dimensions = IndexDimensions::new().collapsed_axes([0]).indexed_axes([0]);
+    /// let counts = CpuBackend.scatter(&counts, &bins, &ones, &dimensions, ScatterMode::Add)?;
+    /// assert_eq!(counts.data(), [1.0, 0.0, 3.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn scatter<T: Number>(
+        &self,
+        operand: &TypedTensor<T>,
+        indices: &IndexTensor,
+        updates: &TypedTensor<T>,
+        dimensions: &IndexDimensions,
+        mode: ScatterMode,
+    ) -> Result<TypedTensor<T>> {
+        indexing::scatter(
+            self.executor().begin("scatter"),
+            operand,
+            indices,
+            updates,
+            dimensions,
+            mode,
+        )
+    }
+
+    /// A window of `sizes` from `starts`, which has an entry for each axis. As in StableHLO, a window that
+    /// would leave the operand is moved back inside.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([4], vec![5, 9, 2, 9])?;
+    /// let starts = IndexTensor::from_vec([1], vec![3])?;
+    /// assert_eq!(CpuBackend.dynamic_slice(&x, &starts, &[2])?.data(), [2, 9]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn dynamic_slice<T: Element>(
+        &self,
+        operand: &TypedTensor<T>,
+        starts: &IndexTensor,
+        sizes: &[usize],
+    ) -> Result<TypedTensor<T>> {
+        indexing::dynamic_slice(self.executor().begin("dynamic_slice"), operand, starts, sizes)
+    }
+
+    /// The operand with `update` in the window that [`dynamic_slice`](Self::dynamic_slice) would read.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = IndexTensor::from_vec([4], vec![5, 9, 2, 9])?;
+    /// let (zeros, starts) = (IndexTensor::zeros([2])?, IndexTensor::ones([1])?);
+    /// assert_eq!(CpuBackend.dynamic_update_slice(&x, &zeros, &starts)?.data(), [5, 0, 0, 9]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn dynamic_update_slice<T: Element>(
+        &self,
+        operand: &TypedTensor<T>,
+        update: &TypedTensor<T>,
+        starts: &IndexTensor,
+    ) -> Result<TypedTensor<T>> {
+        indexing::dynamic_update_slice(
+            self.executor().begin("dynamic_update_slice"),
+            operand,
+            update,
+            starts,
+        )
+    }
+
+    /// Brings `tensor` to this backend's device now rather than at its first use, and returns it. One that
+    /// is too large for a GPU to bind stays where it is.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let weights = CpuBackend.upload(&Tensor::ones([8, 8])?)?;
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn upload<T: Element>(&self, tensor: &TypedTensor<T>) -> Result<TypedTensor<T>> {
+        self.executor().0.upload(tensor.storage()).map(|()| tensor.clone())
+    }
+
+    /// A copy of `tensor` that is on the host alone, and so holds no device memory.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.download(&Tensor::ones([1])?)?.data(), [1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn download<T: Element>(&self, tensor: &TypedTensor<T>) -> Result<TypedTensor<T>> {
+        tensor.copy_on_host()
+    }
+
+    /// Waits until all queued work is done. Only a GPU queues any.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// CpuBackend.synchronize()?;
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn synchronize(&self) -> Result<()> {
+        self.executor().0.synchronize()
+    }
+
+    /// Gives a tensor's buffers back for later results to use, unless a clone shares them. Dropping does as
+    /// much for a result, but frees a vector that came from [`from_vec`](TypedTensor::from_vec).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// CpuBackend.recycle(Tensor::from_vec([1 << 16], vec![0.5; 1 << 16])?);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn recycle<T: Element>(&self, tensor: TypedTensor<T>) {
+        tensor.recycle();
     }
 }
 

@@ -28,6 +28,11 @@ pub fn run(cpu: &Cpu, plan: &Assemble, inputs: &[&[u8]], out: &mut [u8]) {
             Width::Word if let Some(pattern) = Pattern::of(piece) => {
                 pattern.copy(cpu, cast_slice(source), &Shared::new(cast_slice_mut(out)));
             }
+            Width::Half => {
+                let (source, out) = (cast_slice(source), Shared::<u16>::new(cast_slice_mut(out)));
+                for_each_block(cpu, piece, |block| block.copy(source, &out));
+            }
+            Width::Crumb | Width::Nibble => unreachable!("only formulas move parts of bytes"),
             Width::Byte => {
                 let out = Shared::new(out);
                 for_each_block(cpu, piece, |block| block.copy(source, &out));

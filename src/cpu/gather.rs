@@ -4,12 +4,13 @@
 //! channels cost one vector and no masking.
 #![allow(unsafe_code)]
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use smallvec::SmallVec;
 
 use super::Cpu;
 use super::simd::{Isa, WIDEST, dispatch};
 use crate::plan::{Blend, FIXED_POINT_BITS, Gather, Word};
+use crate::tensor::Width;
 
 /// Vectors blended side by side, which shares the tables' lookups and hides each chain's latency.
 const GROUP: usize = 4;
@@ -22,9 +23,9 @@ pub fn run(cpu: &Cpu, plan: &Gather, inputs: &[&[u8]], out: &mut [u8]) {
     let cost = plan.taps.max(1) * (WIDEST / plan.inner).max(1);
     let unit = if shares_lookups(plan) { GROUP * plan.rows * plan.inner } else { plan.inner };
     match plan.blend {
-        Blend::Copy => cpu.fill(cast_slice_mut(out), plan.inner, cost, |start, out| {
-            copy(tables, cast_slice(inputs[0]), start, out);
-        }),
+        Blend::Copy(Width::Word) => copy::<u32>(cpu, tables, cost, inputs[0], out),
+        Blend::Copy(Width::Half) => copy::<u16>(cpu, tables, cost, inputs[0], out),
+        Blend::Copy(_) => copy::<u8>(cpu, tables, cost, inputs[0], out),
         Blend::Weighted => cpu.fill(cast_slice_mut(out), unit, cost, |start, out| {
             dispatch!(cpu.vectors, |isa| blend::<_, f32>(
                 isa,
@@ -73,14 +74,23 @@ impl Tables<'_> {
     }
 }
 
-fn copy(tables: &Tables, source: &[f32], start: usize, out: &mut [f32]) {
-    for (out, (entry, base)) in out.chunks_exact_mut(tables.plan.inner).zip(tables.rows(start)) {
-        match (tables.row_offset(entry), out) {
-            (Some(offset), [value]) => *value = source[base + offset],
-            (Some(offset), out) => out.copy_from_slice(&source[base + offset..][..out.len()]),
-            (None, out) => out.fill(0.0),
+fn copy<T: Pod + Send + Sync>(
+    cpu: &Cpu,
+    tables: &Tables,
+    cost: usize,
+    source: &[u8],
+    out: &mut [u8],
+) {
+    let (source, inner): (&[T], _) = (cast_slice(source), tables.plan.inner);
+    cpu.fill(cast_slice_mut(out), inner, cost, |start, out| {
+        for (out, (entry, base)) in out.chunks_exact_mut(inner).zip(tables.rows(start)) {
+            match (tables.row_offset(entry), out) {
+                (Some(offset), [value]) => *value = source[base + offset],
+                (Some(offset), out) => out.copy_from_slice(&source[base + offset..][..out.len()]),
+                (None, out) => out.fill(T::zeroed()),
+            }
         }
-    }
+    });
 }
 
 /// The arithmetic of a blend, by the type of its values.

@@ -60,11 +60,30 @@ pub(super) fn for_each_piece<T: Send>(
     piece_len: usize,
     task: impl Fn(usize, &mut [T]) + Sync,
 ) {
+    let parts = values.len().div_ceil(piece_len);
+    for_each_part(
+        cpu,
+        values,
+        parts,
+        |part| part * piece_len,
+        |part, out| task(part * piece_len, out),
+    );
+}
+
+/// Runs `task` on each of `parts` parts, as a task of its own, with the part's number. `start` is a
+/// pure function that never falls.
+pub(super) fn for_each_part<T: Send>(
+    cpu: &super::Cpu,
+    values: &mut [T],
+    parts: usize,
+    start: impl Fn(usize) -> usize + Sync,
+    task: impl Fn(usize, &mut [T]) + Sync,
+) {
     let len = values.len();
     let shared = Shared::new(values);
-    cpu.run_tasks(len.div_ceil(piece_len), |index| {
-        let start = index * piece_len;
-        // SAFETY: each index comes once, and the pieces are disjoint.
-        task(start, unsafe { shared.part(start, piece_len.min(len - start)) });
+    cpu.run_tasks(parts, |part| {
+        let (first, end) = (start(part), if part + 1 < parts { start(part + 1) } else { len });
+        // SAFETY: each part comes once, and ends where the next starts.
+        task(part, unsafe { shared.part(first, end - first) });
     });
 }

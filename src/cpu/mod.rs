@@ -8,6 +8,7 @@ mod gather;
 mod memory;
 mod pool;
 mod scatter;
+mod sequence;
 mod simd;
 mod steps;
 mod transpose;
@@ -113,9 +114,11 @@ impl Cpu {
             Plan::Pool(windows) => pool::run(self, windows, &bytes, cast_slice_mut(out)),
             Plan::Gather(taps) => gather::run(self, taps, &bytes, out),
             Plan::Scatter(taps) => scatter::run(self, taps, &bytes, cast_slice_mut(out)),
-            Plan::Indices(indices) => {
-                for (out, index) in cast_slice_mut(out).iter_mut().zip(indices.all(bytes[0])) {
-                    *out = index?;
+            Plan::Scan(scan) => sequence::scan(self, scan, &bytes, out),
+            Plan::Least(least) => sequence::least(self, least, bytes[0], cast_slice_mut(out)),
+            Plan::Check(check) => {
+                for (out, value) in cast_slice_mut(out).iter_mut().zip(check.all(bytes[0])) {
+                    *out = value?;
                 }
             }
         }

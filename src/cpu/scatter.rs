@@ -3,8 +3,8 @@
 use bytemuck::cast_slice;
 
 use super::Cpu;
-use super::simd::{Isa, dispatch};
-use crate::plan::{Scatter, Word};
+use super::simd::{Isa, Vectors, dispatch};
+use crate::plan::{Definition, Op, Scatter, Update, Visitor, Word, step};
 
 pub fn run(cpu: &Cpu, plan: &Scatter, inputs: &[&[u8]], out: &mut [f32]) {
     let [weights, initial] =
@@ -26,7 +26,12 @@ pub fn run(cpu: &Cpu, plan: &Scatter, inputs: &[&[u8]], out: &mut [f32]) {
         {
             let (outer, first) = (start / outer_len, start % outer_len / plan.inner);
             start += part.len();
-            dispatch!(cpu.vectors, |isa| tables.add(isa, source, outer, first, part));
+            let part = Part { vectors: cpu.vectors, tables, source, outer, first, out: part };
+            match plan.update {
+                Update::Weighted => part.visit::<step::Fma>(),
+                Update::Fold(fold) => fold.visit(part),
+                Update::Replace => part.visit::<step::Replace>(),
+            }
         }
     });
 }
@@ -37,10 +42,35 @@ struct Tables<'a> {
     weights: Option<&'a [f32]>,
 }
 
+/// Destinations of one outer entry, from number `first` on.
+struct Part<'a> {
+    vectors: Vectors,
+    tables: &'a Tables<'a>,
+    source: &'a [f32],
+    outer: usize,
+    first: usize,
+    out: &'a mut [f32],
+}
+
+impl Visitor for Part<'_> {
+    type Output = ();
+
+    fn visit<D: Definition>(self) {
+        let Self { vectors, tables, source, outer, first, out } = self;
+        dispatch!(vectors, |isa| tables.update::<_, D>(isa, source, outer, first, out));
+    }
+}
+
 impl Tables<'_> {
-    /// Adds what goes to `out`, which holds destinations of one outer entry from number `first`.
     #[inline(always)]
-    fn add<I: Isa>(&self, isa: I, source: &[f32], outer: usize, first: usize, out: &mut [f32]) {
+    fn update<I: Isa, D: Definition>(
+        &self,
+        isa: I,
+        source: &[f32],
+        outer: usize,
+        first: usize,
+        out: &mut [f32],
+    ) {
         let Scatter { rows, inner, taps, .. } = *self.plan;
         let (tap_stride, owned) = (self.plan.tables() * rows, out.len() / inner);
         let source = source[outer * rows * inner..][..rows * inner].chunks_exact(inner);
@@ -50,7 +80,12 @@ impl Tables<'_> {
                 let destination = (self.indices[entry] as usize).wrapping_sub(first);
                 if destination < owned {
                     let weight = self.weights.map_or(1.0, |weights| weights[entry]);
-                    add_row(isa, values, weight, &mut out[destination * inner..][..inner]);
+                    update_row::<I, D>(
+                        isa,
+                        values,
+                        weight,
+                        &mut out[destination * inner..][..inner],
+                    );
                 }
             }
         }
@@ -58,14 +93,30 @@ impl Tables<'_> {
 }
 
 #[inline(always)]
-fn add_row<I: Isa>(isa: I, values: &[f32], weight: f32, sums: &mut [f32]) {
+fn updated<I: Isa, D: Definition>(
+    isa: I,
+    old: I::Vector,
+    value: I::Vector,
+    weight: f32,
+) -> I::Vector {
+    let (old, value) = (Word(old), Word(value));
+    D::apply(if D::OP == Op::Fma {
+        [value, Word(isa.splat(weight)), old]
+    } else {
+        [old, value, old]
+    })
+    .0
+}
+
+#[inline(always)]
+fn update_row<I: Isa, D: Definition>(isa: I, values: &[f32], weight: f32, sums: &mut [f32]) {
     let (mut sums, mut values) = (sums.chunks_exact_mut(I::LANES), values.chunks_exact(I::LANES));
     for (sums, values) in (&mut sums).zip(&mut values) {
-        let sum = Word(isa.load(values)).fma(weight, Word(isa.load(sums)));
-        isa.store(sums, sum.0);
+        let sum = updated::<I, D>(isa, isa.load(sums), isa.load(values), weight);
+        isa.store(sums, sum);
     }
     // One by one: a partial store would stall the next tap's load of the neighbouring row.
     for (sum, &value) in sums.into_remainder().iter_mut().zip(values.remainder()) {
-        *sum = isa.lanes(Word(isa.splat(value)).fma(weight, Word(isa.splat(*sum))).0)[0];
+        *sum = isa.lanes(updated::<I, D>(isa, isa.splat(*sum), isa.splat(value), weight))[0];
     }
 }

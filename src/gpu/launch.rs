@@ -21,7 +21,8 @@ const GENERAL_RANK: usize = 4;
 /// How a shader reaches a buffer.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Access {
-    Bytes,
+    /// Elements of fewer bits than a word has.
+    Narrow(Width),
     Words,
     /// Only ever four aligned words at a time.
     Vectors,
@@ -31,7 +32,7 @@ pub enum Access {
 
 impl From<Width> for Access {
     fn from(width: Width) -> Self {
-        if width == Width::Byte { Self::Bytes } else { Self::Words }
+        if width == Width::Word { Self::Words } else { Self::Narrow(width) }
     }
 }
 
@@ -68,6 +69,8 @@ pub enum Declaration {
     Position(Name),
     /// The functions of a formula.
     Formula(Program),
+    /// `fn name(a, b)`, which is this step.
+    Step(&'static str, Op),
     /// `fn activate(x)`
     Activation(Option<Op>),
 }

@@ -43,12 +43,13 @@ impl Gpu {
     fn can_bind(&self, plan: &Plan, inputs: &[Input]) -> bool {
         let fits = |bytes: usize| bytes <= self.device.largest_binding;
         let own_needs_fit = match plan {
-            // A fold's operands may be broadcast to a domain that 32 bits cannot count.
-            Plan::Rows(Rows { formula, .. }) | Plan::Reduce(Reduce { formula, .. }) => {
-                u32::try_from(formula.len).is_ok()
-            }
+            // Operands may be broadcast or packed, so that 32 bits cannot count the domain.
+            Plan::Map(formula, _)
+            | Plan::Rows(Rows { formula, .. })
+            | Plan::Reduce(Reduce { formula, .. }) => u32::try_from(formula.len).is_ok(),
             Plan::Pool(pool) => fits(pool.axes.iter().map(|axis| size_of_val(&*axis.spans)).sum()),
-            Plan::Scatter(scatter) => fits(kernels::sorted_bytes(scatter)),
+            Plan::Scatter(scatter) => fits(kernels::Tables::from(scatter).sorted_bytes()),
+            Plan::Least(least) => fits(kernels::Tables::from(least).sorted_bytes()),
             _ => true,
         };
         own_needs_fit && fits(plan.output_bytes()) && inputs.iter().all(|input| fits(input.size()))
@@ -71,5 +72,16 @@ impl Execute for Gpu {
 
     fn piece_len(&self) -> usize {
         (self.device.largest_binding / 4).min(1 << 24)
+    }
+
+    fn upload(&self, storage: &Arc<Storage>) -> Result<()> {
+        if storage.size() <= self.device.largest_binding {
+            self.device.resident(Input::Stored(storage))?;
+        }
+        Ok(())
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.device.synchronize()
     }
 }

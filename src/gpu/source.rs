@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::launch::{Access, Declaration, Key, Name};
 use super::{GpuMode, trace};
+use crate::tensor::Width;
 
 macro_rules! files {
     ($($name:ident: $($file:literal)+;)*) => {
@@ -25,6 +26,7 @@ macro_rules! files {
 
 files! {
     Map: "map";
+    NarrowMap: "narrow_map";
     Rows: "fold" "rows";
     Reduce: "fold" "reduce";
     Assemble: "assemble";
@@ -35,7 +37,8 @@ files! {
     Gather: "gather";
     Merge: "sorted" "merge";
     Scatter: "sorted" "scatter";
-    Indices: "indices";
+    Scan: "scan";
+    Check: "check";
 }
 
 impl fmt::Display for Name {
@@ -76,10 +79,11 @@ pub fn write(key: &Key) -> String {
                 text += &buffer(*name, *access, false, &mut bindings)
             }
             Declaration::Output(access) => {
-                text += &(buffer("out".into(), *access, true, &mut bindings) + stores(*access))
+                text += &(buffer("out".into(), *access, true, &mut bindings) + &stores(*access))
             }
             Declaration::Position(name) => text += &loads(*name, "address", None),
             Declaration::Formula(program) => text += &trace::formula(program),
+            Declaration::Step(name, op) => text += &trace::binary(name, *op),
             Declaration::Activation(op) => text += &trace::activation(*op),
         }
     }
@@ -127,15 +131,16 @@ fn buffer(
     bindings: &mut impl Iterator<Item = u32>,
 ) -> String {
     let word = |index: &str| match (access, output) {
-        (Access::Atomic, _) | (Access::Bytes, true) => {
+        (Access::Atomic, _) | (Access::Narrow(_), true) => {
             format!("atomicLoad(&{name}_buffer[{index}])")
         }
         _ => format!("{name}_buffer[{index}]"),
     };
     let (element, load, vector) = match access {
-        Access::Bytes => {
-            let byte = format!("({} >> (address % 4u * 8u)) & 255u", word("address / 4u"));
-            (if output { "atomic<u32>" } else { "u32" }, byte, None)
+        Access::Narrow(width) => {
+            let [index, shift, mask] = within_word(width);
+            let element = format!("({} >> {shift}) & {mask}", word(&index));
+            (if output { "atomic<u32>" } else { "u32" }, element, None)
         }
         Access::Words => ("u32", word("address"), None),
         Access::Atomic => ("atomic<u32>", word("address"), None),
@@ -161,14 +166,27 @@ fn {name}4(address: u32, count: u32) -> vec4u {{ return {name}_strided4(address,
     )
 }
 
-fn stores(access: Access) -> &'static str {
-    match access {
-        // The other bytes of the word are other invocations' to write.
-        Access::Bytes => {
-            "fn store(address: u32, value: u32) {
-                atomicAnd(&out_buffer[address / 4u], ~(255u << (address % 4u * 8u)));
-                atomicOr(&out_buffer[address / 4u], (value & 255u) << (address % 4u * 8u));
-            }\n"
+/// The word that holds the narrow element at `address`, the element's place in it, and its mask.
+fn within_word(width: Width) -> [String; 3] {
+    let (bits, each) = (width.bits(), 32 / width.bits());
+    [
+        format!("address / {each}u"),
+        format!("(address % {each}u * {bits}u)"),
+        format!("{}u", (1 << bits) - 1),
+    ]
+}
+
+fn stores(access: Access) -> String {
+    let text = match access {
+        // The rest of the word is other invocations' to write.
+        Access::Narrow(width) => {
+            let [index, shift, mask] = within_word(width);
+            &format!(
+                "fn store(address: u32, value: u32) {{
+                    atomicAnd(&out_buffer[{index}], ~({mask} << {shift}));
+                    atomicOr(&out_buffer[{index}], (value & {mask}) << {shift});
+                }}\n"
+            )
         }
         Access::Words => {
             "fn store(address: u32, value: u32) { out_buffer[address] = value; }
@@ -183,7 +201,8 @@ fn stores(access: Access) -> &'static str {
             "fn store4(address: u32, count: u32, values: vec4u) { out_buffer[address / 4u] = values; }\n"
         }
         Access::Atomic => "",
-    }
+    };
+    text.into()
 }
 
 /// Writes out each loop of the form `for (var i = 0u; i < A * B; i++) { // unrolled`. Arrays that are

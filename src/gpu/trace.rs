@@ -90,6 +90,11 @@ fn step(op: Op) -> String {
     format!("fn step_{op:?}(a: u32, b: u32, c: u32) -> u32 {{\n{}\n}}\n", op.visit(Body))
 }
 
+/// `fn name(a, b)`
+pub fn binary(name: &str, op: Op) -> String {
+    step(op) + &format!("fn {name}(a: u32, b: u32) -> u32 {{ return step_{op:?}(a, b, a); }}\n")
+}
+
 /// `fn activate(x)`, with the parameters `p.activation_0` and `p.activation_1`.
 pub fn activation(op: Option<Op>) -> String {
     let call =

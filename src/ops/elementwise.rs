@@ -1,18 +1,10 @@
 //! Arithmetic with broadcasting, and its gradients.
 
+use super::number::each;
 use super::{Expr, Operation, View};
 use crate::error::Result;
 use crate::plan::Op;
 use crate::tensor::{Shape, Tensor};
-
-/// A function of each element that has no `Result` to fail through.
-fn each(op: Operation, input: &Tensor, function: impl FnOnce(Expr) -> Expr) -> Tensor {
-    Tensor::carrying(input.shape(), op.map(input.shape(), &function(input.into())))
-}
-
-pub fn unary(op: Operation, step: Op, input: &Tensor) -> Tensor {
-    each(op, input, |x| Expr::apply(step, [x]))
-}
 
 pub fn reciprocal(op: Operation, input: &Tensor) -> Tensor {
     each(op, input, |x| x.reciprocal())
@@ -20,11 +12,6 @@ pub fn reciprocal(op: Operation, input: &Tensor) -> Tensor {
 
 pub fn mul_scalar(op: Operation, input: &Tensor, factor: f32) -> Tensor {
     each(op, input, |x| x * factor)
-}
-
-pub fn binary(op: Operation, step: Op, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
-    let shape = op.broadcast("rhs", lhs.shape(), rhs.shape())?;
-    op.map(&shape, &Expr::apply(step, [lhs.into(), rhs.into()]))
 }
 
 pub fn sum_all(op: Operation, input: &Tensor) -> Tensor {

@@ -1,6 +1,6 @@
 //! Formulas as operations write them: ordinary expressions over tensors.
 
-use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Sub};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Sub};
 use std::rc::Rc;
 
 use smallvec::SmallVec;
@@ -103,7 +103,11 @@ impl Expr {
         int_less(other) = IntLess;
         int_equal(other) = IntEqual;
         int_add(other) = IntAdd;
+        int_sub(other) = IntSub;
         int_mul(other) = IntMul;
+        int_maximum(other) = IntMaximum;
+        int_minimum(other) = IntMinimum;
+        minimum(other) = Minimum;
         fma(factor, addend) = Fma;
         select(yes, no) = Select;
     }
@@ -161,6 +165,7 @@ operators! {
     Div div Div,
     BitAnd bitand And,
     BitOr bitor Or,
+    BitXor bitxor Xor,
 }
 
 impl Neg for Expr {

@@ -2,25 +2,32 @@
 
 pub mod activation;
 pub mod attention;
+pub mod cast;
 pub mod conv;
+pub mod dot;
 pub mod elementwise;
 pub mod embedding;
 pub mod epilogue;
 mod evaluate;
 mod expr;
 pub mod filter;
+pub mod indexing;
 pub mod layout;
 pub mod loss;
 pub mod matmul;
 pub mod norm;
+pub mod number;
 mod operation;
 pub mod optimiser;
+pub mod pad;
 pub mod pixels;
 pub mod pool;
 #[cfg(feature = "gpu")]
 pub mod probes;
 pub mod random;
+pub mod reduce;
 pub mod resample;
+pub mod sequence;
 pub mod softmax;
 pub mod structure;
 pub mod suppression;

@@ -1,6 +1,6 @@
 //! One call of an operation: its name for errors, and the executor for its plans.
 
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
@@ -160,6 +160,37 @@ impl<'a> Operation<'a> {
         self.require(axis < rank, argument, format_args!("an axis below the rank, {rank}"), axis)
     }
 
+    /// Checks that `axes` exist, and that none comes twice.
+    pub(super) fn expect_axes(
+        self,
+        argument: &'static str,
+        axes: &[usize],
+        rank: usize,
+    ) -> Result<()> {
+        for (index, &axis) in axes.iter().enumerate() {
+            self.expect_axis(argument, axis, rank)?;
+            let found = format_args!("axis {axis} twice");
+            self.require(
+                !axes[..index].contains(&axis),
+                argument,
+                "each axis at most once",
+                found,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Checks that a list has an entry for each axis of `shape`.
+    pub(super) fn expect_per_axis<T: Debug>(
+        self,
+        argument: &'static str,
+        list: &[T],
+        shape: &[usize],
+    ) -> Result<()> {
+        let expected = format_args!("an entry for each axis of {shape:?}");
+        self.require(list.len() == shape.len(), argument, expected, format_args!("{list:?}"))
+    }
+
     pub(super) fn wrong_shape(
         self,
         argument: &'static str,
@@ -248,4 +279,14 @@ impl<'a> Operation<'a> {
             shape,
         ))
     }
+}
+
+/// The axes under `rank` that are not `taken`, in order.
+pub(super) fn other_axes(rank: usize, taken: &[usize]) -> Shape {
+    (0..rank).filter(|axis| !taken.contains(axis)).collect()
+}
+
+/// The lengths of `axes`.
+pub(super) fn lengths(shape: &[usize], axes: &[usize]) -> Shape {
+    axes.iter().map(|&axis| shape[axis]).collect()
 }

@@ -4,8 +4,8 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Operation;
 use crate::error::{Result, try_with_capacity};
-use crate::plan::{Blend, Gather, Indices, Plan, Scatter};
-use crate::tensor::{Element, IndexTensor, Tensor, TypedTensor};
+use crate::plan::{Blend, Check, Fold, Gather, Plan, Rule, Scatter, Update};
+use crate::tensor::{Element, IndexTensor, Number, Tensor, TypedTensor};
 
 /// Indices and weights, each `[taps, rows]` or `[taps, outer, rows]`. A negative index is left out.
 #[derive(Clone)]
@@ -25,19 +25,19 @@ impl Table {
     }
 
     /// From `source` as `[outer, len, inner]`, the `[outer, rows, inner]` values of `shape`.
-    pub fn gather(
+    pub fn gather<T: Element>(
         &self,
         op: Operation,
-        source: &Tensor,
+        source: &TypedTensor<T>,
         [outer, len, inner]: [usize; 3],
         shape: &[usize],
-    ) -> Result<Tensor> {
+    ) -> Result<TypedTensor<T>> {
         let mut inputs: SmallVec<[_; 3]> =
             smallvec![Some(source.storage()), Some(self.indices.storage())];
         inputs.extend(self.weights.as_ref().map(|weights| Some(weights.storage())));
         op.run(shape, &inputs, |_| {
             Ok(Plan::Gather(Gather {
-                blend: if self.weights.is_some() { Blend::Weighted } else { Blend::Copy },
+                blend: if self.weights.is_some() { Blend::Weighted } else { Blend::Copy(T::WIDTH) },
                 outer,
                 rows: self.rows,
                 inner,
@@ -55,13 +55,29 @@ impl Table {
         &self,
         op: Operation,
         upstream: &Tensor,
-        [outer, destinations, inner]: [usize; 3],
+        extents: [usize; 3],
         shape: &[usize],
         onto: Option<&Tensor>,
     ) -> Result<Tensor> {
+        let update =
+            if self.weights.is_some() { Update::Weighted } else { Update::Fold(Fold::Sum) };
+        self.update(op, upstream, extents, shape, onto, update)
+    }
+
+    /// `onto`, or zeros, as `[outer, destinations, inner]`, having taken in each row of `source`.
+    pub fn update<T: Number>(
+        &self,
+        op: Operation,
+        source: &TypedTensor<T>,
+        [outer, destinations, inner]: [usize; 3],
+        shape: &[usize],
+        onto: Option<&TypedTensor<T>>,
+        update: Update,
+    ) -> Result<TypedTensor<T>> {
         let mut inputs: SmallVec<[_; 4]> =
-            smallvec![Some(upstream.storage()), Some(self.indices.storage())];
-        inputs.extend(self.weights.iter().chain(onto).map(|tensor| Some(tensor.storage())));
+            smallvec![Some(source.storage()), Some(self.indices.storage())];
+        inputs.extend(self.weights.as_ref().map(|weights| Some(weights.storage())));
+        inputs.extend(onto.map(|onto| Some(onto.storage())));
         op.run(shape, &inputs, |_| {
             Ok(Plan::Scatter(Scatter {
                 outer,
@@ -70,7 +86,7 @@ impl Table {
                 taps: self.taps,
                 tables_per_outer: self.per_outer,
                 destinations,
-                weighted: self.weights.is_some(),
+                update,
                 continues: onto.is_some(),
             }))
         })
@@ -85,10 +101,48 @@ pub(super) fn checked_indices<T: Element>(
     bound: usize,
     float: bool,
 ) -> Result<IndexTensor> {
-    let (operation, bound) = (op.name, bound.min(i32::MAX as usize));
-    op.run(indices.shape(), &[Some(indices.storage())], |len| {
-        Ok(Plan::Indices(Indices { len, bound, float, operation, argument }))
+    checked(
+        op,
+        argument,
+        indices,
+        Rule::Whole { first: 0, count: bound.min(i32::MAX as usize), float },
+    )
+}
+
+/// A caller's values, refused unless each keeps to `rule`.
+pub(super) fn checked<T: Element, U: Number>(
+    op: Operation,
+    argument: &'static str,
+    values: &TypedTensor<T>,
+    rule: Rule,
+) -> Result<TypedTensor<U>> {
+    op.run(values.shape(), &[Some(values.storage())], |len| {
+        Ok(Plan::Check(Check { len, rule, operation: op.name, argument }))
     })
+}
+
+/// The entries of `axis` that `indices` name, which are in range. Its place in the shape is theirs.
+pub(super) fn take<T: Element>(
+    op: Operation,
+    input: &TypedTensor<T>,
+    axis: usize,
+    indices: &IndexTensor,
+) -> Result<TypedTensor<T>> {
+    let (before, after) = (&input.shape()[..axis], &input.shape()[axis + 1..]);
+    let extents = [before.iter().product(), input.shape()[axis], after.iter().product()];
+    Table::copying(indices.clone()).gather(
+        op,
+        input,
+        extents,
+        &[before, indices.shape(), after].concat(),
+    )
+}
+
+/// `len` indices that depend on shapes alone.
+pub(super) fn indices_from(len: usize, index: impl Fn(usize) -> usize) -> Result<IndexTensor> {
+    let mut indices = try_with_capacity(len)?;
+    indices.extend((0..len).map(|at| index(at) as i32));
+    IndexTensor::from_vec([len], indices)
 }
 
 /// A table that depends on shapes alone, while the host works it out.

@@ -69,6 +69,12 @@ impl View {
         self
     }
 
+    /// With `axis` taken from its end.
+    pub fn reversed(self, axis: usize) -> Self {
+        let len = self.len(axis);
+        Self { layout: self.layout.sliced(axis, len.saturating_sub(1), len, -1), ..self }
+    }
+
     /// With the last two axes swapped.
     pub fn transposed(mut self) -> Self {
         let rank = self.rank();

@@ -27,6 +27,12 @@ pub trait Arithmetic: Copy {
     /// `self` where `mask` holds, else `other`.
     fn select(self, mask: Self::Mask, other: Self) -> Self;
 
+    /// False only if `mask` holds nowhere, so that work for rare cases can be skipped.
+    #[inline(always)]
+    fn may_hold(self, _mask: Self::Mask) -> bool {
+        true
+    }
+
     /// `other` where it is above `self`. x86 has an instruction for just this.
     #[inline(always)]
     fn at_least(self, other: Self) -> Self {
@@ -135,6 +141,11 @@ impl<A: Arithmetic> Shr<u32> for Word<A> {
 pub struct Test<A: Arithmetic>(A::Mask, Word<A>);
 
 impl<A: Arithmetic> Test<A> {
+    #[inline(always)]
+    pub fn may_hold(self) -> bool {
+        self.1.0.may_hold(self.0)
+    }
+
     /// `yes` where the comparison held, `no` elsewhere.
     #[inline(always)]
     pub fn then(self, yes: impl IntoWord<A>, no: impl IntoWord<A>) -> Word<A> {
@@ -178,6 +189,22 @@ impl<A: Arithmetic> Word<A> {
     #[inline(always)]
     pub fn to_float(self) -> Self {
         Self(self.0.to_float())
+    }
+
+    /// To `i32`, towards zero, for a number that fits.
+    #[inline(always)]
+    pub fn truncate(self) -> Self {
+        Self(self.0.to_int())
+    }
+
+    #[inline(always)]
+    pub fn unsigned_less(self, other: Self) -> Test<A> {
+        (self ^ SIGN).int_less(other ^ SIGN)
+    }
+
+    #[inline(always)]
+    pub fn int_abs(self) -> Self {
+        self.int_less(0).then(self.constant(0).int_sub(self), self)
     }
 
     #[inline(always)]

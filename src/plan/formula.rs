@@ -77,7 +77,7 @@ impl Program {
 /// A value at each position of a formula's domain.
 #[derive(Clone, Debug)]
 pub struct Operand {
-    /// The input to read, and the width of its elements; bytes are read as integers. With none,
+    /// The input to read, and the width of its elements; narrow ones are read as unsigned integers. With none,
     /// the value is the address itself, as a wrapping integer.
     pub input: Option<(usize, Width)>,
     /// Coalesced on its own, so operands may differ in rank.

@@ -1,7 +1,12 @@
 //! The elementary functions, each defined once for every processor.
 //!
-//! The polynomials are minimax fits for the relative error of the final result, lowest power first.
-//! Changing a digit here changes users' digests.
+//! The polynomials here are minimax fits for the relative error of the final result, lowest power
+//! first. Changing a digit here changes users' digests.
+
+pub mod division;
+pub mod halves;
+pub mod power;
+pub mod trigonometry;
 
 use super::arithmetic::{Arithmetic, SIGN, Word};
 
@@ -82,17 +87,23 @@ pub fn log1p<A: Arithmetic>(x: Word<A>) -> Word<A> {
     x.abs().less(NEGLIGIBLE).then(x, log_plus(sum, Some((x - (sum - 1.0)) / sum)))
 }
 
-/// ln x, with a small `correction` added before the last roundings.
+/// A positive `x` as 2ᵉ · m, with m between √½ and √2.
 #[inline(always)]
-fn log_plus<A: Arithmetic>(x: Word<A>, correction: Option<Word<A>>) -> Word<A> {
+fn exponent_and_mantissa<A: Arithmetic>(x: Word<A>) -> (Word<A>, Word<A>) {
     // A subnormal's bits, read as an integer, are its value times 2¹⁴⁹.
     let subnormal = x.int_less(MANTISSA + 1);
     let normal = subnormal.then(x.to_float(), x);
-    // x = 2ᵉ · (1 + f), with 1 + f between √½ and √2.
     let root_half = std::f32::consts::FRAC_1_SQRT_2.to_bits();
     let shifted = normal.int_add(1.0_f32.to_bits() - root_half);
     let e = (shifted >> 23).to_float() - subnormal.then(127.0 + 149.0, 127.0);
-    let f = (shifted & MANTISSA).int_add(root_half) - 1.0;
+    (e, (shifted & MANTISSA).int_add(root_half))
+}
+
+/// ln x, with a small `correction` added before the last roundings.
+#[inline(always)]
+fn log_plus<A: Arithmetic>(x: Word<A>, correction: Option<Word<A>>) -> Word<A> {
+    let (e, mantissa) = exponent_and_mantissa(x);
+    let f = mantissa - 1.0;
     let series = [
         -0.5,
         0.333_333_3,
@@ -225,9 +236,22 @@ pub fn maximum<A: Arithmetic>(a: Word<A>, b: Word<A>) -> Word<A> {
     first.equal(second).then(first & second, f32::NAN)
 }
 
+/// The smaller operand, NaN if either is, and -0 under +0.
+#[inline(always)]
+pub fn minimum<A: Arithmetic>(a: Word<A>, b: Word<A>) -> Word<A> {
+    let (first, second) = (a.at_most(b), b.at_most(a));
+    first.equal(second).then(first | second, f32::NAN)
+}
+
+/// An `i32` that orders as `x` does, with both zeros at 0 and NaN above everything.
+#[inline(always)]
+pub fn rank<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    x.equal(x).then(x.int_less(0).then(x.constant(SIGN).int_sub(x), x), !SIGN)
+}
+
 #[inline(always)]
 pub fn floor<A: Arithmetic>(x: Word<A>) -> Word<A> {
-    let truncated = Word(x.0.to_int()).to_float() | (x & SIGN);
+    let truncated = x.truncate().to_float() | (x & SIGN);
     let floor = truncated.greater(x).then(truncated - 1.0, truncated);
     x.abs().less(8_388_608.0).then(floor, x)
 }
@@ -243,5 +267,5 @@ pub fn round<A: Arithmetic>(x: Word<A>) -> Word<A> {
 #[inline(always)]
 pub fn to_int<A: Arithmetic>(x: Word<A>) -> Word<A> {
     let saturated = x.equal(x).then(x.less(0.0).then(SIGN, !SIGN), 0);
-    x.abs().less(2_147_483_648.0).then(Word(x.0.to_int()), saturated)
+    x.abs().less(2_147_483_648.0).then(x.truncate(), saturated)
 }

@@ -4,6 +4,7 @@
 //! to the bit by the plan and the inputs, whichever executor runs it.
 
 mod arithmetic;
+mod check;
 mod contraction;
 mod formula;
 mod indexing;
@@ -12,18 +13,21 @@ mod math;
 mod op;
 mod pool;
 mod random;
+mod sequence;
 mod window;
 
 use std::sync::Arc;
 
 pub use arithmetic::{Arithmetic, Word};
+pub use check::{Check, Rule};
 pub use contraction::{BLOCK, BatchAxis, Contraction, Finish, Operands, Patches, Product, Stages};
 pub use formula::{CHUNK, Formula, LANES, LONGEST_ROW, Node, Operand, Program, Reduce, Rows};
-pub use indexing::{Blend, FIXED_POINT_BITS, Gather, Indices, Scatter};
+pub use indexing::{Blend, FIXED_POINT_BITS, Gather, Scatter, Update};
 pub use layout::{Assemble, Axis, Layout, Piece};
 pub use math::GELU_TANH;
 pub use op::{Definition, Fold, Op, Visitor, step};
 pub use pool::{Pool, PoolAxis, PoolKind, Span};
+pub use sequence::{Keep, Least, Scan};
 pub use window::WindowAxis;
 
 use crate::error::Result;
@@ -32,7 +36,7 @@ use crate::tensor::{Storage, Width};
 /// One pass over some inputs.
 #[derive(Clone, Debug)]
 pub enum Plan {
-    /// A formula without folds, at every position. Bytes keep the low 8 bits of each result.
+    /// A formula without folds, at every position. A narrow result keeps each value's low bits.
     Map(Formula, Width),
     Rows(Rows),
     Reduce(Reduce),
@@ -41,13 +45,15 @@ pub enum Plan {
     Pool(Pool),
     Gather(Gather),
     Scatter(Scatter),
-    Indices(Indices),
+    Scan(Scan),
+    Least(Least),
+    Check(Check),
 }
 
 impl Plan {
-    /// The size of the result.
-    pub fn output_bytes(&self) -> usize {
-        let (len, width) = match self {
+    /// The result's elements.
+    pub fn output(&self) -> (usize, Width) {
+        match self {
             Self::Map(formula, width) => (formula.len, *width),
             Self::Rows(rows) => (rows.output_len(), Width::Word),
             Self::Reduce(reduce) => (reduce.output_len(), Width::Word),
@@ -56,9 +62,15 @@ impl Plan {
             Self::Pool(pool) => (pool.output_len(), Width::Word),
             Self::Gather(gather) => (gather.output_len(), gather.width()),
             Self::Scatter(scatter) => (scatter.output_len(), Width::Word),
-            Self::Indices(indices) => (indices.len, Width::Word),
-        };
-        len * width as usize
+            Self::Scan(scan) => (scan.output_len(), Width::Word),
+            Self::Least(least) => (least.rows * least.count, Width::Word),
+            Self::Check(check) => (check.len, Width::Word),
+        }
+    }
+
+    pub fn output_bytes(&self) -> usize {
+        let (len, width) = self.output();
+        width.bytes(len)
     }
 }
 
@@ -98,5 +110,15 @@ pub trait Execute: Sync {
     /// into pieces without changing a bit.
     fn piece_len(&self) -> usize {
         1 << 16
+    }
+
+    /// Brings values to where plans read them.
+    fn upload(&self, storage: &Arc<Storage>) -> Result<()> {
+        storage.host().map(drop)
+    }
+
+    /// Waits for the plans that have been given so far.
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
     }
 }

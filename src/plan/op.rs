@@ -1,7 +1,8 @@
 //! The steps of a formula.
 
 use super::arithmetic::{Arithmetic, SIGN, Word};
-use super::{math, random};
+use super::math::{self, division, halves, power, trigonometry};
+use super::random;
 
 /// An [`Op`] as a type, so that a loop can be compiled for each.
 pub trait Definition {
@@ -70,8 +71,13 @@ ops! {
     Neg(x) costs 1 => x ^ SIGN;
     Abs(x) costs 1 => x.abs();
     Floor(x) costs 2 => math::floor(x);
+    Ceil(x) costs 2 => math::floor(x ^ SIGN) ^ SIGN;
+    Sign(x) costs 1 => x.abs().int_equal(0).then(x, x.equal(x).then(x & SIGN | 1.0, x));
     Round(x) costs 2 => math::round(x);
     Sqrt(x) costs 4 => Word(x.0.sqrt());
+    Rsqrt(x) costs 6 => x.constant(1.0) / Word(x.0.sqrt());
+    Sin(x) costs 7 => trigonometry::sin(x);
+    Cos(x) costs 7 => trigonometry::cos(x);
     Exp(x) costs 4 => math::exp(x);
     Log(x) costs 6 => math::log(x);
     Expm1(x) costs 5 => math::expm1(x);
@@ -92,6 +98,11 @@ ops! {
     ToFloat(x) costs 1 => x.to_float();
     ToInt(x) costs 2 => math::to_int(x);
 
+    ToF16(x) costs 3 => halves::to_f16(x);
+    FromF16(x) costs 2 => halves::from_f16(x);
+    ToBf16(x) costs 2 => halves::to_bf16(x);
+    Rank(x) costs 1 => math::rank(x);
+    IntAbs(x) costs 1 => x.int_abs();
     Add(a, b) costs 1 => a + b;
     Sub(a, b) costs 1 => a - b;
     Mul(a, b) costs 1 => a * b;
@@ -99,6 +110,10 @@ ops! {
     MulFlush(a, b) costs 1 => (a * b).abs().less_equal(f32::MIN_POSITIVE).then(0.0, a * b);
     Div(a, b) costs 3 => a / b;
     Maximum(a, b) costs 1 => math::maximum(a, b);
+    Minimum(a, b) costs 1 => math::minimum(a, b);
+    Remainder(a, b) costs 20 => division::remainder(a, b);
+    Pow(a, b) costs 20 => power::pow(a, b);
+    Replace(_old, new) costs 1 => new;
     AtLeast(x, floor) costs 1 => x.at_least(floor);
     AtMost(x, ceiling) costs 1 => x.at_most(ceiling);
     /// +0 where the magnitude is under `least`.
@@ -116,11 +131,20 @@ ops! {
 
     And(a, b) costs 1 => a & b;
     Or(a, b) costs 1 => a | b;
+    Xor(a, b) costs 1 => a ^ b;
     IntLess(a, b) costs 1 => a.int_less(b).then(1, 0);
     IntEqual(a, b) costs 1 => a.int_equal(b).then(1, 0);
     IntAdd(a, b) costs 1 => a.int_add(b);
     IntMul(a, b) costs 1 => a.int_mul(b);
 
+    IntSub(a, b) costs 1 => a.int_sub(b);
+    IntDiv(a, b) costs 8 => division::int_quotient(a, b);
+    IntMaximum(a, b) costs 1 => a.int_less(b).then(b, a);
+    IntMinimum(a, b) costs 1 => b.int_less(a).then(b, a);
+    /// As `Minimum` of `Maximum`: unlike `Clamp`, it heeds a bound's NaN or zero.
+    Bound(x, floor, ceiling) costs 2 => math::minimum(math::maximum(x, floor), ceiling);
+    /// `index` where `x` is `wanted` or NaN, and elsewhere the largest `i32`.
+    IndexIfEqual(x, wanted, index) costs 1 => x.equal(wanted).then(index, x.equal(x).then(!SIGN, index));
     Fma(a, b, c) costs 1 => a.fma(b, c);
     Clamp(x, floor, ceiling) costs 1 => x.at_least(floor).at_most(ceiling);
     /// `yes` where `condition` has any bit set.
@@ -169,5 +193,11 @@ macro_rules! folds {
 
 folds! {
     Sum: Add from 0;
+    Product: Mul from 1.0_f32.to_bits();
     Max: Maximum from f32::NEG_INFINITY.to_bits();
+    Min: Minimum from f32::INFINITY.to_bits();
+    IntSum: IntAdd from 0;
+    IntProduct: IntMul from 1;
+    IntMax: IntMaximum from SIGN;
+    IntMin: IntMinimum from !SIGN;
 }

@@ -11,13 +11,13 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     var at = index % table_len();
     var own: vec2u;
     if p.width == 0u {
-        own = vec2(min(sorted(given_address(table, at)), SIGN), at);
+        own = vec2(sorted(given_address(table, at)), at);
     } else {
         own = pair(table, at);
         let run = at / p.width;
         let other = min((run ^ 1u) * p.width, table_len());
         // Equal destinations of the left run come first.
-        let before = count_below(table, other, min(other + p.width, table_len()), own.x + run % 2u);
+        let before = count_below(table, other, min(other + p.width, table_len()), own.x, run % 2u == 1u);
         at += before - run % 2u * p.width;
     }
     store(2u * (table * table_len() + at), own.x);

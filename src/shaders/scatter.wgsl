@@ -1,4 +1,4 @@
-// Adds a destination's contributions `first..end`, in the order of the sorted tables.
+// Takes in a destination's contributions `first..end`, in the order of the sorted tables.
 //
 // The first pass has a slot for each destination. Later ones have a slot for each WINDOW of the
 // table: a destination that still has contributions in a window also owns that window's first pair.
@@ -17,7 +17,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     if p.first > 0u {
         destination = pair(table, slot * WINDOW).x;
     }
-    let start = count_below(table, 0u, table_len(), destination) + p.first;
+    let start = count_below(table, 0u, table_len(), destination, false) + p.first;
     let output = (outer * p.destinations + destination) * p.inner + lane;
 
     var sum = pin(0u);
@@ -34,8 +34,12 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         if next.x != destination {
             break;
         }
-        let weight = select(pin(ONE), weights(given_address(table, next.y)), WEIGHTED);
-        sum = chain(source((outer * p.rows + next.y / p.taps) * p.inner + lane), weight, sum);
+        let value = source((outer * p.rows + next.y / p.taps) * p.inner + lane);
+        if WEIGHTED {
+            sum = chain(value, weights(given_address(table, next.y)), sum);
+        } else {
+            sum = update(sum, value);
+        }
     }
     store(output, sum);
 }

@@ -1,5 +1,5 @@
 // A scatter's tables as pairs of a destination and an entry's number, row × taps + tap. A tap that
-// is left out has the largest destination.
+// is left out has a destination above all others.
 
 const THREADS = 256u;
 
@@ -17,13 +17,14 @@ fn pair(table: u32, at: u32) -> vec2u {
     return vec2(sorted(address), sorted(address + 1u));
 }
 
-// How many of the ascending pairs `first..end` have a destination below `limit`.
-fn count_below(table: u32, first: u32, end: u32, limit: u32) -> u32 {
+// How many of the ascending pairs `first..end` have a destination below `limit`, or at it with `ties`.
+fn count_below(table: u32, first: u32, end: u32, limit: u32, ties: bool) -> u32 {
     var low = first;
     var high = end;
     while low < high {
         let middle = (low + high) / 2u;
-        if pair(table, middle).x < limit {
+        let destination = pair(table, middle).x;
+        if destination < limit || (ties && destination == limit) {
             low = middle + 1u;
         } else {
             high = middle;

@@ -16,27 +16,39 @@ const SMALLEST_POOLED_BYTES: usize = 16 << 10;
 /// The bytes of one tensor.
 #[derive(Default)]
 pub struct Buffer {
-    /// Holds the values, unless they came from the caller as `octets`.
+    /// Holds the values, unless they came from the caller as `halves` or `octets`.
     words: Vec<f32>,
+    halves: Vec<u16>,
     octets: Vec<u8>,
     len: usize,
     pooled: bool,
 }
 
 impl Buffer {
+    fn new(words: Vec<f32>, halves: Vec<u16>, octets: Vec<u8>) -> Self {
+        let len = size_of_val(&*words) + size_of_val(&*halves) + octets.len();
+        Self { words, halves, octets, len, pooled: false }
+    }
+
     pub fn from_words(words: Vec<f32>) -> Self {
-        Self { len: size_of_val(&*words), words, octets: Vec::new(), pooled: false }
+        Self::new(words, Vec::new(), Vec::new())
+    }
+
+    pub fn from_halves(halves: Vec<u16>) -> Self {
+        Self::new(Vec::new(), halves, Vec::new())
     }
 
     pub fn from_bytes(octets: Vec<u8>) -> Self {
-        Self { len: octets.len(), words: Vec::new(), octets, pooled: false }
+        Self::new(Vec::new(), Vec::new(), octets)
     }
 
     /// `len` zero bytes, aligned for `f32`.
     pub fn zeroed(len: usize) -> Result<Self> {
         let words = bytemuck::allocation::try_zeroed_vec(len.div_ceil(4))
             .map_err(|()| KernelError::OutOfMemory { bytes: len })?;
-        Ok(Self { words, octets: Vec::new(), len, pooled: false })
+        let mut buffer = Self::from_words(words);
+        buffer.len = len;
+        Ok(buffer)
     }
 
     /// `len` bytes of any content, aligned for `f32`, that go back to the pool when dropped.
@@ -63,18 +75,31 @@ impl Buffer {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        if self.octets.is_empty() {
-            &bytemuck::cast_slice(&self.words)[..self.len]
-        } else {
-            &self.octets
+        match (&*self.halves, &*self.octets) {
+            ([], []) => &bytemuck::cast_slice(&self.words)[..self.len],
+            ([], octets) => octets,
+            (halves, _) => bytemuck::cast_slice(halves),
         }
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        if self.octets.is_empty() {
-            &mut bytemuck::cast_slice_mut(&mut self.words)[..self.len]
+        match (&mut *self.halves, &mut *self.octets) {
+            ([], []) => &mut bytemuck::cast_slice_mut(&mut self.words)[..self.len],
+            ([], octets) => octets,
+            (halves, _) => bytemuck::cast_slice_mut(halves),
+        }
+    }
+
+    /// Gives the memory to the pool, even if it came from the caller.
+    pub fn recycle(mut self) {
+        self.pooled = size_of_val(&*self.words) >= SMALLEST_POOLED_BYTES;
+    }
+
+    pub fn into_halves(mut self) -> Vec<u16> {
+        if self.halves.is_empty() {
+            bytemuck::cast_slice(self.bytes()).to_vec()
         } else {
-            &mut self.octets
+            std::mem::take(&mut self.halves)
         }
     }
 

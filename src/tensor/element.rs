@@ -3,21 +3,57 @@
 use std::fmt::{Debug, Display};
 
 use bytemuck::allocation::cast_vec;
+use half::{bf16, f16};
 
 use super::Buffer;
 
-/// How much room an element takes. Kernels know no more about its type than this.
+/// The bits that an element takes. Kernels know no more about its type than this. Elements under a
+/// byte fill each byte from its low end, and only formulas read or write them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Width {
-    Byte = 1,
-    Word = 4,
+    Crumb = 2,
+    Nibble = 4,
+    Byte = 8,
+    Half = 16,
+    Word = 32,
 }
 
-/// A type that a [`TypedTensor`](super::TypedTensor) can hold. This trait is sealed.
-pub trait Element: Stored + Debug + Display + PartialEq + From<bool> + Send + Sync {}
+impl Width {
+    pub const fn bits(self) -> usize {
+        self as usize
+    }
+
+    /// The size of `len` elements.
+    pub const fn bytes(self, len: usize) -> usize {
+        len / 8 * self.bits() + (len % 8 * self.bits()).div_ceil(8)
+    }
+}
+
+/// An element type, as a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    F32,
+    F16,
+    Bf16,
+    I32,
+    U8,
+    Bool,
+}
+
+/// A type that a [`TypedTensor`](super::TypedTensor) can hold: `f32`, `i32`, `u8`, `bool`,
+/// [`f16`](struct@f16) or [`bf16`]. This trait is sealed.
+pub trait Element: Stored + Debug + Display + PartialEq + Send + Sync {}
+
+/// An [`Element`] with arithmetic: `f32`, or `i32`, which wraps. This trait is sealed.
+pub trait Number: Element {}
+
+impl Number for f32 {}
+impl Number for i32 {}
 
 pub trait Stored: bytemuck::NoUninit + bytemuck::CheckedBitPattern {
+    const KIND: Kind;
     const WIDTH: Width;
+    const ONE: Self;
 
     fn into_buffer(values: Vec<Self>) -> Buffer;
 
@@ -37,6 +73,8 @@ pub trait Stored: bytemuck::NoUninit + bytemuck::CheckedBitPattern {
 
 impl Element for f32 {}
 impl Stored for f32 {
+    const KIND: Kind = Kind::F32;
+    const ONE: Self = 1.0;
     const WIDTH: Width = Width::Word;
 
     fn into_buffer(values: Vec<Self>) -> Buffer {
@@ -54,6 +92,8 @@ impl Stored for f32 {
 
 impl Element for i32 {}
 impl Stored for i32 {
+    const KIND: Kind = Kind::I32;
+    const ONE: Self = 1;
     const WIDTH: Width = Width::Word;
 
     fn into_buffer(values: Vec<Self>) -> Buffer {
@@ -71,6 +111,8 @@ impl Stored for i32 {
 
 impl Element for u8 {}
 impl Stored for u8 {
+    const KIND: Kind = Kind::U8;
+    const ONE: Self = 1;
     const WIDTH: Width = Width::Byte;
 
     fn into_buffer(values: Vec<Self>) -> Buffer {
@@ -88,6 +130,8 @@ impl Stored for u8 {
 
 impl Element for bool {}
 impl Stored for bool {
+    const KIND: Kind = Kind::Bool;
+    const ONE: Self = true;
     const WIDTH: Width = Width::Byte;
 
     fn into_buffer(values: Vec<Self>) -> Buffer {
@@ -101,4 +145,33 @@ impl Stored for bool {
     fn canonical_bits(self) -> u32 {
         self.into()
     }
+}
+
+macro_rules! sixteen_bit_floats {
+    ($($type:ident is $kind:ident with NaN $nan:literal;)*) => {$(
+        impl Element for $type {}
+
+        impl Stored for $type {
+            const KIND: Kind = Kind::$kind;
+            const ONE: Self = $type::ONE;
+            const WIDTH: Width = Width::Half;
+
+            fn into_buffer(values: Vec<Self>) -> Buffer {
+                Buffer::from_halves(cast_vec(values))
+            }
+
+            fn from_buffer(buffer: Buffer) -> Vec<Self> {
+                cast_vec(buffer.into_halves())
+            }
+
+            fn canonical_bits(self) -> u32 {
+                if self.is_nan() { $nan } else { self.to_bits().into() }
+            }
+        }
+    )*};
+}
+
+sixteen_bit_floats! {
+    f16 is F16 with NaN 0x7e00;
+    bf16 is Bf16 with NaN 0x7fc0;
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use buffer::{Buffer, release_buffers};
 pub use digest::Digest;
-pub use element::{Element, Width};
+pub use element::{Element, Kind, Number, Width};
 #[cfg(feature = "gpu")]
 pub use storage::Remote;
 pub use storage::Storage;
@@ -88,7 +88,7 @@ impl<T: Element> TypedTensor<T> {
 
     /// A tensor of ones.
     pub fn ones(shape: impl AsRef<[usize]>) -> Result<Self> {
-        Self::repeat("ones", shape.as_ref(), T::from(true))
+        Self::repeat("ones", shape.as_ref(), T::ONE)
     }
 
     /// A tensor with `value` in every place.
@@ -101,6 +101,7 @@ impl<T: Element> TypedTensor<T> {
         // What a reused buffer holds need not be valid for `T`, so it is written as plain bits.
         match *bytemuck::bytes_of(&value) {
             [a, b, c, d] => buffer.bytes_mut().as_chunks_mut().0.fill([a, b, c, d]),
+            [a, b] => buffer.bytes_mut().as_chunks_mut().0.fill([a, b]),
             ref byte => buffer.bytes_mut().fill(byte[0]),
         }
         Ok(Self::from_storage(shape, Storage::on_host(buffer)))
@@ -188,6 +189,18 @@ impl<T: Element> TypedTensor<T> {
     /// The tensor in `result`, or one of `shape` that holds the error.
     pub(crate) fn carrying(shape: &[usize], result: Result<Self>) -> Self {
         result.unwrap_or_else(|error| Self::from_storage(shape, Storage::failed(error)))
+    }
+
+    pub(crate) fn copy_on_host(&self) -> Result<Self> {
+        let copy = Buffer::copy_of(self.storage.host()?.bytes())?;
+        Ok(Self::from_storage(&self.shape, Storage::on_host(copy)))
+    }
+
+    /// Gives the host memory to the pool, unless another tensor shares it.
+    pub(crate) fn recycle(self) {
+        if let Some(buffer) = Arc::into_inner(self.storage).and_then(Storage::into_host) {
+            buffer.recycle();
+        }
     }
 
     pub(crate) fn storage(&self) -> &Arc<Storage> {

@@ -64,6 +64,10 @@ impl Storage {
         self.host.get()
     }
 
+    pub fn into_host(self) -> Option<Buffer> {
+        self.host.into_inner()
+    }
+
     pub fn remote<T: Remote>(&self) -> Option<&T> {
         let remote: &dyn Any = &**self.remote.as_ref()?.as_ref().ok()?;
         remote.downcast_ref()

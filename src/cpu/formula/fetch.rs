@@ -2,6 +2,7 @@
 
 use bytemuck::cast_slice;
 
+use super::narrow;
 use crate::cpu::simd::{Isa, Vectors, dispatch};
 use crate::cpu::steps::{Values, copy_run, fill_run};
 use crate::plan::{Axis, Layout, Operand};
@@ -90,14 +91,10 @@ fn copy_strip<I: Isa>(
                     let words: &[f32] = cast_slice(bytes);
                     out.iter_mut().zip(addresses).for_each(|(out, address)| *out = words[address]);
                 }
-                (Some((bytes, Width::Byte)), 1) => {
-                    for (out, &byte) in out.iter_mut().zip(&bytes[first..first + count]) {
-                        *out = f32::from_bits(byte.into());
-                    }
-                }
-                (Some((bytes, Width::Byte)), _) => {
+                (Some((bytes, width)), 1) => narrow::widen(width, bytes, first, &mut out[..count]),
+                (Some((bytes, width)), _) => {
                     for (out, address) in out.iter_mut().zip(addresses) {
-                        *out = f32::from_bits(bytes[address].into());
+                        *out = narrow::read(width, bytes, address);
                     }
                 }
                 (None, _) => {

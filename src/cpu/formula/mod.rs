@@ -4,13 +4,14 @@ mod evaluator;
 mod fetch;
 mod fold;
 mod idiom;
+mod narrow;
 mod schedule;
 
 use bytemuck::cast_slice_mut;
 
 use super::Cpu;
 use super::memory::with_scratch;
-use super::simd::WIDEST;
+use super::simd::{WIDEST, dispatch};
 use super::steps::{self, Values};
 use crate::plan::{CHUNK, Formula, LANES, Reduce, Rows};
 use crate::tensor::Width;
@@ -51,43 +52,35 @@ fn strip_len(formula: &Formula, prepared: &Prepared) -> usize {
 }
 
 pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &mut [u8]) {
-    fn in_strips<T: Send>(
-        cpu: &Cpu,
-        formula: &Formula,
-        inputs: &[&[u8]],
-        out: &mut [T],
-        write: impl Fn(&mut Evaluator, usize, &mut [T]) + Sync,
-    ) {
-        let prepared = Prepared::new(cpu.vectors, formula, inputs, row_len(formula), None);
-        let (strip, is_flat) = (strip_len(formula, &prepared), shortest_run(formula).is_none());
-        cpu.fill(out, strip, formula.program.cost(), |mut start, out| {
-            // Large buffers start at one offset in a cache line, so this aligns the inputs too.
-            let ragged = if is_flat && out.len() > strip {
-                out.as_ptr().align_offset(64) % WIDEST
-            } else {
-                0
-            };
-            let (head, body) = out.split_at_mut(ragged);
+    let prepared = Prepared::new(cpu.vectors, formula, inputs, row_len(formula), None);
+    let strip = strip_len(formula, &prepared);
+    // A strip is whole bytes of the result.
+    let strip = if (strip * width.bits()).is_multiple_of(8) { strip } else { 4 * strip };
+    let (strip_bytes, is_flat) = (width.bytes(strip), shortest_run(formula).is_none());
+    let cost = formula.program.cost();
+    if width != Width::Word {
+        return cpu.fill(out, strip_bytes, (cost * 8).div_ceil(width.bits()), |start, out| {
             prepared.with_evaluator(strip, |evaluator| {
-                for out in head.chunks_mut(strip).chain(body.chunks_mut(strip)) {
-                    write(evaluator, start, out);
-                    start += out.len();
+                let starts = (start * 8 / width.bits()..).step_by(strip);
+                for (out, start) in out.chunks_mut(strip_bytes).zip(starts) {
+                    let words = evaluator.evaluate(start, strip.min(formula.len - start));
+                    dispatch!(cpu.vectors, |_isa| narrow::store(width, words, out));
                 }
             });
         });
     }
-
-    match width {
-        Width::Word => {
-            in_strips(cpu, formula, inputs, cast_slice_mut(out), |evaluator, at, out| {
-                evaluator.evaluate_into(at, out.len(), out);
-            })
-        }
-        Width::Byte => in_strips(cpu, formula, inputs, out, |evaluator, at, out| {
-            let words = evaluator.evaluate(at, out.len());
-            out.iter_mut().zip(words).for_each(|(byte, word)| *byte = word.to_bits() as u8);
-        }),
-    }
+    cpu.fill::<f32>(cast_slice_mut(out), strip, cost, |mut start, out| {
+        // Large buffers start at one offset in a cache line, so this aligns the inputs too.
+        let ragged =
+            if is_flat && out.len() > strip { out.as_ptr().align_offset(64) % WIDEST } else { 0 };
+        let (head, body) = out.split_at_mut(ragged);
+        prepared.with_evaluator(strip, |evaluator| {
+            for out in head.chunks_mut(strip).chain(body.chunks_mut(strip)) {
+                evaluator.evaluate_into(start, out.len(), out);
+                start += out.len();
+            }
+        });
+    });
 }
 
 pub fn rows(cpu: &Cpu, Rows { formula, row_len }: &Rows, inputs: &[&[u8]], out: &mut [f32]) {

@@ -145,6 +145,7 @@ impl Arithmetic for Vector {
         select(mask: u16, b: Self) -> Self = |a| {
             Self(registers!(_mm512_mask_blend_ps(mask, b.0, a.0)))
         };
+        may_hold(mask: u16) -> bool = |_a| mask != 0;
         and(b: Self) -> Self = |a| integers!(_mm512_and_si512(a, b));
         or(b: Self) -> Self = |a| integers!(_mm512_or_si512(a, b));
         xor(b: Self) -> Self = |a| integers!(_mm512_xor_si512(a, b));

@@ -246,6 +246,7 @@ impl<S: Simd> Arithmetic for Vector<S> {
         less_equal(b: Self) -> S::mask32s = |a| a.0.simd_le(b.0);
         equal(b: Self) -> S::mask32s = |a| a.0.simd_eq(b.0);
         select(mask: S::mask32s, b: Self) -> Self = |a| Self(mask.select(a.0, b.0));
+        may_hold(mask: S::mask32s) -> bool = |_a| mask.any_true();
         and(b: Self) -> Self = |a| Self((a.unsigned() & b.unsigned()).bitcast());
         or(b: Self) -> Self = |a| Self((a.unsigned() | b.unsigned()).bitcast());
         xor(b: Self) -> Self = |a| Self((a.unsigned() ^ b.unsigned()).bitcast());

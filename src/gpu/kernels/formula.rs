@@ -44,9 +44,17 @@ pub fn map(
     inputs: &[Arc<Allocation>],
     out: &Allocation,
 ) -> Result<()> {
+    if width != Width::Word {
+        let words = width.bytes(formula.len).div_ceil(4);
+        return launch(gpu, File::NarrowMap, formula, formula.program.clone(), inputs)
+            .size("BITS", width.bits())
+            .parameter("len", formula.len)
+            .parameter("words", words)
+            .run(out, Access::Words, words.div_ceil(THREADS));
+    }
     launch(gpu, File::Map, formula, formula.program.clone(), inputs)
         .parameter("len", formula.len)
-        .run(out, width.into(), formula.len.div_ceil(THREADS * EACH))
+        .run(out, Access::Words, formula.len.div_ceil(THREADS * EACH))
 }
 
 pub fn rows(

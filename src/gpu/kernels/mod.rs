@@ -8,14 +8,15 @@ mod windows;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use scatter::sorted_bytes;
+pub use scatter::Tables;
 
 use super::Gpu;
-use super::launch::{Access, Launch};
+use super::launch::{Access, Declaration, Launch};
 use super::memory::Allocation;
 use super::source::File;
 use crate::error::Result;
-use crate::plan::{Assemble, Indices, Input, Plan};
+use crate::plan::{Check, Input, Keep, Op, Piece, Plan, Scan};
+use crate::tensor::Width;
 
 /// The size of a workgroup, where a shader has one invocation for each output.
 const THREADS: usize = 256;
@@ -34,12 +35,18 @@ pub fn run(
         Plan::Map(map, width) => formula::map(gpu, map, *width, buffers, out),
         Plan::Rows(rows) => formula::rows(gpu, rows, buffers, out),
         Plan::Reduce(reduce) => formula::reduce(gpu, reduce, buffers, out),
-        Plan::Assemble(pieces) => assemble(gpu, pieces, buffers, out),
+        Plan::Assemble(plan) => plan
+            .pieces
+            .iter()
+            .zip(buffers)
+            .try_for_each(|(piece, input)| copy(gpu, piece, plan.width, input, out)),
         Plan::Contraction(products) => contraction::run(gpu, products, buffers, out),
         Plan::Pool(pool) => windows::pool(gpu, pool, buffers, out),
         Plan::Gather(gather) => windows::gather(gpu, gather, buffers, out),
         Plan::Scatter(plan) => scatter::run(gpu, plan, buffers, out),
-        Plan::Indices(plan) => indices(gpu, plan, inputs[0], &buffers[0], out),
+        Plan::Scan(plan) => scan(gpu, plan, buffers, out),
+        Plan::Least(plan) => scatter::least(gpu, plan, &buffers[0], out),
+        Plan::Check(plan) => check(gpu, plan, inputs[0], &buffers[0], out),
     }
 }
 
@@ -68,29 +75,43 @@ impl Pass {
     }
 }
 
-fn assemble(
+fn copy(
     gpu: &Gpu,
-    plan: &Assemble,
-    inputs: &[Arc<Allocation>],
+    piece: &Piece,
+    width: Width,
+    input: &Allocation,
     out: &Allocation,
 ) -> Result<()> {
-    for (piece, input) in plan.pieces.iter().zip(inputs).filter(|(piece, _)| piece.from.count() > 0)
-    {
-        Launch::new(gpu, File::Assemble)
-            .parameter("len", piece.from.count())
-            .layout("source_address", &piece.from)
-            .layout("target_address", &piece.to)
-            .input("source", &**input, plan.width.into())
-            .run(out, plan.width.into(), piece.from.count().div_ceil(THREADS))?;
+    if piece.from.count() == 0 {
+        return Ok(());
     }
-    Ok(())
+    Launch::new(gpu, File::Assemble)
+        .parameter("len", piece.from.count())
+        .layout("source_address", &piece.from)
+        .layout("target_address", &piece.to)
+        .input("source", input, width.into())
+        .run(out, width.into(), piece.from.count().div_ceil(THREADS))
 }
 
-/// A bad index is reported at once, as on the CPU. That waits for the device only if the indices
+fn scan(gpu: &Gpu, plan: &Scan, inputs: &[Arc<Allocation>], out: &Allocation) -> Result<()> {
+    let lines = plan.outer * plan.chunks();
+    Launch::new(gpu, File::Scan)
+        .declare(Declaration::Step("plus", if plan.integer { Op::IntAdd } else { Op::Add }))
+        .flag("TOTALS", plan.keeps == Keep::Totals)
+        .parameter("lines", lines)
+        .parameter("chunks", plan.chunks())
+        .parameter("len", plan.len)
+        .parameter("inner", plan.inner)
+        .input("source", &*inputs[0], Access::Words)
+        .input("carries", inputs.get(1).map(|carries| &**carries), Access::Words)
+        .run(out, Access::Words, (lines * plan.inner).div_ceil(THREADS))
+}
+
+/// A bad value is reported at once, as on the CPU. That waits for the device only if the values
 /// were computed on it.
-fn indices(
+fn check(
     gpu: &Gpu,
-    plan: &Indices,
+    plan: &Check,
     input: Input,
     source: &Allocation,
     out: &Allocation,
@@ -98,10 +119,12 @@ fn indices(
     const NO_FAULT: [u8; 4] = [0xff; 4];
 
     let fault = gpu.device.write(&NO_FAULT)?;
-    Launch::new(gpu, File::Indices)
-        .flag("FLOAT", plan.float)
+    let [least, count] = plan.rule.range();
+    Launch::new(gpu, File::Check)
+        .flag("FLOAT", plan.rule.converts())
         .parameter("len", plan.len)
-        .parameter("bound", plan.bound)
+        .parameter("least", least as usize)
+        .parameter("count", count as usize)
         .input("source", source, Access::Words)
         .input("fault", &fault, Access::Atomic)
         .run(out, Access::Words, plan.len.div_ceil(THREADS))?;

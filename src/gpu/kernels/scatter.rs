@@ -1,29 +1,52 @@
-//! Scatters. The tables are sorted by destination, so that each sum is one invocation's.
+//! Scatters, whose tables are sorted by destination so that each sum is one invocation's, and the
+//! least keys of rows, which come of the same sort.
 
 use std::sync::Arc;
 
-use super::{LOOP_BUDGET, Pass, THREADS};
+use super::{LOOP_BUDGET, Pass, THREADS, copy};
 use crate::error::Result;
 use crate::gpu::Gpu;
-use crate::gpu::launch::{Access, Launch};
+use crate::gpu::launch::{Access, Declaration, Launch};
 use crate::gpu::memory::Allocation;
 use crate::gpu::source::File;
-use crate::plan::Scatter;
+use crate::plan::{Layout, Least, Op, Piece, Scatter, Update};
+use crate::tensor::Width;
 
-/// The size of the sorted tables: a destination and a number for each entry.
-pub fn sorted_bytes(plan: &Scatter) -> usize {
-    8 * plan.tables() * plan.rows * plan.taps
+/// Tables of `[taps, tables, rows]` keys, to be sorted each on its own.
+#[derive(Clone, Copy)]
+pub struct Tables {
+    tables: usize,
+    rows: usize,
+    taps: usize,
+}
+
+impl From<&Scatter> for Tables {
+    fn from(plan: &Scatter) -> Self {
+        Self { tables: plan.tables(), rows: plan.rows, taps: plan.taps }
+    }
+}
+
+impl From<&Least> for Tables {
+    fn from(plan: &Least) -> Self {
+        Self { tables: plan.rows, rows: plan.len, taps: 1 }
+    }
 }
 
 pub fn run(gpu: &Gpu, plan: &Scatter, inputs: &[Arc<Allocation>], out: &Allocation) -> Result<()> {
     let entries = plan.rows * plan.taps;
-    let sorted = sort(gpu, plan, &inputs[1])?;
+    let sorted = Tables::from(plan).sort(gpu, &inputs[1])?;
+    let step = match plan.update {
+        Update::Fold(fold) => fold.op(),
+        _ => Op::Replace,
+    };
     let [weights, initial] = plan.optional_inputs(inputs).map(|input| input.map(|input| &**input));
     Pass::all(entries, LOOP_BUDGET).try_for_each(|pass| {
         let slots =
             if pass.rounds.start == 0 { plan.destinations } else { entries.div_ceil(LOOP_BUDGET) };
         let mut launch = pass.launch(gpu, File::Scatter);
-        tables(&mut launch, plan)
+        Tables::from(plan)
+            .declare(&mut launch)
+            .declare(Declaration::Step("update", step))
             .flag("WEIGHTED", weights.is_some())
             .flag("CONTINUES", initial.is_some())
             .constant("WINDOW", LOOP_BUDGET)
@@ -39,26 +62,41 @@ pub fn run(gpu: &Gpu, plan: &Scatter, inputs: &[Arc<Allocation>], out: &Allocati
     })
 }
 
-/// Declares what `sorted.wgsl` uses.
-fn tables<'a, 'b>(launch: &'b mut Launch<'a>, plan: &Scatter) -> &'b mut Launch<'a> {
-    launch
-        .parameter("tables", plan.tables())
-        .parameter("rows", plan.rows)
-        .parameter("taps", plan.taps)
+pub fn least(gpu: &Gpu, plan: &Least, keys: &Allocation, out: &Allocation) -> Result<()> {
+    let pairs = Layout::contiguous(&[plan.rows, plan.len, 2]);
+    let places = pairs.sliced(1, 0, plan.count, 1).sliced(2, 1, 1, 1);
+    let piece = Piece::new(places, Layout::contiguous(&[plan.rows, plan.count, 1]));
+    let sorted = Tables::from(plan).sort(gpu, keys)?;
+    sorted.map_or(Ok(()), |sorted| copy(gpu, &piece, Width::Word, &sorted, out))
 }
 
-/// A merge sort, which is stable. Empty tables give nothing.
-fn sort(gpu: &Gpu, plan: &Scatter, indices: &Allocation) -> Result<Option<Allocation>> {
-    let entries = plan.rows * plan.taps;
-    let doublings = std::iter::successors(Some(1), |width| Some(width * 2));
-    let mut sorted = None;
-    for width in [0].into_iter().chain(doublings).take_while(|&width| width < entries) {
-        let merged = gpu.device.allocate(sorted_bytes(plan))?;
-        tables(&mut Launch::new(gpu, File::Merge), plan)
-            .parameter("width", width)
-            .input("sorted", sorted.as_ref().unwrap_or(indices), Access::Words)
-            .run(&merged, Access::Words, (plan.tables() * entries).div_ceil(THREADS))?;
-        sorted = Some(merged);
+impl Tables {
+    /// The size of the sorted tables: a key and a number for each entry.
+    pub fn sorted_bytes(self) -> usize {
+        8 * self.tables * self.rows * self.taps
     }
-    Ok(sorted)
+
+    /// Declares what `sorted.wgsl` uses.
+    fn declare<'a, 'b>(self, launch: &'b mut Launch<'a>) -> &'b mut Launch<'a> {
+        launch
+            .parameter("tables", self.tables)
+            .parameter("rows", self.rows)
+            .parameter("taps", self.taps)
+    }
+
+    /// A merge sort, which is stable. Empty tables give nothing.
+    fn sort(self, gpu: &Gpu, keys: &Allocation) -> Result<Option<Allocation>> {
+        let entries = self.rows * self.taps;
+        let doublings = std::iter::successors(Some(1), |width| Some(width * 2));
+        let mut sorted = None;
+        for width in [0].into_iter().chain(doublings).take_while(|&width| width < entries) {
+            let merged = gpu.device.allocate(self.sorted_bytes())?;
+            self.declare(&mut Launch::new(gpu, File::Merge))
+                .parameter("width", width)
+                .input("sorted", sorted.as_ref().unwrap_or(keys), Access::Words)
+                .run(&merged, Access::Words, (self.tables * entries).div_ceil(THREADS))?;
+            sorted = Some(merged);
+        }
+        Ok(sorted)
+    }
 }

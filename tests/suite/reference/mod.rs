@@ -4,6 +4,7 @@
 mod contraction;
 mod formula;
 mod scalar;
+mod sequence;
 mod windows;
 
 use std::sync::Arc;
@@ -27,9 +28,13 @@ struct Memory<'a>(&'a [u8]);
 
 impl Memory<'_> {
     fn bits(self, width: Width, address: usize) -> u32 {
+        let bit = |index: usize| {
+            let at = address * width.bits() + index;
+            u32::from(self.0[at / 8] >> (at % 8) & 1) << index
+        };
         match width {
-            Width::Byte => self.0[address].into(),
-            Width::Word => u32::from_ne_bytes(self.0[4 * address..][..4].try_into().unwrap()),
+            Width::Word => u32::from_le_bytes(self.0[4 * address..][..4].try_into().unwrap()),
+            _ => (0..width.bits()).map(bit).sum(),
         }
     }
 
@@ -55,16 +60,18 @@ impl Execute for ReferenceBackend {
             Plan::Pool(pool) => windows::pool(pool, &inputs),
             Plan::Gather(gather) => windows::gather(gather, &inputs),
             Plan::Scatter(scatter) => windows::scatter(scatter, &inputs),
-            Plan::Indices(indices) => (0..indices.len)
-                .map(|at| {
-                    indices.check(at, inputs[0].bits(Width::Word, at)).map(i32::cast_unsigned)
-                })
-                .collect::<Result<_, _>>()?,
+            Plan::Scan(scan) => sequence::scan(scan, &inputs),
+            Plan::Least(least) => sequence::least(least, inputs[0]),
+            Plan::Check(check) => check.all(inputs[0].0).collect::<Result<_, _>>()?,
         };
-        let bytes: Vec<u8> = match plan.output_bytes() / values.len() {
-            1 => values.iter().map(|&value| value as u8).collect(),
-            _ => values.iter().flat_map(|value| value.to_ne_bytes()).collect(),
-        };
+        let (_, width) = plan.output();
+        let mut bytes = vec![0; plan.output_bytes()];
+        for (address, value) in values.into_iter().enumerate() {
+            let bit = address * width.bits();
+            let value = (value & (u32::MAX >> (32 - width.bits()))) << (bit % 8);
+            let place = bytes[bit / 8..].iter_mut().zip(value.to_le_bytes());
+            place.for_each(|(byte, part)| *byte |= part);
+        }
         Ok(Storage::on_host(Buffer::copy_of(&bytes)?))
     }
 }

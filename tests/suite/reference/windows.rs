@@ -1,8 +1,8 @@
 //! Pools, gathers and scatters.
 
-use samebits::internals::{Blend, Gather, Pool, PoolKind, Scatter, Width};
+use samebits::internals::{Blend, Gather, Pool, PoolKind, Scatter, Update, Width};
 
-use super::scalar::fma;
+use super::scalar::{apply, fma};
 use super::{Memory, coordinates};
 
 pub fn pool(plan: &Pool, inputs: &[Memory]) -> Vec<u32> {
@@ -59,8 +59,8 @@ pub fn gather(plan: &Gather, inputs: &[Memory]) -> Vec<u32> {
                 ))
             });
         match plan.blend {
-            Blend::Copy => {
-                taps.next().map_or(0, |(address, _)| inputs[0].bits(Width::Word, address))
+            Blend::Copy(width) => {
+                taps.next().map_or(0, |(address, _)| inputs[0].bits(width, address))
             }
             Blend::Weighted => {
                 let add = |sum, (address, entry)| {
@@ -89,7 +89,13 @@ pub fn scatter(plan: &Scatter, inputs: &[Memory]) -> Vec<u32> {
         let Ok(destination) = usize::try_from(inputs[1].int(entry)) else { continue };
         let value = inputs[0].float((outer * plan.rows + row) * plan.inner + inner);
         let sum = &mut sums[(outer * plan.destinations + destination) * plan.inner + inner];
-        *sum = fma(value, weights.map_or(1.0, |weights| weights.float(entry)), *sum);
+        *sum = match plan.update {
+            Update::Weighted => fma(value, weights.unwrap().float(entry), *sum),
+            Update::Fold(fold) => {
+                f32::from_bits(apply(fold.op(), [*sum, value, *sum].map(f32::to_bits)))
+            }
+            Update::Replace => value,
+        };
     }
     sums.into_iter().map(f32::to_bits).collect()
 }

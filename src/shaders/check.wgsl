@@ -1,4 +1,5 @@
-// Passes indices on as integers, and leaves the first bad position in `fault`.
+// Passes values on, and leaves the first bad position in `fault`. A bad value is replaced, so that
+// the steps which follow stay within their buffers.
 
 const THREADS = 256u;
 
@@ -9,10 +10,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         return;
     }
     let given = source(position);
-    let index = select(given, to_int(given), FLOAT);
-    let valid = index < p.bound && (!FLOAT || equal(to_float(index), given));
+    let value = select(given, to_int(given), FLOAT);
+    let valid = value - p.least < p.count && (!FLOAT || equal(to_float(value), given));
     if !valid {
         atomicMin(&fault_buffer[0], position);
     }
-    store(position, select(0u, index, valid));
+    store(position, select(p.least, value, valid));
 }

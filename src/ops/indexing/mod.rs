@@ -1,0 +1,175 @@
+//! Reading and writing at places that a tensor names.
+
+mod options;
+mod windows;
+
+pub use options::{IndexDimensions, ScatterMode};
+use windows::Windows;
+
+use super::number::by_type;
+use super::reduce::Extreme;
+use super::table::{checked_indices, take};
+use super::{Expr, Operation, View};
+use crate::error::Result;
+use crate::plan::{Fold, Update};
+use crate::tensor::{Element, IndexTensor, Number, Shape, TypedTensor, Width};
+
+fn expect_fit(
+    op: Operation,
+    argument: &'static str,
+    sizes: &[usize],
+    operand: &[usize],
+) -> Result<()> {
+    op.expect_per_axis(argument, sizes, operand)?;
+    let fits = sizes.iter().zip(operand).all(|(size, len)| size <= len);
+    op.require(
+        fits,
+        argument,
+        format_args!("a window within {operand:?}"),
+        format_args!("{sizes:?}"),
+    )
+}
+
+/// The indices of a selection along `axis` of `shape`, refused if out of range.
+pub(super) fn checked_selection(
+    op: Operation,
+    shape: &[usize],
+    axis: usize,
+    indices: &IndexTensor,
+) -> Result<IndexTensor> {
+    op.expect_axis("axis", axis, shape.len())?;
+    op.expect_indexable("input", shape[axis], "values along the axis")?;
+    checked_indices(op, "indices", indices, shape[axis], false)
+}
+
+pub fn index_select<T: Element>(
+    op: Operation,
+    input: &TypedTensor<T>,
+    axis: usize,
+    indices: &IndexTensor,
+) -> Result<TypedTensor<T>> {
+    take(op, input, axis, &checked_selection(op, input.shape(), axis, indices)?)
+}
+
+pub fn gather<T: Element>(
+    op: Operation,
+    operand: &TypedTensor<T>,
+    indices: &IndexTensor,
+    dimensions: &IndexDimensions,
+    sizes: &[usize],
+) -> Result<TypedTensor<T>> {
+    let windows = Windows::new(op, operand.shape(), indices, dimensions)?;
+    op.expect_per_axis("slice_sizes", sizes, operand.shape())?;
+    for axis in (0..sizes.len()).filter(|axis| !windows.spanned.contains(axis)) {
+        let expected = format_args!("1 for axis {axis}, which a window lacks");
+        op.require(sizes[axis] == 1, "slice_sizes", expected, sizes[axis])?;
+    }
+    expect_room(op, "slice_sizes", sizes, operand.shape(), &windows)?;
+    let (table, extents) = windows.table(op, "indices", sizes)?;
+    table.gather(op, operand, extents, &windows.shape(sizes))
+}
+
+/// As [`expect_fit`], but where nothing moves, an empty axis need not hold its one element.
+fn expect_room(
+    op: Operation,
+    argument: &'static str,
+    sizes: &[usize],
+    operand: &[usize],
+    windows: &Windows,
+) -> Result<()> {
+    let is_idle = windows.shape(sizes).contains(&0);
+    let needed =
+        |axis: usize| if is_idle && !windows.spanned.contains(&axis) { 0 } else { sizes[axis] };
+    expect_fit(op, argument, &(0..sizes.len()).map(needed).collect::<Shape>(), operand)
+}
+
+pub fn scatter<T: Number>(
+    op: Operation,
+    operand: &TypedTensor<T>,
+    indices: &IndexTensor,
+    updates: &TypedTensor<T>,
+    dimensions: &IndexDimensions,
+    mode: ScatterMode,
+) -> Result<TypedTensor<T>> {
+    let windows = Windows::new(op, operand.shape(), indices, dimensions)?;
+    if updates.rank() != windows.rank() {
+        return Err(op.wrong_shape(
+            "updates",
+            format_args!("rank {}", windows.rank()),
+            updates.shape(),
+        ));
+    }
+    let mut sizes = Shape::from_elem(1, operand.rank());
+    for (&axis, &own) in dimensions.window_axes.iter().zip(&windows.spanned) {
+        sizes[own] = updates.shape()[axis];
+    }
+    op.expect_shape("updates", updates, &windows.shape(&sizes))?;
+    expect_room(op, "updates", &sizes, operand.shape(), &windows)?;
+    let update = match mode {
+        ScatterMode::Replace => Update::Replace,
+        ScatterMode::Add => Update::Fold(by_type::<T, _>(Fold::Sum, Fold::IntSum)),
+        ScatterMode::Multiply => Update::Fold(by_type::<T, _>(Fold::Product, Fold::IntProduct)),
+        ScatterMode::Min => Update::Fold(Extreme::Smallest.fold::<T>()),
+        ScatterMode::Max => Update::Fold(Extreme::Largest.fold::<T>()),
+    };
+    let (table, extents) = windows.table(op, "indices", &sizes)?;
+    table.update(op, updates, extents, operand.shape(), Some(operand), update)
+}
+
+/// `starts` moved so that a window of `sizes` fits, and the dimensions of that one window.
+fn one_window(
+    op: Operation,
+    operand: &[usize],
+    starts: &IndexTensor,
+    (argument, sizes): (&'static str, &[usize]),
+) -> Result<(IndexTensor, IndexDimensions)> {
+    op.expect_shape("starts", starts, &[operand.len()])?;
+    expect_fit(op, argument, sizes, operand)?;
+    op.expect_indexable(
+        "operand",
+        operand.iter().copied().max().unwrap_or(0),
+        "values along an axis",
+    )?;
+    let room = operand.iter().zip(sizes).map(|(len, size)| (len - size) as i32).collect();
+    let starts = Expr::from(starts)
+        .int_maximum(0)
+        .int_minimum(&IndexTensor::from_vec([operand.len()], room)?);
+    let all: Vec<usize> = (0..operand.len()).collect();
+    Ok((
+        op.map(&[operand.len()], &starts)?,
+        IndexDimensions::new().window_axes(all.clone()).indexed_axes(all),
+    ))
+}
+
+pub fn dynamic_slice<T: Element>(
+    op: Operation,
+    operand: &TypedTensor<T>,
+    starts: &IndexTensor,
+    sizes: &[usize],
+) -> Result<TypedTensor<T>> {
+    let (starts, dimensions) = one_window(op, operand.shape(), starts, ("sizes", sizes))?;
+    gather(op, operand, &starts, &dimensions, sizes)
+}
+
+pub fn dynamic_update_slice<T: Element>(
+    op: Operation,
+    operand: &TypedTensor<T>,
+    update: &TypedTensor<T>,
+    starts: &IndexTensor,
+) -> Result<TypedTensor<T>> {
+    let (starts, dimensions) = one_window(op, operand.shape(), starts, ("update", update.shape()))?;
+    // Scatters move whole words.
+    fn resized<T: Element, U: Element>(
+        op: Operation,
+        tensor: &TypedTensor<T>,
+    ) -> Result<TypedTensor<U>> {
+        match (T::WIDTH, U::WIDTH) {
+            (Width::Word, Width::Word) => {
+                Ok(TypedTensor::from_storage(tensor.shape(), tensor.storage().clone()))
+            }
+            _ => op.map(tensor.shape(), &View::from(tensor).into()),
+        }
+    }
+    let (operand, update) = (resized::<T, i32>(op, operand)?, resized(op, update)?);
+    resized(op, &scatter(op, &operand, &starts, &update, &dimensions, ScatterMode::Replace)?)
+}

@@ -1,0 +1,143 @@
+//! Lengthening and cropping axes.
+
+use super::table::{indices_from, take};
+use super::{Operation, View};
+use crate::error::Result;
+use crate::plan::Layout;
+use crate::tensor::{Element, Shape, TypedTensor, element_count};
+
+/// What [`pad`](crate::TensorOps::pad) puts in the new places. The examples pad `a b c` by two.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum PadMode<T> {
+    /// This value.
+    Constant(T),
+    /// `c b a b c b a`
+    Reflect,
+    /// `a a a b c c c`
+    Edge,
+    /// `b c a b c a b`
+    Wrap,
+}
+
+/// The padding of one axis. A negative `low` or `high` crops.
+///
+/// ```
+/// let (both_ends, spread) = (samebits::Pad::new(1, 2), samebits::Pad::default().interior(1));
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Pad {
+    /// Places before the first element.
+    pub low: isize,
+    /// Places after the last element.
+    pub high: isize,
+    /// Places between neighbours, with [`PadMode::Constant`] only.
+    pub interior: usize,
+}
+
+impl Pad {
+    /// At the ends alone.
+    pub fn new(low: isize, high: isize) -> Self {
+        Self { low, high, interior: 0 }
+    }
+
+    /// With this many places between neighbours.
+    #[must_use]
+    pub fn interior(self, interior: usize) -> Self {
+        Self { interior, ..self }
+    }
+}
+
+/// One axis of the result, and the elements of the input that are left in it.
+struct Padded {
+    len: usize,
+    /// The first that is left, and how many are.
+    first: usize,
+    count: usize,
+    /// Where that first one goes, and the distance to the next.
+    place: usize,
+    step: usize,
+}
+
+impl Padded {
+    fn new(op: Operation, axis: usize, len: usize, pad: Pad) -> Result<Self> {
+        let (len, low, step) = (len as i128, pad.low as i128, pad.interior as i128 + 1);
+        let padded = low + ((len - 1) * step + 1).max(0) + pad.high as i128;
+        let expected = format_args!("a length from 0 to {} for axis {axis}", isize::MAX);
+        op.require((0..=isize::MAX as i128).contains(&padded), "padding", expected, padded)?;
+        let before = |place: i128| (place - low + step - 1).div_euclid(step).clamp(0, len);
+        let (first, count) = (before(0), before(padded) - before(0));
+        let place = (low + first * step).clamp(0, padded);
+        let [len, first, count, place, step] =
+            [padded, first, count, place, step].map(|number| number as usize);
+        Ok(Self { len, first, count, place, step })
+    }
+}
+
+pub fn pad<T: Element>(
+    op: Operation,
+    input: &TypedTensor<T>,
+    padding: &[Pad],
+    mode: PadMode<T>,
+) -> Result<TypedTensor<T>> {
+    op.expect_per_axis("padding", padding, input.shape())?;
+    let axes = input.shape().iter().zip(padding).enumerate();
+    let axes: Vec<Padded> =
+        axes.map(|(axis, (&len, &pad))| Padded::new(op, axis, len, pad)).collect::<Result<_>>()?;
+    let shape: Shape = axes.iter().map(|axis| axis.len).collect();
+    let is_empty = element_count(op.name, &shape)? == 0;
+    if let PadMode::Constant(value) = mode {
+        return with_constant(op, input, &axes, &shape, value);
+    }
+    for (axis, (padded, pad)) in axes.iter().zip(padding).enumerate() {
+        op.require(pad.interior == 0, "padding", "no interior padding in this mode", pad.interior)?;
+        let expected = format_args!("an element left along axis {axis} to repeat");
+        op.require(padded.count > 0 || is_empty, "padding", expected, "none")?;
+        op.expect_indexable("input", input.shape()[axis], "values along an axis")?;
+    }
+    if is_empty {
+        return op.assemble(&shape, &[(input.into(), Layout::default())]);
+    }
+    let mut changed =
+        axes.iter().enumerate().filter(|&(axis, _)| padding[axis] != Pad::default()).rev();
+    changed.try_fold(input.reshape(input.shape())?, |result, (axis, padded)| {
+        let (count, period) = (padded.count as isize, (2 * padded.count as isize - 2).max(1));
+        let source = |at: usize| {
+            let at = at as isize - padded.place as isize;
+            let kept = match mode {
+                PadMode::Reflect => at.rem_euclid(period).min((-at).rem_euclid(period)),
+                PadMode::Wrap => at.rem_euclid(count),
+                _ => at.clamp(0, count - 1),
+            };
+            padded.first + kept as usize
+        };
+        take(op, &result, axis, &indices_from(padded.len, source)?)
+    })
+}
+
+fn with_constant<T: Element>(
+    op: Operation,
+    input: &TypedTensor<T>,
+    axes: &[Padded],
+    shape: &[usize],
+    value: T,
+) -> Result<TypedTensor<T>> {
+    let (constant, mut pieces) = (View::from(&TypedTensor::scalar(value)), Vec::new());
+    let (mut kept, mut to) = (View::from(input), Layout::contiguous(shape));
+    for (axis, &Padded { len, first, count, place, step }) in axes.iter().enumerate() {
+        // The margins around what the axes before have left, or all of it if there are gaps.
+        let margins = match count > 1 && step > 1 {
+            true => [0..len, 0..0],
+            false => [0..place, place + count..len],
+        };
+        for margin in margins.into_iter().filter(|margin| !margin.is_empty()) {
+            let to = to.clone().sliced(axis, margin.start, margin.len(), 1);
+            pieces.push((constant.clone().broadcast(&to.shape()), to));
+        }
+        (kept, to) =
+            (kept.narrowed(axis, first, count), to.sliced(axis, place, count, step as isize));
+    }
+    pieces.push((kept, to));
+    op.assemble(shape, &pieces)
+}

@@ -1,0 +1,73 @@
+//! Folds over chosen axes.
+
+use super::number::by_type;
+use super::operation::{lengths, other_axes};
+use super::{Expr, Operation};
+use crate::error::Result;
+use crate::plan::{Fold, Op};
+use crate::tensor::{Element, IndexTensor, Number, Shape, Tensor, TypedTensor};
+
+/// Which end of the order is wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Extreme {
+    /// The largest values.
+    Largest,
+    /// The smallest values.
+    Smallest,
+}
+
+impl Extreme {
+    pub(crate) fn fold<T: Number>(self) -> Fold {
+        match self {
+            Self::Largest => by_type::<T, _>(Fold::Max, Fold::IntMax),
+            Self::Smallest => by_type::<T, _>(Fold::Min, Fold::IntMin),
+        }
+    }
+}
+
+/// `expr`, which has one value for each row, without the `axes` that its folds run along.
+fn without<T: Element>(
+    op: Operation,
+    shape: &[usize],
+    axes: &[usize],
+    expr: &Expr,
+) -> Result<TypedTensor<T>> {
+    let mut ascending = Shape::from(axes);
+    ascending.sort_unstable();
+    op.along(shape, &ascending, expr)?.reshape(lengths(shape, &other_axes(shape.len(), axes)))
+}
+
+pub fn fold<T: Number>(
+    op: Operation,
+    input: &TypedTensor<T>,
+    axes: &[usize],
+    fold: Fold,
+) -> Result<TypedTensor<T>> {
+    op.expect_axes("axes", axes, input.rank())?;
+    without(op, input.shape(), axes, &Expr::from(input).fold(fold))
+}
+
+pub fn mean(op: Operation, input: &Tensor, axes: &[usize]) -> Result<Tensor> {
+    op.expect_axes("axes", axes, input.rank())?;
+    let count: usize = lengths(input.shape(), axes).iter().product();
+    without(op, input.shape(), axes, &(Expr::from(input).sum() / count as f32))
+}
+
+pub fn place_of<T: Number>(
+    op: Operation,
+    input: &TypedTensor<T>,
+    axis: usize,
+    extreme: Extreme,
+) -> Result<IndexTensor> {
+    let shape = input.shape();
+    op.expect_axis("axis", axis, shape.len())?;
+    if shape[axis] == 0 {
+        return Err(op.wrong_shape("input", format_args!("a value along axis {axis}"), shape));
+    }
+    op.expect_indexable("input", shape[axis], "values along the axis")?;
+    let (x, place) = (Expr::from(input), Expr::position(shape, &[(axis, 1)]));
+    let best = x.fold(extreme.fold::<T>());
+    let integer = x.int_equal(&best).select(&place, i32::MAX);
+    let candidates = by_type::<T, _>(Expr::apply(Op::IndexIfEqual, [x, best, place]), integer);
+    without(op, shape, &[axis], &candidates.fold(Fold::IntMin))
+}

@@ -1,0 +1,134 @@
+//! Running sums, and the values at either end of the order.
+
+use super::number::by_type;
+use super::operation::other_axes;
+use super::reduce::Extreme;
+use super::table::Table;
+use super::{Expr, Operation, View};
+use crate::error::Result;
+use crate::plan::{Keep, Least, Op, Plan, Scan};
+use crate::tensor::{IndexTensor, Number, Shape, TypedTensor};
+
+/// The options of [`cumsum`](crate::TensorOps::cumsum).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CumsumOptions {
+    /// Whether each sum leaves out its own element.
+    pub exclusive: bool,
+    /// Whether the sums run from the axis's end.
+    pub reverse: bool,
+}
+
+impl CumsumOptions {
+    /// The defaults: neither.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// With each sum's own element left out, or not.
+    #[must_use]
+    pub fn exclusive(self, exclusive: bool) -> Self {
+        Self { exclusive, ..self }
+    }
+
+    /// From the end, or not.
+    #[must_use]
+    pub fn reverse(self, reverse: bool) -> Self {
+        Self { reverse, ..self }
+    }
+}
+
+fn running_sums<T: Number>(
+    op: Operation,
+    input: &TypedTensor<T>,
+    axis: usize,
+) -> Result<TypedTensor<T>> {
+    let shape = input.shape();
+    let (outer, inner) = (shape[..axis].iter().product(), shape[axis + 1..].iter().product());
+    let sums = Scan {
+        outer,
+        len: shape[axis],
+        inner,
+        integer: by_type::<T, _>(false, true),
+        keeps: Keep::Sums,
+    };
+    if sums.chunks() <= 1 {
+        return op.run(shape, &[Some(input.storage())], |_| Ok(Plan::Scan(sums)));
+    }
+    let totals = Plan::Scan(Scan { keeps: Keep::Totals, ..sums });
+    let totals =
+        op.run::<T>(&[outer, sums.chunks(), inner], &[Some(input.storage())], |_| Ok(totals))?;
+    let carries = running_sums(op, &totals, 1)?;
+    op.run(shape, &[Some(input.storage()), Some(carries.storage())], |_| Ok(Plan::Scan(sums)))
+}
+
+pub fn cumsum<T: Number>(
+    op: Operation,
+    input: &TypedTensor<T>,
+    axis: usize,
+    options: &CumsumOptions,
+) -> Result<TypedTensor<T>> {
+    op.expect_axis("axis", axis, input.rank())?;
+    let oriented = |tensor: &TypedTensor<T>| match options.reverse {
+        true => op.copy(View::from(tensor).reversed(axis)),
+        false => Ok(tensor.clone()),
+    };
+    let mut sums = running_sums(op, &oriented(input)?, axis)?;
+    if options.exclusive && !sums.is_empty() {
+        let earlier = View::from(&sums).narrowed(axis, 0, sums.shape()[axis] - 1);
+        let first = earlier.clone().narrowed(axis, 0, 1).shape();
+        sums = op.join(
+            vec![View::from(&TypedTensor::<T>::zeros([])?).broadcast(&first), earlier],
+            axis,
+        )?;
+    }
+    oriented(&sums)
+}
+
+pub fn top_k<T: Number>(
+    op: Operation,
+    input: &TypedTensor<T>,
+    count: usize,
+    axis: usize,
+    extreme: Extreme,
+) -> Result<(TypedTensor<T>, IndexTensor)> {
+    let shape = input.shape();
+    op.expect_axis("axis", axis, shape.len())?;
+    let len = shape[axis];
+    op.require(
+        count <= len,
+        "k",
+        format_args!("at most the {len} values along axis {axis}"),
+        count,
+    )?;
+    op.expect_indexable("input", len, "values along the axis")?;
+
+    // The axis goes last, and comes back afterwards.
+    let mut order = other_axes(shape.len(), &[axis]);
+    order.push(axis);
+    let is_last = shape[axis + 1..].iter().all(|&len| len == 1);
+    let moved = View::from(input).permuted(&order);
+    let lines = if is_last { input.reshape(moved.shape())? } else { op.copy(moved)? };
+    let mut kept = Shape::from(lines.shape());
+    kept[shape.len() - 1] = count;
+
+    let rank = by_type::<T, _>(Expr::apply(Op::Rank, [(&lines).into()]), (&lines).into());
+    let keys: IndexTensor = op.map(
+        lines.shape(),
+        &(rank ^ if extreme == Extreme::Largest { i32::MAX } else { i32::MIN }),
+    )?;
+    let rows = kept[..shape.len() - 1].iter().product();
+    let places: IndexTensor =
+        op.run(&kept, &[Some(keys.storage())], |_| Ok(Plan::Least(Least { rows, len, count })))?;
+    let table = Table { rows: count, per_outer: true, ..Table::copying(places.clone()) };
+    let values = table.gather(op, &lines, [rows, len, 1], &kept)?;
+
+    let mut back: Shape = (0..shape.len() - 1).collect();
+    back.insert(axis, shape.len() - 1);
+    let (values_view, places_view) =
+        (View::from(&values).permuted(&back), View::from(&places).permuted(&back));
+    if is_last {
+        return Ok((values.reshape(values_view.shape())?, places.reshape(places_view.shape())?));
+    }
+    Ok((op.copy(values_view)?, op.copy(places_view)?))
+}

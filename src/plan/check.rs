@@ -1,0 +1,75 @@
+//! The primitive that refuses values which a caller should not have given.
+
+use crate::error::KernelError;
+
+/// What each value must be.
+#[derive(Clone, Copy, Debug)]
+pub enum Rule {
+    /// An `i32` among the `count` from `first` on. `float` ones are held as `f32`, and are converted.
+    Whole { first: i32, count: usize, float: bool },
+    /// An `i32` other than 0.
+    NotZero,
+    /// A positive, finite `f32`.
+    Scale,
+}
+
+impl Rule {
+    /// The first bit pattern that passes, and how many do from there on.
+    pub fn range(self) -> [u32; 2] {
+        match self {
+            Self::Whole { first, count, .. } => [first.cast_unsigned(), count as u32],
+            Self::NotZero => [1, u32::MAX],
+            Self::Scale => [1, f32::MAX.to_bits()],
+        }
+    }
+
+    pub fn converts(self) -> bool {
+        matches!(self, Self::Whole { float: true, .. })
+    }
+}
+
+/// Passes `len` values on, or fails at the first that breaks the rule.
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub len: usize,
+    pub rule: Rule,
+    pub operation: &'static str,
+    pub argument: &'static str,
+}
+
+impl Check {
+    /// Each value in `bytes`, checked.
+    pub fn all(&self, bytes: &[u8]) -> impl Iterator<Item = Result<u32, KernelError>> {
+        let words = bytemuck::cast_slice(bytes).iter().enumerate();
+        words.map(|(position, &bits)| self.one(position, bits))
+    }
+
+    /// What is passed on for these bits at `position`.
+    #[inline]
+    pub fn one(&self, position: usize, bits: u32) -> Result<u32, KernelError> {
+        let ([first, count], float) = (self.rule.range(), f32::from_bits(bits));
+        let passed = if self.rule.converts() { (float as i32).cast_unsigned() } else { bits };
+        let is_exact = !self.rule.converts() || passed.cast_signed() as f32 == float;
+        if passed.wrapping_sub(first) < count && is_exact {
+            return Ok(passed);
+        }
+        Err(self.refusal(position, bits))
+    }
+
+    #[cold]
+    pub fn refusal(&self, position: usize, bits: u32) -> KernelError {
+        let expected = match self.rule {
+            Rule::Whole { first, count, .. } => {
+                format!("whole numbers in {first}..{}", i64::from(first) + count as i64)
+            }
+            Rule::NotZero => "no zeros".into(),
+            Rule::Scale => "positive, finite scales".into(),
+        };
+        let value = match self.rule {
+            Rule::Whole { float: false, .. } | Rule::NotZero => bits.cast_signed().to_string(),
+            _ => f32::from_bits(bits).to_string(),
+        };
+        let found = format_args!("{value} at position {position}");
+        KernelError::invalid(self.operation, self.argument, expected, found)
+    }
+}

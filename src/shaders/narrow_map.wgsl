@@ -1,0 +1,17 @@
+// A formula whose results take BITS bits each. An invocation fills a word, with zeros past the end.
+
+const THREADS = 256u;
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let index = group_index(group) * THREADS + thread;
+    if index >= p.words {
+        return;
+    }
+    let first = index * (32u / BITS);
+    var word = 0u;
+    for (var at = 0u; at < min(32u / BITS, p.len - first); at++) {
+        word |= (result(first + at) & ((1u << BITS) - 1u)) << (at * BITS);
+    }
+    store(index, word);
+}

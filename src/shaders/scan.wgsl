@@ -1,0 +1,31 @@
+// Running sums: an invocation for each column of each chunk. `plus(a, b)` is written from the plan.
+
+const THREADS = 256u;
+const CHUNK = 1024u;
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let index = group_index(group) * THREADS + thread;
+    if index >= p.lines * p.inner {
+        return;
+    }
+    let line = index / p.inner;
+    let start = line % p.chunks * CHUNK;
+    let first = (line / p.chunks * p.len + start) * p.inner + index % p.inner;
+    let is_carried = !TOTALS && start > 0u;
+    var carry = 0u;
+    if is_carried {
+        carry = carries(index - p.inner);
+    }
+    var sum = 0u;
+    for (var at = 0u; at < min(p.len - start, CHUNK); at++) {
+        let value = source(first + at * p.inner);
+        sum = select(plus(sum, value), value, at == 0u);
+        if !TOTALS {
+            store(first + at * p.inner, select(sum, plus(carry, sum), is_carried));
+        }
+    }
+    if TOTALS {
+        store(index, sum);
+    }
+}

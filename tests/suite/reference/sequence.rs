@@ -1,0 +1,38 @@
+//! Running sums and sorting.
+
+use samebits::internals::{Keep, Least, Scan, Width};
+
+use super::{Memory, coordinates};
+
+pub fn scan(plan: &Scan, inputs: &[Memory]) -> Vec<u32> {
+    let add = |a: u32, b: u32| match plan.integer {
+        true => a.wrapping_add(b),
+        false => (f32::from_bits(a) + f32::from_bits(b)).to_bits(),
+    };
+    let (mut sums, mut out) = (vec![0; plan.inner], Vec::new());
+    let shape = [plan.outer, plan.len, plan.inner];
+    for index in 0..shape.iter().product() {
+        let ([outer, at, column], value) =
+            (coordinates(index, shape), inputs[0].bits(Width::Word, index));
+        sums[column] = if at % 1024 == 0 { value } else { add(sums[column], value) };
+        match plan.keeps {
+            Keep::Totals if at % 1024 == 1023 || at + 1 == plan.len => out.push(sums[column]),
+            Keep::Totals => {}
+            Keep::Sums if at < 1024 => out.push(sums[column]),
+            Keep::Sums => {
+                let before = (outer * plan.chunks() + at / 1024 - 1) * plan.inner + column;
+                out.push(add(inputs[1].bits(Width::Word, before), sums[column]));
+            }
+        }
+    }
+    out
+}
+
+pub fn least(plan: &Least, keys: Memory) -> Vec<u32> {
+    let row = |row: usize| {
+        let mut places: Vec<u32> = (0..plan.len as u32).collect();
+        places.sort_by_key(|&place| keys.bits(Width::Word, row * plan.len + place as usize));
+        places.into_iter().take(plan.count)
+    };
+    (0..plan.rows).flat_map(row).collect()
+}
