@@ -1,7 +1,7 @@
 //! Trains a small network to tell shapes apart, with the same bits on every backend.
 //!
 //! ```text
-//! cargo run --release --example train [-- --backend cpu|threaded|gpu]
+//! cargo run --release --example train [-- --backend cpu|threaded|threaded:N|gpu|auto]
 //! ```
 
 pub mod common;
@@ -14,7 +14,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use samebits::{BackwardOps, CpuBackend};
+use samebits::{AnyBackend, BackwardOps};
 
 use common::backends;
 use common::console::{exit_with, print};
@@ -30,10 +30,11 @@ const STEPS_PER_REPORT: u32 = 100;
 #[derive(Parser)]
 #[command(allow_negative_numbers = true)]
 struct Arguments {
-    /// Where the arithmetic runs
-    #[arg(long, default_value = "threaded")]
-    backend: BackendKind,
-    /// The threads of the threaded backend [default: one for each core]
+    /// Where the arithmetic runs: cpu, threaded, threaded:N, gpu (even one in software, which is
+    /// very slow) or auto (a GPU at full speed if there is one, else threaded)
+    #[arg(long, value_name = "NAME", default_value = "threaded")]
+    backend: String,
+    /// The same as --backend threaded:N [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// The step to stop at, counting those before a resume. The schedule does not depend on it
@@ -49,16 +50,6 @@ struct Arguments {
     resume: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum BackendKind {
-    /// One thread
-    Cpu,
-    /// Several threads
-    Threaded,
-    /// The best adapter, even one in software, which is very slow
-    Gpu,
-}
-
 fn main() -> ExitCode {
     exit_with(train(&Arguments::parse()))
 }
@@ -68,14 +59,14 @@ fn train(arguments: &Arguments) -> Result<()> {
         Some(path) => checkpoint::resume(path, arguments.settings, arguments.steps)?,
         None => Run::new(arguments.settings.or_default())?,
     };
-    let (backend, place) = open_backend(arguments)?;
+    let backend = open_backend(arguments)?;
     let destination = (arguments.save.as_deref())
         .map(|path| Destination::new(path, checkpoint::is_checkpoint))
         .transpose()?;
 
     let Settings { seed, dropout, batch } = run.settings();
     print(format_args!(
-        "Training on {place} from step {} to {}: seed {seed}, dropout {dropout}, batch {batch}",
+        "Training on {backend} from step {} to {}: seed {seed}, dropout {dropout}, batch {batch}",
         run.steps_done(),
         arguments.steps
     ))?;
@@ -88,11 +79,11 @@ fn train(arguments: &Arguments) -> Result<()> {
         .with_finish(ProgressFinish::AndClear);
     let start = Instant::now();
     loop {
-        let loss = train_until_report(&mut run, backend.as_ref(), arguments.steps, &progress)?;
+        let loss = train_until_report(&mut run, &backend, arguments.steps, &progress)?;
         if let Some(destination) = &destination {
             destination.save(&checkpoint::encode(&run)?)?;
         }
-        let percent = 100.0 * run.held_out_accuracy(backend.as_ref())?;
+        let percent = 100.0 * run.held_out_accuracy(&backend)?;
         let loss = loss.map_or("-".to_owned(), |loss| format!("{loss:.4}"));
         let (step, seconds) = (run.steps_done(), start.elapsed().as_secs_f64());
         progress.suspend(|| {
@@ -108,27 +99,12 @@ fn train(arguments: &Arguments) -> Result<()> {
     print(format_args!("digest weights {}", run.weights_digest()?))
 }
 
-/// The backend, and words for it.
-fn open_backend(arguments: &Arguments) -> Result<(Box<dyn BackwardOps>, String)> {
-    ensure!(
-        arguments.threads.is_none() || arguments.backend == BackendKind::Threaded,
-        "--threads is only for --backend threaded"
-    );
-    Ok(match arguments.backend {
-        BackendKind::Cpu => (Box::new(CpuBackend), "the CPU".into()),
-        BackendKind::Threaded => {
-            let backend =
-                backends::threaded(arguments.threads).context("--threads cannot be met")?;
-            let place = match backend.threads() {
-                1 => "1 thread".into(),
-                threads => format!("{threads} threads"),
-            };
-            (Box::new(backend), place)
-        }
-        BackendKind::Gpu => {
-            (backends::gpu(true).context("--backend gpu cannot be met")?, "the GPU".into())
-        }
-    })
+fn open_backend(Arguments { backend, threads, .. }: &Arguments) -> Result<AnyBackend> {
+    let Some(threads) = threads else {
+        return backends::open(backend).context("--backend cannot be met");
+    };
+    ensure!(backend == "threaded", "--threads is only for --backend threaded, not {backend}");
+    backends::open(&format!("threaded:{threads}")).context("--threads cannot be met")
 }
 
 /// Steps on to the next report or `last_step`, and returns the mean loss if there was a step.

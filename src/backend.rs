@@ -1,5 +1,6 @@
 //! The `Backend` trait: the signature and documentation of every forward operation.
 
+mod any;
 mod backward;
 mod cpu;
 mod executor;
@@ -7,6 +8,7 @@ mod executor;
 mod gpu;
 mod tensor_ops;
 
+pub use any::AnyBackend;
 pub use backward::BackwardOps;
 pub use cpu::{CpuBackend, ThreadedCpuBackend};
 pub use executor::Executor;

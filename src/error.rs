@@ -1,6 +1,8 @@
 //! The crate's one error type.
 
 use std::fmt::Display;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
 pub type Result<T, E = KernelError> = std::result::Result<T, E>;
 
@@ -71,6 +73,23 @@ pub enum KernelError {
         /// What the system said.
         reason: String,
     },
+    /// A file could not be read or written, or does not hold what was asked for.
+    #[error("cannot {action} {}: {reason}", file_name(.path.as_deref()))]
+    #[non_exhaustive]
+    File {
+        /// `read` or `write`.
+        action: &'static str,
+        /// The file, unless it is bytes in memory.
+        path: Option<PathBuf>,
+        /// The system's class of error, or `InvalidData` if the fault is in the content.
+        kind: ErrorKind,
+        /// What is wrong.
+        reason: String,
+    },
+}
+
+fn file_name(path: Option<&Path>) -> impl Display {
+    path.unwrap_or(Path::new("the bytes")).display()
 }
 
 impl KernelError {

@@ -33,18 +33,27 @@ mod error;
 mod functions;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod interop;
 mod ops;
 #[cfg_attr(feature = "internals", allow(missing_docs))]
 mod plan;
 #[cfg_attr(feature = "internals", allow(missing_docs))]
 mod tensor;
 
-pub use backend::{Backend, BackwardOps, CpuBackend, Executor, TensorOps, ThreadedCpuBackend};
+pub use backend::{
+    AnyBackend, Backend, BackwardOps, CpuBackend, Executor, TensorOps, ThreadedCpuBackend,
+};
 pub use cpu::{
     InstructionSet, ParallelElementwiseConfig, ParallelMatmulConfig, ThreadedCpuBackendConfig,
 };
 pub use error::KernelError;
 pub use functions::*;
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+pub use interop::file::StoredType;
+#[cfg(feature = "npy")]
+pub use interop::npy::{NpyOptions, NpyReader};
+#[cfg(feature = "safetensors")]
+pub use interop::safetensors::{SafetensorsReader, SafetensorsWriter};
 pub use ops::activation::Activation;
 pub use ops::attention::{AttentionGradients, AttentionOptions, Causal};
 pub use ops::conv::depthwise::SeparableGradients;

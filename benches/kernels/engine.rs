@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
-use samebits::{BackwardOps, CpuBackend, InstructionSet, ThreadedCpuBackend};
+use samebits::{AnyBackend, BackwardOps, CpuBackend, InstructionSet, ThreadedCpuBackend};
 
 use crate::table::{self, Case};
 
@@ -39,16 +39,9 @@ fn parse_instruction_set(name: &str) -> Result<InstructionSet, String> {
     }
 }
 
-enum Device {
-    Cpu,
-    Threaded(ThreadedCpuBackend),
-    #[cfg(feature = "gpu")]
-    Gpu(samebits::GpuBackend),
-}
-
 pub struct Engine {
     arguments: EngineArguments,
-    device: Device,
+    device: AnyBackend,
 }
 
 impl Engine {
@@ -58,16 +51,16 @@ impl Engine {
         let device = match kind {
             Kind::Cpu => {
                 ensure!(plain, "--threads and --instruction-set need --backend threaded");
-                Device::Cpu
+                CpuBackend.into()
             }
             #[cfg(feature = "gpu")]
             Kind::Gpu => {
                 ensure!(plain, "--threads and --instruction-set need --backend threaded");
-                Device::Gpu(samebits::GpuBackend::new()?)
+                samebits::GpuBackend::new()?.into()
             }
             Kind::Threaded => {
                 let backend = ThreadedCpuBackend::new(arguments.threads)?;
-                Device::Threaded(match arguments.instruction_set {
+                AnyBackend::Threaded(match arguments.instruction_set {
                     Some(set) => backend.with_instruction_set(set)?,
                     None => backend,
                 })
@@ -90,22 +83,17 @@ impl Engine {
     }
 
     pub fn backend(&self) -> &dyn BackwardOps {
-        match &self.device {
-            Device::Cpu => &CpuBackend,
-            Device::Threaded(backend) => backend,
-            #[cfg(feature = "gpu")]
-            Device::Gpu(backend) => backend,
-        }
+        &self.device
     }
 
     pub fn is_gpu(&self) -> bool {
-        !matches!(self.device, Device::Cpu | Device::Threaded(_))
+        !matches!(self.device, AnyBackend::Cpu(_) | AnyBackend::Threaded(_))
     }
 
     /// Waits for the work that has been queued.
     pub fn synchronize(&self) -> Result<()> {
         #[cfg(feature = "gpu")]
-        if let Device::Gpu(backend) = &self.device {
+        if let AnyBackend::Gpu(backend) = &self.device {
             backend.synchronize()?;
         }
         Ok(())
@@ -120,7 +108,7 @@ impl Engine {
     /// Runs many operations in the way that the backend recommends for a whole network.
     pub fn network<T: Send>(&self, forward: impl FnOnce(&dyn BackwardOps) -> T + Send) -> T {
         match &self.device {
-            Device::Threaded(backend) => backend.install(|| forward(backend)),
+            AnyBackend::Threaded(backend) => backend.install(|| forward(backend)),
             _ => forward(self.backend()),
         }
     }
@@ -130,9 +118,10 @@ impl fmt::Display for Engine {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.device {
             #[cfg(feature = "gpu")]
-            Device::Gpu(gpu) => write!(formatter, "{} in {} mode", gpu.adapter(), gpu.mode())?,
-            Device::Cpu => write!(formatter, "CpuBackend")?,
-            Device::Threaded(_) => write!(formatter, "ThreadedCpuBackend({})", self.threads())?,
+            AnyBackend::Gpu(gpu) => write!(formatter, "{} in {} mode", gpu.adapter(), gpu.mode())?,
+            AnyBackend::Cpu(_) => write!(formatter, "CpuBackend")?,
+            AnyBackend::Threaded(_) => write!(formatter, "ThreadedCpuBackend({})", self.threads())?,
+            other => write!(formatter, "{other}")?,
         }
         self.arguments.instruction_set.map_or(Ok(()), |set| write!(formatter, " with {set}"))
     }

@@ -15,8 +15,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use safetensors::Dtype;
-use safetensors::tensor::TensorView;
+use samebits::SafetensorsWriter;
 use serde_json::{Value as Json, json};
 
 use crate::engine::Engine;
@@ -116,17 +115,15 @@ impl Server<'_> {
         let named_inputs = inputs.iter().map(|(name, value)| (format!("in/{name}"), value));
         let named_outputs =
             outputs.iter().enumerate().map(|(i, value)| (format!("out/{i}"), value));
-        let views = named_inputs.chain(named_outputs).map(|(name, value)| Ok((name, view(value)?)));
-        Ok(safetensors::serialize_to_file(views.collect::<Result<Vec<_>>>()?, None, path)?)
+        let mut file = SafetensorsWriter::new();
+        for (name, value) in named_inputs.chain(named_outputs) {
+            match value {
+                Value::Float(tensor) => file.add(&name, tensor),
+                Value::Index(tensor) => file.add(&name, tensor),
+                Value::Byte(tensor) => file.add(&name, tensor),
+                Value::Mask(tensor) => file.add(&name, tensor),
+            }?;
+        }
+        Ok(file.save(path)?)
     }
-}
-
-fn view(value: &Value) -> Result<TensorView<'_>> {
-    let dtype = match value {
-        Value::Float(_) => Dtype::F32,
-        Value::Index(_) => Dtype::I32,
-        Value::Byte(_) => Dtype::U8,
-        Value::Mask(_) => Dtype::BOOL,
-    };
-    Ok(TensorView::new(dtype, value.shape().to_vec(), value.bytes())?)
 }

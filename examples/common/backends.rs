@@ -1,12 +1,10 @@
 //! Opens the backends, runs one job on each and compares the bits.
 
 use std::fmt;
-use std::num::NonZeroUsize;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use samebits::{Backend, BackwardOps, CpuBackend, Digest, Tensor, ThreadedCpuBackend};
+use samebits::{AnyBackend, Backend, Digest, Tensor};
 
 use super::console::note;
 
@@ -15,25 +13,31 @@ pub type NamedBackend = (&'static str, Box<dyn Backend>);
 
 /// Both CPU backends, and the GPU if there is one in hardware or `software_gpu` allows any.
 pub fn all(software_gpu: bool) -> Result<Vec<NamedBackend>> {
-    let mut all: Vec<NamedBackend> =
-        vec![("cpu", Box::new(CpuBackend)), ("threaded", Box::new(threaded(None)?))];
+    let mut all: Vec<NamedBackend> = Vec::new();
+    for name in ["cpu", "threaded"] {
+        all.push((name, Box::new(open(name)?)));
+    }
     match gpu(software_gpu) {
-        Ok(gpu) => all.push(("gpu", gpu)),
+        Ok(gpu) => all.push(("gpu", Box::new(gpu))),
         Err(error) if software_gpu => return Err(error.context("--gpu cannot be met")),
         Err(error) => note(format_args!("No GPU run: {error}.")),
     }
     Ok(all)
 }
 
-/// The threaded backend, by default with a thread for each core.
-pub fn threaded(threads: Option<NonZeroUsize>) -> Result<ThreadedCpuBackend> {
-    let cores = || thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-    Ok(ThreadedCpuBackend::new(threads.unwrap_or_else(cores))?)
+/// The backend of this name. Of a GPU, a note says which one it is and in what mode.
+pub fn open(name: &str) -> Result<AnyBackend> {
+    let backend = name.parse()?;
+    #[cfg(feature = "gpu")]
+    if let AnyBackend::Gpu(gpu) = &backend {
+        note(format_args!("GPU: {} in {} mode: {}.", gpu.adapter(), gpu.mode(), gpu.mode_reason()));
+    }
+    Ok(backend)
 }
 
 /// The best GPU, if it is in hardware or `software` allows any.
 #[cfg(feature = "gpu")]
-pub fn gpu(software: bool) -> Result<Box<dyn BackwardOps>> {
+fn gpu(software: bool) -> Result<AnyBackend> {
     if let Some(adapter) = samebits::GpuBackend::adapters().first() {
         let name = adapter.name();
         ensure!(
@@ -41,14 +45,11 @@ pub fn gpu(software: bool) -> Result<Box<dyn BackwardOps>> {
             "{name} is a software adapter, and very slow; --gpu takes it"
         );
     }
-    let gpu = samebits::GpuBackend::new()?;
-    note(format_args!("GPU: {} in {} mode: {}.", gpu.adapter(), gpu.mode(), gpu.mode_reason()));
-    Ok(Box::new(gpu))
+    open("gpu")
 }
 
-/// An error, in this build.
 #[cfg(not(feature = "gpu"))]
-pub fn gpu(_software: bool) -> Result<Box<dyn BackwardOps>> {
+fn gpu(_software: bool) -> Result<AnyBackend> {
     anyhow::bail!("this build lacks the `gpu` feature")
 }
 

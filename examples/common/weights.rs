@@ -2,15 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
-use std::fs::File;
-use std::io::Read;
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use half::{bf16, f16};
-use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensorError, SafeTensors};
-use samebits::Tensor;
+use samebits::StoredType::{BF16, F16, F32, F64};
+use samebits::{KernelError, SafetensorsReader, SafetensorsWriter, Tensor};
 
 const MAX_FILE_BYTES: u64 = 2 << 30;
 
@@ -21,7 +18,7 @@ pub type Source<'a> = dyn FnMut(&str, &[usize]) -> Result<Tensor> + 'a;
 #[derive(Clone, Default)]
 pub struct Weights {
     /// Checkpoints hold integer counters too, so another type is an error only when it is asked for.
-    tensors: BTreeMap<String, Result<Tensor, Dtype>>,
+    tensors: BTreeMap<String, Result<Tensor, String>>,
     /// The text entries of the file's header.
     pub metadata: BTreeMap<String, String>,
 }
@@ -29,42 +26,39 @@ pub struct Weights {
 impl Weights {
     /// Reads a safetensors file of up to 2 GiB.
     pub fn read(path: &Path) -> Result<Self> {
-        let file = File::open(path)?;
-        let size = file.metadata()?.len();
+        let size = fs::metadata(path)?.len();
         ensure!(size <= MAX_FILE_BYTES, "it has {size} bytes; the limit is {MAX_FILE_BYTES}");
-        let mut bytes = Vec::new();
-        file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
-        Self::parse(&bytes)
+        SafetensorsReader::open(path).and_then(Self::load).map_err(without_path)
     }
 
-    /// Parses the content of a safetensors file. 16-bit floats are widened, which is exact.
+    /// Parses the content of a safetensors file.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        let file = SafeTensors::deserialize(bytes).map_err(|error| diagnose(bytes, &error))?;
+        SafetensorsReader::from_bytes(bytes).and_then(Self::load).map_err(without_path)
+    }
+
+    fn load(file: SafetensorsReader) -> Result<Self, KernelError> {
         let mut tensors = BTreeMap::new();
-        for (name, view) in file.iter() {
-            let tensor = match widen(&view) {
-                Some(values) => Ok(Tensor::from_vec(view.shape(), values)?),
-                None => Err(view.dtype()),
+        for name in file.names() {
+            let tensor = match file.stored_type(name) {
+                Ok(F16 | BF16 | F32 | F64) => Ok(file.read(name)?),
+                Ok(other) => Err(format!("tensor `{name}` is {other:?}; expected floats")),
+                Err(unreadable) => Err(without_path(unreadable).to_string()),
             };
             tensors.insert(name.to_owned(), tensor);
         }
-        let (_, header) = SafeTensors::read_metadata(bytes)?;
-        Ok(Self { tensors, metadata: header.metadata().clone().into_iter().flatten().collect() })
+        Ok(Self { tensors, metadata: file.metadata().clone() })
     }
 
     /// The content of a safetensors file, with every tensor as F32.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let mut encoded = Vec::new();
+        let mut file = SafetensorsWriter::new();
         for name in self.names() {
-            let tensor = self.get(name)?;
-            let bytes: Vec<u8> = tensor.try_data()?.iter().flat_map(|x| x.to_le_bytes()).collect();
-            encoded.push((name, tensor.shape(), bytes));
+            file.add(name, self.get(name)?)?;
         }
-        let views = encoded.iter().map(|(name, shape, bytes)| {
-            Ok((name, TensorView::new(Dtype::F32, shape.to_vec(), bytes)?))
-        });
-        let metadata = self.metadata.clone().into_iter().collect();
-        Ok(safetensors::serialize(views.collect::<Result<Vec<_>>>()?, Some(metadata))?)
+        for (key, value) in &self.metadata {
+            file.set_metadata(key, value);
+        }
+        Ok(file.to_bytes()?)
     }
 
     /// Untrained values, the same on every machine, for each tensor that `build` asks for.
@@ -115,7 +109,7 @@ impl Weights {
     pub fn get(&self, name: &str) -> Result<&Tensor> {
         match self.tensors.get(name) {
             Some(Ok(tensor)) => Ok(tensor),
-            Some(Err(found)) => bail!("tensor `{name}` is {found:?}; expected F32, F16 or BF16"),
+            Some(Err(reason)) => bail!("{reason}"),
             None => bail!("tensor `{name}` is missing"),
         }
     }
@@ -158,36 +152,10 @@ fn split_mix(seed: u64, index: u64) -> u64 {
     bits ^ (bits >> 31)
 }
 
-fn widen(view: &TensorView<'_>) -> Option<Vec<f32>> {
-    fn convert<const N: usize>(bytes: &[u8], to_f32: impl Fn([u8; N]) -> f32) -> Vec<f32> {
-        bytes.as_chunks().0.iter().copied().map(to_f32).collect()
-    }
-    match view.dtype() {
-        Dtype::F32 => Some(convert(view.data(), f32::from_le_bytes)),
-        Dtype::F16 => Some(convert(view.data(), |bytes| f16::from_le_bytes(bytes).to_f32())),
-        Dtype::BF16 => Some(convert(view.data(), |bytes| bf16::from_le_bytes(bytes).to_f32())),
-        _ => None,
-    }
-}
-
-/// Names the files that people commonly have in place of a safetensors file.
-fn diagnose(bytes: &[u8], error: &SafeTensorError) -> anyhow::Error {
-    match bytes {
-        [] => anyhow!("the file is empty"),
-        // A length of eight bytes, then the JSON header.
-        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => {
-            anyhow!("the safetensors file is truncated or damaged ({error})")
-        }
-        [b'P', b'K', 3, 4, ..] | [0x80, 2..=5, ..] => anyhow!(
-            "it is a PyTorch pickle or a zip archive; use the model's .safetensors file, or \
-             convert it with safetensors.torch.save_file"
-        ),
-        _ if bytes.starts_with(b"version https://git-lfs") => {
-            anyhow!("it is a Git LFS pointer; fetch the file itself with `git lfs pull`")
-        }
-        _ if bytes.trim_ascii_start().starts_with(b"<") => {
-            anyhow!("it is a web page, not a safetensors file")
-        }
-        _ => anyhow!("it is not a safetensors file ({error})"),
+/// The programs name the file themselves, along with what they wanted it for.
+fn without_path(error: KernelError) -> anyhow::Error {
+    match error {
+        KernelError::File { reason, .. } => anyhow!(reason),
+        other => other.into(),
     }
 }

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod activations;
+mod any_backend;
 mod api;
 mod attention;
 mod backends;
@@ -17,6 +18,7 @@ mod golden;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod indexing;
+mod interop;
 mod items;
 mod losses;
 mod norms;

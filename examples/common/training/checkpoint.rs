@@ -10,7 +10,7 @@ use super::super::weights::Weights;
 use super::settings::{SettingFlags, Settings};
 use super::{Run, digest_of};
 
-/// The file's only metadata entry. Several would be written in an order that varies by run.
+/// The file's only metadata entry.
 pub const HEADER_KEY: &str = "samebits.train";
 /// Raise it with any change to the file, the network, the pictures or the schedule.
 const FORMAT_VERSION: u64 = 1;

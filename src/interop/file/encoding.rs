@@ -1,0 +1,146 @@
+//! Moving values between a tensor and a file, a piece at a time, so that they are held only once.
+
+use std::io::{self, Write};
+use std::iter;
+
+use super::convert::convert;
+use super::stored_type::{Kind, StoredType};
+use super::{Source, bad_data};
+use crate::error::{KernelError, Result};
+use crate::tensor::{Buffer, Element, Storage, TypedTensor, Width, element_count};
+
+/// In values. A piece stays in cache between being read and being converted.
+const PIECE_LEN: usize = 1 << 14;
+
+/// How a tensor's values lie in a file.
+#[derive(Clone, Copy, Debug)]
+pub struct Encoding {
+    pub stored_type: StoredType,
+    pub big_endian: bool,
+    pub column_major: bool,
+}
+
+impl Encoding {
+    /// The tensor at `offset`, which the caller has found to lie within `source`. Errors call it
+    /// `subject`.
+    pub fn read<T: Element>(
+        self,
+        source: &Source,
+        offset: u64,
+        shape: &[usize],
+        subject: &str,
+    ) -> Result<TypedTensor<T>> {
+        let (stored, held) = (self.stored_type, StoredType::of::<T>());
+        if stored.kind() != held.kind() {
+            let fitting = match stored.kind() {
+                Kind::Bool => "a `MaskTensor`",
+                Kind::Integer => "an `IndexTensor` or a `ByteTensor`",
+                Kind::Float => "a `Tensor`",
+            };
+            let reason = format!("{subject} is {stored}, not {held}; read it as {fitting}");
+            return Err(source.error(bad_data(reason)));
+        }
+        let len = element_count("read", shape).map_err(|_| {
+            source.error(bad_data(format!("{subject} has shape {shape:?}, which is too large")))
+        })?;
+        let mut buffer = match T::WIDTH {
+            Width::Word => Buffer::zeroed(len * held.size())?,
+            // In this form the values can leave the tensor without a copy.
+            Width::Byte => Buffer::from_bytes(
+                bytemuck::allocation::try_zeroed_vec(len)
+                    .map_err(|()| KernelError::OutOfMemory { bytes: len })?,
+            ),
+        };
+
+        let (values, size) = (buffer.bytes_mut(), size_of::<T>());
+        let mut places = column_major_places(shape);
+        let (mut raw, mut staged) = (Vec::new(), Vec::new());
+        for first in (0..len).step_by(PIECE_LEN) {
+            let count = PIECE_LEN.min(len - first);
+            raw.resize(count * stored.size(), 0);
+            let start = offset + first as u64 * stored.size() as u64;
+            source.read_at(start, &mut raw).map_err(|error| source.error(error))?;
+            self.swap_unless_native(&mut raw);
+            let piece = if self.column_major {
+                staged.resize(count * size, 0);
+                &mut staged
+            } else {
+                &mut values[first * size..][..count * size]
+            };
+            convert(stored, &raw, held, piece)
+                .map_err(|value| source.error(misfit(subject, &value, held)))?;
+            for (value, place) in staged.chunks_exact(size).zip(&mut places) {
+                values[place * size..][..size].copy_from_slice(value);
+            }
+        }
+        Ok(TypedTensor::from_storage(shape, Storage::on_host(buffer)))
+    }
+
+    /// Writes row-major `values` of type `held`, which is of the stored type's kind.
+    pub fn write(
+        self,
+        out: &mut dyn Write,
+        held: StoredType,
+        values: &[u8],
+        shape: &[usize],
+        subject: &str,
+    ) -> io::Result<()> {
+        let (stored, size) = (self.stored_type, held.size());
+        let mut places = column_major_places(shape);
+        let (mut raw, mut staged) = (Vec::new(), Vec::new());
+        for mut piece in values.chunks(PIECE_LEN * size) {
+            let count = piece.len() / size;
+            if self.column_major {
+                staged.clear();
+                for place in places.by_ref().take(count) {
+                    staged.extend_from_slice(&values[place * size..][..size]);
+                }
+                piece = &staged;
+            }
+            raw.resize(count * stored.size(), 0);
+            convert(held, piece, stored, &mut raw)
+                .map_err(|value| misfit(subject, &value, stored))?;
+            self.swap_unless_native(&mut raw);
+            out.write_all(&raw)?;
+        }
+        Ok(())
+    }
+
+    fn swap_unless_native(self, raw: &mut [u8]) {
+        if self.big_endian != cfg!(target_endian = "big") {
+            raw.chunks_exact_mut(self.stored_type.size()).for_each(<[u8]>::reverse);
+        }
+    }
+}
+
+fn misfit(subject: &str, value: &str, target: StoredType) -> io::Error {
+    bad_data(format!("{subject} holds {value}, which does not fit {target}"))
+}
+
+/// The row-major index of each element, with the first axis running fastest.
+fn column_major_places(shape: &[usize]) -> impl Iterator<Item = usize> {
+    struct Axis {
+        len: usize,
+        stride: usize,
+        index: usize,
+    }
+    let (mut axes, mut stride) = (Vec::new(), 1);
+    for &len in shape.iter().rev().filter(|&&len| len > 1) {
+        axes.push(Axis { len, stride, index: 0 });
+        stride *= len;
+    }
+    let mut next = 0;
+    iter::repeat_with(move || {
+        let place = next;
+        for axis in axes.iter_mut().rev() {
+            axis.index += 1;
+            next += axis.stride;
+            if axis.index < axis.len {
+                break;
+            }
+            axis.index = 0;
+            next -= axis.len * axis.stride;
+        }
+        place
+    })
+}

@@ -1,0 +1,125 @@
+//! The types that values have in files.
+
+use std::any::TypeId;
+use std::fmt;
+
+use crate::error::{KernelError, Result};
+use crate::tensor::Element;
+
+/// The type of a tensor's values in a file. It prints as NumPy and PyTorch name it.
+///
+/// Values convert only within their kind: floats to and from `f32`, integers to and from `i32` and
+/// `u8`, and `bool` to and from `bool`. A float rounds to the nearest. An integer that does not fit
+/// is an error, and so is a finite float that would become infinite.
+///
+/// ```
+/// assert_eq!(samebits::StoredType::F64.to_string(), "float64");
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StoredType {
+    /// A byte. Any but 0 is read as true.
+    Bool,
+    /// `uint8`
+    U8,
+    /// `uint16`
+    U16,
+    /// `uint32`
+    U32,
+    /// `uint64`
+    U64,
+    /// `int8`
+    I8,
+    /// `int16`
+    I16,
+    /// `int32`
+    I32,
+    /// `int64`
+    I64,
+    /// `float16`, IEEE half precision.
+    F16,
+    /// `bfloat16`, which `.npy` files cannot hold.
+    BF16,
+    /// `float32`
+    F32,
+    /// `float64`
+    F64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Bool,
+    Integer,
+    Float,
+}
+
+impl StoredType {
+    /// The type that holds `T` unchanged.
+    ///
+    /// ```
+    /// use samebits::StoredType;
+    ///
+    /// assert_eq!(StoredType::of::<i32>(), StoredType::I32);
+    /// ```
+    pub fn of<T: Element>() -> Self {
+        match TypeId::of::<T>() {
+            id if id == TypeId::of::<f32>() => Self::F32,
+            id if id == TypeId::of::<i32>() => Self::I32,
+            id if id == TypeId::of::<u8>() => Self::U8,
+            id if id == TypeId::of::<bool>() => Self::Bool,
+            _ => unreachable!("every element type is listed"),
+        }
+    }
+
+    /// In bytes.
+    pub(crate) fn size(self) -> usize {
+        match self {
+            Self::Bool | Self::U8 | Self::I8 => 1,
+            Self::U16 | Self::I16 | Self::F16 | Self::BF16 => 2,
+            Self::U32 | Self::I32 | Self::F32 => 4,
+            Self::U64 | Self::I64 | Self::F64 => 8,
+        }
+    }
+
+    pub(super) fn kind(self) -> Kind {
+        match self {
+            Self::Bool => Kind::Bool,
+            Self::U8 | Self::U16 | Self::U32 | Self::U64 => Kind::Integer,
+            Self::I8 | Self::I16 | Self::I32 | Self::I64 => Kind::Integer,
+            Self::F16 | Self::BF16 | Self::F32 | Self::F64 => Kind::Float,
+        }
+    }
+
+    /// Fails unless a tensor of `T` can be saved as this type.
+    pub(crate) fn expect_kind_of<T: Element>(self, operation: &'static str) -> Result<()> {
+        let held = Self::of::<T>();
+        let kind = match held.kind() {
+            kind if kind == self.kind() => return Ok(()),
+            Kind::Bool => "bool",
+            Kind::Integer => "an integer type",
+            Kind::Float => "a float type",
+        };
+        let expected = format_args!("{kind}, for a tensor of {held}");
+        Err(KernelError::invalid(operation, "stored_type", expected, self))
+    }
+}
+
+impl fmt::Display for StoredType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Bool => "bool",
+            Self::U8 => "uint8",
+            Self::U16 => "uint16",
+            Self::U32 => "uint32",
+            Self::U64 => "uint64",
+            Self::I8 => "int8",
+            Self::I16 => "int16",
+            Self::I32 => "int32",
+            Self::I64 => "int64",
+            Self::F16 => "float16",
+            Self::BF16 => "bfloat16",
+            Self::F32 => "float32",
+            Self::F64 => "float64",
+        })
+    }
+}

@@ -1,0 +1,12 @@
+//! Tensors to and from files and other crates' types, each behind a feature.
+
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+pub mod file;
+#[cfg(feature = "image")]
+mod image;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+#[cfg(feature = "npy")]
+pub mod npy;
+#[cfg(feature = "safetensors")]
+pub mod safetensors;
