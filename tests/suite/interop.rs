@@ -11,10 +11,12 @@ mod paths;
 mod safetensors_files;
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use safetensors::SafeTensors;
 use samebits::StoredType::{self, *};
-use samebits::{Backend, CpuBackend, Element, KernelError, Tensor, TypedTensor};
+use samebits::internals::{Execute, Input, Plan, Storage, executor};
+use samebits::{Backend, Element, Executor, KernelError, Tensor, TypedTensor};
 
 const FLOATS: [StoredType; 3] = [F16, F32, F64];
 const INTEGERS: [StoredType; 8] = [U8, U16, U32, U64, I8, I16, I32, I64];
@@ -55,8 +57,19 @@ fn safetensors_with(header: &str, zeros: usize) -> Vec<u8> {
 
 /// A tensor that holds an error in place of values, and the error.
 fn failed_tensor() -> (Tensor, KernelError) {
-    let tensor = CpuBackend.elu(&Tensor::ones([1, 1, 1]).unwrap(), f32::NAN);
-    let error = tensor.try_data().unwrap_err();
+    struct Failing(KernelError);
+    impl Execute for Failing {
+        fn run(&self, _: &Plan, _: &[Input]) -> Result<Arc<Storage>, KernelError> {
+            Err(self.0.clone())
+        }
+    }
+    impl Backend for Failing {
+        fn executor(&self) -> Executor<'_> {
+            executor(self)
+        }
+    }
+    let error = KernelError::DeviceLost { reason: "unplugged".into() };
+    let tensor = Failing(error.clone()).relu(&Tensor::scalar(1.0));
     (tensor, error)
 }
 
