@@ -2,6 +2,7 @@
 
 use samebits::{
     Backend, ConvOptions, CpuBackend, GpuBackend, GpuOptions, KernelError, PoolOptions, Tensor,
+    TensorOps,
 };
 
 use super::{backends, exhaustive, private};

@@ -2,6 +2,7 @@
 
 use samebits::{
     Backend, ConvOptions, CpuBackend, GpuOptions, Pixels, PoolOptions, ResizeFilter, Tensor,
+    TensorOps,
 };
 
 use super::{backends, private};
