@@ -6,6 +6,7 @@ mod cpu;
 mod executor;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod quantized_ops;
 mod tensor_ops;
 
 pub use any::AnyBackend;
@@ -14,6 +15,7 @@ pub use cpu::{CpuBackend, ThreadedCpuBackend};
 pub use executor::Executor;
 #[cfg(feature = "gpu")]
 pub use gpu::{GpuBackend, GpuOptions};
+pub use quantized_ops::QuantizedOps;
 pub use tensor_ops::TensorOps;
 
 use crate::error::Result;

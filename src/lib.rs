@@ -1,7 +1,8 @@
 //! Channels-last computer-vision kernels that give the same bits on every CPU, thread count,
 //! batch size and GPU.
 //!
-//! Every operation is a method of [`Backend`], and every gradient of [`BackwardOps`].
+//! Every operation is a method of [`Backend`], and every gradient of [`BackwardOps`]. Each backend
+//! also has the tensor algebra of [`TensorOps`] and the integer arithmetic of [`QuantizedOps`].
 //!
 //! ```
 //! use samebits::{Backend, ConvOptions, CpuBackend, Tensor, ThreadedCpuBackend};
@@ -41,7 +42,8 @@ mod plan;
 mod tensor;
 
 pub use backend::{
-    AnyBackend, Backend, BackwardOps, CpuBackend, Executor, TensorOps, ThreadedCpuBackend,
+    AnyBackend, Backend, BackwardOps, CpuBackend, Executor, QuantizedOps, TensorOps,
+    ThreadedCpuBackend,
 };
 pub use cpu::{
     InstructionSet, ParallelElementwiseConfig, ParallelMatmulConfig, ThreadedCpuBackendConfig,
@@ -76,6 +78,7 @@ pub use ops::optimiser::{AdamWOptions, AdamWStep, SgdOptions};
 pub use ops::pad::{Pad, PadMode};
 pub use ops::pixels::Pixels;
 pub use ops::pool::PoolOptions;
+pub use ops::quantized::matmul::MatmulOperand;
 pub use ops::reduce::Extreme;
 pub use ops::resample::deformable::DeformableGradients;
 pub use ops::resample::grid::{GridSampleOptions, SampleMode, SamplePadding};
@@ -85,8 +88,8 @@ pub use ops::sequence::CumsumOptions;
 pub use ops::suppression::NmsOptions;
 pub use ops::window::{Padding, PerAxis};
 pub use tensor::{
-    ByteTensor, Digest, Element, IndexTensor, MaskTensor, Number, Tensor, TypedTensor,
-    release_buffers,
+    ByteTensor, Digest, Element, Granularity, IndexTensor, MaskTensor, Number, QuantParams,
+    QuantScheme, QuantType, QuantizedTensor, Tensor, TypedTensor, WHOLE_AXIS, release_buffers,
 };
 #[cfg(feature = "gpu")]
 pub use {

@@ -139,6 +139,10 @@ impl Execute for Cpu {
         Ok(Storage::on_host(out))
     }
 
+    fn prefers_quads(&self) -> bool {
+        self.vectors.has_dot_products()
+    }
+
     fn piece_len(&self) -> usize {
         // A few pieces fit each core's second-level cache.
         self.threads() << 15

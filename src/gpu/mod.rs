@@ -70,6 +70,10 @@ impl Execute for Gpu {
         Ok(self.device.storage(out))
     }
 
+    fn prefers_quads(&self) -> bool {
+        true
+    }
+
     fn piece_len(&self) -> usize {
         (self.device.largest_binding / 4).min(1 << 24)
     }

@@ -30,9 +30,11 @@ files! {
     Rows: "fold" "rows";
     Reduce: "fold" "reduce";
     Assemble: "assemble";
-    Contraction: "patches" "stages" "contraction";
-    Channelwise: "patches" "stages" "channelwise";
-    Blocks: "stages" "blocks";
+    Contraction: "floats" "patches" "stages" "contraction";
+    Channelwise: "floats" "patches" "stages" "channelwise";
+    Blocks: "floats" "stages" "blocks";
+    IntegerContraction: "integers" "patches" "stages" "contraction";
+    IntegerBlocks: "integers" "stages" "blocks";
     Pool: "pool";
     Gather: "gather";
     Merge: "sorted" "merge";

@@ -6,7 +6,7 @@ use super::activation::Activation;
 use super::norm::BatchNorm2dParams;
 use super::{Operation, View};
 use crate::error::Result;
-use crate::plan::{Contraction, Plan, Product, Stages};
+use crate::plan::{Contraction, Multiply, Plan, Product, Stages};
 use crate::tensor::{Tensor, element_count};
 
 /// Layers to apply to a convolution's or linear layer's result before it leaves the registers:
@@ -62,11 +62,12 @@ pub struct Layer<'a> {
     pub epilogue: Epilogue<'a>,
     /// Whether the right operand is worth keeping packed.
     pub weights: bool,
+    pub multiply: Multiply,
 }
 
 impl<'a> Layer<'a> {
     pub fn new(bias: Option<&'a Tensor>, epilogue: &Epilogue<'a>) -> Self {
-        Self { bias, epilogue: *epilogue, weights: true }
+        Self { bias, epilogue: *epilogue, weights: true, multiply: Multiply::Float }
     }
 
     pub fn biased(bias: Option<&'a Tensor>) -> Self {
@@ -104,8 +105,15 @@ impl<'a> Layer<'a> {
             finish: activation.map(Activation::finish),
         };
         op.run(shape, &inputs, |len| {
-            let (products, rhs_is_weights) = (products(), self.weights);
-            Ok(Plan::Contraction(Contraction { products, stages, len, channels, rhs_is_weights }))
+            let (products, rhs_is_weights, multiply) = (products(), self.weights, self.multiply);
+            Ok(Plan::Contraction(Contraction {
+                products,
+                multiply,
+                stages,
+                len,
+                channels,
+                rhs_is_weights,
+            }))
         })
     }
 }

@@ -9,10 +9,12 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::expr::Term;
-use super::{Expr, Operation};
+use super::{Expr, Operation, View};
 use crate::error::Result;
 use crate::plan::{Fold, Formula, LONGEST_ROW, Layout, Node, Operand, Plan, Reduce, Rows};
-use crate::tensor::{Element, Shape, Storage, Tensor, TypedTensor, element_count};
+use crate::tensor::{
+    ByteTensor, Element, Number, Shape, Storage, Tensor, TypedTensor, Width, element_count,
+};
 
 impl Operation<'_> {
     /// `expr`, which has no folds, at each position of `shape`.
@@ -20,6 +22,30 @@ impl Operation<'_> {
         element_count(self.name, shape)?;
         let Compiled { formula, inputs, .. } = Compiled::new(expr, shape, None);
         self.run(shape, &inputs, |_| Ok(Plan::Map(formula, T::WIDTH)))
+    }
+
+    /// As [`map`](Self::map), without a copy if `expr` is just a tensor of `shape`.
+    pub(super) fn stored<T: Number>(self, shape: &[usize], expr: &Expr) -> Result<TypedTensor<T>> {
+        match &*expr.0 {
+            Term::Read(View { storage: Some(storage), width: Width::Word, layout })
+                if *layout == Layout::contiguous(shape) && storage.size() == 4 * layout.count() =>
+            {
+                Ok(TypedTensor::from_storage(shape, storage.clone()))
+            }
+            _ => self.map(shape, expr),
+        }
+    }
+
+    /// As [`map`](Self::map), keeping the low `width` bits of each value, packed.
+    pub(super) fn map_packed(
+        self,
+        shape: &[usize],
+        width: Width,
+        expr: &Expr,
+    ) -> Result<ByteTensor> {
+        let bytes = width.bytes(element_count(self.name, shape)?);
+        let Compiled { formula, inputs, .. } = Compiled::new(expr, shape, None);
+        self.run(&[bytes], &inputs, |_| Ok(Plan::Map(formula, width)))
     }
 
     /// `expr` over `shape`, with its folds along `axes`, which ascend. If it has one value for each

@@ -271,8 +271,19 @@ pub fn batched(
     rhs: &Tensor,
     options: &MatmulOptions,
 ) -> Result<Tensor> {
+    batched_layer(op, lhs, rhs, options, Layer::default())
+}
+
+pub(super) fn batched_layer(
+    op: Operation,
+    lhs: &Tensor,
+    rhs: &Tensor,
+    options: &MatmulOptions,
+    layer: Layer,
+) -> Result<Tensor> {
     let Batched { lhs, rhs, batch, shape } = Batched::new(op, lhs, rhs, options)?;
-    multiply(op, lhs.view(op, &batch)?, rhs.view(op, &batch)?)?.reshape(shape)
+    let matrices = [&batch[..], &[lhs.size()[0], rhs.size()[1]]].concat();
+    product(op, lhs.view(op, &batch)?, rhs.view(op, &batch)?, &matrices, layer)?.reshape(shape)
 }
 
 pub fn batched_backward(

@@ -24,6 +24,7 @@ pub mod pixels;
 pub mod pool;
 #[cfg(feature = "gpu")]
 pub mod probes;
+pub mod quantized;
 pub mod random;
 pub mod reduce;
 pub mod resample;

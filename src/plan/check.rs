@@ -9,8 +9,8 @@ pub enum Rule {
     Whole { first: i32, count: usize, float: bool },
     /// An `i32` other than 0.
     NotZero,
-    /// A positive, finite `f32`.
-    Scale,
+    /// A positive, finite `f32`: the scale that spans a block of the caller's values.
+    Range,
 }
 
 impl Rule {
@@ -19,7 +19,7 @@ impl Rule {
         match self {
             Self::Whole { first, count, .. } => [first.cast_unsigned(), count as u32],
             Self::NotZero => [1, u32::MAX],
-            Self::Scale => [1, f32::MAX.to_bits()],
+            Self::Range => [1, f32::MAX.to_bits()],
         }
     }
 
@@ -63,13 +63,16 @@ impl Check {
                 format!("whole numbers in {first}..{}", i64::from(first) + count as i64)
             }
             Rule::NotZero => "no zeros".into(),
-            Rule::Scale => "positive, finite scales".into(),
+            Rule::Range => "finite values".into(),
         };
         let value = match self.rule {
             Rule::Whole { float: false, .. } | Rule::NotZero => bits.cast_signed().to_string(),
             _ => f32::from_bits(bits).to_string(),
         };
-        let found = format_args!("{value} at position {position}");
+        let found = match self.rule {
+            Rule::Range => format!("a range of {value} in block {position}"),
+            _ => format!("{value} at position {position}"),
+        };
         KernelError::invalid(self.operation, self.argument, expected, found)
     }
 }

@@ -15,6 +15,8 @@ pub const BLOCK: usize = 256;
 pub struct Contraction {
     /// One product, or one for each stride phase of a transposed convolution.
     pub products: Vec<Product>,
+    pub multiply: Multiply,
+    /// Integer sums have none.
     pub stages: Stages,
     /// The size of the result.
     pub len: usize,
@@ -22,6 +24,18 @@ pub struct Contraction {
     pub channels: usize,
     /// Whether the right operand is likely to come again, and so is worth keeping packed.
     pub rhs_is_weights: bool,
+}
+
+/// What the 32-bit words of the operands hold. Integers fill a word from its low end, each meets the
+/// one in its place in the other word, and the sums are `i32` that wrap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Multiply {
+    #[default]
+    Float,
+    /// Two `i16`.
+    Pairs,
+    /// Four `u8` on the left, and four `i8` on the right.
+    Quads,
 }
 
 /// What happens to each sum, in this order.
@@ -55,6 +69,15 @@ pub struct Operands<T> {
 }
 
 impl Contraction {
+    /// Whether `product` is of floats, and each batch entry is one channel of all three buffers, as
+    /// in a depthwise convolution.
+    pub fn is_channelwise(&self, product: &Product) -> bool {
+        self.multiply == Multiply::Float
+            && matches!(*product.batch, [BatchAxis { len: 2.., strides: [1, 1, 1] }])
+            && product.lhs.channels == 1
+            && product.columns.len == 1
+    }
+
     /// Names the inputs, which come in the order of the fields. `input` is given each one's index.
     pub fn operands<T>(&self, mut input: impl FnMut(usize) -> T) -> Operands<T> {
         let mut taken = 0;
@@ -141,12 +164,5 @@ impl Product {
             index /= axis.len;
         }
         offsets
-    }
-
-    /// Whether each batch entry is one channel of all three buffers, as in a depthwise convolution.
-    pub fn is_channelwise(&self) -> bool {
-        matches!(*self.batch, [BatchAxis { len: 2.., strides: [1, 1, 1] }])
-            && self.lhs.channels == 1
-            && self.columns.len == 1
     }
 }

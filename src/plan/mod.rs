@@ -20,7 +20,9 @@ use std::sync::Arc;
 
 pub use arithmetic::{Arithmetic, Word};
 pub use check::{Check, Rule};
-pub use contraction::{BLOCK, BatchAxis, Contraction, Finish, Operands, Patches, Product, Stages};
+pub use contraction::{
+    BLOCK, BatchAxis, Contraction, Finish, Multiply, Operands, Patches, Product, Stages,
+};
 pub use formula::{CHUNK, Formula, LANES, LONGEST_ROW, Node, Operand, Program, Reduce, Rows};
 pub use indexing::{Blend, FIXED_POINT_BITS, Gather, Scatter, Update};
 pub use layout::{Assemble, Axis, Layout, Piece};
@@ -28,7 +30,7 @@ pub use math::GELU_TANH;
 pub use op::{Definition, Fold, Op, Visitor, step};
 pub use pool::{Pool, PoolAxis, PoolKind, Span};
 pub use sequence::{Keep, Least, Scan};
-pub use window::WindowAxis;
+pub use window::{WindowAxis, gcd};
 
 use crate::error::Result;
 use crate::tensor::{Storage, Width};
@@ -110,6 +112,11 @@ pub trait Execute: Sync {
     /// into pieces without changing a bit.
     fn piece_len(&self) -> usize {
         1 << 16
+    }
+
+    /// Whether [`Multiply::Quads`] is quicker than [`Multiply::Pairs`]. Every executor runs both.
+    fn prefers_quads(&self) -> bool {
+        false
     }
 
     /// Brings values to where plans read them.

@@ -24,11 +24,7 @@ impl WindowAxis {
 
     /// The greatest common divisor of the stride and the dilation, which is positive.
     pub fn common_step(&self) -> usize {
-        let (mut common, mut rest) = (self.stride, self.dilation as usize);
-        while rest != 0 {
-            (common, rest) = (rest, common % rest);
-        }
-        common
+        gcd(self.stride, self.dilation as usize)
     }
 
     /// Whether the window at `origin` has no tap in the padding.
@@ -36,4 +32,12 @@ impl WindowAxis {
         let last = origin + (self.kernel as isize - 1) * self.dilation;
         origin.cast_unsigned() < self.input && last.cast_unsigned() < self.input
     }
+}
+
+/// The greatest common divisor. That of 0 and `n` is `n`.
+pub fn gcd(mut common: usize, mut rest: usize) -> usize {
+    while rest != 0 {
+        (common, rest) = (rest, common % rest);
+    }
+    common
 }

@@ -100,12 +100,3 @@ fn integer_sqrt(a: u32) -> u32 {
     }
     return round_parts(0u, (power >> 1u) + 127, (root << 6u) | u32(remainder != 0u));
 }
-
-// Steps of four chains that share a factor.
-fn chain4(a: u32, b: vec4u, sums: vec4u) -> vec4u {
-    return vec4(chain(a, b.x, sums.x), chain(a, b.y, sums.y), chain(a, b.z, sums.z), chain(a, b.w, sums.w));
-}
-
-fn add4(a: vec4u, b: vec4u) -> vec4u {
-    return vec4(add(a.x, b.x), add(a.y, b.y), add(a.z, b.z), add(a.w, b.w));
-}

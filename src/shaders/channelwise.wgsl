@@ -19,7 +19,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let address = out_row(row) + channel;
     let first = p.first + line / p.rows;
 
-    var total = vec4(pin(SIGN));
+    var total = vec4(pin(NOTHING));
     if CARRIES {
         total = carried_sums(address, count);
     }

@@ -37,7 +37,7 @@ fn fetch(thread: u32, k: u32, rhs_base: u32, first_column: u32) {
         let present = first + lane < p.depth;
         for (var load = 0u; load < LHS_LOADS; load++) { // unrolled
             let element = lhs_rows[load] + tap;
-            var values = vec4(select(SIGN, 0u, present));
+            var values = vec4(select(NOTHING, 0u, present));
             if present & is_inside(element) {
                 values = lhs4(element.w, 4u / LHS_PIECES);
             }
@@ -105,7 +105,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         let row = top + tile_row(y, index / VECTORS);
         let column = left + 4u * (x + index % VECTORS * ACROSS);
         sums[index] = vec4(pin(0u));
-        totals[index] = vec4(pin(SIGN));
+        totals[index] = vec4(pin(NOTHING));
         if CARRIES && row < p.rows && column < p.columns {
             totals[index] = carried_sums(out_base + out_row(row) + column, p.columns - column);
         }

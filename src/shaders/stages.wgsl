@@ -3,12 +3,12 @@
 // A dispatch adds blocks `first..end`. Later passes go on from the result of the one before, and the
 // last applies the stages. `activate(x)` is written from the plan.
 
-// What the first block of this pass is added to. Adding to -0 changes nothing.
+// What the first block of this pass is added to.
 fn carried_sums(address: u32, count: u32) -> vec4u {
     if p.first > 0u {
         return out4(address, count);
     }
-    return vec4(pin(SIGN));
+    return vec4(pin(NOTHING));
 }
 
 fn store_sums(address: u32, channel: u32, count: u32, sums: vec4u) {

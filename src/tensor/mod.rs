@@ -4,6 +4,8 @@ mod buffer;
 mod digest;
 mod display;
 mod element;
+mod quantized;
+mod scheme;
 mod storage;
 
 use std::marker::PhantomData;
@@ -12,6 +14,8 @@ use std::sync::Arc;
 pub use buffer::{Buffer, release_buffers};
 pub use digest::Digest;
 pub use element::{Element, Kind, Number, Width};
+pub use quantized::QuantizedTensor;
+pub use scheme::{Granularity, QuantParams, QuantScheme, QuantType, WHOLE_AXIS, grid_shape};
 #[cfg(feature = "gpu")]
 pub use storage::Remote;
 pub use storage::Storage;
@@ -62,7 +66,7 @@ pub fn element_count(operation: &'static str, shape: &[usize]) -> Result<usize> 
     }
 }
 
-fn expect_count(operation: &'static str, shape: &[usize], count: usize) -> Result<()> {
+pub fn expect_count(operation: &'static str, shape: &[usize], count: usize) -> Result<()> {
     let holds = element_count(operation, shape)?;
     if holds == count {
         return Ok(());

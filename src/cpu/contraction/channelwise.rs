@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::multiplier::Fused;
 use super::patches::{Addresses, Point, Points, Span, Strided, spans};
 use super::store::{ROWS, Target, read};
 use super::tile::{tile_heights, with_tile_size};
@@ -182,7 +183,7 @@ unsafe fn run_tile<I: Isa>(
         for columns in [0..len - len % width, len - len % width..len] {
             if !columns.is_empty() {
                 let vectors = columns.len().min(width).div_ceil(I::LANES);
-                with_tile_size!(I, height, [1 2 3 4], vectors, sum(isa, tile, columns, target));
+                with_tile_size!(I, height, [1 2 3 4], vectors, sum<_>(isa, tile, columns, target));
             }
         }
         target.finish(height);
@@ -194,9 +195,9 @@ unsafe fn run_tile<I: Isa>(
 /// # Safety
 /// As for [`run_tile`].
 #[inline(never)]
-unsafe fn sum<I: Isa, const R: usize, const V: usize>(
+unsafe fn sum<I: Isa, const R: usize, const V: usize, T: Operands>(
     isa: I,
-    tile: &impl Operands,
+    tile: &T,
     columns: Range<usize>,
     target: &Target,
 ) {
@@ -219,7 +220,7 @@ unsafe fn sum<I: Isa, const R: usize, const V: usize>(
                         }
                     },
                 );
-                target.part($column, (V - 1) * I::LANES + $tail).store(isa, sums);
+                target.part($column, (V - 1) * I::LANES + $tail).store::<I, R, V, Fused>(isa, sums);
             }};
         }
         match columns.len() % I::LANES {

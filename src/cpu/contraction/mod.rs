@@ -6,6 +6,7 @@
 
 mod channelwise;
 mod dense;
+mod multiplier;
 mod narrow;
 mod pack;
 mod patches;
@@ -37,7 +38,7 @@ pub fn run(cpu: &Cpu, plan: &Contraction, inputs: &[Input], out: &mut [f32]) -> 
     let out = &Shared::new(out);
     for product in &plan.products {
         let job = Job { cpu, plan, product, operands, out };
-        if product.is_channelwise() {
+        if plan.is_channelwise(product) {
             channelwise::run(&job);
         } else if let (true, Input::Stored(weights)) = (plan.rhs_is_weights, inputs[1]) {
             let packed =

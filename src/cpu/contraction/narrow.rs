@@ -14,7 +14,7 @@ use crate::cpu::share;
 use crate::cpu::simd::{Isa, WIDEST, dispatch, enter};
 use crate::cpu::steps::finish_in_place;
 use crate::cpu::transpose::load_transposed;
-use crate::plan::{BLOCK, Contraction, Product, Word};
+use crate::plan::{BLOCK, Contraction, Multiply, Product, Word};
 
 const MOST_COLUMNS: usize = 4;
 /// The most outputs along a line that are taken at once.
@@ -36,7 +36,8 @@ fn held_len(product: &Product) -> usize {
 
 pub fn suits(plan: &Contraction, product: &Product) -> bool {
     let across = product.lhs.axes[2];
-    product.columns.len <= MOST_COLUMNS
+    plan.multiply == Multiply::Float
+        && product.columns.len <= MOST_COLUMNS
         && (across.stride, product.transposed, plan.stages.residual) == (1, false, false)
         && across.output >= WIDEST
         && product.lhs.channels >= 4

@@ -4,9 +4,10 @@
 use std::ops::Range;
 
 use super::Job;
+use super::multiplier::Multiplier;
 use crate::cpu::simd::{Isa, prefetch};
 use crate::cpu::steps::finish_in_place;
-use crate::plan::{Finish, Op, Word};
+use crate::plan::{Finish, Multiply, Op, Word};
 
 /// The most rows in a tile.
 pub const ROWS: usize = 6;
@@ -68,6 +69,11 @@ impl<'a> Target<'a> {
     }
 
     #[inline(always)]
+    pub fn multiply(&self) -> Multiply {
+        self.job.plan.multiply
+    }
+
+    #[inline(always)]
     fn row(&self, row: usize) -> *mut f32 {
         // SAFETY: the promise made to `new`.
         unsafe { self.job.out.part(self.rows[row], self.columns).as_mut_ptr() }
@@ -89,7 +95,7 @@ impl<'a> Target<'a> {
 
     /// Stores `R` rows of `V` vectors, of which only the last may be partial.
     #[inline(always)]
-    pub fn store<I: Isa, const R: usize, const V: usize>(
+    pub fn store<I: Isa, const R: usize, const V: usize, M: Multiplier>(
         &self,
         isa: I,
         mut sums: [[Word<I::Vector>; V]; R],
@@ -115,9 +121,12 @@ impl<'a> Target<'a> {
         // SAFETY: every pointer is to `columns` values, checked as its slice was taken.
         unsafe {
             if !self.first_block {
-                each!(|row, vector, sum| read::<I, V>(isa, out[row], vector, tail) + sum);
+                each!(|row, vector, sum| {
+                    let total = read::<I, V>(isa, out[row], vector, tail);
+                    if M::IS_FLOAT { total + sum } else { total.int_add(sum) }
+                });
             }
-            if self.last_block {
+            if M::IS_FLOAT && self.last_block {
                 let channels = |values: &[f32]| values[self.channel..][..self.columns].as_ptr();
                 if let Some(bias) = operands.bias.map(channels) {
                     each!(|row, vector, sum| sum + read::<I, V>(isa, bias, vector, tail));

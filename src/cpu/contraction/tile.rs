@@ -1,9 +1,10 @@
 //! The register tile: nearly all of a network's time is spent in this file's one loop.
 #![allow(unsafe_code)]
 
+use super::multiplier::{Dot, Fused, Multiplier, Pairs, Quads};
 use super::store::{ROWS, Target};
 use crate::cpu::simd::{Isa, enter, prefetch};
-use crate::plan::Word;
+use crate::plan::{Multiply, Word};
 
 /// `len` consecutive values of `k` for each row of a tile.
 #[derive(Clone, Copy)]
@@ -31,14 +32,14 @@ pub fn tile_heights<const MOST: usize>(rows: usize) -> impl Iterator<Item = usiz
     (0..tiles).map(move |tile| height + usize::from(tile < taller))
 }
 
-/// Calls `$function::<_, R, V>` with the constants that equal `$rows` and `$vectors`.
+/// Calls `$function::<_, R, V, $last>` with the constants that equal `$rows` and `$vectors`.
 macro_rules! with_tile_size {
-    ($isa:ty, $rows:expr, [$($r:literal)*], $vectors:expr, $function:ident $arguments:tt) => {
+    ($isa:ty, $rows:expr, [$($r:literal)*], $vectors:expr, $function:ident<$last:ty> $arguments:tt) => {
         match ($rows, $vectors) {
-            $(($r, 1) => $function::<_, $r, 1> $arguments,
-            ($r, 2) => $function::<_, $r, 2> $arguments,
-            ($r, 3) if const { <$isa>::TILE_VECTORS > 2 } => $function::<_, $r, 3> $arguments,
-            ($r, 4) if const { <$isa>::TILE_VECTORS > 2 } => $function::<_, $r, 4> $arguments,)*
+            $(($r, 1) => $function::<_, $r, 1, $last> $arguments,
+            ($r, 2) => $function::<_, $r, 2, $last> $arguments,
+            ($r, 3) if const { <$isa>::TILE_VECTORS > 2 } => $function::<_, $r, 3, $last> $arguments,
+            ($r, 4) if const { <$isa>::TILE_VECTORS > 2 } => $function::<_, $r, 4, $last> $arguments,)*
             _ => unreachable!("no tile has this size"),
         }
     };
@@ -51,16 +52,49 @@ impl Tile<'_> {
     /// The first `rows` pointers of each segment reach `len` values, `step` apart.
     #[inline(always)]
     pub unsafe fn run<I: Isa>(&self, isa: I, rows: usize, step: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.target.multiply() {
+                Multiply::Float => self.run_with::<I, Fused>(isa, rows, step),
+                _ => self.run_integers(isa, rows, step),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[inline(never)]
+    unsafe fn run_integers<I: Isa>(&self, isa: I, rows: usize, step: usize) {
+        let quads = self.target.multiply() == Multiply::Quads;
+        // SAFETY: the caller's promise, and the check for dot products.
+        unsafe {
+            match (quads, isa.has_dot_products()) {
+                (true, true) => self.run_with::<I, Dot<true>>(isa, rows, step),
+                (false, true) => self.run_with::<I, Dot<false>>(isa, rows, step),
+                (true, false) => self.run_with::<I, Quads>(isa, rows, step),
+                (false, false) => self.run_with::<I, Pairs>(isa, rows, step),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run) and [`Multiplier::step`].
+    #[inline(always)]
+    unsafe fn run_with<I: Isa, M: Multiplier>(&self, isa: I, rows: usize, step: usize) {
         let vectors = self.target.columns().div_ceil(I::LANES);
         // SAFETY: the caller's promise.
-        unsafe { with_tile_size!(I, rows, [1 2 3 4 5 6], vectors, sum(isa, self, step)) }
+        unsafe { with_tile_size!(I, rows, [1 2 3 4 5 6], vectors, sum<M>(isa, self, step)) }
     }
 }
 
 /// # Safety
-/// As for [`Tile::run`], with `R` rows.
+/// As for [`Tile::run_with`], with `R` rows.
 #[inline(never)]
-unsafe fn sum<I: Isa, const R: usize, const V: usize>(isa: I, tile: &Tile, step: usize) {
+unsafe fn sum<I: Isa, const R: usize, const V: usize, M: Multiplier>(
+    isa: I,
+    tile: &Tile,
+    step: usize,
+) {
     enter!(isa, {
         tile.target.prefetch(R, V * I::LANES);
         let mut sums = [[Word(isa.splat(0.0)); V]; R];
@@ -82,7 +116,7 @@ unsafe fn sum<I: Isa, const R: usize, const V: usize>(isa: I, tile: &Tile, step:
                         for (sums, row) in sums.iter_mut().zip(segment.rows) {
                             let value = Word(isa.splat(*row.add(at)));
                             for (sum, column) in sums.iter_mut().zip(columns) {
-                                *sum = value.fma(column, *sum);
+                                *sum = Word(M::step(isa, [value.0, column.0, sum.0]));
                             }
                         }
                         (rhs, at) = (rhs.add(V * I::LANES), at + step);
@@ -100,6 +134,6 @@ unsafe fn sum<I: Isa, const R: usize, const V: usize>(isa: I, tile: &Tile, step:
             }
             let _ = (rhs, at);
         }
-        tile.target.store(isa, sums);
+        tile.target.store::<I, R, V, M>(isa, sums);
     });
 }

@@ -111,6 +111,22 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
+    fn pair_products(self, a: Vector, b: Vector) -> Vector {
+        integers!(_mm512_madd_epi16(a, b))
+    }
+
+    #[inline(always)]
+    fn has_dot_products(self) -> bool {
+        is_x86_feature_detected!("avx512vnni")
+    }
+
+    #[inline(always)]
+    unsafe fn dot_products<const QUADS: bool>(self, [lhs, rhs, sums]: [Vector; 3]) -> Vector {
+        // SAFETY: the caller's promise.
+        Vector(unsafe { super::vnni::avx512::<QUADS>([lhs.0, rhs.0, sums.0]) })
+    }
+
+    #[inline(always)]
     fn slide_down(self, Vector(vector): Vector, by: usize) -> Vector {
         Vector(registers!(match by {
             1 => _mm512_permute_ps::<0b01>(vector),

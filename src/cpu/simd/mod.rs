@@ -4,6 +4,8 @@
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod portable;
+#[cfg(target_arch = "x86_64")]
+mod vnni;
 
 use std::fmt;
 
@@ -51,6 +53,33 @@ pub trait Isa: Copy + Send + Sync {
 
     /// Moves lane `i + by` to lane `i`, for `by` a power of two under `LANES` and `i < by`.
     fn slide_down(self, vector: Self::Vector, by: usize) -> Self::Vector;
+
+    /// In each lane, the sum of the products of its two `i16`.
+    #[inline(always)]
+    fn pair_products(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        let (sign, low_half) = (a.constant(0x8000), a.constant(0xffff));
+        let mut sum = a.constant(0);
+        for (a, b) in [(a.and(low_half), b.and(low_half)), (a.shift_right(16), b.shift_right(16))] {
+            sum = sum.int_add(a.xor(sign).int_sub(sign).int_mul(b.xor(sign).int_sub(sign)));
+        }
+        sum
+    }
+
+    /// Whether the processor has instructions for [`dot_products`](Self::dot_products).
+    #[inline(always)]
+    fn has_dot_products(self) -> bool {
+        false
+    }
+
+    /// A step of [`Multiply::Quads`](crate::plan::Multiply), or else of pairs, from the left
+    /// operand, the right one and the sums.
+    ///
+    /// # Safety
+    /// [`has_dot_products`](Self::has_dot_products) holds.
+    #[inline(always)]
+    unsafe fn dot_products<const QUADS: bool>(self, _: [Self::Vector; 3]) -> Self::Vector {
+        unreachable!("this instruction set has no dot products")
+    }
 
     /// The first vector's worth of `source`, with zeros after its end.
     #[inline(always)]
@@ -146,6 +175,10 @@ impl Vectors {
             #[cfg(target_arch = "x86_64")]
             Self::Avx512(_) => InstructionSet::Avx512,
         }
+    }
+
+    pub fn has_dot_products(self) -> bool {
+        dispatch!(self, |isa| isa.has_dot_products())
     }
 
     /// The lanes of a vector, and the vectors across a tile.

@@ -2,8 +2,8 @@
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{
-    __m256, __m256i, _mm256_loadu_ps, _mm256_maskload_ps, _mm256_maskstore_ps, _mm256_max_ps,
-    _mm256_min_ps, _mm256_storeu_ps,
+    __m256i, _mm_madd_epi16, _mm256_loadu_ps, _mm256_madd_epi16, _mm256_maskload_ps,
+    _mm256_maskstore_ps, _mm256_max_ps, _mm256_min_ps, _mm256_storeu_ps,
 };
 
 use fearless_simd::prelude::*;
@@ -166,6 +166,32 @@ impl<S: Simd> Isa for Portable<S> {
         [Vector(low), Vector(high)]
     }
 
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn pair_products(self, a: Vector<S>, b: Vector<S>) -> Vector<S> {
+        // SAFETY: eight lanes mean AVX2, and every x86-64 processor has SSE2.
+        unsafe {
+            match Self::LANES {
+                8 => a.with_register(_mm256_madd_epi16(a.register(), b.register())),
+                _ => a.with_register(_mm_madd_epi16(a.register(), b.register())),
+            }
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn has_dot_products(self) -> bool {
+        Self::LANES == 8 && is_x86_feature_detected!("avxvnni")
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    unsafe fn dot_products<const QUADS: bool>(self, [lhs, rhs, sums]: [Vector<S>; 3]) -> Vector<S> {
+        let registers = [lhs.register(), rhs.register(), sums.register()];
+        // SAFETY: the caller's promise.
+        sums.with_register(unsafe { super::vnni::avx2::<QUADS>(registers) })
+    }
+
     #[inline(always)]
     fn slide_down(self, vector: Vector<S>, by: usize) -> Vector<S> {
         Vector(match by {
@@ -190,17 +216,15 @@ impl<S: Simd> Vector<S> {
 
 #[cfg(target_arch = "x86_64")]
 impl<S: Simd> Vector<S> {
-    /// Both vectors, if they have eight lanes.
+    /// As the type that intrinsics take, which has this vector's size.
     #[inline(always)]
-    fn registers(self, other: Self) -> Option<[__m256; 2]> {
-        let [first, second]: [[f32; 8]; 2] =
-            [self.0.as_slice().try_into().ok()?, other.0.as_slice().try_into().ok()?];
-        Some([bytemuck::cast(first), bytemuck::cast(second)])
+    fn register<R: bytemuck::Pod>(self) -> R {
+        bytemuck::pod_read_unaligned(bytemuck::cast_slice(self.0.as_slice()))
     }
 
     #[inline(always)]
-    fn with_register(self, register: __m256) -> Self {
-        Self(S::f32s::from_slice(self.0.token(), &bytemuck::cast::<_, [f32; 8]>(register)))
+    fn with_register<R: bytemuck::Pod>(self, register: R) -> Self {
+        Self(S::f32s::from_slice(self.0.token(), bytemuck::cast_slice(&[register])))
     }
 }
 
@@ -222,15 +246,15 @@ impl<S: Simd> Arithmetic for Vector<S> {
 
     #[cfg(target_arch = "x86_64")]
     steps! {
-        at_least(b: Self) -> Self = |a| match a.registers(b) {
+        at_least(b: Self) -> Self = |a| match S::f32s::LEN {
             // SAFETY: eight lanes mean AVX2.
-            Some([first, second]) => a.with_register(unsafe { _mm256_max_ps(second, first) }),
-            None => b.select(a.less(b), a),
+            8 => a.with_register(unsafe { _mm256_max_ps(b.register(), a.register()) }),
+            _ => b.select(a.less(b), a),
         };
-        at_most(b: Self) -> Self = |a| match a.registers(b) {
+        at_most(b: Self) -> Self = |a| match S::f32s::LEN {
             // SAFETY: as above.
-            Some([first, second]) => a.with_register(unsafe { _mm256_min_ps(second, first) }),
-            None => b.select(b.less(a), a),
+            8 => a.with_register(unsafe { _mm256_min_ps(b.register(), a.register()) }),
+            _ => b.select(b.less(a), a),
         };
     }
 

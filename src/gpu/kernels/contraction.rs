@@ -8,7 +8,7 @@ use crate::gpu::launch::{Access, Declaration, Launch, Name};
 use crate::gpu::memory::Allocation;
 use crate::gpu::source::File;
 use crate::gpu::{Gpu, GpuMode};
-use crate::plan::{Axis, BLOCK, Contraction, Layout, Operands, Product, WindowAxis};
+use crate::plan::{Axis, BLOCK, Contraction, Layout, Multiply, Operands, Product, WindowAxis};
 
 /// The products that `contraction.wgsl` takes at a time.
 const STEP: usize = 16;
@@ -62,7 +62,7 @@ pub fn run(
 ) -> Result<()> {
     let operands = plan.operands(|index| &*inputs[index]);
     plan.products.iter().try_for_each(|product| {
-        let channelwise = product.is_channelwise();
+        let channelwise = plan.is_channelwise(product);
         // A channelwise product's batch is the columns of a single matrix.
         let (batches, columns) = if channelwise {
             (1, product.batches())
@@ -173,7 +173,16 @@ impl<'a> Job<'a> {
     }
 
     fn launch(&self, pass: &Pass, file: File) -> Launch<'a> {
+        let multiply = self.plan.multiply;
+        let file = match (multiply, file) {
+            (Multiply::Float, _) => file,
+            (_, File::Blocks) => File::IntegerBlocks,
+            _ => File::IntegerContraction,
+        };
         let mut launch = pass.launch(self.gpu, file);
+        if multiply != Multiply::Float {
+            launch.flag("QUADS", multiply == Multiply::Quads);
+        }
         launch
             .parameter("batches", self.batches)
             .parameter("rows", self.product.rows())

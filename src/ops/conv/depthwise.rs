@@ -24,7 +24,7 @@ pub struct SeparableGradients {
 }
 
 /// The kernel's shape and the options of the grouped convolution. Each shape comes with its name.
-fn grouped(
+pub(in crate::ops) fn grouped(
     op: Operation,
     (input_name, input): (&'static str, &[usize]),
     (kernel_name, kernel): (&'static str, &[usize]),

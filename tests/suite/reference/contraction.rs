@@ -1,6 +1,6 @@
 //! Sums of products.
 
-use samebits::internals::{Contraction, Operands, Patches};
+use samebits::internals::{Contraction, Multiply, Operands, Patches};
 
 use super::scalar::{apply, fma};
 use super::{Memory, coordinates};
@@ -33,6 +33,20 @@ fn dot(lhs: &[f32], rhs: &[f32]) -> f32 {
     let chain =
         |(a, b): (&[f32], &[f32])| a.iter().zip(b).fold(0.0, |sum, (&a, &b)| fma(a, b, sum));
     lhs.chunks(256).zip(rhs.chunks(256)).map(chain).reduce(|total, sum| total + sum).unwrap_or(0.0)
+}
+
+/// The wrapping sum of the products of the integers that the words hold.
+fn integer_dot(multiply: Multiply, lhs: &[f32], rhs: &[f32]) -> u32 {
+    let products = |(a, b): (&f32, &f32)| {
+        let (a, b) = (a.to_le_bytes(), b.to_le_bytes());
+        let half =
+            |bytes: [u8; 4], at: usize| i64::from(i16::from_le_bytes([bytes[at], bytes[at + 1]]));
+        match multiply {
+            Multiply::Pairs => half(a, 0) * half(b, 0) + half(a, 2) * half(b, 2),
+            _ => (0..4).map(|at| i64::from(a[at]) * i64::from(b[at].cast_signed())).sum(),
+        }
+    };
+    lhs.iter().zip(rhs).map(products).sum::<i64>() as u32
 }
 
 fn stages(plan: &Contraction, operands: &Operands<Memory>, address: usize, mut x: f32) -> u32 {
@@ -74,7 +88,10 @@ pub fn run(plan: &Contraction, inputs: &[Memory]) -> Vec<u32> {
                 let lhs: Vec<f32> = (0..product.depth()).map(lhs_at).collect();
                 for (column, rhs) in columns.iter().enumerate() {
                     let address = out_offset + product.out.address(row) + column;
-                    out[address] = Some(stages(plan, &operands, address, dot(&lhs, rhs)));
+                    out[address] = Some(match plan.multiply {
+                        Multiply::Float => stages(plan, &operands, address, dot(&lhs, rhs)),
+                        integers => integer_dot(integers, &lhs, rhs),
+                    });
                 }
             }
         }

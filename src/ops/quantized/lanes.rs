@@ -1,0 +1,113 @@
+//! Laying codes out as the words that a contraction multiplies.
+
+use std::sync::Arc;
+
+use half::f16;
+
+use super::{centred, decoded};
+use crate::error::Result;
+use crate::ops::pad::{Pad, PadMode, pad};
+use crate::ops::{Expr, Operation, View};
+use crate::plan::{Layout, Multiply};
+use crate::tensor::{Element, QuantType, Storage, Tensor, TypedTensor, Width};
+
+/// Codes whose zero points do not change along `axis`, which is summed.
+#[derive(Clone)]
+pub(super) struct Codes {
+    pub packed: View,
+    pub code_type: QuantType,
+    pub axis: usize,
+    pub zero_point: Option<View>,
+}
+
+/// Codes with neighbours along the summed axis joined into words, and zeros after the last.
+pub(super) struct Lanes {
+    pub words: Tensor,
+    /// By how much each lane exceeds its code less the zero point, if it does.
+    pub excess: Option<Expr>,
+}
+
+impl Codes {
+    /// Each code less its zero point, for a part of `packed`.
+    pub fn centred(&self, packed: View) -> Expr {
+        centred(decoded(packed, self.code_type), self.zero_point.clone())
+    }
+
+    /// As the left operand of a contraction, or else as the right.
+    pub fn lanes(&self, op: Operation, multiply: Multiply, is_left: bool) -> Result<Lanes> {
+        let words = match multiply {
+            Multiply::Float => {
+                op.map(&self.packed.shape(), &self.centred(self.packed.clone()).to_float())
+            }
+            Multiply::Pairs => {
+                self.joined::<f16>(op, false, |packed| self.centred(packed) & 0xffff)
+            }
+            Multiply::Quads => return self.quads(op, is_left),
+        };
+        Ok(Lanes { words: words?, excess: None })
+    }
+
+    /// A byte cannot hold a code less its zero point. So it holds the code, shifted into its range.
+    fn quads(&self, op: Operation, is_left: bool) -> Result<Lanes> {
+        let shift = match self.code_type {
+            code_type if is_left => -code_type.least(),
+            QuantType::U8 => -128,
+            _ => 0,
+        };
+        let (is_byte, is_signed) = (self.packed.width == Width::Byte, self.code_type.least() < 0);
+        let words = self.joined::<u8>(op, is_byte && shift == 0, |packed| match shift {
+            0 if is_signed && !is_byte => decoded(packed, self.code_type) & 0xff,
+            0 => packed.into(),
+            _ => Expr::from(packed) ^ shift.abs(),
+        })?;
+        let excess = match (self.zero_point.clone(), shift) {
+            (None, 0) => None,
+            (None, _) => Some(shift.into()),
+            (Some(point), 0) => Some(point.into()),
+            (Some(point), _) => Some(Expr::from(point).int_add(shift)),
+        };
+        Ok(Lanes { words, excess })
+    }
+
+    /// Words of lanes the size of `T`. `lane` gives their bits, which are the packed ones if `as_packed`.
+    fn joined<T: Element + Default>(
+        &self,
+        op: Operation,
+        as_packed: bool,
+        lane: impl Fn(View) -> Expr,
+    ) -> Result<Tensor> {
+        let (axis, per_word, mut shape) = (self.axis, 32 / T::WIDTH.bits(), self.packed.shape());
+        let (codes_shape, depth) = (shape.clone(), shape[axis]);
+        shape[axis] = depth.div_ceil(per_word);
+        let is_last = shape[axis + 1..].iter().all(|&len| len == 1);
+        let interleave = |view: View, lane: &dyn Fn(View) -> Expr| {
+            let split = view.split(axis, [shape[axis], per_word]);
+            let lane = |index: usize| lane(split.clone().at(axis + 1, index));
+            let shifted =
+                (1..per_word).map(|index| lane(index).int_mul(1 << (index * T::WIDTH.bits())));
+            op.map(&shape, &shifted.fold(lane(0), |word, lane| word | lane))
+        };
+        let missing = shape[axis] * per_word - depth;
+        if missing == 0 && !is_last {
+            return interleave(self.packed.clone(), &lane);
+        }
+
+        let is_whole = |storage: &&Arc<Storage>| {
+            storage.size() == self.packed.layout.count()
+                && self.packed.layout == Layout::contiguous(&codes_shape)
+        };
+        let mut lanes: TypedTensor<T> = match self.packed.storage.as_ref().filter(is_whole) {
+            Some(storage) if as_packed => TypedTensor::from_storage(&codes_shape, storage.clone()),
+            _ => op.map(&codes_shape, &lane(self.packed.clone()))?,
+        };
+        if missing > 0 {
+            let mut padding = vec![Pad::default(); shape.len()];
+            padding[axis].high = missing as isize;
+            lanes = pad(op, &lanes, &padding, PadMode::Constant(T::default()))?;
+        }
+        match is_last {
+            true => Ok(Tensor::from_storage(&shape, lanes.storage().clone())),
+            false => interleave((&lanes).into(), &Expr::from),
+        }
+    }
+}

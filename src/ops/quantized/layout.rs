@@ -1,0 +1,143 @@
+//! Moving codes. Each operation finds the largest blocks that still lie within the old ones.
+
+use super::{Grid, packed};
+use crate::error::Result;
+use crate::ops::indexing::checked_selection;
+use crate::ops::structure::{permuted, reversed, sliced};
+use crate::ops::table::take;
+use crate::ops::{Operation, View};
+use crate::plan::{Axis, Layout, gcd};
+use crate::tensor::{
+    ByteTensor, IndexTensor, QuantizedTensor, Shape, WHOLE_AXIS, Width, element_count, expect_count,
+};
+
+fn assembled(input: &QuantizedTensor, bytes: ByteTensor, grid: Grid) -> Result<QuantizedTensor> {
+    let (shape, bytes) = (grid.shape.clone(), bytes.reshape([bytes.len()])?);
+    Ok(QuantizedTensor { shape, bytes, params: grid.into_params(input.params.code_type)? })
+}
+
+/// The codes in `view`. `side` gives the blocks' new side along an axis from the old grid.
+fn moved(
+    op: Operation,
+    input: &QuantizedTensor,
+    view: View,
+    side: impl Fn(&Grid, usize) -> usize,
+) -> Result<QuantizedTensor> {
+    let (grid, layout) = (Grid::of(op, input)?, view.layout.clone());
+    let bytes = match view.width {
+        Width::Byte => op.copy(view)?,
+        width => op.map_packed(&view.shape(), width, &view.into())?,
+    };
+    let block = (0..layout.axes.len()).map(|axis| side(&grid, axis)).collect();
+    assembled(input, bytes, grid.moved(op, &layout, block)?)
+}
+
+pub fn reshape(op: Operation, input: &QuantizedTensor, shape: &[usize]) -> Result<QuantizedTensor> {
+    expect_count(op.name, shape, input.len())?;
+    let (grid, old, new) =
+        (Grid::of(op, input)?, Layout::contiguous(input.shape()), Layout::contiguous(shape));
+    let side = |new: &Axis| {
+        let cut = old
+            .axes
+            .iter()
+            .zip(&grid.block)
+            .filter(|&(_, &side)| side != WHOLE_AXIS && !input.is_empty());
+        let limits = cut.filter_map(|(old, &side)| longest_run(*new, *old, side));
+        limits.reduce(gcd).unwrap_or(WHOLE_AXIS)
+    };
+    let block: Shape = new.axes.iter().map(side).collect();
+    assembled(input, input.bytes.clone(), grid.moved(op, &new, block)?)
+}
+
+/// The side of the blocks along `new` that stay in one block of `side` along `old`, both being axes
+/// of the same row-major values. None if all of `new` does.
+fn longest_run(new: Axis, old: Axis, side: usize) -> Option<usize> {
+    if new == old {
+        return Some(side);
+    }
+    let (step, old_step) = (new.stride as usize, old.stride as usize);
+    if step.is_multiple_of(old_step * old.len) {
+        return None;
+    }
+    let shared = old_step * gcd(side, old.len);
+    let run = if shared.is_multiple_of(step) { gcd(shared / step, new.len) } else { 1 };
+    (run < new.len).then_some(run)
+}
+
+pub fn expand(op: Operation, input: &QuantizedTensor, shape: &[usize]) -> Result<QuantizedTensor> {
+    op.expect_stretches("input", input.shape(), shape)?;
+    element_count(op.name, shape)?;
+    let added = shape.len() - input.rank();
+    moved(op, input, packed(input, input.shape()).broadcast(shape), |grid, axis| {
+        axis.checked_sub(added).map_or(WHOLE_AXIS, |axis| grid.block[axis])
+    })
+}
+
+pub fn permute(op: Operation, input: &QuantizedTensor, order: &[usize]) -> Result<QuantizedTensor> {
+    moved(op, input, permuted(op, packed(input, input.shape()), order)?, |grid, axis| {
+        grid.block[order[axis]]
+    })
+}
+
+pub fn swap_axes(
+    op: Operation,
+    input: &QuantizedTensor,
+    first: usize,
+    second: usize,
+) -> Result<QuantizedTensor> {
+    op.expect_axis("first", first, input.rank())?;
+    op.expect_axis("second", second, input.rank())?;
+    let mut order: Shape = (0..input.rank()).collect();
+    order.swap(first, second);
+    permute(op, input, &order)
+}
+
+pub fn flip(op: Operation, input: &QuantizedTensor, axes: &[usize]) -> Result<QuantizedTensor> {
+    moved(op, input, reversed(op, packed(input, input.shape()), axes)?, |grid, axis| {
+        match grid.block[axis] {
+            side if side != WHOLE_AXIS && axes.contains(&axis) => gcd(side, grid.shape[axis]),
+            side => side,
+        }
+    })
+}
+
+pub fn slice(
+    op: Operation,
+    input: &QuantizedTensor,
+    ranges: [&[usize]; 3],
+) -> Result<QuantizedTensor> {
+    moved(op, input, sliced(op, packed(input, input.shape()), ranges)?, |grid, axis| {
+        let (side, [start, limit, stride]) = (grid.block[axis], ranges.map(|range| range[axis]));
+        match side.is_multiple_of(stride) {
+            _ if start / side == limit.saturating_sub(1) / side => WHOLE_AXIS,
+            true => gcd(side / stride, start / stride),
+            false => 1,
+        }
+    })
+}
+
+pub fn select(
+    op: Operation,
+    input: &QuantizedTensor,
+    axis: usize,
+    indices: &IndexTensor,
+) -> Result<QuantizedTensor> {
+    let [len] = op.dims_of("indices", indices.shape(), "[count]")?;
+    let indices = &checked_selection(op, input.shape(), axis, indices)?;
+    let mut grid = Grid::of(op, input)?.refined(op, axis, 1)?;
+    match grid.block[axis] {
+        WHOLE_AXIS => grid.shape[axis] = len,
+        _ => grid = grid.taken(op, axis, indices, [len, 1])?,
+    }
+    // Rows of whole bytes move as they are, as an embedding's do. Other codes take a byte each to move.
+    let (view, row_len) =
+        (packed(input, input.shape()), input.shape()[axis + 1..].iter().product::<usize>());
+    let width = view.width;
+    if (row_len % 8 * width.bits()).is_multiple_of(8) {
+        let rows =
+            input.bytes.reshape([&input.shape()[..=axis], &[width.bytes(row_len)]].concat())?;
+        return assembled(input, take(op, &rows, axis, indices)?, grid);
+    }
+    let chosen = &take::<u8>(op, &op.map(input.shape(), &view.into())?, axis, indices)?;
+    assembled(input, op.map_packed(chosen.shape(), width, &chosen.into())?, grid)
+}

@@ -1,0 +1,129 @@
+//! Matrix products with a quantized operand.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::dequantize;
+use super::lanes::Lanes;
+use super::sums::{Operand, Products, Sums};
+use crate::error::Result;
+use crate::ops::Operation;
+use crate::ops::epilogue::Layer;
+use crate::ops::matmul::{MatmulOptions, batched, batched_layer};
+use crate::plan::Multiply;
+use crate::tensor::{IndexTensor, QuantizedTensor, Shape, Tensor, element_count};
+
+/// An operand of [`quantized_matmul`](crate::QuantizedOps::quantized_matmul). A reference to either
+/// kind of tensor converts to it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum MatmulOperand<'a> {
+    /// Floats.
+    Float(&'a Tensor),
+    /// Codes.
+    Quantized(&'a QuantizedTensor),
+}
+
+impl<'a> From<&'a Tensor> for MatmulOperand<'a> {
+    fn from(tensor: &'a Tensor) -> Self {
+        Self::Float(tensor)
+    }
+}
+
+impl<'a> From<&'a QuantizedTensor> for MatmulOperand<'a> {
+    fn from(tensor: &'a QuantizedTensor) -> Self {
+        Self::Quantized(tensor)
+    }
+}
+
+impl<'a> MatmulOperand<'a> {
+    fn shape(self) -> &'a [usize] {
+        match self {
+            Self::Float(tensor) => tensor.shape(),
+            Self::Quantized(tensor) => tensor.shape(),
+        }
+    }
+
+    fn floats(self, op: Operation) -> Result<Cow<'a, Tensor>> {
+        match self {
+            Self::Float(tensor) => Ok(Cow::Borrowed(tensor)),
+            Self::Quantized(tensor) => dequantize(op, tensor).map(Cow::Owned),
+        }
+    }
+}
+
+struct Matrices {
+    shape: Shape,
+    rhs_rank: usize,
+}
+
+impl Matrices {
+    fn new(op: Operation, lhs: &[usize], rhs: &[usize]) -> Result<Self> {
+        let [lhs_batch @ .., rows, depth] = lhs else {
+            return Err(op.wrong_shape("lhs", "rank 2 or more, [batch…, M, K]", lhs));
+        };
+        let [rhs_batch @ .., rhs_depth, columns] = rhs else {
+            return Err(op.wrong_shape("rhs", "rank 2 or more, [batch…, K, N]", rhs));
+        };
+        if depth != rhs_depth {
+            return Err(op.wrong_shape(
+                "rhs",
+                format_args!("{depth} rows, for `lhs` of shape {lhs:?}"),
+                rhs,
+            ));
+        }
+        let mut shape = op.broadcast("rhs", lhs_batch, rhs_batch)?;
+        shape.extend([*rows, *columns]);
+        element_count(op.name, &shape)?;
+        Ok(Self { shape, rhs_rank: rhs.len() })
+    }
+}
+
+impl Products for Matrices {
+    fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    fn summed_axes(&self) -> Range<usize> {
+        self.rhs_rank - 2..self.rhs_rank - 1
+    }
+
+    fn contract(
+        &self,
+        op: Operation,
+        lhs: &Lanes,
+        rhs: &Tensor,
+        multiply: Multiply,
+    ) -> Result<Tensor> {
+        batched_layer(
+            op,
+            &lhs.words,
+            rhs,
+            &MatmulOptions::new(),
+            Layer { multiply, ..Layer::default() },
+        )
+    }
+}
+
+fn sums<'a>(
+    op: Operation<'a>,
+    lhs: &'a QuantizedTensor,
+    rhs: &'a QuantizedTensor,
+) -> Result<Sums<'a, Matrices>> {
+    let products = Matrices::new(op, lhs.shape(), rhs.shape())?;
+    let (lhs, rhs) =
+        (Operand::new(op, lhs, lhs.rank() - 1)?, Operand::new(op, rhs, rhs.rank() - 2)?);
+    Ok(Sums { op, lhs, rhs, products, argument: "rhs" })
+}
+
+pub fn exact(op: Operation, lhs: &QuantizedTensor, rhs: &QuantizedTensor) -> Result<IndexTensor> {
+    sums(op, lhs, rhs)?.exact()
+}
+
+pub fn scaled(op: Operation, lhs: MatmulOperand, rhs: MatmulOperand) -> Result<Tensor> {
+    if let (MatmulOperand::Quantized(lhs), MatmulOperand::Quantized(rhs)) = (lhs, rhs) {
+        return sums(op, lhs, rhs)?.scaled(None);
+    }
+    Matrices::new(op, lhs.shape(), rhs.shape())?;
+    batched(op, &*lhs.floats(op)?, &*rhs.floats(op)?, &MatmulOptions::new())
+}

@@ -1,0 +1,68 @@
+//! Quantized tensors: going to and from their codes.
+
+pub mod calibrate;
+pub mod conv;
+mod grid;
+mod lanes;
+pub mod layout;
+pub mod matmul;
+mod sums;
+
+use grid::Grid;
+
+use super::table::checked;
+use super::{Expr, Operation, View};
+use crate::error::Result;
+use crate::plan::{Layout, Rule};
+use crate::tensor::{IndexTensor, QuantParams, QuantType, QuantizedTensor, Tensor};
+
+/// The tensor's packed codes under a shape of the same size.
+fn packed(tensor: &QuantizedTensor, shape: &[usize]) -> View {
+    let storage = Some(tensor.bytes.storage().clone());
+    View { storage, width: tensor.params.code_type.width(), layout: Layout::contiguous(shape) }
+}
+
+/// Packed codes as integers.
+fn decoded(packed: View, code_type: QuantType) -> Expr {
+    match -code_type.least() {
+        0 => packed.into(),
+        sign => (Expr::from(packed) ^ sign).int_sub(sign),
+    }
+}
+
+/// `code - zero_point`
+fn centred(code: Expr, zero_point: Option<View>) -> Expr {
+    zero_point.into_iter().fold(code, |code, point| code.int_sub(point))
+}
+
+pub fn quantize(op: Operation, input: &Tensor, params: &QuantParams) -> Result<QuantizedTensor> {
+    let cells = Grid::new(op, params, input.shape())?.cells(op)?;
+    let steps = Expr::from(View::shaped(input, &cells.domain)) / cells.scale;
+    let (code_type, codes) = (params.code_type, params.code_type.range());
+    // Past 256 steps any code saturates, and the sum cannot wrap. A NaN becomes 0 steps.
+    let steps = steps.clamp(-256.0, 256.0).round().to_int();
+    let code = cells.zero_point.into_iter().fold(steps, |steps, point| steps.int_add(point));
+    let code = code.int_maximum(*codes.start()).int_minimum(*codes.end());
+    let bytes = op.map_packed(&cells.domain, code_type.width(), &code)?;
+    Ok(QuantizedTensor { shape: input.shape().into(), bytes, params: params.clone() })
+}
+
+pub fn dequantize(op: Operation, input: &QuantizedTensor) -> Result<Tensor> {
+    let cells = Grid::of(op, input)?.cells(op)?;
+    let code = decoded(packed(input, &cells.domain), input.params.code_type);
+    let value = centred(code, cells.zero_point).to_float() * cells.scale;
+    op.map::<f32>(&cells.domain, &value)?.reshape(input.shape())
+}
+
+pub fn pack(op: Operation, codes: &IndexTensor, params: &QuantParams) -> Result<QuantizedTensor> {
+    params.block(op.name, codes.shape())?;
+    let code_type = params.code_type;
+    let rule = Rule::Whole { first: code_type.least(), count: 1 << code_type.bits(), float: false };
+    let codes: &IndexTensor = &checked(op, "codes", codes, rule)?;
+    let bytes = op.map_packed(codes.shape(), code_type.width(), &codes.into())?;
+    Ok(QuantizedTensor { shape: codes.shape().into(), bytes, params: params.clone() })
+}
+
+pub fn unpack(op: Operation, input: &QuantizedTensor) -> Result<IndexTensor> {
+    op.map(input.shape(), &decoded(packed(input, input.shape()), input.params.code_type))
+}
