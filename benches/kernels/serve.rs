@@ -122,6 +122,8 @@ impl Server<'_> {
                 Value::Index(tensor) => file.add(&name, tensor),
                 Value::Byte(tensor) => file.add(&name, tensor),
                 Value::Mask(tensor) => file.add(&name, tensor),
+                Value::F16(tensor) => file.add(&name, tensor),
+                Value::Bf16(tensor) => file.add(&name, tensor),
             }?;
         }
         Ok(file.save(path)?)

@@ -33,6 +33,8 @@ def ulps(count: float) -> Tolerance:
 class Recipe:
     # NumPy promises that `RandomState`, unlike `Generator`, keeps its stream for good.
     draw: Callable[[np.random.RandomState], np.ndarray]
+    # What the values are then converted to. NumPy has no bfloat16.
+    dtype: torch.dtype | None = None
 
 
 def uniform(*shape: int, low: float = -1.0, high: float = 1.0) -> Recipe:
@@ -69,7 +71,8 @@ def case(name: str, tolerance: Tolerance = SUMMED, /, **arguments: Any) -> Case:
     for key, argument in arguments.items():
         if isinstance(argument, Recipe):
             random = np.random.RandomState(zlib.crc32(f"{name}/{key}".encode()))
-            inputs[key] = torch.from_numpy(argument.draw(random))
+            values = torch.from_numpy(argument.draw(random))
+            inputs[key] = values.to(argument.dtype or values.dtype)
         else:
             options[key] = argument
     return Case(name, name.partition("/")[0], tolerance, inputs, options)

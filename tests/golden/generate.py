@@ -21,7 +21,8 @@ DATA = Path(__file__).parent / "data"
 
 
 def floats_as(dtype: torch.dtype, tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.to(dtype) if tensor.is_floating_point() else tensor
+    """The 16-bit floats are only ever moved or cast, so they stay as they are."""
+    return tensor.to(dtype) if tensor.dtype in (torch.float32, torch.float64) else tensor
 
 
 def expected_outputs(case: Case) -> list[torch.Tensor]:

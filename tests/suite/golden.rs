@@ -8,7 +8,7 @@ use std::{fmt, fs};
 
 use bytemuck::pod_collect_to_vec;
 use safetensors::{Dtype, SafeTensors};
-use samebits::{ByteTensor, IndexTensor, MaskTensor, Tensor};
+use samebits::{ByteTensor, IndexTensor, MaskTensor, Tensor, TypedTensor};
 use serde_json::Value as Json;
 
 use crate::backends;
@@ -82,6 +82,10 @@ fn read_value(file: &SafeTensors<'_>, key: &str) -> Value {
     match view.dtype() {
         Dtype::F32 => Tensor::from_vec(shape, pod_collect_to_vec(bytes)).unwrap().into(),
         Dtype::I32 => IndexTensor::from_vec(shape, pod_collect_to_vec(bytes)).unwrap().into(),
+        Dtype::F16 => Value::F16(TypedTensor::from_vec(shape, pod_collect_to_vec(bytes)).unwrap()),
+        Dtype::BF16 => {
+            Value::Bf16(TypedTensor::from_vec(shape, pod_collect_to_vec(bytes)).unwrap())
+        }
         Dtype::U8 => ByteTensor::from_vec(shape, bytes.to_vec()).unwrap().into(),
         Dtype::BOOL => MaskTensor::from_vec(shape, bytes.iter().map(|&byte| byte != 0).collect())
             .unwrap()

@@ -3,19 +3,23 @@
 //! They have no stored outputs: backends are compared with the scalar reference. Each family has
 //! its own seed, so that changing one leaves the others as they were.
 
+mod algebra;
 pub mod contractions;
+mod gathers;
 mod indexing;
 mod losses;
 mod maps;
 mod narrow;
 mod pictures;
+mod rearranging;
+mod reductions;
 mod rows;
 pub mod spatial;
 pub mod windows;
 
 use std::sync::LazyLock;
 
-use samebits::Tensor;
+use samebits::{IndexTensor, Tensor, TypedTensor, bf16, f16};
 
 use crate::compare::on_cpu;
 use crate::table::{Case, Random, Value};
@@ -46,6 +50,16 @@ const FAMILIES: &[Family] = &[
     losses::ctcs,
     narrow::convs,
     narrow::copies,
+    algebra::elementwise,
+    algebra::casts,
+    reductions::folds,
+    reductions::extremes,
+    reductions::running_sums,
+    rearranging::moves,
+    rearranging::pads,
+    gathers::rows,
+    gathers::windows,
+    contractions::general_dots,
 ];
 
 /// Cases with finite inputs of moderate size.
@@ -84,7 +98,9 @@ pub fn subnormal() -> Vec<Case> {
         let scale = random.pick(&[1.0, 1e-20, f32::MIN_POSITIVE]);
         values.iter_mut().for_each(|value| *value *= scale);
     });
-    let any_bits = maps::any_bits(&mut Random::new(0)).into_iter();
+    let any_bits = [maps::any_bits, algebra::any_bits]
+        .into_iter()
+        .flat_map(|family| family(&mut Random::new(0)));
     cases.extend(
         any_bits.map(|case| Case { name: format!("{}/any_bits_subnormal", case.op), ..case }),
     );
@@ -126,6 +142,48 @@ fn channel_counts() -> Vec<usize> {
 /// A case whose inputs lie between -1 and 1.
 pub fn drawn(random: &mut Random, op: &str, shapes: &[(&str, &[usize])]) -> Case {
     shapes.iter().fold(Case::new(op), |case, (name, shape)| case.with(name, random.tensor(shape)))
+}
+
+/// The element types that have arithmetic.
+const NUMBERS: [&str; 2] = ["f32", "i32"];
+/// An element type of each width.
+const WIDTHS: [&str; 3] = ["f32", "f16", "u8"];
+
+/// Values of the named element type. Integers span their whole range.
+fn of_type(random: &mut Random, kind: &str, shape: &[usize]) -> Value {
+    let floats = random.uniform(shape, -300.0..300.0);
+    let each = floats.data().iter().copied();
+    match kind {
+        "f32" => floats.into(),
+        "f16" => TypedTensor::from_vec(shape, each.map(f16::from_f32).collect()).unwrap().into(),
+        "bf16" => TypedTensor::from_vec(shape, each.map(bf16::from_f32).collect()).unwrap().into(),
+        "i32" => integers(random, shape).into(),
+        "u8" => random.bytes(shape).into(),
+        "bool" => random.mask(shape).into(),
+        _ => panic!("no element type is named {kind}"),
+    }
+}
+
+/// Odd numbers of every magnitude: none is a bad divisor, and no product of them wraps to zero.
+fn integers(random: &mut Random, shape: &[usize]) -> IndexTensor {
+    let draw = |_| (random.bits() as i32 >> random.size(0..=31)) | 1;
+    IndexTensor::from_vec(shape, (0..shape.iter().product()).map(draw).collect()).unwrap()
+}
+
+/// Floats whose long products stay normal, or else values of the named type.
+fn factors(random: &mut Random, kind: &str, shape: &[usize]) -> Value {
+    if kind == "f32" {
+        random.uniform(shape, 0.99..1.01).into()
+    } else {
+        of_type(random, kind, shape)
+    }
+}
+
+/// The numbers under `count`, in any order.
+pub fn shuffled(random: &mut Random, count: usize) -> Vec<usize> {
+    let mut order: Vec<_> = (0..count).collect();
+    order.sort_by_cached_key(|_| random.bits());
+    order
 }
 
 /// A case and its gradient, which takes the same arguments and an upstream.

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cases import EXACT, Recipe, case, integers, uniform
+from cases import EXACT, case
+from elements import drawn
 from registry import define
 
 define("permute", lambda input, order: input.permute(order).contiguous())
@@ -19,13 +20,6 @@ def sliced(input: Tensor, starts: list[int], limits: list[int], strides: list[in
 
 
 define("slice", sliced)
-
-
-def drawn(kind: str, *shape: int) -> Recipe:
-    if kind == "f32":
-        return uniform(*shape)
-    below, dtype = {"i32": (2**31, np.int32), "u8": (256, np.uint8), "bool": (2, np.bool_)}[kind]
-    return integers(*shape, below=below, dtype=dtype)
 
 
 CASES = [

@@ -128,3 +128,24 @@ pub fn attentions(random: &mut Random) -> Vec<Case> {
     }
     cases
 }
+
+/// Up to two batch, free and contracting axes on each side, in any order. Some sums pass a block.
+pub fn general_dot(random: &mut Random) -> Case {
+    let choices: [&[usize]; 4] = [&[1, 2, 3], &[1, 3, 17, 20], &[1, 2, 7], &[1, 3, 6]];
+    let [batch, summed, rows, columns] = choices
+        .map(|sizes| (0..random.size(0..=2)).map(|_| random.pick(sizes)).collect::<Vec<_>>());
+    let [(lhs, left), (rhs, right)] = [rows, columns].map(|free| {
+        let lengths = [&batch[..], &summed, &free].concat();
+        let (places, mut shape) = (super::shuffled(random, lengths.len()), lengths.clone());
+        places.iter().zip(lengths).for_each(|(&place, len)| shape[place] = len);
+        (random.tensor(&shape), places)
+    });
+    let pairs: Vec<_> = left.into_iter().zip(right).map(|(own, other)| vec![own, other]).collect();
+    let case = Case::new("dot_general").with("lhs", lhs).with("rhs", rhs);
+    case.set("batch", &pairs[..batch.len()])
+        .set("contracting", &pairs[batch.len()..][..summed.len()])
+}
+
+pub fn general_dots(random: &mut Random) -> Vec<Case> {
+    (0..24).map(|_| general_dot(random)).collect()
+}

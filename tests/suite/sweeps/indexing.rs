@@ -1,6 +1,6 @@
 //! Operations that pick elements by index or position.
 
-use super::{around, channel_counts, drawn};
+use super::{around, channel_counts, drawn, shuffled};
 use crate::table::{Case, Random, Value};
 
 pub fn embeddings(random: &mut Random) -> Vec<Case> {
@@ -37,8 +37,7 @@ pub fn structure(random: &mut Random) -> Vec<Case> {
             shape.insert(random.size(0..=shape.len()), size);
             let input = draw(random, &shape);
 
-            let mut order: Vec<_> = (0..shape.len()).collect();
-            order.sort_by_cached_key(|_| random.bits());
+            let order = shuffled(random, shape.len());
             cases.push(Case::new("permute").with("input", input.clone()).set("order", order));
 
             let starts: Vec<_> = shape.iter().map(|size| random.size(0..=size / 3)).collect();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use samebits::{Padding, PerAxis, Tensor};
+use samebits::{Element, Padding, PerAxis, Tensor, TypedTensor};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
 
@@ -61,6 +61,11 @@ impl Case {
     /// An f32 input that must be there.
     pub fn tensor(&self, name: &str) -> &Tensor {
         self.input(name).float()
+    }
+
+    /// An input that must be there, and be of this type.
+    pub fn typed<T: Element>(&self, name: &str) -> &TypedTensor<T> {
+        self.input(name).typed()
     }
 
     /// An f32 input that may be left out.

@@ -6,12 +6,14 @@
 //! To add an operation, give it a match arm in its family's file, a function and cases in
 //! `tests/golden/families/`, and sizes in `sweeps`. Both languages use the same argument names.
 
+mod algebra;
 mod attention;
 mod case;
 mod conv;
 mod dropout;
 mod elementwise;
 mod embedding;
+mod indexing;
 mod layout;
 mod losses;
 mod matmul;
@@ -20,14 +22,17 @@ mod optimisers;
 mod pictures;
 mod pool;
 mod random;
+mod reductions;
 mod spatial;
 mod structure;
 mod value;
 
 use samebits::{BackwardOps, KernelError};
 
+pub use algebra::COMPARISONS;
 pub use case::Case;
 pub use elementwise::ACTIVATIONS;
+pub use indexing::SCATTER_MODES;
 pub use pictures::FILTERS;
 pub use random::Random;
 pub use value::Value;
@@ -39,11 +44,13 @@ pub type Outcome = Result<Vec<Value>, KernelError>;
 type Family = fn(&dyn BackwardOps, &Case) -> Option<Outcome>;
 
 const FAMILIES: &[Family] = &[
+    algebra::run,
     attention::run,
     conv::run,
     dropout::run,
     elementwise::run,
     embedding::run,
+    indexing::run,
     layout::run,
     losses::run,
     matmul::run,
@@ -51,6 +58,7 @@ const FAMILIES: &[Family] = &[
     optimisers::run,
     pictures::run,
     pool::run,
+    reductions::run,
     spatial::run,
     structure::run,
 ];

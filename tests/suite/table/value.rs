@@ -1,6 +1,11 @@
 //! A tensor of any element type.
 
-use samebits::{ByteTensor, Digest, IndexTensor, KernelError, MaskTensor, Tensor, TypedTensor};
+use std::any::{Any, type_name};
+
+use samebits::{
+    ByteTensor, Digest, Element, IndexTensor, KernelError, MaskTensor, Tensor, TypedTensor, bf16,
+    f16,
+};
 
 use super::Outcome;
 
@@ -15,6 +20,10 @@ pub enum Value {
     Byte(ByteTensor),
     /// bool elements.
     Mask(MaskTensor),
+    /// f16 elements.
+    F16(TypedTensor<f16>),
+    /// bf16 elements.
+    Bf16(TypedTensor<bf16>),
 }
 
 macro_rules! on_tensor {
@@ -24,10 +33,23 @@ macro_rules! on_tensor {
             Value::Index($tensor) => $body,
             Value::Byte($tensor) => $body,
             Value::Mask($tensor) => $body,
+            Value::F16($tensor) => $body,
+            Value::Bf16($tensor) => $body,
         }
     };
 }
 pub(super) use on_tensor;
+
+macro_rules! on_number {
+    ($value:expr, $tensor:ident => $body:expr) => {
+        match $value {
+            Value::Float($tensor) => $body,
+            Value::Index($tensor) => $body,
+            other => panic!("expected f32 or i32 elements, found {other:?}"),
+        }
+    };
+}
+pub(super) use on_number;
 
 impl Value {
     /// The tensor's shape.
@@ -60,36 +82,30 @@ impl Value {
         })
     }
 
+    /// The tensor inside. Panics on another type.
+    pub fn typed<T: Element>(&self) -> &TypedTensor<T> {
+        let tensor = on_tensor!(self, tensor => tensor as &dyn Any).downcast_ref();
+        tensor.unwrap_or_else(|| panic!("expected {} elements, found {self:?}", type_name::<T>()))
+    }
+
     /// The f32 tensor inside. Panics on another type.
     pub fn float(&self) -> &Tensor {
-        match self {
-            Self::Float(tensor) => tensor,
-            other => panic!("expected f32 elements, found {other:?}"),
-        }
+        self.typed()
     }
 
     /// The i32 tensor inside. Panics on another type.
     pub fn index(&self) -> &IndexTensor {
-        match self {
-            Self::Index(tensor) => tensor,
-            other => panic!("expected i32 elements, found {other:?}"),
-        }
+        self.typed()
     }
 
     /// The u8 tensor inside. Panics on another type.
     pub fn byte(&self) -> &ByteTensor {
-        match self {
-            Self::Byte(tensor) => tensor,
-            other => panic!("expected u8 elements, found {other:?}"),
-        }
+        self.typed()
     }
 
     /// The bool tensor inside. Panics on another type.
     pub fn mask(&self) -> &MaskTensor {
-        match self {
-            Self::Mask(tensor) => tensor,
-            other => panic!("expected bool elements, found {other:?}"),
-        }
+        self.typed()
     }
 }
 
@@ -114,6 +130,18 @@ impl From<ByteTensor> for Value {
 impl From<MaskTensor> for Value {
     fn from(tensor: MaskTensor) -> Self {
         Self::Mask(tensor)
+    }
+}
+
+impl From<TypedTensor<f16>> for Value {
+    fn from(tensor: TypedTensor<f16>) -> Self {
+        Self::F16(tensor)
+    }
+}
+
+impl From<TypedTensor<bf16>> for Value {
+    fn from(tensor: TypedTensor<bf16>) -> Self {
+        Self::Bf16(tensor)
     }
 }
 
