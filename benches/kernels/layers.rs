@@ -3,8 +3,8 @@
 //! A row has a `name` (`operation/label`), `options` as in the golden cases, and `inputs`. An input
 //! is a shape, filled between -1 and 1, or an object with a `shape` and one of `"range": [low,
 //! high]`, `"whole_below": limit` (f32), `"index_below": limit` (i32), `"boxes_within": side` and
-//! `"type": "u8"`. `"N"` stands for the batch size. A row with `"gpu_only": true` would take a CPU
-//! too long.
+//! `"type": "u8"` or `"bool"`. `"N"` stands for the batch size. A row with `"gpu_only": true` would
+//! take a CPU too long.
 
 use anyhow::{Context, Result};
 use serde_json::{Value as Json, from_value};
@@ -12,10 +12,11 @@ use serde_json::{Value as Json, from_value};
 use crate::table::{Case, Random, Value};
 
 /// Built in, so that the program also runs where the sources are not.
-const TABLES: [&str; 3] = [
+const TABLES: [&str; 4] = [
     include_str!("../layers/inference.json"),
     include_str!("../layers/spatial.json"),
     include_str!("../layers/dense.json"),
+    include_str!("../layers/algebra.json"),
 ];
 
 pub struct Layer(Json);
@@ -64,6 +65,8 @@ fn draw(recipe: &Json, random: &mut Random) -> Result<Value> {
         random.boxes_within(shape[0], from_value(side.clone())?).into()
     } else if recipe["type"] == "u8" {
         random.bytes(&shape).into()
+    } else if recipe["type"] == "bool" {
+        random.mask(&shape).into()
     } else {
         random.tensor(&shape).into()
     })
