@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod activations;
+mod algebra;
 mod any_backend;
 mod api;
 mod attention;

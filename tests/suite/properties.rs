@@ -2,12 +2,12 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use samebits::{Backend, BackwardOps, CpuBackend, Tensor};
+use samebits::{Backend, BackwardOps, CpuBackend, Tensor, TensorOps};
 
-use crate::compare::{Verdict, on_cpu};
+use crate::compare::{Verdict, on_cpu, same_bits_in_bulk};
 use crate::equivalences::{check_alone, check_unfolded};
 use crate::parity;
-use crate::sweeps::contractions::{matmul, with_epilogue};
+use crate::sweeps::contractions::{general_dot, matmul, with_epilogue};
 use crate::sweeps::windows::{Conv, pool};
 use crate::table::{Case, Random};
 
@@ -35,6 +35,25 @@ fn dot(a: &Tensor, b: &Tensor) -> f64 {
     a.data().iter().zip(b.data()).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()
 }
 
+/// An operand of `dot_general` as a matrix for each batch entry, and its part of the result's shape.
+fn matrices(case: &Case, side: usize) -> (Vec<Tensor>, Vec<usize>) {
+    let operand = case.tensor(["lhs", "rhs"][side]);
+    let [batch, summed] = ["batch", "contracting"].map(|name| {
+        case.option::<Vec<[usize; 2]>>(name).iter().map(|pair| pair[side]).collect::<Vec<_>>()
+    });
+    let is_free = |axis: &usize| !batch.contains(axis) && !summed.contains(axis);
+    let free: Vec<_> = (0..operand.rank()).filter(is_free).collect();
+    let lengths =
+        |axes: &[usize]| axes.iter().map(|&axis| operand.shape()[axis]).collect::<Vec<_>>();
+    let [rows, columns] = if side == 0 { [&free, &summed] } else { [&summed, &free] };
+    let permuted = CpuBackend.permute(operand, &[&batch[..], rows, columns].concat()).unwrap();
+    let shape = [rows, columns].map(|axes| lengths(axes).iter().product::<usize>());
+    let entries = permuted.data().chunks(shape[0] * shape[1]);
+    let entries = entries.map(|values| Tensor::from_vec(shape, values.to_vec()).unwrap());
+    let kept = if side == 0 { [lengths(&batch), lengths(&free)].concat() } else { lengths(&free) };
+    (entries.collect(), kept)
+}
+
 proptest! {
     #![proptest_config(config())]
 
@@ -52,6 +71,44 @@ proptest! {
         holds(&case, parity::check)?;
         holds(&case, check_alone)?;
         holds(&case, |_| check_unfolded(&conv, random))?;
+    }
+
+    #[test]
+    fn dot_general_is_permuting_and_matmul(seed: u64) {
+        let case = general_dot(&mut Random::new(seed));
+        let [(left, leading), (right, trailing)] = [0, 1].map(|side| matrices(&case, side));
+        let products = left.iter().zip(&right).map(|(a, b)| CpuBackend.matmul_2d(a, b).unwrap());
+        let values = products.flat_map(Tensor::into_vec).collect();
+        let expected = Tensor::from_vec([leading, trailing].concat(), values).unwrap();
+        holds(&case, |case| same_bits_in_bulk(case, &[expected.into()]))?;
+    }
+
+    /// The backends include 1, 2, 3 and 7 threads.
+    #[test]
+    fn a_scatter_takes_repeated_indices_in_order_on_any_number_of_threads(
+        (count, rows, width) in (1..400usize, 1..20usize, 1..40usize),
+        mode in 0..5usize,
+        seed: u64,
+    ) {
+        let (name, update) = [
+            ("replace", (|_, new| new) as fn(f32, f32) -> f32),
+            ("add", |old, new| old + new),
+            ("multiply", |old, new| old * new),
+            ("min", f32::min),
+            ("max", f32::max),
+        ][mode];
+        let random = &mut Random::new(seed);
+        let (operand, indices) = (random.tensor(&[rows, width]), random.indices(&[count, 1], rows));
+        let updates = random.uniform(&[count, width], 0.9..1.1);
+        let mut expected = operand.clone();
+        for (at, &new) in updates.data().iter().enumerate() {
+            let place = indices.data()[at / width] as usize * width + at % width;
+            expected.data_mut()[place] = update(expected.data()[place], new);
+        }
+        let case = Case::new("scatter").with("operand", operand).with("indices", indices);
+        let case = case.with("updates", updates).set("mode", name).set("window_axes", [1]);
+        let case = case.set("collapsed_axes", [0]).set("indexed_axes", [0]);
+        holds(&case, |case| same_bits_in_bulk(case, &[expected.into()]))?;
     }
 
     #[test]

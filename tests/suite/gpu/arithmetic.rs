@@ -1,8 +1,8 @@
-//! The prelude against the CPU. `SAMEBITS_EXHAUSTIVE=1` tries every input of the six basic
+//! The prelude against the CPU. `SAMEBITS_EXHAUSTIVE=1` tries every input of the nine basic
 //! functions, and 2³⁰ random divisions.
 
 use rayon::prelude::*;
-use samebits::{Backend, BatchNorm2dParams, GpuMode, Tensor, ThreadedCpuBackend};
+use samebits::{Backend, BatchNorm2dParams, GpuMode, Tensor, TensorOps, ThreadedCpuBackend};
 
 use super::{backends, exhaustive};
 use crate::accuracy::{self, FUNCTIONS};
@@ -47,7 +47,8 @@ fn compare(
 fn functions_have_the_cpu_s_bits() {
     for function in FUNCTIONS {
         let flush_free =
-            ["sqrt", "exp", "log", "tanh_act", "sigmoid", "erf"].contains(&function.name);
+            ["sqrt", "exp", "log", "tanh_act", "sigmoid", "erf", "sin", "cos", "rsqrt"]
+                .contains(&function.name);
         if exhaustive() && !flush_free {
             continue;
         }
@@ -108,6 +109,16 @@ fn division_is_correctly_rounded() {
     let (a, b): (Vec<f32>, Vec<f32>) = hard.unzip();
     let [a, b] = [a, b].map(|values| Tensor::from_vec([values.len()], values).unwrap());
     divide(&a, &b);
+}
+
+#[test]
+fn powers_and_remainders_have_the_cpu_s_bits() {
+    let len = if exhaustive() { 1 << 24 } else { 1 << 14 };
+    let random = &mut Random::new(0);
+    let [a, b] = [(); 2].map(|()| floats(random, len));
+    compare("remainder", &[&a, &b], true, |backend| backend.remainder(&a, &b).unwrap());
+    let b = random.uniform(a.shape(), -4.0..4.0);
+    compare("pow", &[&a, &b], false, |backend| backend.pow(&a, &b).unwrap());
 }
 
 #[test]

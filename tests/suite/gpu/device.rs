@@ -118,6 +118,17 @@ fn a_bad_index_that_was_computed_on_the_device_is_an_error() {
 }
 
 #[test]
+fn a_bad_integer_that_was_computed_on_the_device_is_an_error() {
+    for gpu in backends() {
+        let computed = gpu.int_neg(&crate::indexing::indices(&[3], &[-1, 0, -3]));
+        let outside = gpu.index_select(&ones(&[3]), 0, &computed).unwrap_err().to_string();
+        assert!(outside.contains("3 at position 2"), "{outside}");
+        let zero = gpu.int_div(&computed, &computed).unwrap_err().to_string();
+        assert!(zero.contains("0 at position 1"), "{zero}");
+    }
+}
+
+#[test]
 fn running_out_of_memory_is_an_error_that_a_plain_tensor_carries() {
     let Some(gpu) = private(GpuOptions::new().memory_limit(3 << 20)) else { return };
     let failed = gpu.relu(&ones(&[1 << 19]));

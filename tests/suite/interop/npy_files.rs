@@ -3,6 +3,7 @@
 use samebits::StoredType::{self, *};
 use samebits::{
     ByteTensor, Element, IndexTensor, KernelError, NpyOptions, NpyReader, Tensor, TypedTensor,
+    bf16, f16,
 };
 use sha2::{Digest, Sha256};
 
@@ -39,6 +40,21 @@ fn every_type_and_order_loads_and_saves_as_in_numpy() {
 
     let bytes = load::<u8>(fixture("uint8 < F")).unwrap();
     assert_eq!(bytes.to_npy_bytes(&NpyOptions::new()).unwrap(), fixture("uint8 < C"));
+}
+
+#[test]
+fn sixteen_bit_tensors_load_and_save_as_in_numpy() {
+    let options = NpyOptions::new();
+    for name in ["float16 < C", "float16 > F", "float32 < C", "float64 > F"] {
+        let halves = load::<f16>(fixture(name)).unwrap();
+        assert_eq!(halves.to_npy_bytes(&options).unwrap(), fixture("float16 < C"), "{name}");
+    }
+    let halves = load::<bf16>(fixture("float32 < C")).unwrap();
+    assert_fails_with(halves.to_npy_bytes(&options), "a type that NumPy has, found bfloat16");
+    let widened = halves.to_npy_bytes(&options.stored_type(F32)).unwrap();
+    assert_loaded(&load::<f32>(&widened).unwrap(), BF16);
+    assert_fails_with(load::<f16>(fixture("float64 above")), "1e39, which does not fit float16");
+    assert_fails_with(load::<f16>(fixture("int16 < C")), "is int16, not float16");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Safetensors files, against the Python package's.
 
 use samebits::StoredType::{self, *};
-use samebits::{Element, SafetensorsReader, SafetensorsWriter, Tensor};
+use samebits::{Element, SafetensorsReader, SafetensorsWriter, Tensor, bf16, f16};
 
 use super::{
     FLOATS, INTEGERS, assert_fails_with, assert_loaded, failed_tensor, fixture, safetensors_with,
@@ -47,6 +47,26 @@ fn every_type_saves_as_in_python() {
     file.add("empty", &Tensor::zeros([3, 0]).unwrap()).unwrap();
     file.set_metadata("note", "two\nlines");
     assert_eq!(file.to_bytes().unwrap(), fixture("every type"));
+}
+
+#[test]
+fn sixteen_bit_tensors_load_and_save_as_in_python() {
+    fn check<T: Element>(stored_type: StoredType) {
+        let name = stored_type.to_string();
+        let python = safetensors::SafeTensors::deserialize(fixture("every type")).unwrap();
+        for stored_as in [&name, "float32", "float64"] {
+            let halves = open("every type").read::<T>(stored_as).unwrap();
+            let mut file = SafetensorsWriter::new();
+            file.add("plain", &halves).unwrap();
+            file.add_as("widened", &halves, F32).unwrap();
+            let bytes = file.to_bytes().unwrap();
+            let saved = safetensors::SafeTensors::deserialize(&bytes).unwrap();
+            assert_eq!(saved.tensor("plain").unwrap(), python.tensor(&name).unwrap());
+            assert_eq!(saved.tensor("widened").unwrap().data(), fixture(&format!("loaded {name}")));
+        }
+    }
+    check::<f16>(F16);
+    check::<bf16>(BF16);
 }
 
 #[test]
