@@ -17,7 +17,7 @@ TYPES = {
     "bool": torch.bool,
 }
 LEAST, MOST = -(2**31), 2**31 - 1
-SPECIAL = {
+SPECIAL: dict[str, list[float]] = {
     "f32": [nan, inf, -inf, 0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -3.0, 2.5],
     "i32": [LEAST, LEAST + 1, MOST, 0, 1, -1, 2, -7, 46341, 2**24 + 1],
 }

@@ -1,5 +1,6 @@
 """Broadcasting, reversing, diagonals, triangles and padding, for every element type."""
 
+from collections.abc import Mapping
 from itertools import cycle
 
 import numpy as np
@@ -55,7 +56,7 @@ def pad(input: Tensor, padding: list[list[int]], mode: str, value: float = 0) ->
 
 
 # Each has its operation and label, the input's shape, and its options.
-SETTINGS: list[tuple[str, tuple[int, ...], dict[str, object]]] = [
+SETTINGS: list[tuple[str, tuple[int, ...], Mapping[str, object]]] = [
     ("broadcast_in_dim/reordered", (3, 1, 2), {"shape": [2, 4, 3, 5], "axes": [2, 3, 0]}),
     ("broadcast_in_dim/scalar", (), {"shape": [2, 3], "axes": []}),
     ("reverse/two", (2, 3, 5), {"axes": [2, 0]}),
