@@ -115,6 +115,10 @@ pub mod internals {
         crate::Executor(execute)
     }
 
+    pub fn execute(executor: crate::Executor<'_>) -> &dyn Execute {
+        executor.0
+    }
+
     /// Native mode without the self-check, to test its shaders on an adapter that would fail it.
     #[cfg(feature = "gpu")]
     pub fn unchecked_native_gpu() -> Result<crate::GpuBackend, crate::KernelError> {

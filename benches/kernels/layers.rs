@@ -12,11 +12,12 @@ use serde_json::{Value as Json, from_value};
 use crate::table::{Case, Random, Value};
 
 /// Built in, so that the program also runs where the sources are not.
-const TABLES: [&str; 4] = [
+const TABLES: [&str; 5] = [
     include_str!("../layers/inference.json"),
     include_str!("../layers/spatial.json"),
     include_str!("../layers/dense.json"),
     include_str!("../layers/algebra.json"),
+    include_str!("../layers/quantized.json"),
 ];
 
 pub struct Layer(Json);

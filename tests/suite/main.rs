@@ -27,6 +27,7 @@ mod optimisers;
 mod parity;
 mod products;
 mod properties;
+mod quantized;
 mod randomness;
 mod reference;
 mod sgemm;

@@ -11,7 +11,7 @@ use crate::sweeps::contractions::{general_dot, matmul, with_epilogue};
 use crate::sweeps::windows::{Conv, pool};
 use crate::table::{Case, Random};
 
-fn config() -> ProptestConfig {
+pub fn config() -> ProptestConfig {
     let mut config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
     if config.rng_seed == RngSeed::Random {
         config.rng_seed = RngSeed::Fixed(1);
@@ -19,7 +19,7 @@ fn config() -> ProptestConfig {
     config
 }
 
-fn holds(case: &Case, check: impl FnOnce(&Case) -> Verdict) -> Result<(), TestCaseError> {
+pub fn holds(case: &Case, check: impl FnOnce(&Case) -> Verdict) -> Result<(), TestCaseError> {
     check(case).map_err(|why| TestCaseError::fail(format!("{case:?}: {why}")))
 }
 

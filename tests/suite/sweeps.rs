@@ -11,6 +11,7 @@ mod losses;
 mod maps;
 mod narrow;
 mod pictures;
+pub mod quantized;
 mod rearranging;
 mod reductions;
 mod rows;
@@ -60,6 +61,9 @@ const FAMILIES: &[Family] = &[
     gathers::rows,
     gathers::windows,
     contractions::general_dots,
+    quantized::conversions,
+    quantized::moves,
+    quantized::products,
 ];
 
 /// Cases with finite inputs of moderate size.
@@ -120,7 +124,7 @@ fn variants(label: &str, change: impl Fn(&mut Random, &mut [f32])) -> Vec<Case> 
         case.name = format!("{}_{label}", case.name);
         for (name, input) in &mut case.inputs {
             if let Value::Float(tensor) = input
-                && !["indices", "boxes"].contains(&name.as_str())
+                && !["indices", "boxes", "finite", "scales"].iter().any(|kept| name.ends_with(kept))
             {
                 change(&mut random, tensor.data_mut());
             }

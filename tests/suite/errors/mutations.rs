@@ -15,8 +15,10 @@ const EXTREME: [usize; 5] =
 
 fn refused_or_right(case: &Case) -> Verdict {
     let Err(error) = table::run(&CpuBackend, case) else { return parity::check(case) };
-    // A picture is checked before it reaches the operation.
-    let is_named = |name: &str| name == case.op || name.starts_with("Pixels::");
+    // Pictures and codes are checked before they reach the operation.
+    let builders = ["Pixels::", "QuantParams::", "pack_codes"];
+    let is_named =
+        |name: &str| name == case.op || builders.iter().any(|&start| name.starts_with(start));
     let well_formed = match &error {
         KernelError::InvalidArgument { operation, argument, expected, found } => {
             is_named(operation) && !argument.is_empty() && !found.is_empty() && expected != found

@@ -21,6 +21,7 @@ mod norm;
 mod optimisers;
 mod pictures;
 mod pool;
+mod quantized;
 mod random;
 mod reductions;
 mod spatial;
@@ -34,6 +35,7 @@ pub use case::Case;
 pub use elementwise::ACTIVATIONS;
 pub use indexing::SCATTER_MODES;
 pub use pictures::FILTERS;
+pub use quantized::{CODE_TYPES, quantized};
 pub use random::Random;
 pub use value::Value;
 
@@ -58,6 +60,7 @@ const FAMILIES: &[Family] = &[
     optimisers::run,
     pictures::run,
     pool::run,
+    quantized::run,
     reductions::run,
     spatial::run,
     structure::run,
