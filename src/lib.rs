@@ -101,6 +101,10 @@ pub use {
 #[doc = include_str!("../README.md")]
 struct Readme;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/quantized.md")]
+struct QuantizedPage;
+
 /// Names the set of definitions in `docs/numerics.md`. While it stays the same, so do all digests.
 pub const NUMERICS_VERSION: u32 = 1;
 
