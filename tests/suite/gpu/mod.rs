@@ -80,6 +80,9 @@ fn native_shaders_index_correctly_on_any_adapter() {
         "bias_backward",
         "sum_all",
         "conv_weight_backward",
+        "cumsum",
+        "top_k",
+        "scatter",
     ];
     let sums = sums.map(|op| golden::cases().filter(move |case| case.op == op).take(3));
     check_each(small.chain(sums.into_iter().flatten()).chain(large), |case| {
