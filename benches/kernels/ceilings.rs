@@ -9,6 +9,8 @@ use anyhow::Result;
 use crate::timing;
 
 const COPY_BYTES: usize = 64 << 20;
+/// What [`large_copy`] reads and writes.
+pub const COPY_TRAFFIC: f64 = 2.0 * COPY_BYTES as f64;
 /// Enough independent chains to fill two pipes of latency five, and few enough for 16 registers.
 const CHAINS: usize = 12;
 const STEPS: usize = 1 << 22;
@@ -26,18 +28,22 @@ impl Ceilings {
         let (instructions, lanes, spin) = widest_loop();
         let spin_seconds = timing::seconds(|| side_by_side(0..threads, |_| spin()))?;
 
-        let (source, mut target) = (vec![1u8; COPY_BYTES], vec![2u8; COPY_BYTES]);
-        let share = COPY_BYTES.div_ceil(threads);
-        let copy_seconds = timing::seconds(|| {
-            let shares = target.chunks_mut(share).zip(source.chunks(share));
-            side_by_side(shares, |(to, from)| black_box(to).copy_from_slice(from))
-        })?;
+        let copy_seconds = timing::seconds(large_copy(threads))?;
 
         Ok(Self {
             flops_per_second: 2.0 * (threads * lanes * CHAINS) as f64 * STEPS as f64 / spin_seconds,
-            bytes_per_second: 2.0 * COPY_BYTES as f64 / copy_seconds,
+            bytes_per_second: COPY_TRAFFIC / copy_seconds,
             instructions,
         })
+    }
+}
+
+pub fn large_copy(threads: usize) -> impl timing::Call {
+    let (source, mut target) = (vec![1u8; COPY_BYTES], vec![2u8; COPY_BYTES]);
+    let share = COPY_BYTES.div_ceil(threads);
+    move || {
+        let shares = target.chunks_mut(share).zip(source.chunks(share));
+        side_by_side(shares, |(to, from)| black_box(to).copy_from_slice(from))
     }
 }
 

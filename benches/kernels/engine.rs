@@ -6,9 +6,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
-use samebits::{
-    AnyBackend, BackwardOps, CpuBackend, InstructionSet, TensorOps, ThreadedCpuBackend,
-};
+use samebits::{AnyBackend, BackwardOps, CpuBackend, InstructionSet, ThreadedCpuBackend};
 
 use crate::table::{self, Case};
 
@@ -96,7 +94,7 @@ impl Engine {
     pub fn synchronize(&self) -> Result<()> {
         #[cfg(feature = "gpu")]
         if let AnyBackend::Gpu(backend) = &self.device {
-            backend.synchronize()?;
+            samebits::TensorOps::synchronize(backend)?;
         }
         Ok(())
     }

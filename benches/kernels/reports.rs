@@ -5,7 +5,7 @@ use std::hint::black_box;
 use anyhow::{Result, ensure};
 use samebits::{CpuBackend, Tensor};
 
-use crate::ceilings::Ceilings;
+use crate::ceilings::{COPY_TRAFFIC, Ceilings, large_copy};
 use crate::engine::Engine;
 use crate::layers::{Layer, Work};
 use crate::sgemm::sgemm;
@@ -40,15 +40,21 @@ pub fn throughput(engine: &Engine, layers: &[Layer]) -> Result<()> {
         bytes_per_second / 1e9,
     );
     heading(&engine.to_string(), &["ms", "Rate", "Of ceiling"]);
+    let mut copy = large_copy(engine.threads());
     for layer in layers {
         let case = layer.case()?;
         let Work { flops, bytes } = checked_work(engine, &case)?;
-        let seconds = timing::seconds(|| engine.call(&case))?;
-        let (amount, unit, ceiling) = if flops / flops_per_second > bytes / bytes_per_second {
-            (flops, "GFLOP/s", flops_per_second)
-        } else {
-            (bytes, "GB/s", bytes_per_second)
-        };
+        let call = || engine.call(&case);
+        let (seconds, amount, unit, ceiling) =
+            if flops / flops_per_second > bytes / bytes_per_second {
+                (timing::seconds(call)?, flops, "GFLOP/s", flops_per_second)
+            } else if bytes < COPY_TRAFFIC / 2.0 {
+                (timing::seconds(call)?, bytes, "GB/s", bytes_per_second)
+            } else {
+                // Main memory's rate drifts with the neighbours' load, so the copy takes turns with the layer.
+                let pair = timing::paired(call, &mut copy)?;
+                (pair.first, bytes, "GB/s", COPY_TRAFFIC * pair.ratio / pair.first)
+            };
         let rate = amount / seconds;
         let (ms, giga, percent) = (seconds * 1e3, rate / 1e9, 100.0 * rate / ceiling);
         println!("| {} | {ms:.3} | {giga:.1} {unit} | {percent:.0}% |", case.name);

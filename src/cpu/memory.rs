@@ -6,6 +6,9 @@ use std::marker::PhantomData;
 
 use super::simd::WIDEST;
 
+/// So many words are taken to lie in main memory, and not in a cache.
+pub const UNCACHED_WORDS: usize = 2 << 20;
+
 /// The index of the first value that starts a cache line. It is less than `WIDEST`.
 pub fn line_start(values: &[f32]) -> usize {
     values.as_ptr().addr().wrapping_neg() % (4 * WIDEST) / 4

@@ -13,6 +13,8 @@ use crate::plan::{CHUNK, Keep, Least, Scan};
 const CHAINS: usize = 4;
 /// The most columns whose running sums are held at once.
 const COLUMNS: usize = 1024;
+/// Keys that are passed over together.
+const GROUP: usize = 32;
 
 pub fn scan(cpu: &Cpu, plan: &Scan, inputs: &[&[u8]], out: &mut [u8]) {
     match plan.integer {
@@ -130,13 +132,19 @@ pub fn least(cpu: &Cpu, &Least { len, count, .. }: &Least, keys: &[u8], out: &mu
             let rows = cast_slice::<_, u32>(keys).chunks_exact(len).skip(start / count);
             for (keys, out) in rows.zip(out.chunks_exact_mut(count)) {
                 let (mut held, mut limit) = (0, u64::MAX);
-                for (place, &key) in keys.iter().enumerate() {
-                    let pair = u64::from(key) << 32 | place as u64;
-                    if pair < limit {
-                        pairs[held] = pair;
-                        held += 1;
-                        if held == room {
-                            (held, limit) = (count, *pairs.select_nth_unstable(count - 1).1);
+                for (group, keys) in keys.chunks(GROUP).enumerate() {
+                    // Soon most groups have no candidate, which this finds with vectors.
+                    if !keys.iter().fold(false, |any, &key| any | (key <= (limit >> 32) as u32)) {
+                        continue;
+                    }
+                    for (place, &key) in (group * GROUP..).zip(keys) {
+                        let pair = u64::from(key) << 32 | place as u64;
+                        if pair < limit {
+                            pairs[held] = pair;
+                            held += 1;
+                            if held == room {
+                                (held, limit) = (count, *pairs.select_nth_unstable(count - 1).1);
+                            }
                         }
                     }
                 }

@@ -21,6 +21,7 @@ mod gpu;
 mod indexing;
 mod interop;
 mod items;
+mod large;
 mod losses;
 mod norms;
 mod optimisers;

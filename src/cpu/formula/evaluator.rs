@@ -10,9 +10,10 @@ use super::fold::fold_rows;
 use super::idiom::{Leaves, Rows};
 use super::schedule::{Schedule, Stage};
 use crate::cpu::memory::with_scratch;
-use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch};
+use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch, prefetch};
 use crate::cpu::steps::{self, Values, fill_run};
-use crate::plan::{Axis, Fold, Formula, Node};
+use crate::plan::{Axis, Fold, Formula, Node, Operand};
+use crate::tensor::Width;
 
 /// Where a node's values are: value `i` is at `start[i & mask]`.
 #[derive(Clone, Copy)]
@@ -107,7 +108,32 @@ pub struct Evaluator<'a> {
     scratch: PhantomData<&'a mut [f32]>,
 }
 
-impl Evaluator<'_> {
+impl<'a> Evaluator<'a> {
+    /// The results at all positions, if the formula only reads them in order.
+    pub fn plain_values(&self) -> Option<&'a [f32]> {
+        let Prepared { formula, inputs, .. } = *self.prepared;
+        let ([_], [Operand { input: Some((input, Width::Word)), layout }]) =
+            (&*formula.program.nodes, &*formula.operands)
+        else {
+            return None;
+        };
+        matches!(*layout.axes, [Axis { stride: 1, .. }])
+            .then(|| &bytemuck::cast_slice(inputs[*input])[layout.offset..])
+    }
+
+    /// Starts fetching the operands that are read in order, for `len` positions from `start`.
+    pub fn prefetch(&self, start: usize, len: usize) {
+        let Prepared { formula, inputs, .. } = *self.prepared;
+        for Operand { input, layout } in &formula.operands {
+            if let (Some((input, width)), [Axis { stride: 1, .. }]) = (*input, &*layout.axes) {
+                let first = inputs[input].as_ptr().wrapping_add(width.bytes(layout.offset + start));
+                (0..width.bytes(len))
+                    .step_by(64)
+                    .for_each(|at| prefetch(first.wrapping_add(at).cast()));
+            }
+        }
+    }
+
     /// The result for `len` positions from `start`.
     pub fn evaluate(&mut self, start: usize, len: usize) -> &[f32] {
         let last = self.places.len() - 1;

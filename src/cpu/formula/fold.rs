@@ -1,4 +1,4 @@
-//! Folding rows whose values lie side by side.
+//! Folding values that lie in memory: along rows, or several runs into one.
 #![allow(unsafe_code)]
 
 use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch};
@@ -39,6 +39,44 @@ impl Visitor for FoldRows<'_> {
                 *out = folder.fold_slice::<D>(&values[row * row_len..]);
             }
         });
+    }
+}
+
+/// The runs that [`fold_streams`] reads at once. One alone would not keep main memory busy.
+pub const STREAMS: usize = 4;
+
+/// Folds a value of each stream, in their order, into each of `lanes`.
+pub fn fold_streams(vectors: Vectors, fold: Fold, streams: [&[f32]; STREAMS], lanes: &mut [f32]) {
+    fold.visit(FoldStreams {
+        vectors,
+        streams: streams.map(|stream| &stream[..lanes.len()]),
+        lanes,
+    });
+}
+
+struct FoldStreams<'a> {
+    vectors: Vectors,
+    streams: [&'a [f32]; STREAMS],
+    lanes: &'a mut [f32],
+}
+
+impl Visitor for FoldStreams<'_> {
+    type Output = ();
+
+    fn visit<D: Definition>(self) {
+        let Self { vectors, streams, lanes } = self;
+        dispatch!(vectors, |isa| fold_into::<_, D>(isa, streams, lanes));
+    }
+}
+
+#[inline(always)]
+fn fold_into<I: Isa, D: Definition>(isa: I, streams: [&[f32]; STREAMS], lanes: &mut [f32]) {
+    for at in (0..lanes.len()).step_by(I::LANES) {
+        let mut result = Word(isa.load(&lanes[at..]));
+        for stream in streams {
+            result = combine::<D, _>(result, Word(isa.load(&stream[at..lanes.len()])));
+        }
+        isa.store(&mut lanes[at..], result.0);
     }
 }
 

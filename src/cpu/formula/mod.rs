@@ -10,13 +10,13 @@ mod schedule;
 use bytemuck::cast_slice_mut;
 
 use super::Cpu;
-use super::memory::with_scratch;
+use super::memory::{UNCACHED_WORDS, with_scratch};
 use super::simd::{WIDEST, dispatch};
 use super::steps::{self, Values};
 use crate::plan::{CHUNK, Formula, LANES, Reduce, Rows};
 use crate::tensor::Width;
 use evaluator::{Evaluator, Prepared};
-use fold::fold_rows;
+use fold::{STREAMS, fold_rows, fold_streams};
 
 /// Positions in a strip: long enough to hide the interpreter, and a few fit the first-level cache.
 const STRIP: usize = 1024;
@@ -39,10 +39,15 @@ fn row_len(formula: &Formula) -> usize {
 }
 
 /// A strip length in step with the operands that repeat, so that they are laid out only once.
-fn strip_len(formula: &Formula, prepared: &Prepared) -> usize {
+fn strip_len(formula: &Formula, is_one_pass: bool) -> usize {
     let run = shortest_run(formula);
     let is_short = run.is_some_and(|run| run < SHORTEST_ROW);
-    let most = if prepared.is_one_pass() && !is_short { 4 * STRIP } else { STRIP };
+    let most = match run {
+        _ if is_one_pass && !is_short => 4 * STRIP,
+        // A processor has only so many requests to main memory in flight.
+        None if formula.len >= UNCACHED_WORDS => STRIP / 2,
+        _ => STRIP,
+    };
     let len = match run {
         Some(run) if is_short => most - most % (run * WIDEST),
         Some(run) if run <= 2 * STRIP => (most / run).max(1) * run,
@@ -53,7 +58,14 @@ fn strip_len(formula: &Formula, prepared: &Prepared) -> usize {
 
 pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &mut [u8]) {
     let prepared = Prepared::new(cpu.vectors, formula, inputs, row_len(formula), None);
-    let strip = strip_len(formula, &prepared);
+    let is_one_pass = prepared.is_one_pass() && width == Width::Word;
+    let strip = strip_len(formula, is_one_pass);
+    // Main memory would idle through the later passes of each strip.
+    let fetch_ahead = |evaluator: &Evaluator, start: usize| {
+        if !is_one_pass && formula.len >= UNCACHED_WORDS {
+            evaluator.prefetch(start + 2 * strip, strip);
+        }
+    };
     // A strip is whole bytes of the result.
     let strip = if (strip * width.bits()).is_multiple_of(8) { strip } else { 4 * strip };
     let (strip_bytes, is_flat) = (width.bytes(strip), shortest_run(formula).is_none());
@@ -63,6 +75,7 @@ pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &m
             prepared.with_evaluator(strip, |evaluator| {
                 let starts = (start * 8 / width.bits()..).step_by(strip);
                 for (out, start) in out.chunks_mut(strip_bytes).zip(starts) {
+                    fetch_ahead(evaluator, start);
                     let words = evaluator.evaluate(start, strip.min(formula.len - start));
                     dispatch!(cpu.vectors, |_isa| narrow::store(width, words, out));
                 }
@@ -76,6 +89,7 @@ pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &m
         let (head, body) = out.split_at_mut(ragged);
         prepared.with_evaluator(strip, |evaluator| {
             for out in head.chunks_mut(strip).chain(body.chunks_mut(strip)) {
+                fetch_ahead(evaluator, start);
                 evaluator.evaluate_into(start, out.len(), out);
                 start += out.len();
             }
@@ -121,14 +135,27 @@ fn chunk_at(plan: &Reduce, index: usize) -> (usize, usize) {
 }
 
 fn reduce_rows(cpu: &Cpu, plan: &Reduce, evaluator: &mut Evaluator, start: usize, out: &mut [f32]) {
-    let rows_per_strip = (CHUNK / plan.len).max(1);
-    for (index, out) in out.chunks_mut(rows_per_strip).enumerate() {
-        let (first, len) = chunk_at(plan, start + index * rows_per_strip);
-        let values = evaluator.evaluate(first, len * out.len());
-        fold_rows(cpu.vectors, plan.fold, values, len, out);
+    let mut fold = |index: usize, out: &mut [f32]| {
+        let (first, len) = chunk_at(plan, start + index);
+        fold_rows(cpu.vectors, plan.fold, evaluator.evaluate(first, len * out.len()), len, out);
+    };
+    let (chunks, rows_per_strip) = (plan.chunks(), (CHUNK / plan.len).max(1));
+    if chunks == 1 || shortest_run(&plan.formula).is_none() {
+        let strips = (0..).step_by(rows_per_strip).zip(out.chunks_mut(rows_per_strip));
+        return strips.for_each(|(index, out)| fold(index, out));
+    }
+    // Rows in several runs lie between one another's, so that neighbours share pages and lines.
+    let group = INTERLEAVED_ROWS * chunks;
+    for (first, out) in (0..).step_by(group).zip(out.chunks_mut(group)) {
+        let len = out.len();
+        for index in (0..chunks).flat_map(|chunk| (chunk..len).step_by(chunks)) {
+            fold(first + index, &mut out[index..=index]);
+        }
     }
 }
 
+/// Rows that are folded in turn, a chunk of each.
+const INTERLEAVED_ROWS: usize = 32;
 /// The most columns folded at once. Each has [`LANES`] running results.
 const COLUMNS: usize = 2048;
 /// The most running results that a step adds to.
@@ -142,6 +169,7 @@ fn reduce_columns(
     mut out: &mut [f32],
 ) {
     let (op, identity) = (plan.fold.op(), Values::All(f32::from_bits(plan.fold.identity())));
+    let plain = evaluator.plain_values();
     with_scratch(LANES * plan.inner.min(COLUMNS), |lanes| {
         while !out.is_empty() {
             let column = start % plan.inner;
@@ -155,7 +183,16 @@ fn reduce_columns(
             for lane in (0..len.min(LANES)).step_by(rows_per_step) {
                 let lanes = &mut lanes[lane * width..][..rows_per_step.min(len - lane) * width];
                 lanes.fill(f32::from_bits(plan.fold.identity()));
-                for row in (lane..len).step_by(LANES) {
+                let mut next = lane;
+                while let Some(values) = plain
+                    && next + (STREAMS - 1) * LANES + rows_per_step <= len
+                {
+                    let stream =
+                        |index| &values[(first + next + index * LANES) * plan.inner + column..];
+                    fold_streams(cpu.vectors, plan.fold, std::array::from_fn(stream), lanes);
+                    next += STREAMS * LANES;
+                }
+                for row in (next..len).step_by(LANES) {
                     let count = rows_per_step.min(len - row) * width;
                     evaluator.accumulate((first + row) * plan.inner + column, &mut lanes[..count]);
                 }

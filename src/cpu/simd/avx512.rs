@@ -81,6 +81,12 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
+    unsafe fn stream(self, target: *mut f32, vector: Vector) {
+        // SAFETY: the caller's promise.
+        unsafe { _mm512_stream_ps(target, vector.0) }
+    }
+
+    #[inline(always)]
     unsafe fn read_some(self, source: *const f32, count: usize) -> Vector {
         // SAFETY: masked-off lanes touch no memory.
         Vector(unsafe { _mm512_maskz_loadu_ps(first_lanes(count), source) })

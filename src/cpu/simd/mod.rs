@@ -35,6 +35,17 @@ pub trait Isa: Copy + Send + Sync {
     /// `LANES` values at `target` can be written.
     unsafe fn write(self, target: *mut f32, vector: Self::Vector);
 
+    /// [`write`](Self::write) past the caches, where that can be done.
+    ///
+    /// # Safety
+    /// As for `write`. `target` is aligned to a vector, and [`finish_streaming`] is called before that
+    /// memory is used again.
+    #[inline(always)]
+    unsafe fn stream(self, target: *mut f32, vector: Self::Vector) {
+        // SAFETY: the caller's promise.
+        unsafe { self.write(target, vector) }
+    }
+
     /// Reads up to `count` values. The other lanes are zero.
     ///
     /// # Safety
@@ -112,6 +123,16 @@ pub fn prefetch(address: *const f32) {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
     let _ = address;
+}
+
+/// Orders what [`Isa::stream`] has written before whatever follows.
+#[inline(always)]
+pub fn finish_streaming() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
 }
 
 /// One [`Isa`], as a value.

@@ -2,8 +2,8 @@
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{
-    __m256i, _mm_madd_epi16, _mm256_loadu_ps, _mm256_madd_epi16, _mm256_maskload_ps,
-    _mm256_maskstore_ps, _mm256_max_ps, _mm256_min_ps, _mm256_storeu_ps,
+    __m256i, _mm_madd_epi16, _mm_stream_ps, _mm256_loadu_ps, _mm256_madd_epi16, _mm256_maskload_ps,
+    _mm256_maskstore_ps, _mm256_max_ps, _mm256_min_ps, _mm256_storeu_ps, _mm256_stream_ps,
 };
 
 use fearless_simd::prelude::*;
@@ -108,6 +108,18 @@ impl<S: Simd> Isa for Portable<S> {
     unsafe fn write(self, target: *mut f32, vector: Vector<S>) {
         // SAFETY: the caller's promise.
         vector.0.store_slice(unsafe { std::slice::from_raw_parts_mut(target, Self::LANES) });
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    unsafe fn stream(self, target: *mut f32, vector: Vector<S>) {
+        // SAFETY: the caller's promise. Eight lanes mean AVX2.
+        unsafe {
+            match Self::LANES {
+                8 => _mm256_stream_ps(target, vector.register()),
+                _ => _mm_stream_ps(target, vector.register()),
+            }
+        }
     }
 
     #[inline(always)]

@@ -1,0 +1,66 @@
+//! Strided copies.
+
+mod block;
+mod pattern;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::Cpu;
+use super::memory::{Shared, UNCACHED_WORDS, line_start, with_scratch};
+use super::simd::{WIDEST, dispatch};
+use crate::plan::{Assemble, Piece};
+use crate::tensor::Width;
+use block::{STAGE_LEN, Size, for_each_block};
+use pattern::Pattern;
+
+pub fn run(cpu: &Cpu, plan: &Assemble, inputs: &[&[u8]], out: &mut [u8]) {
+    for (piece, &source) in plan.pieces.iter().zip(inputs) {
+        match plan.width {
+            _ if piece.from.count() == 0 => {}
+            Width::Word => copy_words(cpu, piece, cast_slice(source), cast_slice_mut(out)),
+            Width::Half => copy::<u16>(cpu, piece, cast_slice(source), cast_slice_mut(out)),
+            Width::Byte => copy(cpu, piece, source, out),
+            Width::Crumb | Width::Nibble => unreachable!("only formulas move parts of bytes"),
+        }
+    }
+}
+
+fn copy<T: Copy + Send + Sync>(cpu: &Cpu, piece: &Piece, source: &[T], out: &mut [T]) {
+    let out = Shared::new(out);
+    for_each_block(cpu, piece, Size::CACHED, |block| block.copy(source, &out));
+}
+
+fn copy_words(cpu: &Cpu, piece: &Piece, source: &[f32], out: &mut [f32]) {
+    let (is_cached, head) = (out.len() < UNCACHED_WORDS, line_start(&out[piece.to.offset..]));
+    let out = &Shared::new(out);
+    if let Some(pattern) = Pattern::of(piece) {
+        return pattern.copy(cpu, source, out);
+    }
+    if is_cached || piece.from.innermost().stride <= 1 {
+        return for_each_block(cpu, piece, Size::CACHED, |block| {
+            if block.is_transposed() {
+                dispatch!(cpu.vectors, |isa| block.transpose(isa, source, out));
+            } else if !is_cached && block.has_runs() {
+                dispatch!(cpu.vectors, |isa| block.copy_runs(isa, source, out));
+            } else {
+                block.copy(source, out);
+            }
+        });
+    }
+    // The first few columns go apart, so that the other blocks start on the result's cache lines:
+    // ordinary stores beside those that pass the caches halve their speed.
+    let (last, len) = (piece.to.axes.len() - 1, piece.to.innermost().len);
+    let head = if len > 4 * WIDEST { head } else { 0 };
+    for columns in [0..head, head..len].into_iter().filter(|columns| !columns.is_empty()) {
+        let [from, to] = [&piece.from, &piece.to]
+            .map(|layout| layout.clone().sliced(last, columns.start, columns.len(), 1));
+        for_each_block(cpu, &Piece { from, to }, Size::STAGED, |block| {
+            match block.is_transposed() {
+                true => with_scratch(STAGE_LEN, |stage| {
+                    dispatch!(cpu.vectors, |isa| block.transpose_staged(isa, source, out, stage))
+                }),
+                false => block.copy(source, out),
+            }
+        });
+    }
+}
