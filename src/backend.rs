@@ -7,6 +7,7 @@ mod executor;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod quantized_ops;
+mod recorder;
 mod tensor_ops;
 
 pub use any::AnyBackend;
@@ -16,6 +17,7 @@ pub use executor::Executor;
 #[cfg(feature = "gpu")]
 pub use gpu::{GpuBackend, GpuOptions};
 pub use quantized_ops::QuantizedOps;
+pub use recorder::Recorder;
 pub use tensor_ops::TensorOps;
 
 use crate::error::Result;

@@ -36,6 +36,14 @@ pub enum KernelError {
         /// The size of the allocation that failed.
         bytes: usize,
     },
+    /// A tensor from a [`Recorder`](crate::Recorder) was read, or was given to another backend.
+    #[error(
+        "the result of `{operation}` is only being recorded, and has no values: make it an output, and run the compiled pipeline"
+    )]
+    OnlyRecorded {
+        /// The method that made the tensor.
+        operation: &'static str,
+    },
     /// No graphics adapter was found.
     #[error("no GPU adapter was found: install a Vulkan, Metal or DirectX 12 driver")]
     NoAdapter,

@@ -2,7 +2,8 @@
 //! batch size and GPU.
 //!
 //! Every operation is a method of [`Backend`], and every gradient of [`BackwardOps`]. Each backend
-//! also has the tensor algebra of [`TensorOps`] and the integer arithmetic of [`QuantizedOps`].
+//! also has the tensor algebra of [`TensorOps`] and the integer arithmetic of [`QuantizedOps`]. Work that
+//! repeats can be written down by a [`Recorder`], fused, and replayed without allocating.
 //!
 //! ```
 //! use samebits::{Backend, ConvOptions, CpuBackend, Tensor, ThreadedCpuBackend};
@@ -34,6 +35,7 @@ mod error;
 mod functions;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod graph;
 mod interop;
 mod ops;
 #[cfg_attr(feature = "internals", allow(missing_docs))]
@@ -42,7 +44,7 @@ mod plan;
 mod tensor;
 
 pub use backend::{
-    AnyBackend, Backend, BackwardOps, CpuBackend, Executor, QuantizedOps, TensorOps,
+    AnyBackend, Backend, BackwardOps, CpuBackend, Executor, QuantizedOps, Recorder, TensorOps,
     ThreadedCpuBackend,
 };
 pub use cpu::{
@@ -50,6 +52,7 @@ pub use cpu::{
 };
 pub use error::KernelError;
 pub use functions::*;
+pub use graph::{Graph, Pipeline, Port, Profile, Step, StepTime, Trace, Workspace};
 pub use half::{bf16, f16};
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 pub use interop::file::StoredType;
@@ -87,6 +90,7 @@ pub use ops::resample::{CoordinateMode, InterpolateMode, InterpolateOptions, Nea
 pub use ops::sequence::CumsumOptions;
 pub use ops::suppression::NmsOptions;
 pub use ops::window::{Padding, PerAxis};
+pub use plan::{InputBuffer, OutputBuffer};
 pub use tensor::{
     ByteTensor, Digest, Element, Granularity, IndexTensor, MaskTensor, Number, QuantParams,
     QuantScheme, QuantType, QuantizedTensor, Tensor, TypedTensor, WHOLE_AXIS, release_buffers,
@@ -127,6 +131,12 @@ pub mod internals {
     #[cfg(feature = "gpu")]
     pub fn unchecked_native_gpu() -> Result<crate::GpuBackend, crate::KernelError> {
         crate::GpuBackend::unchecked(&crate::GpuOptions::new(), crate::GpuMode::Native)
+    }
+
+    /// How many submissions the device has had, and how many buffers have been made on it.
+    #[cfg(feature = "gpu")]
+    pub fn gpu_counts(gpu: &crate::GpuBackend) -> [u64; 2] {
+        gpu.device().counts()
     }
 
     #[cfg(feature = "gpu")]

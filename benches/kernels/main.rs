@@ -7,6 +7,7 @@
 mod ceilings;
 mod engine;
 mod layers;
+mod pipelines;
 mod reports;
 #[path = "../../examples/common/resnet.rs"]
 pub mod resnet;
@@ -46,16 +47,19 @@ struct Arguments {
 enum Mode {
     /// Answer requests on standard input, one JSON line each
     Serve,
+    /// Time compiled pipelines, and their compiling
+    Pipelines,
 }
 
 fn main() -> Result<()> {
     let Arguments { filter, batch, engine, mode, .. } = Arguments::parse();
     let engine = Engine::new(&engine)?;
     let mut layers = layers::all(batch.get(), engine.is_gpu())?;
-    if let Some(Mode::Serve) = mode {
-        return serve::serve(&engine, &layers, batch.get());
+    match mode {
+        Some(Mode::Serve) => return serve::serve(&engine, &layers, batch.get()),
+        Some(Mode::Pipelines) => return pipelines::report(&engine, batch.get()),
+        None => layers.retain(|layer| layer.name().contains(&filter)),
     }
-    layers.retain(|layer| layer.name().contains(&filter));
     ensure!(!layers.is_empty(), "no layer's name contains {filter:?}");
     if engine.is_gpu() {
         return reports::latency(&engine, &layers);

@@ -42,7 +42,7 @@ impl Selection {
         Ok(match self {
             Self::Layer(case) => table::run(engine.backend(), case)?,
             Self::ResNet(model, input) => {
-                vec![engine.network(|backend| model.forward(backend, input.float()))?.into()]
+                vec![engine.network(|backend| model.forward_fused(backend, input.float()))?.into()]
             }
         })
     }

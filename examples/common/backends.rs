@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use samebits::{AnyBackend, Backend, Digest, Tensor};
+use samebits::{AnyBackend, Backend, Digest, Recorder, Tensor};
 
 use super::console::note;
 
@@ -71,18 +71,38 @@ impl Comparison {
         backends: &[NamedBackend],
         job: impl Fn(&dyn Backend) -> Result<Tensor>,
     ) -> Result<Self> {
+        Self::of(backends, |backend| second_run(|| job(backend)))
+    }
+
+    /// Records `network`, compiles it for each backend, and times its second replay on `input`.
+    pub fn replay(
+        backends: &[NamedBackend],
+        input: &Tensor,
+        network: impl Fn(&dyn Backend, &Tensor) -> Result<Tensor>,
+    ) -> Result<Self> {
+        let recorder = Recorder::new();
+        let output = network(&recorder, &recorder.input("input", input.shape())?)?;
+        recorder.output("output", &output)?;
+        let graph = recorder.finish();
+        Self::of(backends, |backend| {
+            let mut workspace = graph.compile(backend)?.workspace()?;
+            second_run(|| {
+                let mut output = Tensor::zeros(output.shape())?;
+                workspace.run(&[input.into()], &mut [(&mut output).into()])?;
+                Ok(output)
+            })
+        })
+    }
+
+    fn of(
+        backends: &[NamedBackend],
+        timed: impl Fn(&dyn Backend) -> Result<(Tensor, Duration)>,
+    ) -> Result<Self> {
         ensure!(!backends.is_empty(), "there is no backend to run on");
-        let timed = |name, backend: &dyn Backend| -> Result<Run> {
-            job(backend)?.try_data()?;
-            let start = Instant::now();
-            let output = job(backend)?;
-            // A result is only sure to be finished once it has been read.
-            output.try_data()?;
-            let time = start.elapsed();
-            Ok(Run { backend: name, digest: output.try_digest()?, output, time })
-        };
         let runs = backends.iter().map(|(name, backend)| {
-            timed(name, backend.as_ref()).with_context(|| format!("the {name} backend failed"))
+            let (output, time) =
+                timed(backend.as_ref()).with_context(|| format!("the {name} backend failed"))?;
+            Ok(Run { backend: name, digest: output.try_digest()?, output, time })
         });
         Ok(Self { runs: runs.collect::<Result<_>>()? })
     }
@@ -101,6 +121,15 @@ impl Comparison {
         }
         Ok(())
     }
+}
+
+fn second_run(mut job: impl FnMut() -> Result<Tensor>) -> Result<(Tensor, Duration)> {
+    job()?.try_data()?;
+    let start = Instant::now();
+    let output = job()?;
+    // A result is only sure to be finished once it has been read.
+    output.try_data()?;
+    Ok((output, start.elapsed()))
 }
 
 impl fmt::Display for Comparison {

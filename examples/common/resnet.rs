@@ -124,10 +124,24 @@ impl ResNet {
 
     /// Takes normalised pictures `[N, H, W, 3]` to logits `[N, classes]`.
     pub fn forward(&self, backend: &dyn Backend, input: &Tensor) -> Result<Tensor> {
-        let mut features = self.stem.forward(backend, input, relu())?;
-        features = backend.max_pool(&features, &PoolOptions::new(3).stride(2).padding(1))?;
+        let stem = backend.relu(&self.stem.forward(backend, input)?);
+        self.after_stem(backend, &stem, Block::forward)
+    }
+
+    /// The same bits through [`Epilogue`]s: what a compiled pipeline makes of `forward` by itself.
+    pub fn forward_fused(&self, backend: &dyn Backend, input: &Tensor) -> Result<Tensor> {
+        self.after_stem(backend, &self.stem.fused(backend, input, relu())?, Block::fused)
+    }
+
+    fn after_stem(
+        &self,
+        backend: &dyn Backend,
+        stem: &Tensor,
+        through: fn(&Block, &dyn Backend, &Tensor) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let mut features = backend.max_pool(stem, &PoolOptions::new(3).stride(2).padding(1))?;
         for block in &self.blocks {
-            features = block.forward(backend, &features)?;
+            features = through(block, backend, &features)?;
         }
         let [batch, channels] = [0, 3].map(|axis| features.shape()[axis]);
         let pooled = backend.global_avg_pool(&features)?.reshape([batch, channels])?;
@@ -139,7 +153,7 @@ fn relu<'a>() -> Epilogue<'a> {
     Epilogue::new().activation(Activation::Relu)
 }
 
-/// A residual block. Its last convolution adds the shortcut.
+/// A residual block.
 struct Block {
     leading: Vec<ConvNorm>,
     last: ConvNorm,
@@ -171,14 +185,26 @@ impl Block {
 
     fn forward(&self, backend: &dyn Backend, input: &Tensor) -> Result<Tensor> {
         let shortcut = match &self.downsample {
-            Some(layer) => layer.forward(backend, input, Epilogue::new())?,
+            Some(layer) => layer.forward(backend, input)?,
             None => input.clone(),
         };
         let mut features = input.clone();
         for layer in &self.leading {
-            features = layer.forward(backend, &features, relu())?;
+            features = backend.relu(&layer.forward(backend, &features)?);
         }
-        self.last.forward(backend, &features, relu().residual(&shortcut))
+        Ok(backend.relu(&backend.add(&self.last.forward(backend, &features)?, &shortcut)?))
+    }
+
+    fn fused(&self, backend: &dyn Backend, input: &Tensor) -> Result<Tensor> {
+        let shortcut = match &self.downsample {
+            Some(layer) => layer.fused(backend, input, Epilogue::new())?,
+            None => input.clone(),
+        };
+        let mut features = input.clone();
+        for layer in &self.leading {
+            features = layer.fused(backend, &features, relu())?;
+        }
+        self.last.fused(backend, &features, relu().residual(&shortcut))
     }
 }
 
@@ -189,7 +215,7 @@ struct ConvShape {
     stride: usize,
 }
 
-/// A convolution and its batch norm, which run as one pass.
+/// A convolution and its batch norm.
 struct ConvNorm {
     kernel: Tensor,
     options: ConvOptions,
@@ -223,14 +249,28 @@ impl ConvNorm {
         self.gamma.len()
     }
 
-    fn forward<'a>(
+    fn norm(&self) -> BatchNorm2dParams<'_> {
+        let Self { gamma, beta, mean, variance, .. } = self;
+        BatchNorm2dParams { gamma, beta, mean, variance, epsilon: NORM_EPSILON }
+    }
+
+    fn forward(&self, backend: &dyn Backend, input: &Tensor) -> Result<Tensor> {
+        Ok(backend
+            .batch_norm(&backend.conv(input, &self.kernel, None, &self.options)?, self.norm())?)
+    }
+
+    fn fused<'a>(
         &'a self,
         backend: &dyn Backend,
         input: &Tensor,
         epilogue: Epilogue<'a>,
     ) -> Result<Tensor> {
-        let Self { kernel, options, gamma, beta, mean, variance } = self;
-        let norm = BatchNorm2dParams { gamma, beta, mean, variance, epsilon: NORM_EPSILON };
-        Ok(backend.conv_fused(input, kernel, None, options, &epilogue.batch_norm(norm))?)
+        Ok(backend.conv_fused(
+            input,
+            &self.kernel,
+            None,
+            &self.options,
+            &epilogue.batch_norm(self.norm()),
+        )?)
     }
 }

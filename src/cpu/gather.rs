@@ -5,9 +5,9 @@
 #![allow(unsafe_code)]
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use smallvec::SmallVec;
 
 use super::Cpu;
+use super::list::List;
 use super::simd::{Isa, WIDEST, dispatch};
 use crate::plan::{Blend, FIXED_POINT_BITS, Gather, Word};
 use crate::tensor::Width;
@@ -202,7 +202,7 @@ fn blend<I: Isa, T: Sample>(
         }
         (start, out) = (start + line.len(), rest);
     }
-    let mut taps = SmallVec::<[_; 16]>::new();
+    let mut taps = List::<_>::new();
     for (first, (entry, base)) in (0..out.len()).step_by(inner).zip(tables.rows(start)) {
         let done = inner - inner % (GROUP * I::LANES);
         if done > 0 {

@@ -5,8 +5,10 @@ mod config;
 mod contraction;
 mod formula;
 mod gather;
+mod list;
 mod memory;
 mod pool;
+mod replay;
 mod scatter;
 mod sequence;
 mod simd;
@@ -18,15 +20,15 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use bytemuck::cast_slice_mut;
-use smallvec::SmallVec;
 
 pub use config::{ParallelElementwiseConfig, ParallelMatmulConfig, ThreadedCpuBackendConfig};
 pub use simd::{InstructionSet, Vectors};
 pub use workers::Workers;
 
 use crate::error::Result;
-use crate::plan::{Execute, Finish, Input, Plan};
+use crate::plan::{Execute, Finish, Input, Plan, Replay};
 use crate::tensor::{Buffer, Storage};
+use list::List;
 
 /// More tasks than threads let the quick threads make up for a slow one.
 const TASKS_PER_THREAD: usize = 8;
@@ -103,8 +105,7 @@ impl Cpu {
 
     /// Runs `plan` into `out`, which has its size and is aligned for `f32`.
     fn run_into(&self, plan: &Plan, inputs: &[Input], out: &mut [u8]) -> Result<()> {
-        let bytes: SmallVec<[&[u8]; 8]> =
-            inputs.iter().map(|input| input.bytes()).collect::<Result<_>>()?;
+        let bytes: List<&[u8]> = inputs.iter().map(|input| input.bytes()).collect::<Result<_>>()?;
         match plan {
             Plan::Map(map, width) => formula::map(self, map, *width, &bytes, out),
             Plan::Rows(rows) => formula::rows(self, rows, &bytes, cast_slice_mut(out)),
@@ -137,6 +138,10 @@ impl Execute for Cpu {
         let mut out = Buffer::reused(plan.output_bytes())?;
         self.run_into(plan, inputs, out.bytes_mut())?;
         Ok(Storage::on_host(out))
+    }
+
+    fn replayer(&self) -> Option<Box<dyn Replay>> {
+        Some(Box::new(self.clone()))
     }
 
     fn prefers_quads(&self) -> bool {

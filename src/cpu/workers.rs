@@ -33,6 +33,17 @@ struct Board {
     /// Counts the jobs ever posted, so that idle helpers need not take the lock.
     posts: AtomicUsize,
     helpers: AtomicUsize,
+    /// While there are any, helpers that have come stay.
+    holds: AtomicUsize,
+}
+
+/// See [`Workers::hold`].
+pub struct Hold<'a>(&'a Board);
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        self.0.holds.fetch_sub(1, Relaxed);
+    }
 }
 
 struct Job<'a> {
@@ -79,6 +90,12 @@ impl Workers {
         }
     }
 
+    /// Keeps helpers awake between jobs, so that a run of jobs enters the pool once.
+    pub fn hold(&self) -> Hold<'_> {
+        self.board.holds.fetch_add(1, Relaxed);
+        Hold(&self.board)
+    }
+
     /// Calls `task` once with each number below `tasks`, and returns when all calls have.
     pub fn run(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
         let (next, visitors, panic) = Default::default();
@@ -118,7 +135,7 @@ impl Board {
             while self.visit_a_job() {}
             let idle_since = Instant::now();
             while !spin_until(|| self.posts.load(Relaxed) != seen) {
-                if idle_since.elapsed() > LINGER {
+                if idle_since.elapsed() > LINGER && self.holds.load(Relaxed) == 0 {
                     self.helpers.fetch_sub(1, SeqCst);
                     if self.posts.load(SeqCst) == seen {
                         return;

@@ -180,7 +180,7 @@ impl<'a> Launch<'a> {
                 pipeline
             }
         };
-        device.record(pipeline, &self.parameters, &self.buffers, [across as u32, down as u32])
+        self.gpu.dispatch(pipeline, &self.parameters, &self.buffers, [across as u32, down as u32])
     }
 }
 

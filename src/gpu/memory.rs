@@ -19,7 +19,9 @@ const TRANSFER_BYTES: usize = 32 << 20;
 
 const FOR_SHADERS: BufferUsages =
     BufferUsages::STORAGE.union(BufferUsages::COPY_SRC).union(BufferUsages::COPY_DST);
-const FOR_READING: BufferUsages = BufferUsages::MAP_READ.union(BufferUsages::COPY_DST);
+pub(super) const FOR_WRITING: BufferUsages = BufferUsages::MAP_WRITE.union(BufferUsages::COPY_SRC);
+pub(super) const FOR_PARAMETERS: BufferUsages = BufferUsages::UNIFORM.union(BufferUsages::COPY_DST);
+pub(super) const FOR_READING: BufferUsages = BufferUsages::MAP_READ.union(BufferUsages::COPY_DST);
 
 /// One device's books.
 pub struct Memory {
@@ -29,6 +31,8 @@ pub struct Memory {
     /// In use or idle.
     bytes: usize,
     limit: usize,
+    /// How many buffers have ever been made.
+    created: u64,
     /// The number of the batch that is being recorded.
     pub(super) batch: u64,
     /// Copies of host tensors. They are kept here so that they go when the device does.
@@ -39,7 +43,7 @@ pub struct Memory {
 impl Memory {
     pub fn new(limit: usize) -> Self {
         let (idle, uploads) = Default::default();
-        Self { idle, idle_bytes: 0, bytes: 0, limit, batch: 0, uploads, next_upload: 0 }
+        Self { idle, idle_bytes: 0, bytes: 0, limit, created: 0, batch: 0, uploads, next_upload: 0 }
     }
 
     fn take(&mut self, index: usize) -> Option<wgpu::Buffer> {
@@ -60,7 +64,7 @@ impl Memory {
 pub struct Allocation {
     pub buffer: wgpu::Buffer,
     /// The bytes in use.
-    len: usize,
+    pub len: usize,
     memory: Weak<Mutex<Memory>>,
 }
 
@@ -107,6 +111,13 @@ impl Device {
         lock(&self.memory).bytes
     }
 
+    /// The submissions so far, and the buffers made.
+    #[cfg(feature = "internals")]
+    pub fn counts(&self) -> [u64; 2] {
+        let memory = lock(&self.memory);
+        [memory.batch, memory.created]
+    }
+
     pub fn release_idle(&self) -> Result<()> {
         lock(&self.memory).shrink(0);
         self.synchronize()
@@ -118,7 +129,12 @@ impl Device {
     }
 
     /// With `settled`, a buffer that no recorded work can still be waiting to use.
-    fn obtain(&self, len: usize, usage: BufferUsages, settled: bool) -> Result<Allocation> {
+    pub(super) fn obtain(
+        &self,
+        len: usize,
+        usage: BufferUsages,
+        settled: bool,
+    ) -> Result<Allocation> {
         if len > self.largest_binding {
             return Err(KernelError::OutOfDeviceMemory { bytes: len });
         }
@@ -156,12 +172,17 @@ impl Device {
         };
         let buffer = self.guard(bytes, || self.handle.create_buffer(&descriptor))?;
         memory.bytes += bytes;
+        memory.created += 1;
         Ok(buffer)
     }
 
     pub(super) fn write(&self, bytes: &[u8]) -> Result<Allocation> {
+        self.write_for(bytes, FOR_SHADERS)
+    }
+
+    pub(super) fn write_for(&self, bytes: &[u8], usage: BufferUsages) -> Result<Allocation> {
         // A write overtakes work that is recorded but not yet submitted.
-        let allocation = self.obtain(bytes.len(), FOR_SHADERS, true)?;
+        let allocation = self.obtain(bytes.len(), usage, true)?;
         let (words, rest) = bytes.split_at(bytes.len() & !3);
         let mut last = [0; 4];
         last[..rest.len()].copy_from_slice(rest);
@@ -183,31 +204,52 @@ impl Device {
             let submission = self.submit(|encoder| {
                 encoder.copy_buffer_to_buffer(&allocation.buffer, offset, &staging.buffer, 0, size);
             })?;
-            let (sender, mapped) = mpsc::channel();
-            self.guard(0, || {
-                staging.buffer.map_async(wgpu::MapMode::Read, ..size, move |outcome| {
-                    drop(sender.send(outcome))
-                })
+            self.mapped(&staging, wgpu::MapMode::Read, Some(submission), |buffer| {
+                buffer
+                    .get_mapped_range(..size)
+                    .map(|view| piece.copy_from_slice(&view[..piece.len()]))
             })?;
-            self.wait(submission)?;
-            mapped.recv().map_err(failure)?.map_err(failure)?;
-            let copied = self.guard(0, || {
-                let view = staging.buffer.get_mapped_range(..size);
-                let copied = view.map(|view| piece.copy_from_slice(&view[..piece.len()]));
-                staging.buffer.unmap();
-                copied
-            });
-            copied?.map_err(failure)?;
         }
         Ok(host)
+    }
+
+    /// Lends `staging` to the host. `last` is the submission that uses it, unless that has ended.
+    pub(super) fn mapped<E: std::fmt::Display>(
+        &self,
+        staging: &Allocation,
+        mode: wgpu::MapMode,
+        last: Option<wgpu::SubmissionIndex>,
+        access: impl FnOnce(&wgpu::Buffer) -> Result<(), E>,
+    ) -> Result<()> {
+        let ((sender, mapped), buffer) = (mpsc::channel(), &staging.buffer);
+        self.guard(0, || buffer.map_async(mode, .., move |outcome| drop(sender.send(outcome))))?;
+        match last {
+            Some(submission) => self.wait(submission)?,
+            None => self
+                .guard(0, || self.handle.poll(wgpu::PollType::Poll))?
+                .map(drop)
+                .map_err(failure)?,
+        }
+        mapped.recv().map_err(failure)?.map_err(failure)?;
+        let accessed = self.guard(0, || {
+            let accessed = access(buffer);
+            buffer.unmap();
+            accessed
+        });
+        accessed?.map_err(failure)
+    }
+
+    /// The values, if they are a result that was computed on this device.
+    pub(super) fn result<'a>(&self, input: Input<'a>) -> Option<&'a Arc<Allocation>> {
+        let Input::Stored(storage) = input else { return None };
+        let Resident { device, allocation } = storage.remote()?;
+        std::ptr::eq(&**device, self).then_some(allocation)
     }
 
     /// An input's values on this device. A tensor from elsewhere is uploaded once.
     pub fn resident(&self, input: Input) -> Result<Arc<Allocation>> {
         let Input::Stored(storage) = input else { return self.write(input.bytes()?).map(Arc::new) };
-        if let Some(Resident { device, allocation }) = storage.remote()
-            && std::ptr::eq(&**device, self)
-        {
+        if let Some(allocation) = self.result(input) {
             return Ok(allocation.clone());
         }
         let is_here = |upload: &Upload| upload.memory.as_ptr() == Arc::as_ptr(&self.memory);

@@ -5,13 +5,15 @@ mod device;
 mod kernels;
 mod launch;
 mod memory;
+mod replay;
 mod source;
 mod stream;
+mod tape;
 mod trace;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use smallvec::SmallVec;
 
@@ -19,28 +21,33 @@ pub use adapter::{GpuAdapter, GpuMode, adapters};
 pub use device::Device;
 
 use crate::error::Result;
-use crate::plan::{Execute, Input, Plan, Reduce, Rows};
+use crate::plan::{Execute, Input, Plan, Reduce, Replay, Rows};
 use crate::tensor::Storage;
+use kernels::NO_FAULT;
+use tape::Tape;
 
 /// A device, and the mode that its shaders compute in.
+#[derive(Clone)]
 pub struct Gpu {
     pub device: Arc<Device>,
     pub mode: GpuMode,
     /// Runs the plans whose tensors are too large to bind.
-    oversize: Box<dyn Execute + Send>,
-    oversize_plans: AtomicU64,
+    oversize: Arc<dyn Execute + Send>,
+    oversize_plans: Arc<AtomicU64>,
+    /// Where launches go while they are being kept for replay.
+    tape: Option<Arc<Mutex<Tape>>>,
 }
 
 impl Gpu {
     pub fn new(device: Arc<Device>, mode: GpuMode, oversize: Box<dyn Execute + Send>) -> Self {
-        Self { device, mode, oversize, oversize_plans: AtomicU64::new(0) }
+        Self { device, mode, oversize: oversize.into(), oversize_plans: Arc::default(), tape: None }
     }
 
     pub fn oversize_plans(&self) -> u64 {
         self.oversize_plans.load(Relaxed)
     }
 
-    fn can_bind(&self, plan: &Plan, inputs: &[Input]) -> bool {
+    fn can_bind(&self, plan: &Plan, mut input_sizes: impl Iterator<Item = usize>) -> bool {
         let fits = |bytes: usize| bytes <= self.device.largest_binding;
         let own_needs_fit = match plan {
             // Operands may be broadcast or packed, so that 32 bits cannot count the domain.
@@ -52,13 +59,13 @@ impl Gpu {
             Plan::Least(least) => fits(kernels::Tables::from(least).sorted_bytes()),
             _ => true,
         };
-        own_needs_fit && fits(plan.output_bytes()) && inputs.iter().all(|input| fits(input.size()))
+        own_needs_fit && fits(plan.output_bytes()) && input_sizes.all(fits)
     }
 }
 
 impl Execute for Gpu {
     fn run(&self, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>> {
-        if !self.can_bind(plan, inputs) {
+        if !self.can_bind(plan, inputs.iter().map(|input| input.size())) {
             let result = self.oversize.run(plan, inputs)?;
             self.oversize_plans.fetch_add(1, Relaxed);
             return Ok(result);
@@ -66,8 +73,21 @@ impl Execute for Gpu {
         let buffers: SmallVec<[_; 8]> =
             inputs.iter().map(|&input| self.device.resident(input)).collect::<Result<_>>()?;
         let out = self.device.allocate(plan.output_bytes())?;
-        kernels::run(self, plan, inputs, &buffers, &out)?;
+        // A bad value is reported at once, as on the CPU. That waits for the device only if the values
+        // were computed on it.
+        if let (Some(fault), Plan::Check(check)) = (kernels::run(self, plan, &buffers, &out)?, plan)
+        {
+            let only_on_device =
+                matches!(inputs[0], Input::Stored(storage) if storage.already_on_host().is_none());
+            if !only_on_device || self.device.read(&fault)?.bytes() != NO_FAULT {
+                check.verify(inputs[0].bytes()?)?;
+            }
+        }
         Ok(self.device.storage(out))
+    }
+
+    fn replayer(&self) -> Option<Box<dyn Replay>> {
+        Some(Box::new(self.clone()))
     }
 
     fn prefers_quads(&self) -> bool {

@@ -25,11 +25,21 @@ pub struct Stream {
     in_flight: VecDeque<wgpu::SubmissionIndex>,
 }
 
-struct Dispatch {
+pub(super) struct Dispatch {
     pipeline: Arc<Pipeline>,
     bindings: wgpu::BindGroup,
     parameter_offset: u32,
     groups: [u32; 2],
+}
+
+/// Encodes dispatches as one pass.
+pub(super) fn encode(encoder: &mut wgpu::CommandEncoder, dispatches: &[Dispatch]) {
+    let mut pass = encoder.begin_compute_pass(&Default::default());
+    for Dispatch { pipeline, bindings, parameter_offset, groups } in dispatches {
+        pass.set_pipeline(&pipeline.handle);
+        pass.set_bind_group(0, bindings, &[*parameter_offset]);
+        pass.dispatch_workgroups(groups[0], groups[1], 1);
+    }
 }
 
 impl Stream {
@@ -46,7 +56,38 @@ impl Stream {
 }
 
 impl Device {
-    /// Records a dispatch. `parameters` is binding 0, and `buffers` follow it.
+    /// Appends a dispatch's parameters to those of others, and returns where they start.
+    pub(super) fn append_parameters(&self, all: &mut Vec<u8>, parameters: &[u32]) -> usize {
+        let offset =
+            all.len().next_multiple_of(self.limits.min_uniform_buffer_offset_alignment as usize);
+        all.resize(offset, 0);
+        all.extend_from_slice(bytemuck::cast_slice(parameters));
+        offset
+    }
+
+    /// The parameters, which lie in a buffer at an offset, are binding 0. `buffers` follow them.
+    pub(super) fn bind<'a>(
+        &self,
+        pipeline: Arc<Pipeline>,
+        (buffer, offset): (&'a wgpu::Buffer, usize),
+        buffers: impl Iterator<Item = &'a wgpu::Buffer>,
+        groups: [u32; 2],
+    ) -> Result<Dispatch> {
+        let size = wgpu::BufferSize::new(PARAMETER_BYTES as u64);
+        let uniform =
+            wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset: 0, size });
+        let resources = [uniform].into_iter().chain(buffers.map(wgpu::Buffer::as_entire_binding));
+        let entries: Vec<_> = (0..)
+            .zip(resources)
+            .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
+            .collect();
+        let descriptor =
+            wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
+        let bindings = self.guard(0, || self.handle.create_bind_group(&descriptor))?;
+        Ok(Dispatch { pipeline, bindings, parameter_offset: offset as u32, groups })
+    }
+
+    /// Adds a dispatch to the batch.
     pub(super) fn record(
         &self,
         pipeline: Arc<Pipeline>,
@@ -55,34 +96,15 @@ impl Device {
         groups: [u32; 2],
     ) -> Result<()> {
         let stream = &mut *lock(&self.stream);
-        let size = wgpu::BufferSize::new(PARAMETER_BYTES as u64);
-        let uniform = wgpu::BindingResource::Buffer(wgpu::BufferBinding {
-            buffer: &stream.parameter_buffer,
-            offset: 0,
-            size,
-        });
-        let resources =
-            [uniform].into_iter().chain(buffers.iter().map(|buffer| buffer.as_entire_binding()));
-        let entries: Vec<_> = (0..)
-            .zip(resources)
-            .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
-            .collect();
-        let descriptor =
-            wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
-        let bindings = self.guard(0, || self.handle.create_bind_group(&descriptor))?;
-
-        let offset = stream
-            .parameters
-            .len()
-            .next_multiple_of(self.limits.min_uniform_buffer_offset_alignment as usize);
-        stream.parameters.resize(offset, 0);
-        stream.parameters.extend_from_slice(bytemuck::cast_slice(parameters));
-        stream.dispatches.push(Dispatch {
+        let before = stream.parameters.len();
+        let offset = self.append_parameters(&mut stream.parameters, parameters);
+        let dispatch = self.bind(
             pipeline,
-            bindings,
-            parameter_offset: offset as u32,
+            (&stream.parameter_buffer, offset),
+            buffers.iter().copied(),
             groups,
-        });
+        );
+        stream.dispatches.push(dispatch.inspect_err(|_| stream.parameters.truncate(before))?);
         if stream.dispatches.len() == BATCH {
             self.flush(stream, |_| ())?;
         }
@@ -117,13 +139,7 @@ impl Device {
             let mut encoder = self.handle.create_command_encoder(&Default::default());
             if !stream.dispatches.is_empty() {
                 self.queue.write_buffer(&stream.parameter_buffer, 0, &stream.parameters);
-                let mut pass = encoder.begin_compute_pass(&Default::default());
-                for Dispatch { pipeline, bindings, parameter_offset, groups } in &stream.dispatches
-                {
-                    pass.set_pipeline(&pipeline.handle);
-                    pass.set_bind_group(0, bindings, &[*parameter_offset]);
-                    pass.dispatch_workgroups(groups[0], groups[1], 1);
-                }
+                encode(&mut encoder, &stream.dispatches);
             }
             then(&mut encoder);
             self.queue.submit([encoder.finish()])

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::View;
 use crate::error::{KernelError, Result};
-use crate::plan::{Assemble, Execute, Input, Layout, Piece, Plan};
+use crate::plan::{Assemble, Execute, Input, Layout, Origin, Piece, Plan};
 use crate::tensor::{Element, Shape, Storage, Tensor, TypedTensor, element_count};
 
 #[derive(Clone, Copy)]
@@ -55,7 +55,8 @@ impl<'a> Operation<'a> {
             .iter()
             .map(|input| input.map_or(Input::Lent(self.lent), Input::Stored))
             .collect();
-        Ok(TypedTensor::from_storage(shape, self.executor.run(&plan(len)?, &inputs)?))
+        let origin = Origin { operation: self.name, shape, kind: T::KIND };
+        Ok(TypedTensor::from_storage(shape, self.executor.run_for(origin, &plan(len)?, &inputs)?))
     }
 
     /// A result of `shape`, made by copying each view to the places that its layout names.

@@ -44,6 +44,11 @@ impl Check {
         words.map(|(position, &bits)| self.one(position, bits))
     }
 
+    /// Fails at the first bad value of the `len` that `bytes` starts with.
+    pub fn verify(&self, bytes: &[u8]) -> Result<(), KernelError> {
+        self.all(&bytes[..4 * self.len]).try_for_each(|value| value.map(drop))
+    }
+
     /// What is passed on for these bits at `position`.
     #[inline]
     pub fn one(&self, position: usize, bits: u32) -> Result<u32, KernelError> {

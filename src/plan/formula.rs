@@ -75,7 +75,7 @@ impl Program {
 }
 
 /// A value at each position of a formula's domain.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Operand {
     /// The input to read, and the width of its elements; narrow ones are read as unsigned integers. With none,
     /// the value is the address itself, as a wrapping integer.

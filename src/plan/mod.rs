@@ -4,6 +4,7 @@
 //! to the bit by the plan and the inputs, whichever executor runs it.
 
 mod arithmetic;
+mod buffers;
 mod check;
 mod contraction;
 mod formula;
@@ -13,12 +14,14 @@ mod math;
 mod op;
 mod pool;
 mod random;
+mod script;
 mod sequence;
 mod window;
 
 use std::sync::Arc;
 
 pub use arithmetic::{Arithmetic, Word};
+pub use buffers::{InputBuffer, OutputBuffer};
 pub use check::{Check, Rule};
 pub use contraction::{
     BLOCK, BatchAxis, Contraction, Finish, Multiply, Operands, Patches, Product, Stages,
@@ -29,11 +32,12 @@ pub use layout::{Assemble, Axis, Layout, Piece};
 pub use math::GELU_TANH;
 pub use op::{Definition, Fold, Op, Visitor, step};
 pub use pool::{Pool, PoolAxis, PoolKind, Span};
+pub use script::{Home, Instruction, Player, Replay, Script, Source};
 pub use sequence::{Keep, Least, Scan};
 pub use window::{WindowAxis, gcd};
 
 use crate::error::Result;
-use crate::tensor::{Storage, Width};
+use crate::tensor::{Kind, Storage, Width};
 
 /// One pass over some inputs.
 #[derive(Clone, Debug)]
@@ -80,13 +84,12 @@ impl Plan {
 #[derive(Clone, Copy)]
 pub enum Input<'a> {
     Stored(&'a Arc<Storage>),
-    /// The caller's pixels, valid for this call only.
+    /// The caller's memory or an arena's, valid for this call only.
     Lent(&'a [u8]),
 }
 
 impl<'a> Input<'a> {
     /// In bytes.
-    #[cfg(feature = "gpu")]
     pub fn size(self) -> usize {
         match self {
             Self::Stored(storage) => storage.size(),
@@ -103,10 +106,28 @@ impl<'a> Input<'a> {
     }
 }
 
+/// The operation that a plan is part of, and the tensor that it makes.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    pub operation: &'static str,
+    pub shape: &'a [usize],
+    pub kind: Kind,
+}
+
 /// Runs plans.
 pub trait Execute: Sync {
     /// Runs `plan`, whose result is never empty. Its inputs may be.
     fn run(&self, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>>;
+
+    /// [`run`](Self::run), as operations call it.
+    fn run_for(&self, _: Origin, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>> {
+        self.run(plan, inputs)
+    }
+
+    /// A handle that a compiled pipeline can keep, if this can replay one.
+    fn replayer(&self) -> Option<Box<dyn Replay>> {
+        None
+    }
 
     /// How many values an intermediate result is best kept to, where an operation can cut its work
     /// into pieces without changing a bit.

@@ -40,6 +40,28 @@ pub enum Kind {
     Bool,
 }
 
+impl Kind {
+    /// As Rust spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::F32 => "f32",
+            Self::F16 => "f16",
+            Self::Bf16 => "bf16",
+            Self::I32 => "i32",
+            Self::U8 => "u8",
+            Self::Bool => "bool",
+        }
+    }
+
+    pub const fn width(self) -> Width {
+        match self {
+            Self::F32 | Self::I32 => Width::Word,
+            Self::F16 | Self::Bf16 => Width::Half,
+            Self::U8 | Self::Bool => Width::Byte,
+        }
+    }
+}
+
 /// A type that a [`TypedTensor`](super::TypedTensor) can hold: `f32`, `i32`, `u8`, `bool`,
 /// [`f16`](struct@f16) or [`bf16`]. This trait is sealed.
 pub trait Element: Stored + Debug + Display + PartialEq + Send + Sync {}
@@ -52,7 +74,7 @@ impl Number for i32 {}
 
 pub trait Stored: bytemuck::NoUninit + bytemuck::CheckedBitPattern {
     const KIND: Kind;
-    const WIDTH: Width;
+    const WIDTH: Width = Self::KIND.width();
     const ONE: Self;
 
     fn into_buffer(values: Vec<Self>) -> Buffer;
@@ -75,7 +97,6 @@ impl Element for f32 {}
 impl Stored for f32 {
     const KIND: Kind = Kind::F32;
     const ONE: Self = 1.0;
-    const WIDTH: Width = Width::Word;
 
     fn into_buffer(values: Vec<Self>) -> Buffer {
         Buffer::from_words(values)
@@ -94,7 +115,6 @@ impl Element for i32 {}
 impl Stored for i32 {
     const KIND: Kind = Kind::I32;
     const ONE: Self = 1;
-    const WIDTH: Width = Width::Word;
 
     fn into_buffer(values: Vec<Self>) -> Buffer {
         Buffer::from_words(cast_vec(values))
@@ -113,7 +133,6 @@ impl Element for u8 {}
 impl Stored for u8 {
     const KIND: Kind = Kind::U8;
     const ONE: Self = 1;
-    const WIDTH: Width = Width::Byte;
 
     fn into_buffer(values: Vec<Self>) -> Buffer {
         Buffer::from_bytes(values)
@@ -132,7 +151,6 @@ impl Element for bool {}
 impl Stored for bool {
     const KIND: Kind = Kind::Bool;
     const ONE: Self = true;
-    const WIDTH: Width = Width::Byte;
 
     fn into_buffer(values: Vec<Self>) -> Buffer {
         Buffer::from_bytes(values.into_iter().map(u8::from).collect())
@@ -154,7 +172,6 @@ macro_rules! sixteen_bit_floats {
         impl Stored for $type {
             const KIND: Kind = Kind::$kind;
             const ONE: Self = $type::ONE;
-            const WIDTH: Width = Width::Half;
 
             fn into_buffer(values: Vec<Self>) -> Buffer {
                 Buffer::from_halves(cast_vec(values))

@@ -13,12 +13,10 @@ use std::sync::Arc;
 
 pub use buffer::{Buffer, release_buffers};
 pub use digest::Digest;
-pub use element::{Element, Kind, Number, Width};
+pub use element::{Element, Kind, Number, Stored, Width};
 pub use quantized::QuantizedTensor;
 pub use scheme::{Granularity, QuantParams, QuantScheme, QuantType, WHOLE_AXIS, grid_shape};
-#[cfg(feature = "gpu")]
-pub use storage::Remote;
-pub use storage::Storage;
+pub use storage::{Remote, Storage};
 
 use crate::error::{KernelError, Result};
 
@@ -169,7 +167,7 @@ impl<T: Element> TypedTensor<T> {
 
     /// The values, for writing, or the error that the tensor holds.
     pub fn try_data_mut(&mut self) -> Result<&mut [T]> {
-        Ok(T::view_mut(Storage::make_mut(&mut self.storage)?.bytes_mut()))
+        self.bytes_mut().map(T::view_mut)
     }
 
     /// The values as a vector. They are copied only if another tensor shares them.
@@ -184,6 +182,11 @@ impl<T: Element> TypedTensor<T> {
     /// The values as a vector, or the error that the tensor holds.
     pub fn try_into_vec(mut self) -> Result<Vec<T>> {
         Ok(T::from_buffer(std::mem::take(Storage::make_mut(&mut self.storage)?)))
+    }
+
+    /// The bytes, for writing values of `T`.
+    pub(crate) fn bytes_mut(&mut self) -> Result<&mut [u8]> {
+        Ok(Storage::make_mut(&mut self.storage)?.bytes_mut())
     }
 
     pub(crate) fn from_storage(shape: &[usize], storage: Arc<Storage>) -> Self {

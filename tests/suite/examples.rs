@@ -10,6 +10,7 @@ mod files;
 mod hub;
 mod network;
 mod pictures;
+mod replay;
 mod training;
 mod weights;
 

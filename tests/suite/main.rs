@@ -3,6 +3,7 @@
 mod accuracy;
 mod activations;
 mod algebra;
+mod alone;
 mod any_backend;
 mod api;
 mod attention;
@@ -26,6 +27,7 @@ mod losses;
 mod norms;
 mod optimisers;
 mod parity;
+mod pipelines;
 mod products;
 mod properties;
 mod quantized;

@@ -1,6 +1,7 @@
 //! Copies whose runs are very short.
 #![allow(unsafe_code)]
 
+use crate::cpu::list::List;
 use crate::cpu::memory::Shared;
 use crate::cpu::{Cpu, share};
 use crate::plan::{Axis, Layout, Piece};
@@ -15,7 +16,7 @@ const PATTERN_LEN: usize = 512;
 pub struct Pattern {
     /// Where each stretch starts in the source and in the result.
     starts: [Layout; 2],
-    offsets: Vec<u32>,
+    offsets: List<u32>,
     /// The stretches along the axis that was cut, and the length of the last of them.
     cuts: (usize, usize),
 }
@@ -50,7 +51,7 @@ impl Pattern {
         }
         let offsets = (0..inner.count())
             .map(|at| u32::try_from(inner.address(at)).ok())
-            .collect::<Option<Vec<_>>>()?;
+            .collect::<Option<List<_>>>()?;
         (offsets.len() >= 8 * SHORT_RUN).then(|| Self {
             starts,
             cuts: cuts.unwrap_or((1, offsets.len())),

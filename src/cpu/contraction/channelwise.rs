@@ -4,13 +4,12 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
 use super::multiplier::Fused;
 use super::patches::{Addresses, Point, Points, Span, Strided, spans};
 use super::store::{ROWS, Target, read};
 use super::tile::{tile_heights, with_tile_size};
 use super::{Job, ZEROS};
+use crate::cpu::list::List;
 use crate::cpu::share;
 use crate::cpu::simd::{Isa, dispatch, enter};
 use crate::plan::Word;
@@ -45,7 +44,7 @@ pub fn run(job: &Job) {
 #[inline(always)]
 fn over_positions<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usize>) {
     let (product, patches) = (job.product, &job.product.lhs);
-    let (mut taps, mut terms) = (SmallVec::<[Point; 64]>::new(), SmallVec::<[Term; 64]>::new());
+    let (mut taps, mut terms) = (List::<Point>::new(), List::<Term>::new());
     for block in job.blocks() {
         let (mut lhs, mut rhs) =
             (Points::taps(patches, block.start), Addresses::new(&product.rhs, block.start));
@@ -57,7 +56,7 @@ fn over_positions<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range
             terms.push(Term { pixels: Strided::PADDING, weights });
         }
         for span in spans(patches, 0, rows.clone()) {
-            for (term, tap) in terms.iter_mut().zip(&taps) {
+            for (term, tap) in terms.iter_mut().zip(taps.iter()) {
                 term.pixels = span.pixels(patches, job.operands.lhs, tap, channels.clone());
             }
             let (first, step) = (
@@ -81,7 +80,7 @@ fn over_positions<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range
 fn over_taps<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usize>) {
     let (product, patches) = (job.product, &job.product.lhs);
     for block in job.blocks() {
-        let spans: SmallVec<[Span; 16]> = spans(patches, 0, block.clone()).collect();
+        let spans: List<Span> = spans(patches, 0, block.clone()).collect();
         let stretch = |span: &Span| {
             let rhs = &job.operands.rhs[product.rhs.address(span.index) + channels.start..];
             let rhs = Strided::new(
@@ -92,7 +91,7 @@ fn over_taps<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usiz
             );
             Stretch { lhs: [Strided::PADDING; HEIGHT], rhs, len: span.len }
         };
-        let mut stretches: SmallVec<[Stretch; 16]> = spans.iter().map(stretch).collect();
+        let mut stretches: List<Stretch> = spans.iter().map(stretch).collect();
         let (mut taps, mut out) =
             (Points::taps(patches, rows.start), Addresses::new(&product.out, rows.start));
         for height in tile_heights::<HEIGHT>(rows.len()) {
@@ -100,7 +99,7 @@ fn over_taps<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usiz
             for (index, row) in rows[..height].iter_mut().enumerate() {
                 let tap = &taps.advance();
                 *row = out.advance() + channels.start;
-                for (stretch, span) in stretches.iter_mut().zip(&spans) {
+                for (stretch, span) in stretches.iter_mut().zip(spans.iter()) {
                     stretch.lhs[index] =
                         span.pixels(patches, job.operands.lhs, tap, channels.clone());
                 }
@@ -117,6 +116,7 @@ trait Operands {
     fn each<const R: usize>(&self, step: impl FnMut([*const f32; R], *const f32));
 }
 
+#[derive(Clone, Copy)]
 struct Term {
     pixels: Strided,
     weights: *const f32,
@@ -141,6 +141,7 @@ impl Operands for Pixels<'_> {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Stretch {
     lhs: [Strided; HEIGHT],
     rhs: Strided,

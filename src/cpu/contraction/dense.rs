@@ -3,13 +3,12 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
 use super::pack::{self, Packed};
 use super::patches::{Addresses, Point, Points, Run, Span, Strided, runs, spans};
 use super::store::{ROWS, Target};
 use super::tile::{Segment, Tile, tile_heights};
 use super::{Job, ZEROS};
+use crate::cpu::list::List;
 use crate::cpu::memory::with_scratch;
 use crate::cpu::share;
 use crate::cpu::simd::{Isa, WIDEST, dispatch};
@@ -165,8 +164,8 @@ impl Sweep<'_> {
     #[inline(always)]
     fn over_positions<I: Isa>(&mut self, isa: I, lhs_offset: usize, spare: &mut [f32]) {
         let (job, patches) = (self.task.job, &self.task.job.product.lhs);
-        let runs: SmallVec<[Run; 32]> = runs(patches, self.block.clone()).collect();
-        let mut segments: SmallVec<[Segment; 32]> = runs
+        let runs: List<Run> = runs(patches, self.block.clone()).collect();
+        let mut segments: List<Segment> = runs
             .iter()
             .map(|run| Segment { rows: [std::ptr::null(); ROWS], len: run.len })
             .collect();
@@ -174,7 +173,7 @@ impl Sweep<'_> {
         for height in tile_heights::<ROWS>(self.task.rows.len()) {
             if let Some(first) = positions.take_inside(height) {
                 let step = patches.axes[2].stride * patches.pitch;
-                for (run, segment) in runs.iter().zip(&mut segments) {
+                for (run, segment) in runs.iter().zip(segments.iter_mut()) {
                     let values = &job.operands.lhs[run.start(&first) as usize..];
                     let start = Strided::new(values, step, height, run.len).start;
                     segment.rows = std::array::from_fn(|row| start.wrapping_add(row * step));
@@ -182,7 +181,7 @@ impl Sweep<'_> {
             } else {
                 for (row, mut spare) in spare.chunks_exact_mut(BLOCK).take(height).enumerate() {
                     let position = positions.advance();
-                    for (run, segment) in runs.iter().zip(&mut segments) {
+                    for (run, segment) in runs.iter().zip(segments.iter_mut()) {
                         let own;
                         (own, spare) = spare.split_at_mut(run.len);
                         segment.rows[row] =
@@ -206,10 +205,10 @@ impl Sweep<'_> {
         let mut spare = [0.0; STRIP_ROWS];
         for first in self.task.rows.clone().step_by(STRIP_ROWS) {
             let rows = first..self.task.rows.end.min(first + STRIP_ROWS);
-            let runs: SmallVec<[Run; 32]> = runs(patches, rows.clone()).collect();
+            let runs: List<Run> = runs(patches, rows.clone()).collect();
             for (position, line) in positions.iter().zip(strip.chunks_exact_mut(STRIP_PITCH)) {
                 let mut done = 0;
-                for run in &runs {
+                for run in runs.iter() {
                     // What follows a run in the input spares the copy a partial load.
                     let values = match position.inside {
                         true => &job.operands.lhs[run.start(position) as usize..],
@@ -237,8 +236,8 @@ impl Sweep<'_> {
     #[inline(always)]
     fn over_taps_in_place<I: Isa>(&mut self, isa: I, lhs_offset: usize, step: usize) {
         let (job, patches) = (self.task.job, &self.task.job.product.lhs);
-        let spans: SmallVec<[Span; 32]> = spans(patches, lhs_offset, self.block.clone()).collect();
-        let mut segments: SmallVec<[Segment; 32]> = spans
+        let spans: List<Span> = spans(patches, lhs_offset, self.block.clone()).collect();
+        let mut segments: List<Segment> = spans
             .iter()
             .map(|span| Segment { rows: [ZEROS.as_ptr(); ROWS], len: span.len })
             .collect();
@@ -249,7 +248,7 @@ impl Sweep<'_> {
                 if channel == patches.channels {
                     (tap, channel) = (taps.advance(), 0);
                 }
-                for (segment, span) in segments.iter_mut().zip(&spans) {
+                for (segment, span) in segments.iter_mut().zip(spans.iter()) {
                     segment.rows[row] =
                         span.pixels(patches, job.operands.lhs, &tap, channel..channel + 1).start;
                 }

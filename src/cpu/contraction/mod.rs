@@ -13,12 +13,15 @@ mod patches;
 mod store;
 mod tile;
 
+use std::sync::Arc;
+
 use bytemuck::cast_slice;
 
 use super::Cpu;
 use super::memory::Shared;
 use crate::error::Result;
 use crate::plan::{BLOCK, Contraction, Input, Operands, Product};
+use pack::Packed;
 
 /// Stands in for padding: a block of it at a short step, or as many channels as are taken at once.
 static ZEROS: [f32; 16 * BLOCK] = [0.0; 16 * BLOCK];
@@ -38,23 +41,38 @@ pub fn run(cpu: &Cpu, plan: &Contraction, inputs: &[Input], out: &mut [f32]) -> 
     let out = &Shared::new(out);
     for product in &plan.products {
         let job = Job { cpu, plan, product, operands, out };
-        if plan.is_channelwise(product) {
-            channelwise::run(&job);
-        } else if let (true, Input::Stored(weights)) = (plan.rhs_is_weights, inputs[1]) {
-            let packed =
-                weights.derived(|packed: &pack::Packed| packed.serves(&job), || pack::all(&job))?;
-            match narrow::suits(plan, product) {
-                true => narrow::run(&job, &packed),
-                false => dense::run(&job, Some(&packed)),
-            }
-        } else {
-            dense::run(&job, None);
+        match job.packed(inputs[1])? {
+            Some(packed) if narrow::suits(plan, product) => narrow::run(&job, &packed),
+            None if plan.is_channelwise(product) => channelwise::run(&job),
+            packed => dense::run(&job, packed.as_deref()),
         }
     }
     Ok(())
 }
 
+/// Packs the right operand now, if [`run`] would keep it packed.
+pub fn pack_weights(cpu: &Cpu, plan: &Contraction, weights: Input) -> Result<()> {
+    let rhs = cast_slice(weights.bytes()?);
+    let operands = plan.operands(|index| if index == 1 { rhs } else { &[] });
+    let out = &Shared::new(&mut []);
+    plan.products
+        .iter()
+        .try_for_each(|product| Job { cpu, plan, product, operands, out }.packed(weights).map(drop))
+}
+
 impl Job<'_> {
+    /// The whole right operand in panels, if it is worth keeping so.
+    fn packed(&self, rhs: Input) -> Result<Option<Arc<Packed>>> {
+        match rhs {
+            Input::Stored(weights)
+                if self.plan.rhs_is_weights && !self.plan.is_channelwise(self.product) =>
+            {
+                weights.derived(|packed: &Packed| packed.serves(self), || pack::all(self)).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// How many tasks to aim for, if a product takes `cost` times as long as in a full tile.
     fn task_count(&self, cost: usize) -> usize {
         let config = self.cpu.config.matmul;

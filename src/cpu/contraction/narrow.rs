@@ -4,11 +4,10 @@
 
 use std::ops::Range;
 
-use smallvec::{SmallVec, smallvec};
-
 use super::Job;
 use super::pack::Packed;
 use super::patches::{Addresses, Point, Points};
+use crate::cpu::list::List;
 use crate::cpu::memory::with_scratch;
 use crate::cpu::share;
 use crate::cpu::simd::{Isa, WIDEST, dispatch, enter};
@@ -86,13 +85,13 @@ impl Task<'_> {
             (product.batch_offsets(self.batch), patches.axes[2]);
         let (line_len, kernel_rows) =
             (pitch(product) * patches.channels, patches.axes[0].kernel * patches.axes[1].kernel);
-        let row_taps: SmallVec<[Point; 16]> = (0..kernel_rows)
+        let row_taps: List<Point> = (0..kernel_rows)
             .map(|row| Points::taps(patches, row * across.kernel).advance())
             .collect();
         // A dilation may be negative, and then the last tap is the leftmost.
         let leftmost = ((across.kernel - 1) as isize * across.dilation).min(0);
-        let mut slots: SmallVec<[Option<Line>; 16]> = smallvec![None; kernel_rows];
-        let mut taps: SmallVec<[usize; 64]> = SmallVec::new();
+        let mut slots: List<Option<Line>> = List::filled(None, kernel_rows);
+        let mut taps: List<usize> = List::new();
         let mut sums = [[0.0; STRETCH]; MOST_COLUMNS];
         for line in lines {
             let first = line * across.output + self.across.start;
@@ -102,12 +101,12 @@ impl Task<'_> {
                 .wrapping_sub(position.coordinates[2].wrapping_mul(patches.pitch as isize));
             let exists =
                 |tap: &&Point| position.meets(tap, patches, 0) && position.meets(tap, patches, 1);
-            let wanted: SmallVec<[Line; 16]> = row_taps
+            let wanted: List<Line> = row_taps
                 .iter()
                 .map(|tap| Some(tap).filter(exists).map(|tap| start.wrapping_add(tap.address)))
                 .collect();
             taps.clear();
-            for &line in &wanted {
+            for &line in wanted.iter() {
                 let slot = match slots.iter().position(|&slot| slot == Some(line)) {
                     Some(slot) => slot,
                     None => {
@@ -123,7 +122,7 @@ impl Task<'_> {
                 };
                 let shifts =
                     (0..across.kernel as isize).map(|tap| tap * across.dilation - leftmost);
-                taps.extend(shifts.map(|shift| slot * line_len + shift as usize));
+                shifts.for_each(|shift| taps.push(slot * line_len + shift as usize));
             }
             self.sum_line(isa, held, &taps, &mut sums);
             self.store(isa, &mut sums, first, out_offset);

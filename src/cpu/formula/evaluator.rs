@@ -3,12 +3,11 @@
 
 use std::marker::PhantomData;
 
-use smallvec::{SmallVec, smallvec};
-
 use super::fetch::{Held, fetch};
 use super::fold::fold_rows;
 use super::idiom::{Leaves, Rows};
 use super::schedule::{Schedule, Stage};
+use crate::cpu::list::List;
 use crate::cpu::memory::with_scratch;
 use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch, prefetch};
 use crate::cpu::steps::{self, Values, fill_run};
@@ -71,8 +70,8 @@ impl<'a> Prepared<'a> {
                 }
                 _ => Place { start: registers.wrapping_add(register * register_len), mask: !0 },
             };
-            let homes: SmallVec<[Place; 32]> =
-                program.nodes.iter().zip(&self.schedule.register_of).map(home).collect();
+            let homes: List<Place> =
+                program.nodes.iter().zip(self.schedule.register_of.iter()).map(home).collect();
             let is_operand = |&index: &usize| matches!(program.nodes[index], Node::Operand(_));
             body(&mut Evaluator {
                 prepared: self,
@@ -80,10 +79,10 @@ impl<'a> Prepared<'a> {
                 register_len,
                 result: homes[homes.len() - 1].start,
                 spare: registers.wrapping_add(self.schedule.registers * register_len),
-                places: homes.clone(),
+                places: homes.iter().copied().collect(),
                 homes,
                 operands: (0..program.nodes.len()).filter(is_operand).collect(),
-                held: smallvec![Held::default(); operands.len()],
+                held: List::filled(Held::default(), operands.len()),
                 scratch: PhantomData,
             });
         });
@@ -99,12 +98,12 @@ pub struct Evaluator<'a> {
     /// A register that no node has.
     spare: *mut f32,
     /// Each node's register. Nodes that are needed at the same time have different ones.
-    homes: SmallVec<[Place; 32]>,
+    homes: List<Place>,
     /// Where each node's values for the current strip are.
-    places: SmallVec<[Place; 32]>,
+    places: List<Place>,
     /// The nodes that are operands, in the operands' order.
-    operands: SmallVec<[usize; 8]>,
-    held: SmallVec<[Held; 8]>,
+    operands: List<usize>,
+    held: List<Held>,
     scratch: PhantomData<&'a mut [f32]>,
 }
 
@@ -256,7 +255,7 @@ impl<'a> Evaluator<'a> {
             self.put(isa, node, values);
         }
         let rows = if row_len > 1 { strip_len / row_len } else { strip_len };
-        for &Stage { node, ref idiom } in &schedule.stages {
+        for &Stage { node, ref idiom } in schedule.stages.iter() {
             let len = if formula.program.per_row[node] { rows } else { strip_len };
             let out = if node == last { self.result } else { self.places[node].start };
             // SAFETY: as above. Arguments come before their nodes, and have the lengths read here.

@@ -1,8 +1,7 @@
 //! The order in which a formula's nodes are worked out, and the registers that hold them.
 
-use smallvec::{SmallVec, smallvec};
-
 use super::idiom::{Idiom, Leaves, Use};
+use crate::cpu::list::List;
 use crate::plan::{Axis, CHUNK, Fold, Formula, Node, Operand, Program};
 use crate::tensor::Width;
 
@@ -10,6 +9,7 @@ use crate::tensor::Width;
 const SHORTEST_IDIOM_ROW: usize = 8;
 
 /// One pass over a strip, which works out a node.
+#[derive(Clone, Copy)]
 pub struct Stage {
     pub node: usize,
     /// With none, the node's own arguments have been worked out.
@@ -47,9 +47,9 @@ impl Stage {
 
 pub struct Schedule {
     /// They follow the fetching of the operands.
-    pub stages: SmallVec<[Stage; 8]>,
+    pub stages: List<Stage>,
     /// For the operands and the stages' nodes.
-    pub register_of: SmallVec<[usize; 32]>,
+    pub register_of: List<usize>,
     pub registers: usize,
     /// Whether the last stage adds the results to what is there.
     pub accumulates: bool,
@@ -66,14 +66,14 @@ impl Schedule {
             }
             _ => node,
         };
-        let matched: SmallVec<[Node; 32]> = nodes.iter().map(as_matched).collect();
+        let matched: List<Node> = nodes.iter().map(as_matched).collect();
         let accumulates =
             summed && Idiom::find(&matched, nodes.len() - 1, Use::Accumulate).is_some();
         let result = if accumulates { Use::Accumulate } else { Use::Store };
         // The last node to read each, if any does. The caller reads the result.
-        let mut last_reader: SmallVec<[Option<usize>; 32]> = smallvec![None; nodes.len()];
+        let mut last_reader: List<Option<usize>> = List::filled(None, nodes.len());
         last_reader[nodes.len() - 1] = Some(usize::MAX);
-        let mut stages = SmallVec::<[Stage; 8]>::new();
+        let mut stages = List::<Stage>::new();
         for node in (0..nodes.len()).rev() {
             let stage =
                 last_reader[node].map(|_| Stage::new(program, &matched, node, row_len, result));
@@ -87,8 +87,8 @@ impl Schedule {
         stages.reverse();
 
         // Operands keep their registers, which may serve the next strip too. Others are reused.
-        let mut register_of: SmallVec<[usize; 32]> = smallvec![0; nodes.len()];
-        let mut busy_until: SmallVec<[Option<usize>; 16]> = SmallVec::new();
+        let mut register_of: List<usize> = List::filled(0, nodes.len());
+        let mut busy_until: List<Option<usize>> = List::new();
         let is_operand = |node: usize| matches!(nodes[node], Node::Operand(_));
         for node in (0..nodes.len()).filter(|&node| is_operand(node)) {
             register_of[node] = busy_until.len();

@@ -148,7 +148,7 @@ impl<'a> Job<'a> {
                 launch.run(self.out, access, groups)?;
                 continue;
             }
-            let partial = self.gpu.device.allocate(self.block_bytes() * pass.rounds.len())?;
+            let partial = self.gpu.scratch(self.block_bytes() * pass.rounds.len())?;
             let (mut launch, groups) = self.sums(&pass, tile, true);
             self.stages(&mut launch, false);
             let access = if launch.is_general() { Access::Words } else { Access::Vectors };
@@ -157,7 +157,7 @@ impl<'a> Job<'a> {
             let mut launch = self.launch(&pass, File::Blocks);
             let access = self.stages(&mut launch, true);
             let groups = (self.block_bytes() / 16).div_ceil(BLOCKS_THREADS);
-            launch.input("partial", &partial, Access::Vectors).run(self.out, access, groups)?;
+            launch.input("partial", &*partial, Access::Vectors).run(self.out, access, groups)?;
         }
         Ok(())
     }

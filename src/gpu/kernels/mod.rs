@@ -15,7 +15,7 @@ use super::launch::{Access, Declaration, Launch};
 use super::memory::Allocation;
 use super::source::File;
 use crate::error::Result;
-use crate::plan::{Check, Input, Keep, Op, Piece, Plan, Scan};
+use crate::plan::{Check, Keep, Op, Piece, Plan, Scan};
 use crate::tensor::Width;
 
 /// The size of a workgroup, where a shader has one invocation for each output.
@@ -24,14 +24,17 @@ const THREADS: usize = 256;
 /// 65,535 rounds in all, and other drivers reset the device when a dispatch takes too long.
 const LOOP_BUDGET: usize = 16_384;
 
+/// What a check leaves in its fault word if all values pass.
+pub const NO_FAULT: [u8; 4] = [0xff; 4];
+
+/// Launches a plan. For a check, it returns the word that will hold the first bad position.
 pub fn run(
     gpu: &Gpu,
     plan: &Plan,
-    inputs: &[Input],
     buffers: &[Arc<Allocation>],
     out: &Allocation,
-) -> Result<()> {
-    match plan {
+) -> Result<Option<Arc<Allocation>>> {
+    let launched = match plan {
         Plan::Map(map, width) => formula::map(gpu, map, *width, buffers, out),
         Plan::Rows(rows) => formula::rows(gpu, rows, buffers, out),
         Plan::Reduce(reduce) => formula::reduce(gpu, reduce, buffers, out),
@@ -46,8 +49,9 @@ pub fn run(
         Plan::Scatter(plan) => scatter::run(gpu, plan, buffers, out),
         Plan::Scan(plan) => scan(gpu, plan, buffers, out),
         Plan::Least(plan) => scatter::least(gpu, plan, &buffers[0], out),
-        Plan::Check(plan) => check(gpu, plan, inputs[0], &buffers[0], out),
-    }
+        Plan::Check(plan) => return check(gpu, plan, &buffers[0], out).map(Some),
+    };
+    launched.map(|()| None)
 }
 
 /// One dispatch's share of a loop.
@@ -107,18 +111,13 @@ fn scan(gpu: &Gpu, plan: &Scan, inputs: &[Arc<Allocation>], out: &Allocation) ->
         .run(out, Access::Words, (lines * plan.inner).div_ceil(THREADS))
 }
 
-/// A bad value is reported at once, as on the CPU. That waits for the device only if the values
-/// were computed on it.
 fn check(
     gpu: &Gpu,
     plan: &Check,
-    input: Input,
     source: &Allocation,
     out: &Allocation,
-) -> Result<()> {
-    const NO_FAULT: [u8; 4] = [0xff; 4];
-
-    let fault = gpu.device.write(&NO_FAULT)?;
+) -> Result<Arc<Allocation>> {
+    let fault = gpu.table(&NO_FAULT)?;
     let [least, count] = plan.rule.range();
     Launch::new(gpu, File::Check)
         .flag("FLOAT", plan.rule.converts())
@@ -126,12 +125,7 @@ fn check(
         .parameter("least", least as usize)
         .parameter("count", count as usize)
         .input("source", source, Access::Words)
-        .input("fault", &fault, Access::Atomic)
+        .input("fault", &*fault, Access::Atomic)
         .run(out, Access::Words, plan.len.div_ceil(THREADS))?;
-    let only_on_device =
-        matches!(input, Input::Stored(storage) if storage.already_on_host().is_none());
-    if only_on_device && gpu.device.read(&fault)?.bytes() == NO_FAULT {
-        return Ok(());
-    }
-    plan.all(input.bytes()?).try_for_each(|index| index.map(drop))
+    Ok(fault)
 }

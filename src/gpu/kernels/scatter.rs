@@ -54,7 +54,7 @@ pub fn run(gpu: &Gpu, plan: &Scatter, inputs: &[Arc<Allocation>], out: &Allocati
             .parameter("slots", slots)
             .parameter("inner", plan.inner)
             .parameter("destinations", plan.destinations)
-            .input("sorted", sorted.as_ref().unwrap_or(&inputs[1]), Access::Words)
+            .input("sorted", sorted.as_deref().unwrap_or(&inputs[1]), Access::Words)
             .input("source", &*inputs[0], Access::Words)
             .input("weights", weights, Access::Words)
             .input("initial", initial, Access::Words)
@@ -85,15 +85,15 @@ impl Tables {
     }
 
     /// A merge sort, which is stable. Empty tables give nothing.
-    fn sort(self, gpu: &Gpu, keys: &Allocation) -> Result<Option<Allocation>> {
+    fn sort(self, gpu: &Gpu, keys: &Allocation) -> Result<Option<Arc<Allocation>>> {
         let entries = self.rows * self.taps;
         let doublings = std::iter::successors(Some(1), |width| Some(width * 2));
-        let mut sorted = None;
+        let mut sorted: Option<Arc<Allocation>> = None;
         for width in [0].into_iter().chain(doublings).take_while(|&width| width < entries) {
-            let merged = gpu.device.allocate(self.sorted_bytes())?;
+            let merged = gpu.scratch(self.sorted_bytes())?;
             self.declare(&mut Launch::new(gpu, File::Merge))
                 .parameter("width", width)
-                .input("sorted", sorted.as_ref().unwrap_or(keys), Access::Words)
+                .input("sorted", sorted.as_deref().unwrap_or(keys), Access::Words)
                 .run(&merged, Access::Words, (self.tables * entries).div_ceil(THREADS))?;
             sorted = Some(merged);
         }

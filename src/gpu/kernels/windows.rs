@@ -13,7 +13,7 @@ use crate::plan::{Blend, FIXED_POINT_BITS, Gather, Pool, PoolKind};
 pub fn pool(gpu: &Gpu, plan: &Pool, inputs: &[Arc<Allocation>], out: &Allocation) -> Result<()> {
     let spans = plan.axes.iter().flat_map(|axis| &axis.spans);
     let spans: Vec<u32> = spans.flat_map(|span| [span.first, span.count, span.divisor]).collect();
-    let spans = gpu.device.write(bytemuck::cast_slice(&spans))?;
+    let spans = gpu.table(bytemuck::cast_slice(&spans))?;
     Pass::all(plan.largest_window(), LOOP_BUDGET).try_for_each(|pass| {
         pass.launch(gpu, File::Pool)
             .flag("AVERAGE", plan.kind == PoolKind::Average)
@@ -26,7 +26,7 @@ pub fn pool(gpu: &Gpu, plan: &Pool, inputs: &[Arc<Allocation>], out: &Allocation
             .axes("step", plan.axes.each_ref().map(|axis| axis.step))
             .input("source", &*inputs[0], Access::Words)
             .input("indices", inputs.get(1).map(|indices| &**indices), Access::Words)
-            .input("spans", &spans, Access::Words)
+            .input("spans", &*spans, Access::Words)
             .run(out, Access::Words, plan.output_len().div_ceil(THREADS))
     })
 }
@@ -37,12 +37,12 @@ pub fn gather(
     inputs: &[Arc<Allocation>],
     out: &Allocation,
 ) -> Result<()> {
-    let mut carried = None;
+    let mut carried: Option<Arc<Allocation>> = None;
     for pass in Pass::all(plan.taps, LOOP_BUDGET) {
         // Sums in progress are words, even where the result is bytes.
-        let sums = (!pass.last).then(|| gpu.device.allocate(4 * plan.output_len())).transpose()?;
+        let sums = (!pass.last).then(|| gpu.scratch(4 * plan.output_len())).transpose()?;
         let (target, access) =
-            sums.as_ref().map_or((out, plan.width().into()), |sums| (sums, Access::Words));
+            sums.as_deref().map_or((out, plan.width().into()), |sums| (sums, Access::Words));
         pass.launch(gpu, File::Gather)
             .flag("WEIGHTED", plan.blend == Blend::Weighted)
             .flag("FIXED_POINT", plan.blend == Blend::FixedPoint)
@@ -57,7 +57,7 @@ pub fn gather(
             .input("source", &*inputs[0], plan.width().into())
             .input("indices", &*inputs[1], Access::Words)
             .input("weights", inputs.get(2).map(|weights| &**weights), Access::Words)
-            .input("carried", carried.as_ref(), Access::Words)
+            .input("carried", carried.as_deref(), Access::Words)
             .run(target, access, plan.output_len().div_ceil(THREADS))?;
         carried = sums;
     }

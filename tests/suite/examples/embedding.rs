@@ -21,7 +21,7 @@ const PRETRAINED_TOLERANCE: f32 = 1e-4;
 /// Four roundings of values up to 2.7. One level of one pixel is 0.017.
 const INPUT_TOLERANCE: f32 = 1e-6;
 
-fn tiny() -> Dinov2 {
+pub fn tiny() -> Dinov2 {
     Dinov2::load(&TINY.seeded_weights(0).unwrap()).unwrap()
 }
 

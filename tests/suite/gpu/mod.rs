@@ -36,7 +36,7 @@ pub fn backends() -> &'static [GpuBackend] {
 }
 
 /// A backend that no other test shares, in the faster mode, unless there is no adapter.
-fn private(options: GpuOptions) -> Option<GpuBackend> {
+pub fn private(options: GpuOptions) -> Option<GpuBackend> {
     Some(GpuBackend::with_options(&options.mode(backends().first()?.mode())).unwrap())
 }
 

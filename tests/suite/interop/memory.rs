@@ -1,16 +1,13 @@
 //! Loading and saving hold the values once.
 
+use std::fs;
 use std::io::Write;
-use std::process::Command;
-use std::{env, fs};
 
 use samebits::{NpyOptions, SafetensorsReader, StoredType, Tensor};
 use tempfile::NamedTempFile;
 
 use super::{npy_with, safetensors_with};
-
-const IN_CHILD: &str = "SAMEBITS_MEASURED_CHILD";
-const TEST: &str = "interop::memory::a_64_mb_tensor_in_128_mb_files_needs_under_96_mb";
+use crate::alone::{in_own_process, peak_megabytes};
 
 fn followed_by_zeros(header: &[u8]) -> NamedTempFile {
     let mut file = NamedTempFile::new().unwrap();
@@ -31,19 +28,10 @@ fn load_and_save() {
     assert_eq!(fs::metadata(&file).unwrap().len(), 64_000_128);
 }
 
-/// The test runs itself again, so that no other test counts.
 #[test]
 fn a_64_mb_tensor_in_128_mb_files_needs_under_96_mb() {
-    if env::var_os(IN_CHILD).is_some() {
+    in_own_process(|| {
         load_and_save();
-        return print!("{}", fs::read_to_string("/proc/self/status").unwrap());
-    }
-    let mut command = Command::new(env::current_exe().unwrap());
-    let child = command.args(["--exact", TEST, "--nocapture"]).env(IN_CHILD, "1").output().unwrap();
-    assert!(child.status.success(), "{}", String::from_utf8_lossy(&child.stderr));
-    let report = String::from_utf8(child.stdout).unwrap();
-    let kib = report.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1);
-    let megabytes = kib.expect("the child reports its peak").parse::<f64>().unwrap() * 1024.0 / 1e6;
-    println!("the whole process peaked at {megabytes:.0} MB");
-    assert!(megabytes < 96.0);
+        assert!(peak_megabytes() < 96.0);
+    });
 }

@@ -3,8 +3,8 @@
 use std::any::{Any, type_name};
 
 use samebits::{
-    ByteTensor, Digest, Element, IndexTensor, KernelError, MaskTensor, Tensor, TypedTensor, bf16,
-    f16,
+    ByteTensor, Digest, Element, IndexTensor, InputBuffer, KernelError, MaskTensor, OutputBuffer,
+    Recorder, Tensor, TypedTensor, bf16, f16,
 };
 
 use super::Outcome;
@@ -55,6 +55,38 @@ impl Value {
     /// The tensor's shape.
     pub fn shape(&self) -> &[usize] {
         on_tensor!(self, tensor => tensor.shape())
+    }
+
+    /// An input of `recorder` with this type and shape.
+    pub fn recorded(&self, recorder: &Recorder, name: &str) -> Result<Self, KernelError> {
+        fn like<T: Element>(
+            tensor: &TypedTensor<T>,
+            recorder: &Recorder,
+            name: &str,
+        ) -> Result<TypedTensor<T>, KernelError> {
+            recorder.input(name, tensor.shape())
+        }
+        Ok(on_tensor!(self, tensor => like(tensor, recorder, name)?.into()))
+    }
+
+    /// Makes it an output of `recorder`, and returns a tensor to receive that.
+    pub fn record_as_output(&self, recorder: &Recorder, name: &str) -> Result<Self, KernelError> {
+        fn like<T: Element>(tensor: &TypedTensor<T>) -> Result<TypedTensor<T>, KernelError> {
+            TypedTensor::ones(tensor.shape())
+        }
+        Ok(
+            on_tensor!(self, tensor => recorder.output(name, tensor).and_then(|()| like(tensor))?.into()),
+        )
+    }
+
+    /// For a replay to read.
+    pub fn as_input(&self) -> InputBuffer<'_> {
+        on_tensor!(self, tensor => tensor.into())
+    }
+
+    /// For a replay to fill.
+    pub fn as_output(&mut self) -> OutputBuffer<'_> {
+        on_tensor!(self, tensor => tensor.into())
     }
 
     /// The tensor's digest.

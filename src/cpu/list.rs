@@ -1,0 +1,86 @@
+//! Lists for kernels, which must not allocate once a pipeline has run.
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::ops::{Deref, DerefMut};
+
+type Room = Vec<MaybeUninit<u64>>;
+
+/// Every list starts with room for a block of the largest items, so that any serves any use.
+const FIRST_BYTES: usize = 16 << 10;
+
+thread_local!(static IDLE: RefCell<Vec<Room>> = const { RefCell::new(Vec::new()) });
+
+/// A vector whose memory its thread keeps for the next.
+pub struct List<T: Copy> {
+    room: Room,
+    len: usize,
+    item: PhantomData<T>,
+}
+
+impl<T: Copy> List<T> {
+    pub fn new() -> Self {
+        const { assert!(align_of::<T>() <= align_of::<u64>() && size_of::<T>() <= FIRST_BYTES) };
+        let idle = IDLE.try_with(|idle| idle.borrow_mut().pop()).ok().flatten();
+        let room = idle.unwrap_or_else(|| vec![MaybeUninit::uninit(); FIRST_BYTES / 8]);
+        Self { room, len: 0, item: PhantomData }
+    }
+
+    pub fn filled(item: T, len: usize) -> Self {
+        std::iter::repeat_n(item, len).collect()
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, item: T) {
+        if (self.len + 1) * size_of::<T>() > size_of_val(&*self.room) {
+            self.grow();
+        }
+        // SAFETY: the room is aligned for `T`, and holds one more.
+        unsafe { self.room.as_mut_ptr().cast::<T>().add(self.len).write(item) };
+        self.len += 1;
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.room.resize(2 * self.room.len(), MaybeUninit::uninit());
+    }
+
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+}
+
+impl<T: Copy> Drop for List<T> {
+    fn drop(&mut self) {
+        let _ = IDLE.try_with(|idle| idle.borrow_mut().push(std::mem::take(&mut self.room)));
+    }
+}
+
+impl<T: Copy> Deref for List<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        // SAFETY: `push` has written the first `len` items.
+        unsafe { std::slice::from_raw_parts(self.room.as_ptr().cast(), self.len) }
+    }
+}
+
+impl<T: Copy> DerefMut for List<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `deref`.
+        unsafe { std::slice::from_raw_parts_mut(self.room.as_mut_ptr().cast(), self.len) }
+    }
+}
+
+impl<T: Copy> FromIterator<T> for List<T> {
+    #[inline]
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        let mut list = Self::new();
+        items.into_iter().for_each(|item| list.push(item));
+        list
+    }
+}

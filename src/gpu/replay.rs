@@ -1,0 +1,251 @@
+//! Replaying a script as one submission: copy in, dispatch, copy out.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use super::Gpu;
+use super::device::lock;
+use super::kernels::{self, NO_FAULT};
+use super::memory::{Allocation, FOR_READING, FOR_WRITING};
+use super::stream::{Dispatch, encode};
+use super::tape::Tape;
+use crate::error::Result;
+use crate::plan::{
+    Check, Execute, Home, Input, InputBuffer, Instruction, OutputBuffer, Plan, Player, Replay,
+    Script, Source,
+};
+
+impl Replay for Gpu {
+    fn most_inputs(&self) -> usize {
+        self.device.limits.max_storage_buffers_per_shader_stage as usize - 1
+    }
+
+    fn prepare(&self, script: &Script) -> Result<()> {
+        script.constants().try_for_each(|constant| self.upload(constant))
+    }
+
+    fn player(&self, script: Arc<Script>) -> Result<Box<dyn Player>> {
+        Ok(match self.can_tape(&script) {
+            true => Box::new(Frame::new(self, script)?),
+            false => Box::new(StepByStep { gpu: self.clone(), script }),
+        })
+    }
+}
+
+impl Gpu {
+    fn can_tape(&self, script: &Script) -> bool {
+        let size = |source: &Source| match source {
+            Source::Input(index) => script.input_bytes[*index],
+            Source::Constant(storage) => storage.size(),
+            Source::Result(earlier) => script.instructions[*earlier].plan.output_bytes(),
+        };
+        let runs_here = |Instruction { plan, inputs, .. }: &Instruction| {
+            // A check that nothing passes has no safe value to hand on.
+            !matches!(plan, Plan::Check(check) if check.rule.range()[1] == 0)
+                && self.can_bind(plan, inputs.iter().map(size))
+        };
+        let fits_staging = |sizes: &[usize]| {
+            let spare = 4 * (sizes.len() + script.instructions.len());
+            sizes.iter().fold(spare, |total, &size| total.saturating_add(size))
+                <= self.device.largest_binding
+        };
+        script.instructions.iter().all(runs_here)
+            && fits_staging(&script.input_bytes)
+            && fits_staging(&script.output_bytes)
+    }
+}
+
+/// A buffer of the device, and the bytes of a staging buffer that stand for it.
+struct Staged {
+    buffer: Arc<Allocation>,
+    place: Range<usize>,
+}
+
+impl Staged {
+    /// At `end`, which moves on by whole words, as copies do.
+    fn new(buffer: Arc<Allocation>, len: usize, end: &mut usize) -> Self {
+        let start = std::mem::replace(end, *end + len.next_multiple_of(4));
+        Self { buffer, place: start..start + len }
+    }
+
+    fn start_and_size(&self) -> [u64; 2] {
+        [self.place.start as u64, self.place.len().next_multiple_of(4) as u64]
+    }
+}
+
+struct Checked {
+    check: Check,
+    /// Kept from other results, for the error's message.
+    values: Arc<Allocation>,
+    fault: Staged,
+}
+
+/// All that one replay uses, made once.
+struct Frame {
+    gpu: Gpu,
+    /// Its constants own buffers that the dispatches read.
+    _script: Arc<Script>,
+    dispatches: Vec<Dispatch>,
+    held: Vec<Arc<Allocation>>,
+    /// It starts with the word that resets the checks.
+    upload: Allocation,
+    download: Allocation,
+    inputs: Vec<Staged>,
+    /// Each with its number.
+    outputs: Vec<(usize, Staged)>,
+    checks: Vec<Checked>,
+}
+
+impl Frame {
+    fn new(gpu: &Gpu, script: Arc<Script>) -> Result<Self> {
+        let tape = Arc::new(Mutex::new(Tape::default()));
+        let taping = &Gpu { tape: Some(tape.clone()), ..gpu.clone() };
+        let (mut uploaded, mut downloaded) = (NO_FAULT.len(), 0);
+        let input = |&len: &usize| Ok(Staged::new(taping.scratch(len)?, len, &mut uploaded));
+        let inputs: Vec<_> = script.input_bytes.iter().map(input).collect::<Result<_>>()?;
+
+        let (mut outputs, mut checks) = (Vec::new(), Vec::new());
+        let mut results: Vec<Option<Arc<Allocation>>> = Vec::new();
+        for Instruction { plan, inputs: sources, home, expiring } in &script.instructions {
+            let buffer = |source: &Source| match source {
+                Source::Input(index) => Ok(inputs[*index].buffer.clone()),
+                Source::Constant(storage) => gpu.device.resident(Input::Stored(storage)),
+                Source::Result(earlier) => Ok(results[*earlier].clone().expect("it is live")),
+            };
+            let (buffers, out) = (
+                sources.iter().map(buffer).collect::<Result<Vec<_>>>()?,
+                taping.scratch(plan.output_bytes())?,
+            );
+            if let (Some(fault), Plan::Check(check)) =
+                (kernels::run(taping, plan, &buffers, &out)?, plan)
+            {
+                let fault = Staged::new(fault, NO_FAULT.len(), &mut downloaded);
+                checks.push(Checked { check: check.clone(), values: buffers[0].clone(), fault });
+            }
+            if let Home::Output(index) = *home {
+                outputs
+                    .push((index, Staged::new(out.clone(), plan.output_bytes(), &mut downloaded)));
+            }
+            results.push(Some(out));
+            expiring.iter().for_each(|&earlier| results[earlier] = None);
+        }
+
+        let (dispatches, held) = std::mem::take(&mut *lock(&tape)).finish(gpu)?;
+        let (upload, download) = (
+            gpu.device.obtain(uploaded, FOR_WRITING, false)?,
+            gpu.device.obtain(downloaded, FOR_READING, false)?,
+        );
+        Ok(Self {
+            gpu: gpu.clone(),
+            _script: script,
+            dispatches,
+            held,
+            upload,
+            download,
+            inputs,
+            outputs,
+            checks,
+        })
+    }
+
+    fn encode(&self, encoder: &mut wgpu::CommandEncoder, given: &[InputBuffer]) {
+        for (input, given) in self.inputs.iter().zip(given) {
+            let [start, size] = input.start_and_size();
+            let (source, start) = self
+                .gpu
+                .device
+                .result(given.values)
+                .map_or((&self.upload, start), |result| (result, 0));
+            encoder.copy_buffer_to_buffer(&source.buffer, start, &input.buffer.buffer, 0, size);
+        }
+        let faults = self.checks.iter().map(|checked| &checked.fault);
+        for fault in faults.clone() {
+            encoder.copy_buffer_to_buffer(
+                &self.upload.buffer,
+                0,
+                &fault.buffer.buffer,
+                0,
+                NO_FAULT.len() as u64,
+            );
+        }
+        encode(encoder, &self.dispatches);
+        for staged in self.outputs.iter().map(|(_, output)| output).chain(faults) {
+            let [start, size] = staged.start_and_size();
+            encoder.copy_buffer_to_buffer(
+                &staged.buffer.buffer,
+                0,
+                &self.download.buffer,
+                start,
+                size,
+            );
+        }
+    }
+}
+
+impl Player for Frame {
+    fn play(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
+        let device = &self.gpu.device;
+        // A result of another device is waited for here, before anything is mapped.
+        let from_host = self
+            .inputs
+            .iter()
+            .zip(inputs)
+            .filter(|(_, given)| device.result(given.values).is_none());
+        let from_host: Vec<_> = from_host
+            .map(|(input, given)| Ok((input.place.clone(), given.values.bytes()?)))
+            .collect::<Result<_>>()?;
+        device.mapped(&self.upload, wgpu::MapMode::Write, None, |buffer| {
+            buffer.get_mapped_range_mut(..).map(|mut view| {
+                view.slice(..NO_FAULT.len()).copy_from_slice(&NO_FAULT);
+                from_host
+                    .into_iter()
+                    .for_each(|(place, bytes)| view.slice(place).copy_from_slice(bytes));
+            })
+        })?;
+
+        let submission = device.submit(|encoder| self.encode(encoder, inputs))?;
+        let mut failed = None;
+        device.mapped(&self.download, wgpu::MapMode::Read, Some(submission), |buffer| {
+            buffer.get_mapped_range(..).map(|view| {
+                for (index, output) in &self.outputs {
+                    outputs[*index].bytes.copy_from_slice(&view[output.place.clone()]);
+                }
+                failed = self
+                    .checks
+                    .iter()
+                    .find(|checked| view[checked.fault.place.clone()] != NO_FAULT);
+            })
+        })?;
+        failed.map_or(Ok(()), |Checked { check, values, .. }| {
+            check.verify(device.read(values)?.bytes())
+        })
+    }
+
+    fn bytes(&self) -> usize {
+        let all = self.held.iter().map(Arc::as_ref).chain([&self.upload, &self.download]);
+        all.map(|held| held.buffer.size() as usize).sum()
+    }
+}
+
+/// For scripts with a tensor too large to bind, whose steps go to the CPU as eager ones do.
+struct StepByStep {
+    gpu: Gpu,
+    script: Arc<Script>,
+}
+
+impl Player for StepByStep {
+    fn play(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
+        self.script.step_through(inputs, |number, inputs| {
+            let Instruction { plan, home, .. } = &self.script.instructions[number];
+            let result = self.gpu.run(plan, inputs)?;
+            if let Home::Output(index) = *home {
+                outputs[index].bytes.copy_from_slice(result.host()?.bytes());
+            }
+            Ok(result)
+        })
+    }
+
+    fn bytes(&self) -> usize {
+        0
+    }
+}

@@ -1,0 +1,87 @@
+//! Where a launcher's buffers come from and its dispatches go: the stream, or a tape that keeps them.
+
+use std::sync::Arc;
+
+use super::Gpu;
+use super::device::lock;
+use super::launch::Pipeline;
+use super::memory::{Allocation, FOR_PARAMETERS};
+use super::stream::{Dispatch, PARAMETER_BYTES};
+use crate::error::Result;
+
+/// Dispatches, with the buffers that they use.
+#[derive(Default)]
+pub struct Tape {
+    /// One that nothing else holds can be lent again. A dispatch cannot read and write one buffer, so
+    /// results share whole buffers rather than an arena.
+    scratch: Vec<Arc<Allocation>>,
+    tables: Vec<Arc<Allocation>>,
+    parameters: Vec<u8>,
+    launches: Vec<Taped>,
+}
+
+/// A dispatch whose parameters have no buffer yet.
+struct Taped {
+    pipeline: Arc<Pipeline>,
+    parameter_offset: usize,
+    buffers: Vec<wgpu::Buffer>,
+    groups: [u32; 2],
+}
+
+impl Tape {
+    /// The dispatches, and the buffers that must be kept from the pool for as long as they are.
+    pub fn finish(self, gpu: &Gpu) -> Result<(Vec<Dispatch>, Vec<Arc<Allocation>>)> {
+        let Self { scratch, tables, mut parameters, launches } = self;
+        parameters.resize(parameters.len() + PARAMETER_BYTES, 0);
+        let parameters = gpu.device.write_for(&parameters, FOR_PARAMETERS)?;
+        let bind = |Taped { pipeline, parameter_offset, buffers, groups }| {
+            gpu.device.bind(
+                pipeline,
+                (&parameters.buffer, parameter_offset),
+                buffers.iter(),
+                groups,
+            )
+        };
+        let dispatches = launches.into_iter().map(bind).collect::<Result<_>>()?;
+        Ok((dispatches, [scratch, tables, vec![Arc::new(parameters)]].concat()))
+    }
+}
+
+impl Gpu {
+    /// Room for at least `len` bytes, until it is dropped.
+    pub(super) fn scratch(&self, len: usize) -> Result<Arc<Allocation>> {
+        let Some(tape) = &self.tape else { return self.device.allocate(len).map(Arc::new) };
+        let scratch = &mut lock(tape).scratch;
+        let suits = |held: &&Arc<Allocation>| Arc::strong_count(held) == 1 && held.len >= len;
+        if let Some(idle) = scratch.iter().filter(suits).min_by_key(|held| held.len) {
+            return Ok(idle.clone());
+        }
+        let new = Arc::new(self.device.allocate(len)?);
+        scratch.push(new.clone());
+        Ok(new)
+    }
+
+    /// A buffer that starts with `bytes`, and is never lent for anything else.
+    pub(super) fn table(&self, bytes: &[u8]) -> Result<Arc<Allocation>> {
+        let table = Arc::new(self.device.write(bytes)?);
+        self.tape.iter().for_each(|tape| lock(tape).tables.push(table.clone()));
+        Ok(table)
+    }
+
+    pub(super) fn dispatch(
+        &self,
+        pipeline: Arc<Pipeline>,
+        parameters: &[u32],
+        buffers: &[&wgpu::Buffer],
+        groups: [u32; 2],
+    ) -> Result<()> {
+        let Some(tape) = &self.tape else {
+            return self.device.record(pipeline, parameters, buffers, groups);
+        };
+        let tape = &mut *lock(tape);
+        let parameter_offset = self.device.append_parameters(&mut tape.parameters, parameters);
+        let buffers = buffers.iter().copied().cloned().collect();
+        tape.launches.push(Taped { pipeline, parameter_offset, buffers, groups });
+        Ok(())
+    }
+}

@@ -1,0 +1,150 @@
+//! From a graph to a script. Each pass visits a node once, so the time is linear in the graph.
+
+use std::sync::Arc;
+
+use super::arena::Arena;
+use super::draft::Draft;
+use super::pipeline::Compiled;
+use super::reports::Savings;
+use super::{Graph, Node, Pipeline, Port, Step, Work, epilogues, formulas};
+use crate::error::{KernelError, Result};
+use crate::plan::{
+    Assemble, Home, Input, Instruction, Layout, Origin, Piece, Plan, Replay, Script, Source,
+};
+
+impl Graph {
+    pub(crate) fn compile_for(&self, executor: Box<dyn Replay>) -> Result<Pipeline> {
+        let count =
+            |nodes: &[Node]| nodes.iter().filter(|node| matches!(node, Node::Work(_))).count();
+        let mut draft = Draft::new(self);
+        let live = count(&draft.nodes);
+        fold_constants(&mut draft, &*executor)?;
+        let varying = count(&draft.nodes);
+        for node in 0..draft.nodes.len() {
+            draft.rewrite(node, formulas::with_scalars);
+            draft.rewrite(node, epilogues::as_a_stage);
+        }
+        // From the end, so that a value with several readers finds them already joined.
+        for node in (0..draft.nodes.len()).rev() {
+            while draft.rewrite(node, |draft, work| {
+                formulas::with_a_producer(draft, work, executor.most_inputs())
+            }) {}
+        }
+        let savings = Savings {
+            dead: count(&self.nodes) - live,
+            folded: live - varying,
+            fused: varying - count(&draft.nodes),
+        };
+
+        let (script, steps) = self.script(draft.nodes)?;
+        executor.prepare(&script)?;
+        let (inputs, outputs) = (self.inputs.clone(), self.outputs().cloned().collect());
+        Ok(Pipeline(Arc::new(Compiled {
+            executor,
+            script: Arc::new(script),
+            steps,
+            inputs,
+            outputs,
+            savings,
+        })))
+    }
+
+    fn script(&self, mut nodes: Vec<Node>) -> Result<(Script, Vec<Step>)> {
+        // A step writes straight to an output. Any other value is copied to it.
+        let mut output_of = vec![None; nodes.len()];
+        for (index, &(ref port, node)) in self.outputs.iter().enumerate() {
+            if matches!(nodes[node], Node::Work(_)) && output_of[node].is_none() {
+                output_of[node] = Some(index);
+            } else if port.len() > 0 {
+                nodes.push(copy(port, node));
+                output_of.push(Some(index));
+            }
+        }
+
+        let (mut instructions, mut steps) = (Vec::new(), Vec::new());
+        let mut instruction_of = vec![0; nodes.len()];
+        for (index, node) in nodes.iter().enumerate() {
+            let Node::Work(work) = node else { continue };
+            let source = |&input: &usize| match &nodes[input] {
+                Node::Input(index) => Source::Input(*index),
+                Node::Constant(storage) => Source::Constant(storage.clone()),
+                _ => Source::Result(instruction_of[input]),
+            };
+            let inputs: Vec<_> = work.inputs.iter().map(source).collect();
+            let (plan, home) = (
+                keeping_weights(work.plan.clone(), &inputs),
+                output_of[index].map_or(Home::Arena(0), Home::Output),
+            );
+            instruction_of[index] = instructions.len();
+            steps.push(work.step.clone());
+            instructions.push(Instruction { plan, inputs, home, expiring: Vec::new() });
+        }
+        let arena_bytes =
+            lay_out(&mut instructions).ok_or(KernelError::OutOfMemory { bytes: usize::MAX })?;
+        let (input_bytes, output_bytes) =
+            (self.inputs().map(Port::bytes).collect(), self.outputs().map(Port::bytes).collect());
+        Ok((Script { instructions, input_bytes, output_bytes, arena_bytes }, steps))
+    }
+}
+
+fn fold_constants(draft: &mut Draft, executor: &dyn Replay) -> Result<()> {
+    for node in 0..draft.nodes.len() {
+        let Some(work) = draft.work(node) else { continue };
+        let inputs: Option<Vec<_>> =
+            work.inputs.iter().map(|&input| draft.constant(input).map(Input::Stored)).collect();
+        if let Some(result) = inputs.map(|inputs| executor.run(&work.plan, &inputs)) {
+            draft.replace(node, Node::Constant(result?));
+        }
+    }
+    Ok(())
+}
+
+fn copy(port: &Port, node: usize) -> Node {
+    let (len, all) = (port.len(), Layout::contiguous(&[port.len()]));
+    let plan = Plan::Assemble(Assemble {
+        pieces: vec![Piece::new(all.clone(), all)],
+        len,
+        width: port.kind.width(),
+    });
+    let step = Step::new(Origin { operation: "output", shape: port.shape(), kind: port.kind });
+    Node::Work(Box::new(Work { plan, inputs: vec![node], step }))
+}
+
+/// A contraction keeps its right operand packed just if that is constant, and is not repeated.
+fn keeping_weights(mut plan: Plan, inputs: &[Source]) -> Plan {
+    if let Plan::Contraction(contraction) = &mut plan {
+        let repeats = contraction
+            .products
+            .iter()
+            .flat_map(|product| &product.batch)
+            .any(|axis| axis.strides[1] == 0);
+        contraction.rhs_is_weights = matches!(inputs[1], Source::Constant(_)) && !repeats;
+    }
+    plan
+}
+
+/// Fills in where each result lies in the arena and when it expires, and returns the arena's size.
+fn lay_out(instructions: &mut [Instruction]) -> Option<usize> {
+    let mut is_read_later = vec![false; instructions.len()];
+    for Instruction { inputs, expiring, .. } in instructions.iter_mut().rev() {
+        for source in inputs {
+            if let Source::Result(earlier) = *source
+                && !std::mem::replace(&mut is_read_later[earlier], true)
+            {
+                expiring.push(earlier);
+            }
+        }
+    }
+    let mut arena = Arena::default();
+    for number in 0..instructions.len() {
+        if let Instruction { plan, home: Home::Arena(offset), .. } = &mut instructions[number] {
+            *offset = arena.take(plan.output_bytes())?;
+        }
+        for &earlier in &instructions[number].expiring {
+            if let Instruction { plan, home: Home::Arena(offset), .. } = &instructions[earlier] {
+                arena.give_back(*offset, plan.output_bytes());
+            }
+        }
+    }
+    Some(arena.bytes)
+}

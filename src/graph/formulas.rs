@@ -1,0 +1,178 @@
+//! Fusing elementwise steps and broadcasts into the formula that reads them.
+//!
+//! The steps of a formula round one by one, so joining two changes no bit.
+
+use std::borrow::Cow;
+
+use super::Work;
+use super::draft::Draft;
+use crate::plan::{Assemble, Axis, Formula, Layout, Node, Op, Operand, Piece, Plan, Reduce, Rows};
+use crate::tensor::Width;
+
+/// Fusing stops at these sizes, which keep a strip's values in cache and a shader's parameters in
+/// their buffer.
+const MOST_NODES: usize = 96;
+const MOST_OPERANDS: usize = 15;
+const MOST_AXES: usize = 256;
+
+/// Whether `layout` names each of `len` values in order.
+pub(super) fn is_flat(layout: &Layout, len: usize) -> bool {
+    layout.offset == 0 && *layout.axes == [Axis { len, stride: 1 }]
+}
+
+fn formula_of(plan: &Plan) -> Option<&Formula> {
+    match plan {
+        Plan::Map(formula, _)
+        | Plan::Rows(Rows { formula, .. })
+        | Plan::Reduce(Reduce { formula, .. }) => Some(formula),
+        _ => None,
+    }
+}
+
+/// A formula that is being put together, and the graph's nodes that it reads.
+#[derive(Default)]
+struct Builder {
+    formula: Formula,
+    inputs: Vec<usize>,
+}
+
+impl Builder {
+    /// Appends `source` and returns its result. `stand_in` may give a node for a read of a graph node.
+    fn append(
+        &mut self,
+        source: &Formula,
+        inputs: &[usize],
+        stand_in: &mut dyn FnMut(&mut Self, usize, &Layout) -> Option<usize>,
+    ) -> usize {
+        let mut moved: Vec<usize> = Vec::new();
+        for &node in &source.program.nodes {
+            let node = match node {
+                Node::Operand(index) => {
+                    let Operand { input, ref layout } = source.operands[index];
+                    let input = input.map(|(input, width)| (inputs[input], width));
+                    let other = input.and_then(|(input, _)| stand_in(self, input, layout));
+                    other.unwrap_or_else(|| self.operand(input, layout))
+                }
+                Node::Constant(index) => self.constant(source.constants[index]),
+                Node::Apply(op, arguments) => {
+                    self.push(Node::Apply(op, arguments.map(|argument| moved[argument])))
+                }
+                Node::Fold(fold, argument) => self.push(Node::Fold(fold, moved[argument])),
+                Node::Spread(argument) => self.push(Node::Spread(moved[argument])),
+            };
+            moved.push(node);
+        }
+        moved[moved.len() - 1]
+    }
+
+    fn push(&mut self, node: Node) -> usize {
+        self.formula.program.push(node)
+    }
+
+    fn constant(&mut self, bits: u32) -> usize {
+        self.formula.constants.push(bits);
+        self.push(Node::Constant(self.formula.constants.len() - 1))
+    }
+
+    /// What is read twice in the same way is read once.
+    fn operand(&mut self, input: Option<(usize, Width)>, layout: &Layout) -> usize {
+        let input = input.map(|(node, width)| (index_in(&mut self.inputs, node), width));
+        let index = index_in(&mut self.formula.operands, Operand { input, layout: layout.clone() });
+        let known =
+            self.formula.program.nodes.iter().position(|&node| node == Node::Operand(index));
+        known.unwrap_or_else(|| self.push(Node::Operand(index)))
+    }
+
+    /// `work`, with this formula in place of its own.
+    fn finish(self, work: &Work) -> Work {
+        let formula = Formula {
+            len: formula_of(&work.plan).map_or(0, |formula| formula.len),
+            ..self.formula
+        };
+        let plan = match work.plan {
+            Plan::Rows(Rows { row_len, .. }) => Plan::Rows(Rows { formula, row_len }),
+            Plan::Reduce(Reduce { fold, outer, len, inner, .. }) => {
+                Plan::Reduce(Reduce { formula, fold, outer, len, inner })
+            }
+            ref map => Plan::Map(formula, map.output().1),
+        };
+        Work { plan, inputs: self.inputs, step: work.step.clone() }
+    }
+}
+
+/// The place of `item`, which is added if it is new.
+fn index_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
+    items.iter().position(|known| *known == item).unwrap_or_else(|| {
+        items.push(item);
+        items.len() - 1
+    })
+}
+
+/// A map with its constants of one word written into it.
+pub(super) fn with_scalars(draft: &Draft, work: &Work) -> Option<Work> {
+    let Plan::Map(formula, _) = &work.plan else { return None };
+    let reads_words = |node: usize| {
+        let mut reads = formula.operands.iter().filter_map(|operand| operand.input);
+        reads.all(|(input, width)| work.inputs[input] != node || width == Width::Word)
+    };
+    let mut builder = Builder::default();
+    builder.append(formula, &work.inputs, &mut |builder, node, _| {
+        let scalar =
+            draft.constant(node).filter(|storage| storage.size() == 4 && reads_words(node))?;
+        Some(builder.constant(bytemuck::pod_read_unaligned(scalar.host().ok()?.bytes())))
+    });
+    Some(builder.finish(work))
+}
+
+/// A copy that is as quick to make again as to read: a broadcast, or a slice of whole runs.
+fn as_view(plan: &Plan) -> Option<Formula> {
+    let &Plan::Assemble(Assemble { ref pieces, len, width }) = plan else { return None };
+    let [Piece { from, to }] = &**pieces else { return None };
+    (is_flat(&to.clone().coalesced(), len) && matches!(from.innermost().stride, 0 | 1)).then(|| {
+        let operands = vec![Operand { input: Some((0, width)), layout: from.clone().coalesced() }];
+        let mut formula = Formula { operands, len, ..Formula::default() };
+        formula.program.push(Node::Operand(0));
+        formula
+    })
+}
+
+/// `reader` with one of its inputs worked out in its own formula.
+pub(super) fn with_a_producer(draft: &Draft, reader: &Work, most_inputs: usize) -> Option<Work> {
+    let formula = formula_of(&reader.plan)?;
+    reader.inputs.iter().find_map(|&node| {
+        let producer = draft.work(node)?;
+        let (len, width) = producer.plan.output();
+        let source = match &producer.plan {
+            Plan::Map(source, _) if draft.only_feeds(node, reader) => Cow::Borrowed(source),
+            other => Cow::Owned(as_view(other)?),
+        };
+        let reads_in_order = |Operand { input, layout }: &Operand| {
+            input.is_none_or(|(input, read)| {
+                reader.inputs[input] != node || (read == width && is_flat(layout, len))
+            })
+        };
+        if !formula.operands.iter().all(reads_in_order) {
+            return None;
+        }
+
+        let (mut builder, mut result) = (Builder::default(), None);
+        let inline = |builder: &mut Builder| {
+            let value = builder.append(&source, &producer.inputs, &mut |_, _, _| None);
+            if width == Width::Word || matches!(source, Cow::Owned(_)) {
+                return value;
+            }
+            let mask = builder.constant((1 << width.bits()) - 1);
+            builder.push(Node::Apply(Op::And, [value, mask, value]))
+        };
+        builder.append(formula, &reader.inputs, &mut |builder, input, _| {
+            (input == node).then(|| *result.get_or_insert_with(|| inline(builder)))
+        });
+
+        let Formula { program, operands, .. } = &builder.formula;
+        let axes: usize = operands.iter().map(|operand| operand.layout.axes.len()).sum();
+        let fits = program.nodes.len() <= MOST_NODES
+            && operands.len() <= MOST_OPERANDS.min(most_inputs)
+            && axes <= MOST_AXES;
+        fits.then(|| Work { step: reader.step.after(&producer.step), ..builder.finish(reader) })
+    })
+}

@@ -1,0 +1,72 @@
+//! Recording plans, fusing them, laying out their memory, and replaying them.
+
+mod arena;
+mod compile;
+mod draft;
+mod epilogues;
+mod formulas;
+mod pipeline;
+mod port;
+mod recording;
+mod reports;
+
+use std::sync::Arc;
+
+pub use pipeline::{Pipeline, Workspace};
+pub use port::Port;
+pub use recording::Recording;
+pub use reports::{Profile, Step, StepTime, Trace};
+
+use crate::plan::Plan;
+use crate::tensor::Storage;
+
+/// What a [`Recorder`](crate::Recorder) saw, with every shape known. It can be compiled for any
+/// number of backends.
+#[derive(Clone, Default)]
+pub struct Graph {
+    /// Each comes after those that it reads.
+    nodes: Vec<Node>,
+    inputs: Vec<Port>,
+    /// With the node that each is.
+    outputs: Vec<(Port, usize)>,
+}
+
+#[derive(Clone, Default)]
+enum Node {
+    Input(usize),
+    Constant(Arc<Storage>),
+    Work(Box<Work>),
+    /// Nothing reads it any more.
+    #[default]
+    Gone,
+}
+
+#[derive(Clone)]
+struct Work {
+    plan: Plan,
+    /// Nodes.
+    inputs: Vec<usize>,
+    step: Step,
+}
+
+impl Graph {
+    /// In the order in which they were declared.
+    pub fn inputs(&self) -> impl ExactSizeIterator<Item = &Port> {
+        self.inputs.iter()
+    }
+
+    /// In the order in which they were declared.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = &Port> {
+        self.outputs.iter().map(|(port, _)| port)
+    }
+}
+
+impl std::fmt::Debug for Graph {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let outputs: Vec<_> = self.outputs().collect();
+        f.debug_struct("Graph")
+            .field("inputs", &self.inputs)
+            .field("outputs", &outputs)
+            .finish_non_exhaustive()
+    }
+}

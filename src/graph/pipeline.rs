@@ -1,0 +1,225 @@
+//! A compiled graph, and the memory that runs it.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::port::expect_fitting;
+use super::reports::{Savings, Size};
+use super::{Port, Profile, Step, StepTime, Trace};
+use crate::error::Result;
+use crate::plan::{Input, InputBuffer, OutputBuffer, Player, Replay, Script};
+
+/// A profile gives each step's least time in this many runs.
+const PROFILED_RUNS: usize = 5;
+
+/// A [`Graph`](super::Graph) compiled for one backend. Clones and threads share its weights, and each
+/// runs it through a [`Workspace`] of its own. It prints its steps, what was fused and its memory.
+#[derive(Clone)]
+pub struct Pipeline(pub(super) Arc<Compiled>);
+
+pub(super) struct Compiled {
+    pub executor: Box<dyn Replay>,
+    pub script: Arc<Script>,
+    /// One for each instruction.
+    pub steps: Vec<Step>,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    pub savings: Savings,
+}
+
+impl Pipeline {
+    /// In the order in which [`Workspace::run`] takes them.
+    pub fn inputs(&self) -> &[Port] {
+        &self.0.inputs
+    }
+
+    /// In the order in which [`Workspace::run`] takes them.
+    pub fn outputs(&self) -> &[Port] {
+        &self.0.outputs
+    }
+
+    /// The passes of one run, in order.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// # let recorder = Recorder::new();
+    /// # let x = recorder.input("x", [2])?;
+    /// # recorder.output("y", &recorder.relu(&recorder.neg(&x)))?;
+    /// # let pipeline = recorder.finish().compile(&CpuBackend)?;
+    /// assert_eq!(pipeline.steps()[0].operations(), ["neg", "relu"]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    pub fn steps(&self) -> &[Step] {
+        &self.0.steps
+    }
+
+    /// The size of the arena that holds all intermediate results on a CPU.
+    pub fn arena_bytes(&self) -> usize {
+        self.0.script.arena_bytes
+    }
+
+    /// The size of the constants that the steps read. A CPU keeps a packed copy of weights as well.
+    pub fn constant_bytes(&self) -> usize {
+        let constants =
+            self.0.script.constants().map(|storage| (Arc::as_ptr(storage), storage.size()));
+        constants.collect::<HashMap<_, _>>().values().sum()
+    }
+
+    /// Sets aside all the memory that a run needs. On a GPU this also compiles the shaders.
+    pub fn workspace(&self) -> Result<Workspace> {
+        Ok(Workspace {
+            player: self.0.executor.player(self.0.script.clone())?,
+            pipeline: self.clone(),
+        })
+    }
+
+    /// Times each step on its own. On a GPU that includes a submission and the wait for it.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// # let recorder = Recorder::new();
+    /// # let x = recorder.input("x", [2])?;
+    /// # recorder.output("y", &recorder.relu(&recorder.neg(&x)))?;
+    /// # let pipeline = recorder.finish().compile(&CpuBackend)?;
+    /// println!("{}", pipeline.profile(&[(&Tensor::ones([2])?).into()])?);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    pub fn profile(&self, inputs: &[InputBuffer<'_>]) -> Result<Profile> {
+        self.expect_inputs("Pipeline::profile", inputs)?;
+        let (Compiled { executor, script, .. }, mut steps) = (&*self.0, Vec::new());
+        script.step_through(inputs, |number, inputs| {
+            let (plan, mut least) = (&script.instructions[number].plan, Duration::MAX);
+            let mut timed = || {
+                let start = Instant::now();
+                let result = executor.run(plan, inputs)?;
+                executor.synchronize()?;
+                least = least.min(start.elapsed());
+                Ok(result)
+            };
+            let result =
+                (1..PROFILED_RUNS).try_for_each(|_| timed().map(drop)).and_then(|()| timed());
+            let read = inputs.iter().copied().map(Input::size).sum();
+            steps.push(StepTime::new(self.steps()[number].clone(), plan, read, least));
+            result
+        })?;
+        Ok(Profile { steps })
+    }
+
+    /// The digest of each step's result. Where two backends disagree, the first step that differs is
+    /// the cause.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// # let recorder = Recorder::new();
+    /// # let x = recorder.input("x", [2])?;
+    /// # recorder.output("y", &recorder.relu(&recorder.neg(&x)))?;
+    /// # let pipeline = recorder.finish().compile(&CpuBackend)?;
+    /// let trace = pipeline.trace(&[(&Tensor::ones([2])?).into()])?;
+    /// assert_eq!(trace.steps[0].1, Tensor::zeros([2])?.digest());
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    pub fn trace(&self, inputs: &[InputBuffer<'_>]) -> Result<Trace> {
+        self.expect_inputs("Pipeline::trace", inputs)?;
+        let (Compiled { executor, script, .. }, mut steps) = (&*self.0, Vec::new());
+        script.step_through(inputs, |number, inputs| {
+            let (step, result) =
+                (&self.steps()[number], executor.run(&script.instructions[number].plan, inputs)?);
+            steps.push((step.clone(), step.digest(result.clone())?));
+            Ok(result)
+        })?;
+        Ok(Trace { steps })
+    }
+
+    fn expect_inputs(&self, operation: &'static str, inputs: &[InputBuffer]) -> Result<()> {
+        let given = inputs.iter().map(|input| (input.kind, input.shape, input.values.size()));
+        expect_fitting(operation, "inputs", self.inputs(), given)?;
+        inputs.iter().try_for_each(|input| match input.values {
+            Input::Stored(storage) => storage.check(),
+            Input::Lent(_) => Ok(()),
+        })
+    }
+}
+
+impl fmt::Display for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inputs().iter().try_for_each(|port| writeln!(f, "input {port}"))?;
+        self.steps()
+            .iter()
+            .enumerate()
+            .try_for_each(|(number, step)| writeln!(f, "{number:>5}  {step}"))?;
+        self.outputs().iter().try_for_each(|port| writeln!(f, "output {port}"))?;
+        writeln!(f, "steps: {} ({})", self.steps().len(), self.0.savings)?;
+        write!(
+            f,
+            "memory: arena {}, constants {}",
+            Size(self.arena_bytes()),
+            Size(self.constant_bytes())
+        )
+    }
+}
+
+impl fmt::Debug for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pipeline")
+            .field("inputs", &self.inputs())
+            .field("outputs", &self.outputs())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The memory for running a [`Pipeline`], one call at a time.
+pub struct Workspace {
+    pipeline: Pipeline,
+    player: Box<dyn Player>,
+}
+
+impl Workspace {
+    /// Fills `outputs` with the bits that eager calls would give, and returns when they are there. After
+    /// an error they hold anything, and the workspace can be used again.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// # let recorder = Recorder::new();
+    /// # let x = recorder.input("x", [2])?;
+    /// # recorder.output("y", &recorder.relu(&recorder.neg(&x)))?;
+    /// # let pipeline = recorder.finish().compile(&CpuBackend)?;
+    /// let (mut workspace, mut y) = (pipeline.workspace()?, Tensor::zeros([2])?);
+    /// workspace.run(&[[-3.0_f32, 4.0][..].into()], &mut [(&mut y).into()])?;
+    /// assert_eq!(y.data(), [3.0, 0.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    pub fn run(
+        &mut self,
+        inputs: &[InputBuffer<'_>],
+        outputs: &mut [OutputBuffer<'_>],
+    ) -> Result<()> {
+        const OPERATION: &str = "Workspace::run";
+        self.pipeline.expect_inputs(OPERATION, inputs)?;
+        let given =
+            outputs.iter().map(|output| (output.kind, output.shape.as_deref(), output.bytes.len()));
+        expect_fitting(OPERATION, "outputs", self.pipeline.outputs(), given)?;
+        outputs.iter().try_for_each(|output| output.usable.clone())?;
+        self.player.play(inputs, outputs)
+    }
+
+    /// The pipeline that it runs.
+    pub fn pipeline(&self) -> &Pipeline {
+        &self.pipeline
+    }
+
+    /// The memory that it holds: the arena, or a GPU's buffers.
+    pub fn bytes(&self) -> usize {
+        self.player.bytes()
+    }
+}
+
+impl fmt::Debug for Workspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Workspace")
+            .field("pipeline", &self.pipeline)
+            .field("bytes", &self.bytes())
+            .finish()
+    }
+}

@@ -1,0 +1,69 @@
+//! The named inputs and outputs of a graph, and the check of what a caller gives for them.
+
+use std::fmt;
+
+use crate::error::{KernelError, Result};
+use crate::tensor::{Element, Kind, Shape};
+
+/// An input or an output of a [`Graph`](super::Graph). It prints as `"image": f32 [1, 224, 224, 3]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Port {
+    pub(super) name: String,
+    pub(super) shape: Shape,
+    pub(super) kind: Kind,
+}
+
+impl Port {
+    /// The name that it was declared with.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// Whether its elements are `T`.
+    pub fn holds<T: Element>(&self) -> bool {
+        self.kind == T::KIND
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.kind.width().bytes(self.len())
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {} {:?}", self.name, self.kind.name(), self.shape)
+    }
+}
+
+/// Checks buffers against their ports. Each is a type, a shape if it has one, and a size in bytes.
+pub(super) fn expect_fitting<'a>(
+    operation: &'static str,
+    argument: &'static str,
+    ports: &[Port],
+    buffers: impl ExactSizeIterator<Item = (Kind, Option<&'a [usize]>, usize)>,
+) -> Result<()> {
+    if buffers.len() != ports.len() {
+        let names: Vec<_> = ports.iter().map(Port::name).collect();
+        let expected = format_args!("{}, for {names:?}", ports.len());
+        return Err(KernelError::invalid(operation, argument, expected, buffers.len()));
+    }
+    for (port, (kind, shape, bytes)) in ports.iter().zip(buffers) {
+        if kind != port.kind || shape.map_or(bytes != port.bytes(), |shape| shape != port.shape()) {
+            let found = match shape {
+                Some(shape) => format!("{} {shape:?}", kind.name()),
+                None => format!("a slice of {} {}", bytes / kind.width().bytes(1), kind.name()),
+            };
+            return Err(KernelError::invalid(operation, argument, port, found));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! Plans in a fixed order, with a place for each result, and the traits that replay them.
+
+use std::sync::Arc;
+
+use super::{Execute, Input, InputBuffer, OutputBuffer, Plan};
+use crate::error::Result;
+use crate::tensor::{Buffer, Storage};
+
+/// What a compiled pipeline does.
+pub struct Script {
+    pub instructions: Vec<Instruction>,
+    /// The size of each input and of each output.
+    pub input_bytes: Vec<usize>,
+    pub output_bytes: Vec<usize>,
+    pub arena_bytes: usize,
+}
+
+pub struct Instruction {
+    pub plan: Plan,
+    pub inputs: Vec<Source>,
+    pub home: Home,
+    /// The instructions whose results nothing reads after this one.
+    pub expiring: Vec<usize>,
+}
+
+pub enum Source {
+    Input(usize),
+    Constant(Arc<Storage>),
+    /// The result of an earlier instruction.
+    Result(usize),
+}
+
+/// Where a result goes.
+#[derive(Clone, Copy)]
+pub enum Home {
+    /// This many bytes into the arena: whole cache lines, which no live result shares.
+    Arena(usize),
+    Output(usize),
+}
+
+/// An executor that scripts can be compiled for.
+pub trait Replay: Execute + Send {
+    /// The most inputs that a plan may have.
+    fn most_inputs(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Packs or uploads the constants. All players share them.
+    fn prepare(&self, script: &Script) -> Result<()>;
+
+    fn player(&self, script: Arc<Script>) -> Result<Box<dyn Player>>;
+}
+
+/// The memory for one replay at a time.
+pub trait Player: Send {
+    /// The buffers have the script's sizes.
+    fn play(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()>;
+
+    /// The memory that it holds.
+    fn bytes(&self) -> usize;
+}
+
+impl Script {
+    /// Goes through the instructions as eager calls would, with new storage for each result. `run` is
+    /// given an instruction's number and its inputs.
+    pub fn step_through(
+        &self,
+        inputs: &[InputBuffer],
+        mut run: impl FnMut(usize, &[Input]) -> Result<Arc<Storage>>,
+    ) -> Result<()> {
+        let stored = |input: &InputBuffer| match input.values {
+            Input::Stored(storage) => Ok(storage.clone()),
+            Input::Lent(bytes) => Buffer::copy_of(bytes).map(Storage::on_host),
+        };
+        let inputs: Vec<_> = inputs.iter().map(stored).collect::<Result<_>>()?;
+        let mut results: Vec<Option<Arc<Storage>>> = Vec::new();
+        for (number, instruction) in self.instructions.iter().enumerate() {
+            let sources = instruction.inputs.iter().map(|source| {
+                Input::Stored(match source {
+                    Source::Input(index) => &inputs[*index],
+                    Source::Constant(storage) => storage,
+                    Source::Result(earlier) => results[*earlier].as_ref().expect("it is live"),
+                })
+            });
+            let result = run(number, &sources.collect::<Vec<_>>())?;
+            results.push(Some(result));
+            instruction.expiring.iter().for_each(|&earlier| results[earlier] = None);
+        }
+        Ok(())
+    }
+
+    /// Each use of a constant.
+    pub fn constants(&self) -> impl Iterator<Item = &Arc<Storage>> {
+        let sources = self.instructions.iter().flat_map(|instruction| &instruction.inputs);
+        sources.filter_map(|source| match source {
+            Source::Constant(storage) => Some(storage),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! What only a GPU's replay can get wrong.
+
+use samebits::internals::gpu_counts;
+use samebits::{Backend, CpuBackend, GpuOptions, KernelError, Recorder, Tensor, TensorOps};
+
+use super::{Recorded, random_graphs};
+use crate::compare::{check_each, on_cpu, ones, same_bits};
+use crate::golden;
+use crate::gpu::{backends, private};
+use crate::table::Random;
+
+#[test]
+fn a_frame_is_one_submission_and_no_new_buffer() {
+    let Some(gpu) = private(GpuOptions::new()) else { return };
+    let inputs = [Random::new(0).tensor(&[64, 64]).into()];
+    // More dispatches than eager calls gather into a submission.
+    let recorded = Recorded::new(&inputs, |backend, inputs| {
+        Ok(vec![
+            (0..101).try_fold(inputs[0].float().clone(), |x, _| backend.transpose_2d(&x))?.into(),
+        ])
+    });
+    let (recorded, expected) =
+        (recorded.unwrap(), [inputs[0].float().transpose_2d().unwrap().into()]);
+    let mut workspace = recorded.compile(&gpu).workspace().unwrap();
+    let [submissions, buffers] = gpu_counts(&gpu);
+    (0..5).for_each(|_| same_bits(recorded.run(&mut workspace), &expected).unwrap());
+    assert_eq!(gpu_counts(&gpu), [submissions + 5, buffers]);
+    assert!(workspace.bytes() < 8 * 16_384 + 101 * 512, "{} bytes", workspace.bytes());
+    assert_eq!(gpu.cpu_fallbacks(), 0);
+
+    samebits::internals::lose_device(&gpu);
+    assert!(matches!(recorded.run(&mut workspace), Err(KernelError::DeviceLost { .. })));
+}
+
+/// These take tables and scratch buffers of their own.
+#[test]
+fn every_kind_of_launch_replays() {
+    let ops = [
+        "avg_pool",
+        "max_pool_backward",
+        "embedding_backward",
+        "top_k",
+        "cumsum",
+        "resize_pixels",
+        "conv_weight_backward",
+        "integer_matmul",
+        "pad",
+        "cross_entropy",
+    ];
+    for gpu in backends() {
+        check_each(ops.map(|op| golden::cases().find(|case| case.op == op).unwrap()), |case| {
+            Recorded::case(case).unwrap().replays_as(gpu, &on_cpu(case))
+        });
+    }
+}
+
+#[test]
+fn eager_work_and_replay_leave_each_other_s_buffers_alone() {
+    let (inputs, network) = (random_graphs::inputs(0), random_graphs::network(1, 12));
+    let mut recorded = Recorded::new(&inputs, &network).unwrap();
+    for gpu in backends() {
+        let mut workspace = recorded.compile(gpu).workspace().unwrap();
+        let negated = |backend: &dyn Backend| {
+            inputs.iter().map(|input| backend.neg(input.float()).into()).collect::<Vec<_>>()
+        };
+        // The inputs are results that have not even been submitted.
+        recorded.inputs = negated(gpu);
+        same_bits(
+            recorded.run(&mut workspace),
+            &network(&CpuBackend, &negated(&CpuBackend)).unwrap(),
+        )
+        .unwrap();
+        same_bits(Ok(recorded.inputs.clone()), &negated(&CpuBackend)).unwrap();
+    }
+}
+
+#[test]
+fn a_tensor_too_large_to_bind_replays_through_the_cpu() {
+    let Some(gpu) = private(GpuOptions::new()).filter(|gpu| gpu.largest_tensor_bytes() < 1 << 28)
+    else {
+        return;
+    };
+    let (recorder, len) = (Recorder::new(), gpu.largest_tensor_bytes() / 4 + 1);
+    let x = recorder.input::<f32>("x", [len]).unwrap();
+    recorder.output("y", &recorder.neg(&recorder.reduce_max(&x, &[0]).unwrap())).unwrap();
+    let (mut workspace, mut y) =
+        (recorder.finish().compile(&gpu).unwrap().workspace().unwrap(), Tensor::scalar(0.0));
+    workspace.run(&[(&ones(&[len])).into()], &mut [(&mut y).into()]).unwrap();
+    assert_eq!((y.data(), gpu.cpu_fallbacks()), (&[-1.0][..], 1));
+}
