@@ -112,10 +112,9 @@ fn compiling(engine: &Engine) -> Result<()> {
             Ok(())
         })
     };
-    row(
-        "Recording and compiling 10,000 operations",
-        "1,000",
-        timing::paired(compile(10_000)?, compile(1_000)?)?,
-    );
+    for many in [10_000, 100_000] {
+        let (work, few) = (format!("Recording and compiling {many} operations"), many / 10);
+        row(&work, &few.to_string(), timing::paired(compile(many)?, compile(few)?)?);
+    }
     Ok(())
 }

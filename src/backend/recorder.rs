@@ -82,6 +82,8 @@ impl BackwardOps for Recorder {}
 impl Graph {
     /// Drops unused work, folds constants, fuses, lays out memory, and packs or uploads the weights. The
     /// pipeline runs on the backend's [`executor`](Backend::executor), whatever methods it overrides.
+    ///
+    /// Folding trades memory for time: quantized weights that meet a float operand are kept as floats.
     pub fn compile(&self, backend: &(impl Backend + ?Sized)) -> Result<Pipeline> {
         let refusal = || {
             KernelError::invalid(

@@ -98,7 +98,7 @@ impl<'a> Launch<'a> {
     pub fn new(gpu: &'a Gpu, file: File) -> Self {
         let key = Key { mode: gpu.mode, file, declarations: Vec::with_capacity(48) };
         let mut launch = Self { gpu, key, parameters: Vec::with_capacity(64), buffers: Vec::new() };
-        launch.parameter("zero", 0);
+        launch.parameter("zero", 0).parameter("other_zero", 0);
         launch
     }
 

@@ -64,7 +64,7 @@ impl Memory {
 pub struct Allocation {
     pub buffer: wgpu::Buffer,
     /// The bytes in use.
-    pub len: usize,
+    len: usize,
     memory: Weak<Mutex<Memory>>,
 }
 

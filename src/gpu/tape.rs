@@ -1,5 +1,6 @@
 //! Where a launcher's buffers come from and its dispatches go: the stream, or a tape that keeps them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Gpu;
@@ -12,9 +13,9 @@ use crate::error::Result;
 /// Dispatches, with the buffers that they use.
 #[derive(Default)]
 pub struct Tape {
-    /// One that nothing else holds can be lent again. A dispatch cannot read and write one buffer, so
-    /// results share whole buffers rather than an arena.
-    scratch: Vec<Arc<Allocation>>,
+    /// By size. One that nothing else holds can be lent again. A dispatch cannot read and write one
+    /// buffer, so results share whole buffers rather than an arena.
+    scratch: HashMap<usize, Vec<Arc<Allocation>>>,
     tables: Vec<Arc<Allocation>>,
     parameters: Vec<u8>,
     launches: Vec<Taped>,
@@ -43,7 +44,8 @@ impl Tape {
             )
         };
         let dispatches = launches.into_iter().map(bind).collect::<Result<_>>()?;
-        Ok((dispatches, [scratch, tables, vec![Arc::new(parameters)]].concat()))
+        let held = scratch.into_values().flatten().chain(tables).chain([Arc::new(parameters)]);
+        Ok((dispatches, held.collect()))
     }
 }
 
@@ -51,12 +53,16 @@ impl Gpu {
     /// Room for at least `len` bytes, until it is dropped.
     pub(super) fn scratch(&self, len: usize) -> Result<Arc<Allocation>> {
         let Some(tape) = &self.tape else { return self.device.allocate(len).map(Arc::new) };
-        let scratch = &mut lock(tape).scratch;
-        let suits = |held: &&Arc<Allocation>| Arc::strong_count(held) == 1 && held.len >= len;
-        if let Some(idle) = scratch.iter().filter(suits).min_by_key(|held| held.len) {
+        // Few sizes, so that buffers are used again; and no small result holds on to a large one.
+        let (size, tape) = (
+            len.next_power_of_two().min(self.device.largest_binding).max(len).max(256),
+            &mut *lock(tape),
+        );
+        let scratch = tape.scratch.entry(size).or_default();
+        if let Some(idle) = scratch.iter().rfind(|held| Arc::strong_count(held) == 1) {
             return Ok(idle.clone());
         }
-        let new = Arc::new(self.device.allocate(len)?);
+        let new = Arc::new(self.device.allocate(size)?);
         scratch.push(new.clone());
         Ok(new)
     }

@@ -41,9 +41,9 @@ macro_rules! steps {
 impl Arithmetic for Traced<'_> {
     type Mask = Self;
 
-    /// Pinned, or the compiler would drop `x + 0` and turn `fma(x, 1, y)` into something else.
+    /// Hidden, or the compiler would drop `x + 0` and turn `fma(x, 1, y)` into something else.
     fn constant(self, bits: u32) -> Self {
-        Self::new(self.lines, format!("pin({bits:#x}u)"))
+        Self::new(self.lines, format!("veil({bits:#x}u)"))
     }
 
     steps! {

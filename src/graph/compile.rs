@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use super::arena::Arena;
 use super::draft::Draft;
+use super::formulas::Producers;
 use super::pipeline::Compiled;
 use super::reports::Savings;
 use super::{Graph, Node, Pipeline, Port, Step, Work, epilogues, formulas};
 use crate::error::{KernelError, Result};
 use crate::plan::{
-    Assemble, Home, Input, Instruction, Layout, Origin, Piece, Plan, Replay, Script, Source,
+    Assemble, Contraction, Home, Input, Instruction, Layout, Origin, Piece, Plan, Replay, Script,
+    Source,
 };
 
 impl Graph {
@@ -18,22 +20,20 @@ impl Graph {
             |nodes: &[Node]| nodes.iter().filter(|node| matches!(node, Node::Work(_))).count();
         let mut draft = Draft::new(self);
         let live = count(&draft.nodes);
+        // Before folding, which would write a broadcast constant out in full.
+        fuse_formulas(&mut draft, Producers::Views, &*executor);
+        let unfolded = count(&draft.nodes);
         fold_constants(&mut draft, &*executor)?;
-        let varying = count(&draft.nodes);
+        let folded = unfolded - count(&draft.nodes);
         for node in 0..draft.nodes.len() {
             draft.rewrite(node, formulas::with_scalars);
             draft.rewrite(node, epilogues::as_a_stage);
         }
-        // From the end, so that a value with several readers finds them already joined.
-        for node in (0..draft.nodes.len()).rev() {
-            while draft.rewrite(node, |draft, work| {
-                formulas::with_a_producer(draft, work, executor.most_inputs())
-            }) {}
-        }
+        fuse_formulas(&mut draft, Producers::ViewsAndMaps, &*executor);
         let savings = Savings {
             dead: count(&self.nodes) - live,
-            folded: live - varying,
-            fused: varying - count(&draft.nodes),
+            folded,
+            fused: live - folded - count(&draft.nodes),
         };
 
         let (script, steps) = self.script(draft.nodes)?;
@@ -87,6 +87,16 @@ impl Graph {
     }
 }
 
+/// From the end, so that a value with several readers finds them already joined.
+fn fuse_formulas(draft: &mut Draft, producers: Producers, executor: &dyn Replay) {
+    let fused = |draft: &Draft, work: &Work| {
+        formulas::with_a_producer(draft, work, producers, executor.most_inputs())
+    };
+    for node in (0..draft.nodes.len()).rev() {
+        while draft.rewrite(node, fused) {}
+    }
+}
+
 fn fold_constants(draft: &mut Draft, executor: &dyn Replay) -> Result<()> {
     for node in 0..draft.nodes.len() {
         let Some(work) = draft.work(node) else { continue };
@@ -107,18 +117,17 @@ fn copy(port: &Port, node: usize) -> Node {
         width: port.kind.width(),
     });
     let step = Step::new(Origin { operation: "output", shape: port.shape(), kind: port.kind });
-    Node::Work(Box::new(Work { plan, inputs: vec![node], step }))
+    Node::Work(Arc::new(Work { plan, inputs: vec![node], step }))
 }
 
-/// A contraction keeps its right operand packed just if that is constant, and is not repeated.
+/// A contraction keeps its right operand packed only if that is constant, and is read whole and once.
 fn keeping_weights(mut plan: Plan, inputs: &[Source]) -> Plan {
-    if let Plan::Contraction(contraction) = &mut plan {
-        let repeats = contraction
-            .products
+    if let Plan::Contraction(Contraction { products, rhs_is_weights, .. }) = &mut plan {
+        let read: usize = products
             .iter()
-            .flat_map(|product| &product.batch)
-            .any(|axis| axis.strides[1] == 0);
-        contraction.rhs_is_weights = matches!(inputs[1], Source::Constant(_)) && !repeats;
+            .map(|product| product.batches() * product.depth() * product.columns.len)
+            .sum();
+        *rhs_is_weights = matches!(&inputs[1], Source::Constant(rhs) if *rhs_is_weights || rhs.size() / 4 == read);
     }
     plan
 }

@@ -52,7 +52,7 @@ impl Draft {
         let mut gone = vec![std::mem::replace(&mut self.nodes[index], node)];
         while let Some(node) = gone.pop() {
             let Node::Work(work) = node else { continue };
-            for input in work.inputs {
+            for &input in &work.inputs {
                 self.readers[input] -= 1;
                 if self.readers[input] == 0 {
                     gone.push(std::mem::take(&mut self.nodes[input]));
@@ -68,6 +68,6 @@ impl Draft {
         rewrite: impl FnOnce(&Self, &Work) -> Option<Work>,
     ) -> bool {
         let new = self.work(index).and_then(|work| rewrite(self, work));
-        new.map(|work| self.replace(index, Node::Work(Box::new(work)))).is_some()
+        new.map(|work| self.replace(index, Node::Work(Arc::new(work)))).is_some()
     }
 }

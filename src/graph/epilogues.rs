@@ -98,9 +98,12 @@ impl Pair<'_> {
         let (vector, layout) = read(self.formula, self.inputs, node)?;
         let wanted =
             Layout::contiguous(&[channels]).broadcast(&[len / channels, channels]).coalesced();
-        (*layout == wanted
-            && products.iter().all(|product| columns_are_channels(product, channels)))
-        .then_some(vector)
+        // A channelwise product's kernels take the number of its batch entry for the channel.
+        let follows = |product| {
+            columns_are_channels(product, channels)
+                && (!self.contraction.is_channelwise(product) || product.batches() == channels)
+        };
+        (*layout == wanted && products.iter().all(follows)).then_some(vector)
     }
 }
 

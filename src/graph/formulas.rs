@@ -83,6 +83,20 @@ impl Builder {
         known.unwrap_or_else(|| self.push(Node::Operand(index)))
     }
 
+    /// Between bounds that are neither NaN nor zero, the quicker step has the same result.
+    fn simplify_bounds(&mut self) {
+        let Formula { program, constants, .. } = &mut self.formula;
+        for index in 0..program.nodes.len() {
+            let is_plain = |bound: usize| matches!(program.nodes[bound], Node::Constant(at) if f32::from_bits(constants[at]).abs() > 0.0);
+            if let Node::Apply(Op::Bound, arguments @ [_, floor, ceiling]) = program.nodes[index]
+                && is_plain(floor)
+                && is_plain(ceiling)
+            {
+                program.nodes[index] = Node::Apply(Op::Clamp, arguments);
+            }
+        }
+    }
+
     /// `work`, with this formula in place of its own.
     fn finish(self, work: &Work) -> Work {
         let formula = Formula {
@@ -111,6 +125,9 @@ fn index_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
 /// A map with its constants of one word written into it.
 pub(super) fn with_scalars(draft: &Draft, work: &Work) -> Option<Work> {
     let Plan::Map(formula, _) = &work.plan else { return None };
+    work.inputs
+        .iter()
+        .find_map(|&node| draft.constant(node).filter(|storage| storage.size() == 4))?;
     let reads_words = |node: usize| {
         let mut reads = formula.operands.iter().filter_map(|operand| operand.input);
         reads.all(|(input, width)| work.inputs[input] != node || width == Width::Word)
@@ -121,6 +138,7 @@ pub(super) fn with_scalars(draft: &Draft, work: &Work) -> Option<Work> {
             draft.constant(node).filter(|storage| storage.size() == 4 && reads_words(node))?;
         Some(builder.constant(bytemuck::pod_read_unaligned(scalar.host().ok()?.bytes())))
     });
+    builder.simplify_bounds();
     Some(builder.finish(work))
 }
 
@@ -136,14 +154,30 @@ fn as_view(plan: &Plan) -> Option<Formula> {
     })
 }
 
+/// What may be fused into a formula.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Producers {
+    Views,
+    ViewsAndMaps,
+}
+
 /// `reader` with one of its inputs worked out in its own formula.
-pub(super) fn with_a_producer(draft: &Draft, reader: &Work, most_inputs: usize) -> Option<Work> {
+pub(super) fn with_a_producer(
+    draft: &Draft,
+    reader: &Work,
+    producers: Producers,
+    most_inputs: usize,
+) -> Option<Work> {
     let formula = formula_of(&reader.plan)?;
     reader.inputs.iter().find_map(|&node| {
         let producer = draft.work(node)?;
         let (len, width) = producer.plan.output();
         let source = match &producer.plan {
-            Plan::Map(source, _) if draft.only_feeds(node, reader) => Cow::Borrowed(source),
+            Plan::Map(source, _)
+                if producers == Producers::ViewsAndMaps && draft.only_feeds(node, reader) =>
+            {
+                Cow::Borrowed(source)
+            }
             other => Cow::Owned(as_view(other)?),
         };
         let reads_in_order = |Operand { input, layout }: &Operand| {

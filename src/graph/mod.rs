@@ -35,13 +35,12 @@ pub struct Graph {
 enum Node {
     Input(usize),
     Constant(Arc<Storage>),
-    Work(Box<Work>),
+    Work(Arc<Work>),
     /// Nothing reads it any more.
     #[default]
     Gone,
 }
 
-#[derive(Clone)]
 struct Work {
     plan: Plan,
     /// Nodes.

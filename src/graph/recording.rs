@@ -132,7 +132,7 @@ impl Execute for Recording {
     fn run_for(&self, origin: Origin, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>> {
         let book = &mut *self.book();
         let inputs = inputs.iter().map(|&input| self.node(book, input)).collect::<Result<_>>()?;
-        let node = book.push(Node::Work(Box::new(Work {
+        let node = book.push(Node::Work(Arc::new(Work {
             plan: plan.clone(),
             inputs,
             step: Step::new(origin),

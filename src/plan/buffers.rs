@@ -27,6 +27,12 @@ impl<'a, T: Element> From<&'a [T]> for InputBuffer<'a> {
     }
 }
 
+impl<'a, T: Element> From<&'a Vec<T>> for InputBuffer<'a> {
+    fn from(values: &'a Vec<T>) -> Self {
+        values.as_slice().into()
+    }
+}
+
 /// An output of [`Workspace::run`](crate::Workspace::run). It comes from a `&mut TypedTensor`, whose
 /// shape is checked, or from a mutable slice of numbers. A tensor that shares its values is copied
 /// first.
@@ -53,6 +59,12 @@ macro_rules! from_slices {
         impl<'a> From<&'a mut [$type]> for OutputBuffer<'a> {
             fn from(values: &'a mut [$type]) -> Self {
                 Self { kind: <$type>::KIND, shape: None, bytes: bytemuck::cast_slice_mut(values), usable: Ok(()) }
+            }
+        }
+
+        impl<'a> From<&'a mut Vec<$type>> for OutputBuffer<'a> {
+            fn from(values: &'a mut Vec<$type>) -> Self {
+                values.as_mut_slice().into()
             }
         }
     )*};

@@ -61,6 +61,10 @@ fn chain(a: u32, b: u32, sum: u32) -> u32 {
 }
 
 // A sum and a product need only one word. That halves the time to compile most shaders.
+fn veil(x: u32) -> u32 {
+    return x;
+}
+
 fn add(a: u32, b: u32) -> u32 {
     let large = select(a, b, (b & MAGNITUDE) > (a & MAGNITUDE));
     let small = a ^ b ^ large;

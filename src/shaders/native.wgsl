@@ -6,6 +6,12 @@ fn pin(x: u32) -> u32 {
     return x ^ p.zero;
 }
 
+// A second pin, for a value that may be pinned already or be combined with one that is: two of the
+// same would cancel.
+fn veil(x: u32) -> u32 {
+    return x ^ p.other_zero;
+}
+
 fn float(x: u32) -> f32 {
     return bitcast<f32>(x);
 }
@@ -18,8 +24,9 @@ fn add(a: u32, b: u32) -> u32 {
     return pinned(float(a) + float(b));
 }
 
+// A compiler would take `x - x` for 0, even where `x` is infinite.
 fn sub(a: u32, b: u32) -> u32 {
-    return pinned(float(a) - float(b));
+    return pinned(float(a) - float(veil(b)));
 }
 
 fn mul(a: u32, b: u32) -> u32 {

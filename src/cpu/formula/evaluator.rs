@@ -3,14 +3,16 @@
 
 use std::marker::PhantomData;
 
+use super::ahead::Ahead;
+use super::chain::{self, Link};
 use super::fetch::{Held, fetch};
 use super::fold::fold_rows;
 use super::idiom::{Leaves, Rows};
 use super::schedule::{Schedule, Stage};
 use crate::cpu::list::List;
 use crate::cpu::memory::with_scratch;
-use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch, prefetch};
-use crate::cpu::steps::{self, Values, fill_run};
+use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch};
+use crate::cpu::steps::{self, Source, Values, fill_run};
 use crate::plan::{Axis, Fold, Formula, Node, Operand};
 use crate::tensor::Width;
 
@@ -83,6 +85,8 @@ impl<'a> Prepared<'a> {
                 homes,
                 operands: (0..program.nodes.len()).filter(is_operand).collect(),
                 held: List::filled(Held::default(), operands.len()),
+                ahead: Ahead::new(),
+                links: List::new(),
                 scratch: PhantomData,
             });
         });
@@ -104,6 +108,8 @@ pub struct Evaluator<'a> {
     /// The nodes that are operands, in the operands' order.
     operands: List<usize>,
     held: List<Held>,
+    ahead: Ahead,
+    links: List<Link>,
     scratch: PhantomData<&'a mut [f32]>,
 }
 
@@ -120,17 +126,20 @@ impl<'a> Evaluator<'a> {
             .then(|| &bytemuck::cast_slice(inputs[*input])[layout.offset..])
     }
 
-    /// Starts fetching the operands that are read in order, for `len` positions from `start`.
-    pub fn prefetch(&self, start: usize, len: usize) {
+    /// Has the next evaluation fetch, between its stages, the operands that are read in order at `len`
+    /// positions from `start`, and the memory at `out` that their results will take.
+    pub fn fetch_meanwhile(&mut self, start: usize, len: usize, (out, width): (*const u8, Width)) {
         let Prepared { formula, inputs, .. } = *self.prepared;
-        for Operand { input, layout } in &formula.operands {
-            if let (Some((input, width)), [Axis { stride: 1, .. }]) = (*input, &*layout.axes) {
-                let first = inputs[input].as_ptr().wrapping_add(width.bytes(layout.offset + start));
-                (0..width.bytes(len))
-                    .step_by(64)
-                    .for_each(|at| prefetch(first.wrapping_add(at).cast()));
-            }
-        }
+        let streams = formula.operands.iter().filter_map(|Operand { input, layout }| {
+            let (Some((input, width)), [Axis { stride: 1, .. }]) = (*input, &*layout.axes) else {
+                return None;
+            };
+            Some((
+                inputs[input].as_ptr().wrapping_add(width.bytes(layout.offset + start)),
+                width.bytes(len),
+            ))
+        });
+        self.ahead.want(streams.chain([(out, width.bytes(len))]));
     }
 
     /// The result for `len` positions from `start`.
@@ -240,10 +249,59 @@ impl<'a> Evaluator<'a> {
     }
 
     #[inline(always)]
+    fn out_of(&self, node: usize) -> *mut f32 {
+        if node + 1 == self.places.len() { self.result } else { self.places[node].start }
+    }
+
+    /// Where a step's arguments are, from position `skipped` of the strip on.
+    #[inline(always)]
+    fn sources(&self, arguments: [usize; 3], skipped: usize) -> [Source; 3] {
+        arguments.map(|argument| {
+            let Place { start, mask } = self.places[argument];
+            (start.wrapping_add(skipped & mask).cast_const(), mask)
+        })
+    }
+
+    /// Whole blocks go through the chain, and the rest a step at a time.
+    #[inline(always)]
+    fn run_chain<I: Isa>(&mut self, isa: I, stages: &[Stage], len: usize) {
+        let (nodes, whole) =
+            (&self.prepared.formula.program.nodes, len - len % chain::block_len::<I>());
+        self.links.clear();
+        for (index, &Stage { node, .. }) in stages.iter().enumerate() {
+            let Node::Apply(op, mut arguments) = nodes[node] else { continue };
+            let before = index.checked_sub(1).map(|before| stages[before]);
+            if chain::commutes(op) && before.is_some_and(|before| before.node == arguments[1]) {
+                arguments.swap(0, 1);
+            }
+            let continued = before.filter(|before| before.node == arguments[0]);
+            if continued.is_some_and(|before| before.is_passing) {
+                self.links[index - 1].out = None;
+            }
+            let (sources, out) = (self.sources(arguments, 0), self.out_of(node));
+            self.links.push(Link { op, sources, continues: continued.is_some(), out: Some(out) });
+            if whole < len {
+                // SAFETY: as in `run`, for the last positions of the strip.
+                unsafe {
+                    steps::apply_at(
+                        isa,
+                        op,
+                        self.sources(arguments, whole),
+                        out.add(whole),
+                        len - whole,
+                    )
+                };
+            }
+        }
+        // SAFETY: as in `run`. A register that is used again in a chain is so position by position.
+        unsafe { chain::run(isa, &self.links, whole, &mut self.ahead) };
+    }
+
+    #[inline(always)]
     fn run<I: Isa>(&mut self, isa: I, start: usize, strip_len: usize) {
         let Prepared { vectors, formula, inputs, row_len, ref schedule, .. } = *self.prepared;
         assert!(strip_len <= self.capacity);
-        let (register_len, last) = (self.register_len, self.places.len() - 1);
+        let register_len = self.register_len;
         // SAFETY: a node's register is written only while the node is worked out. The schedule gives
         // it one that none of the values which are still needed have.
         let register =
@@ -255,9 +313,24 @@ impl<'a> Evaluator<'a> {
             self.put(isa, node, values);
         }
         let rows = if row_len > 1 { strip_len / row_len } else { strip_len };
-        for &Stage { node, ref idiom } in schedule.stages.iter() {
+        let blocks = strip_len / chain::block_len::<I>();
+        let shares = |stage: &Stage| match stage.chained {
+            0 => 1,
+            1 => blocks,
+            _ => 0,
+        };
+        self.ahead.divide(schedule.stages.iter().map(shares).sum());
+        let mut stages = &schedule.stages[..];
+        while let [Stage { node, ref idiom, chained, .. }, ..] = *stages {
+            let taken;
+            (taken, stages) = stages.split_at(chained.max(1));
+            if chained > 0 {
+                self.run_chain(isa, taken, strip_len);
+                continue;
+            }
+            self.ahead.fetch_a_share();
             let len = if formula.program.per_row[node] { rows } else { strip_len };
-            let out = if node == last { self.result } else { self.places[node].start };
+            let out = self.out_of(node);
             // SAFETY: as above. Arguments come before their nodes, and have the lengths read here.
             unsafe {
                 match (idiom, formula.program.nodes[node]) {
@@ -270,10 +343,7 @@ impl<'a> Evaluator<'a> {
                         );
                     }
                     (_, Node::Apply(op, arguments)) => {
-                        let sources = arguments
-                            .map(|argument| self.places[argument])
-                            .map(|place| (place.start.cast_const(), place.mask));
-                        steps::apply_at(isa, op, sources, out, len);
+                        steps::apply_at(isa, op, self.sources(arguments, 0), out, len);
                     }
                     (_, Node::Fold(fold, argument)) => {
                         let out = std::slice::from_raw_parts_mut(out, len);

@@ -1,5 +1,7 @@
 //! The three primitives that evaluate a formula: how each cuts its domain into strips.
 
+mod ahead;
+mod chain;
 mod evaluator;
 mod fetch;
 mod fold;
@@ -61,21 +63,26 @@ pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &m
     let is_one_pass = prepared.is_one_pass() && width == Width::Word;
     let strip = strip_len(formula, is_one_pass);
     // Main memory would idle through the later passes of each strip.
-    let fetch_ahead = |evaluator: &Evaluator, start: usize| {
+    let fetch_ahead = |evaluator: &mut Evaluator, start: usize, out: *const u8| {
         if !is_one_pass && formula.len >= UNCACHED_WORDS {
-            evaluator.prefetch(start + 2 * strip, strip);
+            evaluator.fetch_meanwhile(
+                start + 2 * strip,
+                strip,
+                (out.wrapping_add(width.bytes(2 * strip)), width),
+            );
         }
     };
     // A strip is whole bytes of the result.
     let strip = if (strip * width.bits()).is_multiple_of(8) { strip } else { 4 * strip };
-    let (strip_bytes, is_flat) = (width.bytes(strip), shortest_run(formula).is_none());
+    let strip_bytes = width.bytes(strip);
+    let has_long_runs = shortest_run(formula).is_none_or(|run| run > 2 * STRIP);
     let cost = formula.program.cost();
     if width != Width::Word {
         return cpu.fill(out, strip_bytes, (cost * 8).div_ceil(width.bits()), |start, out| {
             prepared.with_evaluator(strip, |evaluator| {
                 let starts = (start * 8 / width.bits()..).step_by(strip);
                 for (out, start) in out.chunks_mut(strip_bytes).zip(starts) {
-                    fetch_ahead(evaluator, start);
+                    fetch_ahead(evaluator, start, out.as_ptr());
                     let words = evaluator.evaluate(start, strip.min(formula.len - start));
                     dispatch!(cpu.vectors, |_isa| narrow::store(width, words, out));
                 }
@@ -84,12 +91,15 @@ pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &m
     }
     cpu.fill::<f32>(cast_slice_mut(out), strip, cost, |mut start, out| {
         // Large buffers start at one offset in a cache line, so this aligns the inputs too.
-        let ragged =
-            if is_flat && out.len() > strip { out.as_ptr().align_offset(64) % WIDEST } else { 0 };
+        let ragged = if has_long_runs && out.len() > strip {
+            out.as_ptr().align_offset(64) % WIDEST
+        } else {
+            0
+        };
         let (head, body) = out.split_at_mut(ragged);
         prepared.with_evaluator(strip, |evaluator| {
             for out in head.chunks_mut(strip).chain(body.chunks_mut(strip)) {
-                fetch_ahead(evaluator, start);
+                fetch_ahead(evaluator, start, out.as_ptr().cast());
                 evaluator.evaluate_into(start, out.len(), out);
                 start += out.len();
             }

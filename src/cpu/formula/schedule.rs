@@ -1,5 +1,6 @@
 //! The order in which a formula's nodes are worked out, and the registers that hold them.
 
+use super::chain::can_chain;
 use super::idiom::{Idiom, Leaves, Use};
 use crate::cpu::list::List;
 use crate::plan::{Axis, CHUNK, Fold, Formula, Node, Operand, Program};
@@ -14,6 +15,10 @@ pub struct Stage {
     pub node: usize,
     /// With none, the node's own arguments have been worked out.
     pub idiom: Option<(Idiom, Leaves<Option<usize>>)>,
+    /// How many stages from this one on make a chain, or 0 if it is part of none.
+    pub chained: usize,
+    /// Whether the next stage alone reads it, and just once.
+    pub is_passing: bool,
 }
 
 impl Stage {
@@ -26,14 +31,14 @@ impl Stage {
                 (term, Use::SumRows)
             }
             Node::Apply(..) if !program.per_row[node] => (node, Use::Store),
-            _ => return Self { node, idiom: None },
+            _ => return Self { node, idiom: None, chained: 0, is_passing: false },
         };
         let idiom = Idiom::find(nodes, tree, wanted).filter(|(_, leaves)| {
             let by_rows = wanted == Use::SumRows
                 || leaves.scalars.iter().flatten().any(|&leaf| program.per_row[leaf]);
             !by_rows || row_len >= SHORTEST_IDIOM_ROW
         });
-        Self { node, idiom }
+        Self { node, idiom, chained: 0, is_passing: false }
     }
 
     /// The nodes that it reads.
@@ -85,6 +90,9 @@ impl Schedule {
             }
         }
         stages.reverse();
+        if !summed && !program.per_row.contains(&true) {
+            chain(&mut stages, nodes, &last_reader);
+        }
 
         // Operands keep their registers, which may serve the next strip too. Others are reused.
         let mut register_of: List<usize> = List::filled(0, nodes.len());
@@ -103,5 +111,21 @@ impl Schedule {
             busy_until[register_of[node]] = last_reader[node];
         }
         Self { stages, register_of, registers: busy_until.len(), accumulates }
+    }
+}
+
+/// Marks each run of two or more cheap steps as a chain.
+fn chain(stages: &mut [Stage], nodes: &[Node], last_reader: &[Option<usize>]) {
+    let is_cheap = |stage: &Stage| matches!((nodes[stage.node], stage.idiom), (Node::Apply(op, _), None | Some((Idiom::Clamp, _))) if can_chain(op));
+    for run in stages.chunk_by_mut(|a, b| is_cheap(a) && is_cheap(b)).filter(|run| run.len() > 1) {
+        for index in 0..run.len() {
+            let (node, next) = (run[index].node, run.get(index + 1).map(|next| next.node));
+            let reads = |next: usize| {
+                nodes[next].arguments().iter().filter(|&&argument| argument == node).count()
+            };
+            let is_passing =
+                next.is_some_and(|next| last_reader[node] == Some(next) && reads(next) == 1);
+            run[index] = Stage { node, idiom: None, chained: run.len() - index, is_passing };
+        }
     }
 }

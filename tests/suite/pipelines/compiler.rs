@@ -6,7 +6,7 @@ use samebits::{
 };
 
 use super::{Recorded, random_graphs};
-use crate::backends::{ALWAYS_PARALLEL, threaded};
+use crate::backends::{self, ALWAYS_PARALLEL, Named, threaded};
 use crate::compare::{ones, tensor};
 use crate::table::{Random, Value};
 
@@ -134,4 +134,55 @@ fn a_trace_has_each_step_s_digest_under_any_instruction_set() {
         );
     }
     assert_ne!(trace(&CpuBackend, &random_graphs::inputs(1)), expected);
+}
+
+#[test]
+fn a_broadcast_constant_stays_small_and_can_be_a_bias() {
+    let pipeline = compiled(&[&[50, 3]], |backend, x| {
+        let bias = backend.broadcast_in_dim(&tensor(&[2], &[1.0, 2.0]), &[50, 2], &[1]).unwrap();
+        vec![backend.add(&backend.matmul_2d(x[0], &ones(&[3, 2])).unwrap(), &bias).unwrap()]
+    });
+    assert_eq!((pipeline.steps().len(), pipeline.constant_bytes()), (1, 4 * (6 + 2)));
+}
+
+#[test]
+fn a_batch_of_single_products_has_no_channels_to_bias() {
+    let pipeline = compiled(&[&[4, 1, 1], &[1]], |backend, x| {
+        let products = backend.batched_matmul(x[0], x[0], &Default::default()).unwrap();
+        vec![backend.add(&products, x[1]).unwrap()]
+    });
+    assert_eq!(steps(&pipeline), ["batched_matmul", "add"]);
+}
+
+/// What a shader compiler would like to simplify, and the values at which it must not.
+#[test]
+fn fused_steps_round_one_by_one() {
+    let special = [f32::INFINITY, f32::NAN, 0.0, -0.0, -0.7];
+    let mut inputs = [1, 2].map(|seed| Random::new(seed).tensor(&[5000]));
+    inputs[0].data_mut()[..special.len()].copy_from_slice(&special);
+    let network = |backend: &dyn BackwardOps, x: &[Value]| {
+        let [a, b] = [x[0].float(), x[1].float()];
+        let product = || backend.mul(a, b);
+        let bounded =
+            |low, high| backend.clamp(&backend.neg(a), &Tensor::scalar(low), &Tensor::scalar(high));
+        let outputs = [
+            backend.add(&backend.neg(&product()?), b)?,
+            backend.neg(&backend.sub(a, a)?),
+            backend.sub(&backend.add(a, b)?, a)?,
+            backend.add(&product()?, &backend.mul(a, a)?)?,
+            backend.mul_scalar(&backend.mul_scalar(a, 1.1), 1.3),
+            bounded(0.0, 0.5)?,
+            bounded(0.5, -0.5)?,
+            bounded(f32::NAN, 0.5)?,
+        ];
+        Ok(outputs.map(Value::from).into())
+    };
+    let inputs = inputs.map(Value::from);
+    let (recorded, expected) =
+        (Recorded::new(&inputs, network).unwrap(), network(&CpuBackend, &inputs).unwrap());
+    for Named { name, backend, .. } in backends::all() {
+        recorded
+            .replays_as(backend.as_ref(), &expected)
+            .unwrap_or_else(|why| panic!("on {name}: {why}"));
+    }
 }

@@ -88,3 +88,21 @@ fn a_tensor_too_large_to_bind_replays_through_the_cpu() {
     workspace.run(&[(&ones(&[len])).into()], &mut [(&mut y).into()]).unwrap();
     assert_eq!((y.data(), gpu.cpu_fallbacks()), (&[-1.0][..], 1));
 }
+
+#[test]
+fn a_workspace_holds_little_more_than_is_live_at_once() {
+    let row = [ones(&[1, 1024]).into()];
+    // Each round has a result larger than any before, and a small one that lives to the end.
+    let recorded = Recorded::new(&row, |backend, row| {
+        let (mut rows, mut firsts) = (row[0].float().clone(), Vec::new());
+        for _ in 0..127 {
+            rows = backend.concatenate(&[&rows, row[0].float()], 0)?;
+            firsts.push(backend.slice(&rows, &[0, 0], &[1, 1], &[1, 1])?);
+        }
+        Ok(vec![backend.concatenate(&firsts.iter().collect::<Vec<_>>(), 0)?.into()])
+    });
+    for gpu in backends() {
+        let bytes = recorded.as_ref().unwrap().compile(gpu).workspace().unwrap().bytes();
+        assert!(bytes < 5 * 128 * 4096, "{bytes}");
+    }
+}

@@ -1,0 +1,136 @@
+//! Runs of cheap steps, taken a block at a time with the latest result in registers.
+//!
+//! A loop for each such step would spend most of its time on storing and loading again.
+#![allow(unsafe_code)]
+
+use super::ahead::Ahead;
+use crate::cpu::simd::{Isa, enter};
+use crate::cpu::steps::Source;
+use crate::plan::{Definition, Op, Word, step};
+
+type Block<I> = [Word<<I as Isa>::Vector>; 16];
+
+/// Sets each vector of a block, given its offset. Written out, because the compiler keeps an array in
+/// registers only if it never sees a variable index.
+macro_rules! each {
+    ($block:ident, |$value:ident, $offset:ident| $body:expr) => {
+        each!($block, $value, $offset, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+    };
+    ($block:ident, $value:ident, $offset:ident, $body:expr, $($index:literal)*) => {{
+        $(let ($value, $offset) = ($block[$index], I::LANES.wrapping_mul($index));
+        if $offset < block_len::<I>() {
+            $block[$index] = $body;
+        })*
+    }};
+}
+
+/// The positions in a block: half of the registers.
+pub const fn block_len<I: Isa>() -> usize {
+    4 * I::TILE_VECTORS * I::LANES
+}
+
+/// One step of a chain.
+#[derive(Clone, Copy)]
+pub struct Link {
+    pub op: Op,
+    pub sources: [Source; 3],
+    /// Whether the first argument is the result of the link before, and is not to be read.
+    pub continues: bool,
+    /// Where the result goes, if more than the next link wants it.
+    pub out: Option<*mut f32>,
+}
+
+macro_rules! chained {
+    ($($name:ident)*) => {
+        pub fn can_chain(op: Op) -> bool {
+            matches!(op, $(Op::$name)|*)
+        }
+
+        /// # Safety
+        /// As for [`run`], with a block at `at`.
+        #[inline(always)]
+        unsafe fn apply<I: Isa>(isa: I, link: &Link, at: usize, block: &mut Block<I>) {
+            // SAFETY: the caller's promise.
+            unsafe {
+                match link.op {
+                    $(Op::$name => apply_step::<I, step::$name>(isa, link, at, block),)*
+                    _ => unreachable!("no other step is chained"),
+                }
+            }
+        }
+    };
+}
+
+chained!(Add Sub Mul Fma Neg Abs Clamp Bound Maximum Minimum LeakyRelu);
+
+/// Whether a step gives the same bits with its first two arguments swapped.
+pub fn commutes(op: Op) -> bool {
+    matches!(op, Op::Add | Op::Mul | Op::Fma | Op::Maximum | Op::Minimum)
+}
+
+/// # Safety
+/// As for [`apply`].
+#[inline(always)]
+unsafe fn apply_step<I: Isa, D: Definition>(isa: I, link: &Link, at: usize, block: &mut Block<I>) {
+    let [_, (second, second_mask), (third, third_mask)] = link.sources;
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (second, third) = (second.add(at & second_mask), third.add(at & third_mask));
+        macro_rules! with_steps {
+            ($second:expr, $third:expr) => {
+                each!(block, |value, offset| {
+                    let second = if D::ARITY > 1 {
+                        Word(isa.read(second.add(offset & $second)))
+                    } else {
+                        value
+                    };
+                    let third = if D::ARITY > 2 {
+                        Word(isa.read(third.add(offset & $third)))
+                    } else {
+                        value
+                    };
+                    D::apply([value, second, third])
+                })
+            };
+        }
+        // Known masks keep constants in registers, and spare a stream its address arithmetic.
+        const REPEATS: usize = 0;
+        match (second_mask, if D::ARITY > 2 { third_mask } else { second_mask }) {
+            (REPEATS, REPEATS) => with_steps!(REPEATS, REPEATS),
+            _ if D::ARITY <= 2 => with_steps!(usize::MAX, REPEATS),
+            _ => with_steps!(second_mask, third_mask),
+        }
+    }
+}
+
+/// Works out the first `len` positions, which are whole blocks.
+///
+/// # Safety
+/// Each `out`, and each source that advances, holds `len` values, and the others a whole vector. Those
+/// that overlap start together. The first link does not continue.
+#[inline(never)]
+pub unsafe fn run<I: Isa>(isa: I, links: &[Link], len: usize, ahead: &mut Ahead) {
+    // SAFETY: the caller's promise.
+    enter!(isa, unsafe {
+        let block = &mut [Word(isa.splat(0.0)); 16];
+        for at in (0..len).step_by(block_len::<I>()) {
+            ahead.fetch_a_share();
+            for link in links {
+                match (link.continues, link.sources[0]) {
+                    (true, _) => {}
+                    (_, (first, 0)) => each!(block, |_old, _offset| Word(isa.read(first))),
+                    (_, (first, _)) => {
+                        each!(block, |_old, offset| Word(isa.read(first.add(at).add(offset))))
+                    }
+                }
+                apply(isa, link, at, block);
+                if let Some(out) = link.out {
+                    each!(block, |value, offset| {
+                        isa.write(out.add(at).add(offset), value.0);
+                        value
+                    });
+                }
+            }
+        }
+    });
+}
