@@ -103,11 +103,9 @@ pub use {
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-struct Readme;
-
-#[cfg(doctest)]
+#[doc = include_str!("../docs/pipelines.md")]
 #[doc = include_str!("../docs/quantized.md")]
-struct QuantizedPage;
+struct Manual;
 
 /// Names the set of definitions in `docs/numerics.md`. While it stays the same, so do all digests.
 pub const NUMERICS_VERSION: u32 = 1;
