@@ -5,12 +5,13 @@ mod config;
 mod contraction;
 mod formula;
 mod gather;
+mod least;
 mod list;
 mod memory;
 mod pool;
 mod replay;
+mod scan;
 mod scatter;
-mod sequence;
 mod simd;
 mod steps;
 mod transpose;
@@ -115,8 +116,8 @@ impl Cpu {
             Plan::Pool(windows) => pool::run(self, windows, &bytes, cast_slice_mut(out)),
             Plan::Gather(taps) => gather::run(self, taps, &bytes, out),
             Plan::Scatter(taps) => scatter::run(self, taps, &bytes, cast_slice_mut(out)),
-            Plan::Scan(scan) => sequence::scan(self, scan, &bytes, out),
-            Plan::Least(least) => sequence::least(self, least, bytes[0], cast_slice_mut(out)),
+            Plan::Scan(sums) => scan::run(self, sums, &bytes, cast_slice_mut(out)),
+            Plan::Least(rows) => least::run(self, rows, bytes[0], cast_slice_mut(out)),
             Plan::Check(check) => {
                 for (out, value) in cast_slice_mut(out).iter_mut().zip(check.all(bytes[0])) {
                     *out = value?;

@@ -1,7 +1,7 @@
 //! Folding values that lie in memory: along rows, or several runs into one.
 #![allow(unsafe_code)]
 
-use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch};
+use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch, prefetch};
 use crate::plan::{Arithmetic, CHUNK, Definition, Fold, LANES, Visitor, Word};
 
 /// Folds each row of `row_len` values, at most `CHUNK × LANES`, into a value of `out`.
@@ -117,7 +117,11 @@ impl<I: Isa> Folder<I> {
             #[inline(always)]
             |at, count| match count >= I::LANES {
                 // SAFETY: `fold` asks only for values within the chunk.
-                true => Word(unsafe { isa.read(chunk.as_ptr().add(at)) }),
+                true => unsafe {
+                    // The processor's own prefetcher stops at the end of each page.
+                    prefetch(chunk.as_ptr().wrapping_add(at + 2 * CHUNK));
+                    Word(isa.read(chunk.as_ptr().add(at)))
+                },
                 false => Word(isa.load(&values[at..])),
             },
         )

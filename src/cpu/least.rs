@@ -1,0 +1,44 @@
+//! The least keys of each row.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::Cpu;
+use super::memory::with_scratch;
+use crate::plan::Least;
+
+/// Keys that are passed over together.
+const GROUP: usize = 32;
+
+/// Keys that can still be among the least are collected, and thinned out whenever they fill twice
+/// the room that is needed. So the time is linear in the row.
+pub fn run(cpu: &Cpu, &Least { len, count, .. }: &Least, keys: &[u8], out: &mut [u32]) {
+    let room = (2 * count).max(64).min(len + 1);
+    cpu.fill(out, count, 4 * len / count, |start, out| {
+        with_scratch(2 * room, |scratch| {
+            let pairs: &mut [u64] = cast_slice_mut(scratch);
+            let rows = cast_slice::<_, u32>(keys).chunks_exact(len).skip(start / count);
+            for (keys, out) in rows.zip(out.chunks_exact_mut(count)) {
+                let (mut held, mut limit) = (0, u64::MAX);
+                for (group, keys) in keys.chunks(GROUP).enumerate() {
+                    // Soon most groups have no candidate, which this finds with vectors.
+                    if !keys.iter().fold(false, |any, &key| any | (key <= (limit >> 32) as u32)) {
+                        continue;
+                    }
+                    for (place, &key) in (group * GROUP..).zip(keys) {
+                        let pair = u64::from(key) << 32 | place as u64;
+                        if pair < limit {
+                            pairs[held] = pair;
+                            held += 1;
+                            if held == room {
+                                (held, limit) = (count, *pairs.select_nth_unstable(count - 1).1);
+                            }
+                        }
+                    }
+                }
+                pairs[..held].select_nth_unstable(count - 1);
+                pairs[..count].sort_unstable();
+                out.iter_mut().zip(&*pairs).for_each(|(place, &pair)| *place = pair as u32);
+            }
+        });
+    });
+}
