@@ -103,6 +103,7 @@ fn products(case: &Case, output: &Value) -> usize {
     // Each weight is used once at each position, and once more for each gradient.
     match case.op.as_str() {
         "matmul_2d" => positions(output) * len("rhs"),
+        "integer_matmul" => output_len * shared_axis(case),
         "matmul_backward" => 2 * positions_of("upstream") * len("rhs"),
         "batched_matmul" => output_len * shared_axis(case),
         "batched_matmul_backward" => 2 * len("upstream") * shared_axis(case),

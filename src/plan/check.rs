@@ -45,6 +45,7 @@ impl Check {
     }
 
     /// Fails at the first bad value of the `len` that `bytes` starts with.
+    #[cfg(feature = "gpu")]
     pub fn verify(&self, bytes: &[u8]) -> Result<(), KernelError> {
         self.all(&bytes[..4 * self.len]).try_for_each(|value| value.map(drop))
     }

@@ -9,8 +9,10 @@ use crate::tensor::{Buffer, Storage};
 /// What a compiled pipeline does.
 pub struct Script {
     pub instructions: Vec<Instruction>,
-    /// The size of each input and of each output.
+    /// The size of each input and of each output, for an executor that stages them.
+    #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
     pub input_bytes: Vec<usize>,
+    #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
     pub output_bytes: Vec<usize>,
     pub arena_bytes: usize,
 }

@@ -29,6 +29,11 @@ pub const fn block_len<I: Isa>() -> usize {
     4 * I::TILE_VECTORS * I::LANES
 }
 
+/// Whether link number `index` of each block fetches ahead: about once for every 256 values stepped.
+pub const fn fetches_before<I: Isa>(index: usize) -> bool {
+    (index * block_len::<I>()).is_multiple_of(256)
+}
+
 /// One step of a chain.
 #[derive(Clone, Copy)]
 pub struct Link {
@@ -114,8 +119,10 @@ pub unsafe fn run<I: Isa>(isa: I, links: &[Link], len: usize, ahead: &mut Ahead)
     enter!(isa, unsafe {
         let block = &mut [Word(isa.splat(0.0)); 16];
         for at in (0..len).step_by(block_len::<I>()) {
-            ahead.fetch_a_share();
-            for link in links {
+            for (index, link) in links.iter().enumerate() {
+                if fetches_before::<I>(index) {
+                    ahead.fetch_a_share();
+                }
                 match (link.continues, link.sources[0]) {
                     (true, _) => {}
                     (_, (first, 0)) => each!(block, |_old, _offset| Word(isa.read(first))),

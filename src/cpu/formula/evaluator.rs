@@ -316,8 +316,7 @@ impl<'a> Evaluator<'a> {
         let blocks = strip_len / chain::block_len::<I>();
         let shares = |stage: &Stage| match stage.chained {
             0 => 1,
-            1 => blocks,
-            _ => 0,
+            left => blocks * usize::from(chain::fetches_before::<I>(left - 1)),
         };
         self.ahead.divide(schedule.stages.iter().map(shares).sum());
         let mut stages = &schedule.stages[..];
