@@ -54,6 +54,14 @@ impl<'a> Prepared<'a> {
         self.schedule.stages.len() <= 1
     }
 
+    /// Whether it is a single chain, whose intermediate values stay in registers.
+    pub fn is_one_chain(&self) -> bool {
+        self.schedule
+            .stages
+            .first()
+            .is_some_and(|first| first.chained == self.schedule.stages.len())
+    }
+
     /// Lends an evaluator for strips of up to `capacity` positions, in whole rows.
     pub fn with_evaluator(&self, capacity: usize, body: impl FnOnce(&mut Evaluator)) {
         let Formula { program, constants, operands, .. } = self.formula;

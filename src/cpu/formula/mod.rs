@@ -61,14 +61,16 @@ fn strip_len(formula: &Formula, is_one_pass: bool) -> usize {
 pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &mut [u8]) {
     let prepared = Prepared::new(cpu.vectors, formula, inputs, row_len(formula), None);
     let is_one_pass = prepared.is_one_pass() && width == Width::Word;
-    let strip = strip_len(formula, is_one_pass);
+    let strip =
+        strip_len(formula, is_one_pass || (prepared.is_one_chain() && width == Width::Word));
     // Main memory would idle through the later passes of each strip.
+    let lead = (2 * strip).min(STRIP);
     let fetch_ahead = |evaluator: &mut Evaluator, start: usize, out: *const u8| {
         if !is_one_pass && formula.len >= UNCACHED_WORDS {
             evaluator.fetch_meanwhile(
-                start + 2 * strip,
+                start + lead,
                 strip,
-                (out.wrapping_add(width.bytes(2 * strip)), width),
+                (out.wrapping_add(width.bytes(lead)), width),
             );
         }
     };
