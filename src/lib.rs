@@ -2,8 +2,8 @@
 //! batch size and GPU.
 //!
 //! Every operation is a method of [`Backend`], and every gradient of [`BackwardOps`]. Each backend
-//! also has the tensor algebra of [`TensorOps`] and the integer arithmetic of [`QuantizedOps`]. Work that
-//! repeats can be written down by a [`Recorder`], fused, and replayed without allocating.
+//! also has the tensor algebra of [`TensorOps`] and the integer arithmetic of [`QuantizedOps`].
+//! Work that repeats can be written down by a [`Recorder`], fused, and replayed without allocating.
 //!
 //! ```
 //! use samebits::{Backend, ConvOptions, CpuBackend, Tensor, ThreadedCpuBackend};

@@ -8,13 +8,14 @@ use super::simd::WIDEST;
 use super::{Cpu, Workers, contraction};
 use crate::error::Result;
 use crate::plan::{
-    Home, Input, InputBuffer, Instruction, OutputBuffer, Plan, Player, Replay, Script, Source,
+    Execute, Home, Input, InputBuffer, Instruction, OutputBuffer, Plan, Player, Replay, Script,
+    Source,
 };
 use crate::tensor::Buffer;
 
 impl Replay for Cpu {
     fn prepare(&self, script: &Script) -> Result<()> {
-        script.constants().try_for_each(|constant| constant.host().map(drop))?;
+        script.constants().try_for_each(|constant| self.upload(constant))?;
         script.instructions.iter().try_for_each(|Instruction { plan, inputs, .. }| {
             match (plan, inputs.get(1)) {
                 (Plan::Contraction(plan), Some(Source::Constant(weights))) => {

@@ -21,7 +21,7 @@ pub use adapter::{GpuAdapter, GpuMode, adapters};
 pub use device::Device;
 
 use crate::error::Result;
-use crate::plan::{Execute, Input, Plan, Reduce, Replay, Rows};
+use crate::plan::{Execute, Input, Plan, Replay};
 use crate::tensor::Storage;
 use kernels::NO_FAULT;
 use tape::Tape;
@@ -50,14 +50,11 @@ impl Gpu {
     fn can_bind(&self, plan: &Plan, mut input_sizes: impl Iterator<Item = usize>) -> bool {
         let fits = |bytes: usize| bytes <= self.device.largest_binding;
         let own_needs_fit = match plan {
-            // Operands may be broadcast or packed, so that 32 bits cannot count the domain.
-            Plan::Map(formula, _)
-            | Plan::Rows(Rows { formula, .. })
-            | Plan::Reduce(Reduce { formula, .. }) => u32::try_from(formula.len).is_ok(),
             Plan::Pool(pool) => fits(pool.axes.iter().map(|axis| size_of_val(&*axis.spans)).sum()),
             Plan::Scatter(scatter) => fits(kernels::Tables::from(scatter).sorted_bytes()),
             Plan::Least(least) => fits(kernels::Tables::from(least).sorted_bytes()),
-            _ => true,
+            // Operands may be broadcast or packed, so that 32 bits cannot count the domain.
+            _ => plan.formula().is_none_or(|formula| u32::try_from(formula.len).is_ok()),
         };
         own_needs_fit && fits(plan.output_bytes()) && input_sizes.all(fits)
     }

@@ -20,15 +20,6 @@ pub(super) fn is_flat(layout: &Layout, len: usize) -> bool {
     layout.offset == 0 && *layout.axes == [Axis { len, stride: 1 }]
 }
 
-fn formula_of(plan: &Plan) -> Option<&Formula> {
-    match plan {
-        Plan::Map(formula, _)
-        | Plan::Rows(Rows { formula, .. })
-        | Plan::Reduce(Reduce { formula, .. }) => Some(formula),
-        _ => None,
-    }
-}
-
 /// A formula that is being put together, and the graph's nodes that it reads.
 #[derive(Default)]
 struct Builder {
@@ -42,7 +33,7 @@ impl Builder {
         &mut self,
         source: &Formula,
         inputs: &[usize],
-        stand_in: &mut dyn FnMut(&mut Self, usize, &Layout) -> Option<usize>,
+        stand_in: &mut dyn FnMut(&mut Self, usize) -> Option<usize>,
     ) -> usize {
         let mut moved: Vec<usize> = Vec::new();
         for &node in &source.program.nodes {
@@ -50,7 +41,7 @@ impl Builder {
                 Node::Operand(index) => {
                     let Operand { input, ref layout } = source.operands[index];
                     let input = input.map(|(input, width)| (inputs[input], width));
-                    let other = input.and_then(|(input, _)| stand_in(self, input, layout));
+                    let other = input.and_then(|(input, _)| stand_in(self, input));
                     other.unwrap_or_else(|| self.operand(input, layout))
                 }
                 Node::Constant(index) => self.constant(source.constants[index]),
@@ -99,10 +90,8 @@ impl Builder {
 
     /// `work`, with this formula in place of its own.
     fn finish(self, work: &Work) -> Work {
-        let formula = Formula {
-            len: formula_of(&work.plan).map_or(0, |formula| formula.len),
-            ..self.formula
-        };
+        let formula =
+            Formula { len: work.plan.formula().map_or(0, |formula| formula.len), ..self.formula };
         let plan = match work.plan {
             Plan::Rows(Rows { row_len, .. }) => Plan::Rows(Rows { formula, row_len }),
             Plan::Reduce(Reduce { fold, outer, len, inner, .. }) => {
@@ -133,7 +122,7 @@ pub(super) fn with_scalars(draft: &Draft, work: &Work) -> Option<Work> {
         reads.all(|(input, width)| work.inputs[input] != node || width == Width::Word)
     };
     let mut builder = Builder::default();
-    builder.append(formula, &work.inputs, &mut |builder, node, _| {
+    builder.append(formula, &work.inputs, &mut |builder, node| {
         let scalar =
             draft.constant(node).filter(|storage| storage.size() == 4 && reads_words(node))?;
         Some(builder.constant(bytemuck::pod_read_unaligned(scalar.host().ok()?.bytes())))
@@ -168,7 +157,7 @@ pub(super) fn with_a_producer(
     producers: Producers,
     most_inputs: usize,
 ) -> Option<Work> {
-    let formula = formula_of(&reader.plan)?;
+    let formula = reader.plan.formula()?;
     reader.inputs.iter().find_map(|&node| {
         let producer = draft.work(node)?;
         let (len, width) = producer.plan.output();
@@ -191,14 +180,14 @@ pub(super) fn with_a_producer(
 
         let (mut builder, mut result) = (Builder::default(), None);
         let inline = |builder: &mut Builder| {
-            let value = builder.append(&source, &producer.inputs, &mut |_, _, _| None);
+            let value = builder.append(&source, &producer.inputs, &mut |_, _| None);
             if width == Width::Word || matches!(source, Cow::Owned(_)) {
                 return value;
             }
             let mask = builder.constant((1 << width.bits()) - 1);
             builder.push(Node::Apply(Op::And, [value, mask, value]))
         };
-        builder.append(formula, &reader.inputs, &mut |builder, input, _| {
+        builder.append(formula, &reader.inputs, &mut |builder, input| {
             (input == node).then(|| *result.get_or_insert_with(|| inline(builder)))
         });
 

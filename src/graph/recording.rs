@@ -82,10 +82,7 @@ impl Recording {
 
     /// Values that were not recorded become a constant.
     fn node(&self, book: &mut Book, input: Input) -> Result<usize> {
-        let storage = match input {
-            Input::Stored(storage) => storage.clone(),
-            Input::Lent(bytes) => Storage::on_host(Buffer::copy_of(bytes)?),
-        };
+        let storage = input.to_storage()?;
         storage.check()?;
         if let Some(&Recorded { ref recording, node, operation }) = storage.remote() {
             let is_mine = Arc::ptr_eq(recording, &self.identity);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::expr::Term;
-use super::{Expr, Operation, View};
+use super::{Expr, Operation};
 use crate::error::Result;
 use crate::plan::{Fold, Formula, LONGEST_ROW, Layout, Node, Operand, Plan, Reduce, Rows};
 use crate::tensor::{
@@ -26,14 +26,11 @@ impl Operation<'_> {
 
     /// As [`map`](Self::map), without a copy if `expr` is just a tensor of `shape`.
     pub(super) fn stored<T: Number>(self, shape: &[usize], expr: &Expr) -> Result<TypedTensor<T>> {
-        match &*expr.0 {
-            Term::Read(View { storage: Some(storage), width: Width::Word, layout })
-                if *layout == Layout::contiguous(shape) && storage.size() == 4 * layout.count() =>
-            {
-                Ok(TypedTensor::from_storage(shape, storage.clone()))
-            }
-            _ => self.map(shape, expr),
-        }
+        let whole = match &*expr.0 {
+            Term::Read(view) => view.as_tensor(shape),
+            _ => None,
+        };
+        whole.map_or_else(|| self.map(shape, expr), Ok)
     }
 
     /// As [`map`](Self::map), keeping the low `width` bits of each value, packed.

@@ -75,21 +75,28 @@ impl Padded {
     }
 }
 
+/// The axes of the result, and its shape.
+fn padded_axes(op: Operation, input: &[usize], padding: &[Pad]) -> Result<(Vec<Padded>, Shape)> {
+    op.expect_per_axis("padding", padding, input)?;
+    let axes = input.iter().zip(padding).enumerate();
+    let axes: Vec<Padded> =
+        axes.map(|(axis, (&len, &pad))| Padded::new(op, axis, len, pad)).collect::<Result<_>>()?;
+    let shape: Shape = axes.iter().map(|axis| axis.len).collect();
+    element_count(op.name, &shape)?;
+    Ok((axes, shape))
+}
+
 pub fn pad<T: Element>(
     op: Operation,
     input: &TypedTensor<T>,
     padding: &[Pad],
     mode: PadMode<T>,
 ) -> Result<TypedTensor<T>> {
-    op.expect_per_axis("padding", padding, input.shape())?;
-    let axes = input.shape().iter().zip(padding).enumerate();
-    let axes: Vec<Padded> =
-        axes.map(|(axis, (&len, &pad))| Padded::new(op, axis, len, pad)).collect::<Result<_>>()?;
-    let shape: Shape = axes.iter().map(|axis| axis.len).collect();
-    let is_empty = element_count(op.name, &shape)? == 0;
     if let PadMode::Constant(value) = mode {
-        return with_constant(op, input, &axes, &shape, value);
+        return pad_with(op, input, padding, &TypedTensor::scalar(value));
     }
+    let (axes, shape) = padded_axes(op, input.shape(), padding)?;
+    let is_empty = shape.contains(&0);
     for (axis, (padded, pad)) in axes.iter().zip(padding).enumerate() {
         op.require(pad.interior == 0, "padding", "no interior padding in this mode", pad.interior)?;
         let expected = format_args!("an element left along axis {axis} to repeat");
@@ -116,15 +123,16 @@ pub fn pad<T: Element>(
     })
 }
 
-fn with_constant<T: Element>(
+/// `fill` is broadcast to the new places. It must not change along an axis that is padded.
+pub(super) fn pad_with<T: Element>(
     op: Operation,
     input: &TypedTensor<T>,
-    axes: &[Padded],
-    shape: &[usize],
-    value: T,
+    padding: &[Pad],
+    fill: &TypedTensor<T>,
 ) -> Result<TypedTensor<T>> {
-    let (constant, mut pieces) = (View::from(&TypedTensor::scalar(value)), Vec::new());
-    let (mut kept, mut to) = (View::from(input), Layout::contiguous(shape));
+    let (axes, shape) = padded_axes(op, input.shape(), padding)?;
+    let (fill, mut pieces) = (View::from(fill), Vec::new());
+    let (mut kept, mut to) = (View::from(input), Layout::contiguous(&shape));
     for (axis, &Padded { len, first, count, place, step }) in axes.iter().enumerate() {
         // The margins around what the axes before have left, or all of it if there are gaps.
         let margins = match count > 1 && step > 1 {
@@ -133,11 +141,11 @@ fn with_constant<T: Element>(
         };
         for margin in margins.into_iter().filter(|margin| !margin.is_empty()) {
             let to = to.clone().sliced(axis, margin.start, margin.len(), 1);
-            pieces.push((constant.clone().broadcast(&to.shape()), to));
+            pieces.push((fill.clone().broadcast(&to.shape()), to));
         }
         (kept, to) =
             (kept.narrowed(axis, first, count), to.sliced(axis, place, count, step as isize));
     }
     pieces.push((kept, to));
-    op.assemble(shape, &pieces)
+    op.assemble(&shape, &pieces)
 }

@@ -29,6 +29,15 @@ impl View {
         }
     }
 
+    /// The tensor of `shape` that this reads whole and in order, if there is one.
+    pub fn as_tensor<T: Element>(&self, shape: &[usize]) -> Option<TypedTensor<T>> {
+        let storage = self.storage.as_ref()?;
+        let is_whole = self.width == T::WIDTH
+            && self.layout == Layout::contiguous(shape)
+            && storage.size() == self.width.bytes(self.layout.count());
+        is_whole.then(|| TypedTensor::from_storage(shape, storage.clone()))
+    }
+
     pub fn shape(&self) -> Shape {
         self.layout.shape()
     }

@@ -63,7 +63,7 @@ impl Check {
     }
 
     #[cold]
-    pub fn refusal(&self, position: usize, bits: u32) -> KernelError {
+    fn refusal(&self, position: usize, bits: u32) -> KernelError {
         let expected = match self.rule {
             Rule::Whole { first, count, .. } => {
                 format!("whole numbers in {first}..{}", i64::from(first) + count as i64)

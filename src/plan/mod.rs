@@ -37,7 +37,7 @@ pub use sequence::{Keep, Least, Scan};
 pub use window::{WindowAxis, gcd};
 
 use crate::error::Result;
-use crate::tensor::{Kind, Storage, Width};
+use crate::tensor::{Buffer, Kind, Storage, Width};
 
 /// One pass over some inputs.
 #[derive(Clone, Debug)]
@@ -74,6 +74,15 @@ impl Plan {
         }
     }
 
+    pub fn formula(&self) -> Option<&Formula> {
+        match self {
+            Self::Map(formula, _)
+            | Self::Rows(Rows { formula, .. })
+            | Self::Reduce(Reduce { formula, .. }) => Some(formula),
+            _ => None,
+        }
+    }
+
     pub fn output_bytes(&self) -> usize {
         let (len, width) = self.output();
         width.bytes(len)
@@ -94,6 +103,14 @@ impl<'a> Input<'a> {
         match self {
             Self::Stored(storage) => storage.size(),
             Self::Lent(bytes) => bytes.len(),
+        }
+    }
+
+    /// Storage that outlives the call. Lent bytes are copied.
+    pub fn to_storage(self) -> Result<Arc<Storage>> {
+        match self {
+            Self::Stored(storage) => Ok(storage.clone()),
+            Self::Lent(bytes) => Buffer::copy_of(bytes).map(Storage::on_host),
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Execute, Input, InputBuffer, OutputBuffer, Plan};
 use crate::error::Result;
-use crate::tensor::{Buffer, Storage};
+use crate::tensor::Storage;
 
 /// What a compiled pipeline does.
 pub struct Script {
@@ -70,11 +70,8 @@ impl Script {
         inputs: &[InputBuffer],
         mut run: impl FnMut(usize, &[Input]) -> Result<Arc<Storage>>,
     ) -> Result<()> {
-        let stored = |input: &InputBuffer| match input.values {
-            Input::Stored(storage) => Ok(storage.clone()),
-            Input::Lent(bytes) => Buffer::copy_of(bytes).map(Storage::on_host),
-        };
-        let inputs: Vec<_> = inputs.iter().map(stored).collect::<Result<_>>()?;
+        let inputs = inputs.iter().map(|input| input.values.to_storage());
+        let inputs: Vec<_> = inputs.collect::<Result<_>>()?;
         let mut results: Vec<Option<Arc<Storage>>> = Vec::new();
         for (number, instruction) in self.instructions.iter().enumerate() {
             let sources = instruction.inputs.iter().map(|source| {

@@ -6,6 +6,10 @@ fn pin(x: u32) -> u32 {
     return x;
 }
 
+fn veil(x: u32) -> u32 {
+    return x;
+}
+
 // The product of two numbers under 2³¹.
 fn wide_product(a: u32, b: u32) -> vec2u {
     let middle = (a >> 16u) * (b & 0xffffu) + (a & 0xffffu) * (b >> 16u);
@@ -61,10 +65,6 @@ fn chain(a: u32, b: u32, sum: u32) -> u32 {
 }
 
 // A sum and a product need only one word. That halves the time to compile most shaders.
-fn veil(x: u32) -> u32 {
-    return x;
-}
-
 fn add(a: u32, b: u32) -> u32 {
     let large = select(a, b, (b & MAGNITUDE) > (a & MAGNITUDE));
     let small = a ^ b ^ large;

@@ -63,8 +63,8 @@ pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &m
     let is_one_pass = prepared.is_one_pass() && width == Width::Word;
     let strip =
         strip_len(formula, is_one_pass || (prepared.is_one_chain() && width == Width::Word));
-    // Main memory would idle through the later passes of each strip.
     let lead = (2 * strip).min(STRIP);
+    // Main memory would idle through the later passes of each strip.
     let fetch_ahead = |evaluator: &mut Evaluator, start: usize, out: *const u8| {
         if !is_one_pass && formula.len >= UNCACHED_WORDS {
             evaluator.fetch_meanwhile(

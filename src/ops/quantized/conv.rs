@@ -10,8 +10,9 @@ use crate::error::Result;
 use crate::ops::conv::depthwise::grouped;
 use crate::ops::conv::{ConvOptions, Geometry, conv};
 use crate::ops::epilogue::Layer;
+use crate::ops::pad::{Pad, pad_with};
 use crate::ops::{Expr, Operation, View};
-use crate::plan::{Layout, Multiply};
+use crate::plan::Multiply;
 use crate::tensor::{
     IndexTensor, Number, QuantizedTensor, Shape, Tensor, TypedTensor, WHOLE_AXIS, element_count,
 };
@@ -32,22 +33,12 @@ struct Windows<'a> {
 impl Windows<'_> {
     /// Padding is a value of zero, so its lanes hold the excess alone.
     fn padded(&self, op: Operation, words: &Tensor, excess: &Expr) -> Result<Tensor> {
-        let (mut shape, mut one_pixel) = (Shape::from(words.shape()), Shape::from(words.shape()));
-        for (axis, lengths) in self.axes.iter().enumerate() {
-            (shape[axis + 1], one_pixel[axis + 1]) = (lengths.iter().sum(), 1);
+        let mut one_pixel = Shape::from(words.shape());
+        let mut padding = vec![Pad::default(); words.rank()];
+        for (axis, &[_, before, after]) in (1..).zip(&self.axes) {
+            (one_pixel[axis], padding[axis]) = (1, Pad::new(before as isize, after as isize));
         }
-        element_count(op.name, &shape)?;
-        let zero = View::from(&op.map::<f32>(&one_pixel, &excess.int_mul(0x0101_0101))?);
-        let (mut pieces, mut inside) = (Vec::new(), Layout::contiguous(&shape));
-        for (axis, &[len, before, after]) in (1..).zip(&self.axes) {
-            for (start, margin) in [(0, before), (before + len, after)] {
-                let to = inside.clone().sliced(axis, start, margin, 1);
-                pieces.extend((margin > 0).then(|| (zero.clone().broadcast(&to.shape()), to)));
-            }
-            inside = inside.sliced(axis, before, len, 1);
-        }
-        pieces.push((words.into(), inside));
-        op.assemble(&shape, &pieces)
+        pad_with(op, words, &padding, &op.map(&one_pixel, &excess.int_mul(0x0101_0101))?)
     }
 }
 

@@ -1,15 +1,13 @@
 //! Laying codes out as the words that a contraction multiplies.
 
-use std::sync::Arc;
-
 use half::f16;
 
 use super::{centred, decoded};
 use crate::error::Result;
 use crate::ops::pad::{Pad, PadMode, pad};
 use crate::ops::{Expr, Operation, View};
-use crate::plan::{Layout, Multiply};
-use crate::tensor::{Element, QuantType, Storage, Tensor, TypedTensor, Width};
+use crate::plan::Multiply;
+use crate::tensor::{Element, QuantType, Tensor, TypedTensor, Width};
 
 /// Codes whose zero points do not change along `axis`, which is summed.
 #[derive(Clone)]
@@ -92,12 +90,8 @@ impl Codes {
             return interleave(self.packed.clone(), &lane);
         }
 
-        let is_whole = |storage: &&Arc<Storage>| {
-            storage.size() == self.packed.layout.count()
-                && self.packed.layout == Layout::contiguous(&codes_shape)
-        };
-        let mut lanes: TypedTensor<T> = match self.packed.storage.as_ref().filter(is_whole) {
-            Some(storage) if as_packed => TypedTensor::from_storage(&codes_shape, storage.clone()),
+        let mut lanes: TypedTensor<T> = match self.packed.as_tensor(&codes_shape) {
+            Some(codes) if as_packed => codes,
             _ => op.map(&codes_shape, &lane(self.packed.clone()))?,
         };
         if missing > 0 {

@@ -107,11 +107,7 @@ pub fn moved(random: &mut Random, number: usize) -> Case {
             case.set("shape", leading.into_iter().chain(stretched).collect::<Vec<_>>())
         }
         "swap_axes" => case.set("first", axis).set("second", random.size(0..=rank - 1)),
-        "permute" => {
-            let mut order: Vec<_> = (0..rank).collect();
-            order.sort_by_cached_key(|_| random.bits());
-            case.set("order", order)
-        }
+        "permute" => case.set("order", super::shuffled(random, rank)),
         "flip" => case.set("axes", (0..rank).filter(|_| random.coin()).collect::<Vec<_>>()),
         "select" => {
             let count = random.size(0..=7);
