@@ -18,7 +18,7 @@ use common::console::{exit_with, note, print};
 use common::hub::{ENVIRONMENT_HELP, Hub};
 use common::imagenet;
 use common::network_flags::NetworkFlags;
-use common::picture::Picture;
+use common::picture::open_or_draw;
 use common::preprocess::Preprocessing;
 
 /// Classifies a picture with a pretrained ResNet on every backend, and fails if their bits differ.
@@ -39,7 +39,7 @@ fn main() -> ExitCode {
 }
 
 fn classify(arguments: &Arguments) -> Result<()> {
-    let (picture, caption) = Picture::open_or_draw(arguments.picture.as_deref())?;
+    let (picture, caption) = open_or_draw(arguments.picture.as_deref())?;
     let input = Preprocessing::TIMM_RESNET.apply(&CpuBackend, picture.pixels()?)?;
 
     let hub = Hub::from_environment();

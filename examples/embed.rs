@@ -18,7 +18,7 @@ use common::console::{exit_with, print};
 use common::dinov2::{Dinov2, REPOSITORY, Sizes};
 use common::files::Destination;
 use common::hub::{ENVIRONMENT_HELP, Hub};
-use common::picture::Picture;
+use common::picture::open_or_draw;
 use common::preprocess::Preprocessing;
 use common::weights::Weights;
 
@@ -50,7 +50,7 @@ fn embed(arguments: &Arguments) -> Result<()> {
     let is_embedding = |file: &Weights| file.names().eq([SAVED_TENSOR]);
     let destination =
         arguments.save.as_deref().map(|path| Destination::new(path, is_embedding)).transpose()?;
-    let (picture, caption) = Picture::open_or_draw(arguments.picture.as_deref())?;
+    let (picture, caption) = open_or_draw(arguments.picture.as_deref())?;
     let input = Preprocessing::DINOV2.apply(&CpuBackend, picture.pixels()?)?;
     let network = load_network(arguments.weights.as_deref())?;
 

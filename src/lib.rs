@@ -58,6 +58,8 @@ pub use half::{bf16, f16};
 pub use interop::file::StoredType;
 #[cfg(feature = "npy")]
 pub use interop::npy::{NpyOptions, NpyReader};
+#[cfg(feature = "pictures")]
+pub use interop::picture::Picture;
 #[cfg(feature = "safetensors")]
 pub use interop::safetensors::{SafetensorsReader, SafetensorsWriter};
 pub use ops::activation::Activation;

@@ -53,6 +53,22 @@ impl Recorder {
         self.0.output(name, tensor)
     }
 
+    /// Names the work that is recorded from now on, for profiles and traces. An empty label is none.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let recorder = Recorder::new();
+    /// let x = recorder.input("x", [2])?;
+    /// recorder.label("head");
+    /// recorder.output("y", &recorder.relu(&x))?;
+    /// let pipeline = recorder.finish().compile(&CpuBackend)?;
+    /// assert_eq!(pipeline.steps()[0].to_string(), "relu -> f32 [2] in head");
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    pub fn label(&self, label: &str) {
+        self.0.label(label);
+    }
+
     /// What has been recorded.
     pub fn finish(self) -> Graph {
         self.0.finish()

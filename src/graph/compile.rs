@@ -116,7 +116,8 @@ fn copy(port: &Port, node: usize) -> Node {
         len,
         width: port.kind.width(),
     });
-    let step = Step::new(Origin { operation: "output", shape: port.shape(), kind: port.kind });
+    let origin = Origin { operation: "output", shape: port.shape(), kind: port.kind };
+    let step = Step::new(origin, None);
     Node::Work(Arc::new(Work { plan, inputs: vec![node], step }))
 }
 

@@ -23,6 +23,7 @@ struct Book {
     constants: HashMap<usize, usize>,
     /// Each with whether it is an output's.
     names: HashSet<(bool, String)>,
+    label: Option<Arc<str>>,
 }
 
 /// What a recorded tensor has in place of values.
@@ -70,6 +71,10 @@ impl Recording {
         let port = book.port("Recorder::output", true, name, tensor.shape(), T::KIND)?;
         book.graph.outputs.push((port, node));
         Ok(())
+    }
+
+    pub fn label(&self, label: &str) {
+        self.book().label = (!label.is_empty()).then(|| label.into());
     }
 
     pub fn finish(self) -> Graph {
@@ -132,7 +137,7 @@ impl Execute for Recording {
         let node = book.push(Node::Work(Arc::new(Work {
             plan: plan.clone(),
             inputs,
-            step: Step::new(origin),
+            step: Step::new(origin, book.label.clone()),
         })));
         Ok(self.storage(node, plan.output_bytes(), origin.operation))
     }

@@ -16,11 +16,12 @@ pub struct Step {
     operations: Vec<&'static str>,
     shape: Shape,
     kind: Kind,
+    label: Option<Arc<str>>,
 }
 
 impl Step {
-    pub(super) fn new(Origin { operation, shape, kind }: Origin) -> Self {
-        Self { operations: vec![operation], shape: shape.into(), kind }
+    pub(super) fn new(Origin { operation, shape, kind }: Origin, label: Option<Arc<str>>) -> Self {
+        Self { operations: vec![operation], shape: shape.into(), kind, label }
     }
 
     /// With `earlier` fused into it.
@@ -38,6 +39,11 @@ impl Step {
         &self.shape
     }
 
+    /// The [label](crate::Recorder::label) of the last of its operations.
+    pub fn label(&self) -> Option<&str> {
+        self.label.as_deref()
+    }
+
     pub(super) fn digest(&self, result: Arc<Storage>) -> Result<Digest> {
         match self.kind {
             Kind::F32 => TypedTensor::<f32>::from_storage(&self.shape, result).try_digest(),
@@ -53,7 +59,8 @@ impl Step {
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} -> {} {:?}", self.operations.join(" + "), self.kind.name(), self.shape)
+        write!(f, "{} -> {} {:?}", self.operations.join(" + "), self.kind.name(), self.shape)?;
+        self.label().map_or(Ok(()), |label| write!(f, " in {label}"))
     }
 }
 

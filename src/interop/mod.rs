@@ -1,5 +1,7 @@
 //! Tensors to and from files and other crates' types, each behind a feature.
 
+#[cfg(any(feature = "npy", feature = "pictures", feature = "safetensors"))]
+mod faults;
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 pub mod file;
 #[cfg(feature = "image")]
@@ -8,5 +10,7 @@ mod image;
 mod ndarray;
 #[cfg(feature = "npy")]
 pub mod npy;
+#[cfg(feature = "pictures")]
+pub mod picture;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;

@@ -52,7 +52,7 @@ fn largest_error(found: &Tensor, expected: &Tensor) -> f32 {
 }
 
 #[track_caller]
-fn assert_fails_with<T>(result: anyhow::Result<T>, cause: &str) {
+fn assert_fails_with<T>(result: Result<T, impl std::fmt::Display>, cause: &str) {
     let Err(error) = result else { panic!("no error; expected {cause:?}") };
     let message = format!("{error:#}");
     assert!(message.contains(cause), "{message:?} does not say {cause:?}");

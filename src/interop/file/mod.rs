@@ -7,27 +7,10 @@ mod replace;
 mod source;
 mod stored_type;
 
-use std::io::{self, ErrorKind};
-use std::path::Path;
-
 pub(crate) use content::Content;
 pub(crate) use encoding::Encoding;
 pub(crate) use replace::replace_file;
 pub(crate) use source::Source;
 pub use stored_type::StoredType;
 
-use crate::error::KernelError;
-
-/// A fault in what a file holds, or would hold.
-pub(crate) fn bad_data(reason: impl Into<String>) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, reason.into())
-}
-
-pub(crate) fn file_error(
-    action: &'static str,
-    path: Option<&Path>,
-    error: io::Error,
-) -> KernelError {
-    let (kind, reason) = (error.kind(), error.to_string());
-    KernelError::File { action, path: path.map(Path::to_owned), kind, reason }
-}
+pub(crate) use super::faults::{bad_data, file_error};

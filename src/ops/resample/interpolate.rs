@@ -52,6 +52,9 @@ impl InterpolateOptions {
         self.cubic_coefficient.map_or(Ok(()), |a| op.expect_within("cubic_coefficient", a, ..))?;
         let expected = format_args!("false in mode {:?}", self.mode);
         op.require(!self.antialias || self.filter().is_some(), "antialias", expected, true)?;
+        let expected = format_args!("two ends for each of {rank} spatial axes");
+        op.require([0, rank].contains(&self.region.len()), "region", expected, self.region.len())?;
+        self.region.iter().flatten().try_for_each(|&end| op.expect_within("region", end, ..))?;
 
         let (mut passes, mut result) = (SmallVec::<[Pass; 3]>::new(), Shape::from(shape));
         for (axis, &input) in spatial.iter().enumerate() {
@@ -68,7 +71,8 @@ impl InterpolateOptions {
                 }
                 None => op.require(fits, "size", expected, output)?,
             }
-            if (input, step.0) != (output, step.1) {
+            let is_cropped = self.region.get(axis).is_some_and(|ends| *ends != [0.0, 1.0]);
+            if (input, step.0) != (output, step.1) || is_cropped {
                 // A scale that comes with a size only says where between two pixels the image ends.
                 let expected = format_args!("one that takes {input} to about the size, {output}");
                 let agrees = (input as f64 * step.1 / step.0 - output as f64).abs() <= 1.0;
@@ -92,6 +96,11 @@ impl InterpolateOptions {
 impl Pass<'_> {
     fn coordinate(&self, index: usize) -> f64 {
         let (index, input, output) = (index as f64, self.input as f64, self.output as f64);
+        if let Some(&[first, last]) = self.options.region.get(self.axis - 1) {
+            let (index, steps) = if self.output == 1 { (1.0, 2.0) } else { (index, output - 1.0) };
+            let distance = index * (last - first) * (input - 1.0) / steps;
+            return (distance + first * (input - 1.0)).clamp(0.0, input - 1.0);
+        }
         let scaled = |length: f64| length * self.step.0 / self.step.1;
         let default = match self.options.mode {
             InterpolateMode::Nearest => CoordinateMode::Asymmetric,

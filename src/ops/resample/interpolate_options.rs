@@ -78,6 +78,9 @@ pub struct InterpolateOptions {
     /// Whether taps outside the image are dropped and the rest scaled up, rather than read at its
     /// edge. By default they are with `antialias` or Lanczos.
     pub exclude_outside: Option<bool>,
+    /// For each axis, where its first and last outputs lie: 0 is the centre of the first pixel, and 1
+    /// that of the last. A lone output lies between them. It takes the place of `coordinates`.
+    pub region: Vec<[f64; 2]>,
 }
 
 impl InterpolateOptions {
@@ -131,5 +134,12 @@ impl InterpolateOptions {
     #[must_use]
     pub fn exclude_outside(self, exclude_outside: bool) -> Self {
         Self { exclude_outside: Some(exclude_outside), ..self }
+    }
+
+    /// With the outputs spread over this [`region`](field@Self::region), as in ONNX's
+    /// `tf_crop_and_resize`. One that falls outside the image is taken at the edge.
+    #[must_use]
+    pub fn region(self, region: &[[f64; 2]]) -> Self {
+        Self { region: region.into(), ..self }
     }
 }

@@ -3,11 +3,10 @@
 use std::env;
 use std::path::PathBuf;
 
-use samebits::{CpuBackend, Tensor};
+use samebits::{CpuBackend, Picture, Tensor};
 
 use super::common::dinov2::{Dinov2, REPOSITORY, Sizes};
 use super::common::hub::Hub;
-use super::common::picture::Picture;
 use super::common::preprocess::Preprocessing;
 use super::common::weights::{Weights, seeded_tensor};
 use super::{assert_fails_with, expected, largest_error, preprocessed_pattern};
@@ -109,7 +108,7 @@ fn pretrained_dinov2_matches_transformers_on_a_photograph() {
     };
     let reference = Weights::read(&folder.join("dinov2.safetensors")).unwrap();
     let [their_input, theirs] = ["input", "embedding"].map(|name| reference.get(name).unwrap());
-    let picture = Picture::open(&folder.join("chelsea.png")).unwrap();
+    let picture = Picture::open(folder.join("chelsea.png")).unwrap();
     let input = Preprocessing::DINOV2.apply(&CpuBackend, picture.pixels().unwrap()).unwrap();
     assert_within(INPUT_TOLERANCE, "the input", &input, their_input);
 

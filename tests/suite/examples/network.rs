@@ -4,12 +4,11 @@ use std::cell::Cell;
 use std::env;
 use std::path::PathBuf;
 
-use samebits::{CpuBackend, Tensor};
+use samebits::{CpuBackend, Picture, Tensor};
 
 use super::common::backends::{self, Comparison};
 use super::common::hub::Hub;
 use super::common::imagenet::{class_names, top_classes};
-use super::common::picture::Picture;
 use super::common::preprocess::Preprocessing;
 use super::common::resnet::{Architecture, ResNet};
 use super::common::weights::{Weights, seeded_tensor};
@@ -90,7 +89,7 @@ fn pretrained_resnets_match_pytorch_on_a_photograph() {
     };
     let reference = Weights::read(&folder.join("chelsea.safetensors")).unwrap();
     let stored_input = reference.get("input").unwrap();
-    let picture = Picture::open(&folder.join("chelsea.png")).unwrap();
+    let picture = Picture::open(folder.join("chelsea.png")).unwrap();
     let input = Preprocessing::TIMM_RESNET.apply(&CpuBackend, picture.pixels().unwrap()).unwrap();
     let error = largest_error(&input, stored_input);
     println!("input: largest error {error:e}");

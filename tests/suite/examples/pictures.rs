@@ -3,10 +3,10 @@
 use std::fs;
 
 use safetensors::SafeTensors;
-use samebits::{CpuBackend, Pixels};
+use samebits::{CpuBackend, Picture, Pixels};
 use sha2::{Digest, Sha256};
 
-use super::common::picture::Picture;
+use super::common::picture::drawn;
 use super::common::preprocess::Preprocessing;
 use super::{assert_fails_with, fixture, from_timm, largest_error, preprocessed_pattern};
 
@@ -20,7 +20,7 @@ fn every_kind_of_picture_and_orientation_decodes_as_in_pillow() {
     let expected = SafeTensors::deserialize(&bytes).unwrap();
     assert_eq!(expected.len(), fs::read_dir(fixture("pictures")).unwrap().count());
     for (name, rgb) in expected.iter() {
-        let picture = Picture::open(&fixture("pictures").join(name)).unwrap();
+        let picture = Picture::open(fixture("pictures").join(name)).unwrap();
         assert_eq!([picture.height(), picture.width(), 3], rgb.shape(), "{name}");
         // JPEG leaves the rounding of its transform, upsampling and colours to the decoder.
         let tolerance = if file(name).starts_with(b"\x89PNG") { 0 } else { 3 };
@@ -36,7 +36,7 @@ fn pixels_are_the_same_on_every_cpu() {
     for name in ["orientation-1.jpg", "progressive.jpg", "grey.jpg", "cmyk.jpg"] {
         hash.update(Picture::decode(&file(name)).unwrap().bytes());
     }
-    hash.update(Picture::drawn().bytes());
+    hash.update(drawn().bytes());
     let hex: String = hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
     assert_eq!(hex, "4697b267b13d6a1913ae13d77f9d5691b764069827229e3192c2fc9bf06840dd");
 }
@@ -69,7 +69,7 @@ fn a_damaged_picture_never_panics_and_a_png_is_never_misread() {
 
 #[test]
 fn other_files_are_named() {
-    assert_fails_with(Picture::open(&fixture("absent.png")), "absent.png");
+    assert_fails_with(Picture::open(fixture("absent.png")), "absent.png");
     assert_fails_with(Picture::decode(b""), "empty");
     assert_fails_with(Picture::decode(b"RIFF\0\0\0\0WEBPVP8 "), "WebP");
     assert_fails_with(Picture::decode(b"\0\0\0\x18ftypheic"), "HEIC");

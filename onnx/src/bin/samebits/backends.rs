@@ -1,0 +1,145 @@
+//! Choosing a backend, and finding all that there are.
+
+use std::num::NonZeroUsize;
+use std::thread::available_parallelism;
+
+use anyhow::{Result, bail};
+use clap::{Args, ValueEnum};
+use samebits::{AnyBackend, CpuBackend, InstructionSet, ThreadedCpuBackend};
+#[cfg(feature = "gpu")]
+use samebits::{GpuBackend, GpuMode, GpuOptions};
+
+use crate::console::{note, say};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Kind {
+    /// The calling thread.
+    Cpu,
+    /// A pool of threads.
+    Threaded,
+    /// The best adapter.
+    Gpu,
+    /// A GPU in native mode if there is one, or else threads.
+    Auto,
+}
+
+#[derive(Args)]
+pub struct Choice {
+    /// Where to run.
+    #[arg(long, default_value = "threaded")]
+    backend: Kind,
+    /// How many threads, for `threaded` and `auto` [default: one for each core]
+    #[arg(long)]
+    threads: Option<NonZeroUsize>,
+    /// A lower instruction set than the best, from those that `devices` lists.
+    #[arg(long, value_parser = instruction_set)]
+    instruction_set: Option<InstructionSet>,
+}
+
+fn instruction_set(name: &str) -> Result<InstructionSet, String> {
+    let found = InstructionSet::available().into_iter().find(|set| set.to_string() == name);
+    found.ok_or_else(|| format!("this processor has {}", instruction_sets()))
+}
+
+fn instruction_sets() -> String {
+    InstructionSet::available().iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+}
+
+fn cores() -> NonZeroUsize {
+    available_parallelism().unwrap_or(NonZeroUsize::MIN)
+}
+
+impl Choice {
+    pub fn open(&self) -> Result<AnyBackend> {
+        let threads = match (self.backend, self.threads) {
+            (Kind::Cpu, Some(threads)) if threads.get() > 1 => {
+                bail!("--backend cpu has one thread; use --backend threaded")
+            }
+            (Kind::Cpu, _) if self.instruction_set.is_none() => return Ok(CpuBackend.into()),
+            (Kind::Cpu, _) => NonZeroUsize::MIN,
+            (Kind::Gpu, _) => return Ok(announced("gpu".parse()?)),
+            (Kind::Auto, threads) => match "auto".parse()? {
+                AnyBackend::Threaded(_) => threads.unwrap_or_else(cores),
+                gpu => return Ok(announced(gpu)),
+            },
+            (Kind::Threaded, threads) => threads.unwrap_or_else(cores),
+        };
+        let pool = ThreadedCpuBackend::new(threads)?;
+        Ok(match self.instruction_set {
+            Some(set) => pool.with_instruction_set(set)?.into(),
+            None => pool.into(),
+        })
+    }
+}
+
+fn announced(backend: AnyBackend) -> AnyBackend {
+    #[cfg(feature = "gpu")]
+    if let AnyBackend::Gpu(gpu) = &backend {
+        note(format_args!("note: {} is in {} mode", gpu.adapter(), gpu.mode()));
+    }
+    backend
+}
+
+/// Every way to run a model here, each with a name of one word.
+#[cfg_attr(not(feature = "gpu"), allow(unused_variables))]
+pub fn all(software_gpus: bool) -> Result<Vec<(String, AnyBackend)>> {
+    let mut all = vec![("cpu".into(), CpuBackend.into())];
+    for set in InstructionSet::available() {
+        all.push((
+            format!("cpu:{set}"),
+            ThreadedCpuBackend::new(NonZeroUsize::MIN)?.with_instruction_set(set)?.into(),
+        ));
+    }
+    let mut counts = vec![2, 3, cores().get().div_ceil(2), cores().get()];
+    counts.sort_unstable();
+    counts.dedup();
+    for threads in counts.into_iter().filter(|&threads| threads > 1) {
+        all.push((format!("threaded:{threads}"), format!("threaded:{threads}").parse()?));
+    }
+    #[cfg(feature = "gpu")]
+    for (number, adapter) in GpuBackend::adapters().into_iter().enumerate() {
+        if adapter.is_software() {
+            let advice = if software_gpus {
+                "is very slow; --skip-software-gpu leaves it out"
+            } else {
+                "is left out"
+            };
+            note(format_args!("note: the software adapter {} {advice}", adapter.name()));
+            if !software_gpus {
+                continue;
+            }
+        }
+        let options = GpuOptions::new().adapter(adapter);
+        let best = GpuBackend::with_options(&options)?;
+        let emulated = (best.mode() == GpuMode::Native)
+            .then(|| GpuBackend::with_options(&options.mode(GpuMode::Emulated)));
+        for gpu in [best].into_iter().chain(emulated.transpose()?) {
+            all.push((format!("gpu{number}:{}", gpu.mode()), gpu.into()));
+        }
+    }
+    Ok(all)
+}
+
+/// The `devices` command.
+pub fn list() -> Result<()> {
+    say(format_args!("cpu: {} threads; instruction sets {}", cores(), instruction_sets()))?;
+    #[cfg(not(feature = "gpu"))]
+    note("note: this build lacks the `gpu` feature");
+    #[cfg(feature = "gpu")]
+    {
+        let adapters = GpuBackend::adapters();
+        if adapters.is_empty() {
+            say("gpu: no adapter")?;
+        }
+        for (number, adapter) in adapters.into_iter().enumerate() {
+            let state = match GpuBackend::with_options(&GpuOptions::new().adapter(adapter.clone()))
+            {
+                Ok(gpu) => format!("{} mode: {}", gpu.mode(), gpu.mode_reason()),
+                Err(error) => format!("cannot be opened: {error}"),
+            };
+            let software = if adapter.is_software() { ", in software" } else { "" };
+            say(format_args!("gpu{number}: {adapter}{software}; {state}"))?;
+        }
+    }
+    Ok(())
+}

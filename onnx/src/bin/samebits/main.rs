@@ -1,0 +1,43 @@
+//! The `samebits` command.
+
+mod backends;
+mod bench;
+mod check;
+mod console;
+mod inputs;
+mod pictures;
+mod run;
+mod verify;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Runs ONNX models with the same bits on every CPU, thread count, batch size and GPU.
+#[derive(Parser)]
+#[command(name = "samebits", version)]
+enum Command {
+    /// Runs a model, and for each output prints `digest NAME HEX` and writes NAME.npy.
+    Run(run::Arguments),
+    /// Runs a model on every backend, thread count and instruction set, and fails if they disagree.
+    Verify(verify::Arguments),
+    /// Times a model.
+    Bench(bench::Arguments),
+    /// Runs folders of ONNX test data.
+    Check(check::Arguments),
+    /// Lists the instruction sets, and the GPU adapters with their modes.
+    Devices,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Verify(arguments) => verify::verify(&arguments),
+        Command::Bench(arguments) => bench::bench(&arguments),
+        Command::Check(arguments) => check::check(&arguments),
+        Command::Devices => backends::list(),
+    };
+    outcome
+        .inspect_err(|error| console::note(format_args!("error: {error:#}")))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,53 @@
+//! The `verify` command.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use samebits::{AnyBackend, Digest};
+use samebits_onnx::{Model, Value};
+
+use crate::backends;
+use crate::console::{say, word};
+use crate::inputs::{Inputs, Named};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The .onnx file.
+    model: PathBuf,
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Leave out adapters that are emulated in software, which take minutes for a large model.
+    #[arg(long)]
+    skip_software_gpu: bool,
+}
+
+fn digests(model: &Model, backend: &AnyBackend, inputs: &Named) -> Result<Vec<Digest>> {
+    Ok(model.compile(backend)?.run(inputs)?.iter().map(Value::digest).collect::<Result<_, _>>()?)
+}
+
+pub fn verify(arguments: &Arguments) -> Result<()> {
+    let model = Model::load(&arguments.model)?;
+    let inputs = arguments.inputs.read(&model, true)?;
+    let backends = backends::all(!arguments.skip_software_gpu)?;
+    let (mut first, mut faults) = (None, Vec::new());
+    for (name, backend) in &backends {
+        let found = digests(&model, backend, &inputs).with_context(|| format!("on {name}"))?;
+        for (output, digest) in model.outputs().iter().zip(&found) {
+            say(format_args!("digest {} {digest} {name}", word(&output.name)))?;
+        }
+        if *first.get_or_insert_with(|| found.clone()) != found {
+            let [expected, found] =
+                [&backends[0].1, backend].map(|backend| model.compile(backend)?.trace(&inputs));
+            let place = match expected?.first_difference(&found?) {
+                Some(step) => format!("first at {step}"),
+                None => "although the steps agree when they run one by one".into(),
+            };
+            faults.push(format!("{name} differs from {}, {place}", backends[0].0));
+        }
+    }
+    if !faults.is_empty() {
+        bail!("{}", faults.join("; "));
+    }
+    Ok(say(format_args!("all {} backends agree", backends.len()))?)
+}

@@ -1,0 +1,121 @@
+//! ONNX's element types.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use crate::error::{Result, invalid};
+
+/// An element type that a model may declare. Every float is held as `f32` and every integer as `i32`.
+/// It prints as NumPy spells it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum DataType {
+    Float16,
+    Bfloat16,
+    Float32,
+    Float64,
+    Bool,
+    Int2,
+    Int4,
+    Int8,
+    Int16,
+    Int32,
+    Int64,
+    Uint2,
+    Uint4,
+    Uint8,
+    Uint16,
+    Uint32,
+    Uint64,
+}
+
+use DataType::*;
+
+impl DataType {
+    /// From its number in `TensorProto.DataType`.
+    pub(crate) fn from_code(code: i64) -> Result<Self> {
+        let refused = |name: &str| Err(invalid!("the element type {name} is not supported"));
+        Ok(match code {
+            1 => Float32,
+            2 => Uint8,
+            3 => Int8,
+            4 => Uint16,
+            5 => Int16,
+            6 => Int32,
+            7 => Int64,
+            9 => Bool,
+            10 => Float16,
+            11 => Float64,
+            12 => Uint32,
+            13 => Uint64,
+            16 => Bfloat16,
+            21 => Uint4,
+            22 => Int4,
+            25 => Uint2,
+            26 => Int2,
+            8 => return refused("string"),
+            14 | 15 => return refused("complex"),
+            17..=20 | 24 => return refused("float8"),
+            23 => return refused("float4"),
+            27 | 28 => return refused("float6"),
+            _ => return refused(&format!("number {code}")),
+        })
+    }
+
+    /// Whether it is held as `f32`.
+    pub fn is_float(self) -> bool {
+        matches!(self, Float16 | Bfloat16 | Float32 | Float64)
+    }
+
+    /// Whether it is held as `i32`.
+    pub fn is_integer(self) -> bool {
+        !self.is_float() && self != Bool
+    }
+
+    pub(crate) fn is_unsigned(self) -> bool {
+        matches!(self, Uint2 | Uint4 | Uint8 | Uint16 | Uint32 | Uint64)
+    }
+
+    /// What an element takes in a file.
+    pub(crate) fn bits(self) -> usize {
+        match self {
+            Int2 | Uint2 => 2,
+            Int4 | Uint4 => 4,
+            Bool | Int8 | Uint8 => 8,
+            Float16 | Bfloat16 | Int16 | Uint16 => 16,
+            Float32 | Int32 | Uint32 => 32,
+            Float64 | Int64 | Uint64 => 64,
+        }
+    }
+
+    /// Whether it has integers that `i32` lacks.
+    pub(crate) fn is_wide(self) -> bool {
+        matches!(self, Int64 | Uint32 | Uint64)
+    }
+
+    /// The values of an integer type that can be held.
+    pub(crate) fn range(self) -> RangeInclusive<i32> {
+        match (self.is_unsigned(), self.bits()) {
+            (true, 32..) => 0..=i32::MAX,
+            (false, 32..) => i32::MIN..=i32::MAX,
+            (true, bits) => 0..=(1 << bits) - 1,
+            (false, bits) => -(1 << (bits - 1))..=(1 << (bits - 1)) - 1,
+        }
+    }
+
+    /// The integer of this type with the low bits of `value`.
+    pub(crate) fn wrap(self, value: i64) -> i64 {
+        let spare = 64 - self.bits();
+        match self.is_unsigned() {
+            true => ((value << spare).cast_unsigned() >> spare).cast_signed(),
+            false => value << spare >> spare,
+        }
+    }
+}
+
+impl fmt::Display for DataType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}

@@ -1,0 +1,84 @@
+//! The crate's one error type.
+
+use std::io;
+use std::path::PathBuf;
+
+use samebits::KernelError;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a model did not load or run. Each prints its whole cause.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A model, a weight file or a tensor file could not be read.
+    #[error("cannot read {}: {cause}", .path.display())]
+    #[non_exhaustive]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What the system said, or with the kind `InvalidData` what is wrong with the content.
+        cause: io::Error,
+    },
+    /// The model breaks the ONNX specification, or uses a part of it that is not supported.
+    #[error("{0}")]
+    Invalid(String),
+    /// The model needs operators that are not implemented.
+    #[error("unsupported operators: {}", .0.join(", "))]
+    UnsupportedOperators(Vec<String>),
+    /// Something is larger than a stated limit.
+    #[error("{found} {what}: the limit is {limit}")]
+    #[non_exhaustive]
+    Limit {
+        /// What was counted.
+        what: &'static str,
+        /// How many there are.
+        found: u128,
+        /// How many there may be.
+        limit: usize,
+    },
+    /// An input is missing, unknown, or of the wrong type or shape.
+    #[error("input {name:?}: {reason}")]
+    #[non_exhaustive]
+    Input {
+        /// The input's name.
+        name: String,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// A node or a weight is at fault.
+    #[error("{place}: {cause}")]
+    #[non_exhaustive]
+    At {
+        /// Its kind and name, such as `Conv "stem"`.
+        place: String,
+        /// What went wrong there.
+        cause: Box<Error>,
+    },
+    /// A kernel refused its arguments, or a backend failed.
+    #[error(transparent)]
+    Kernel(#[from] KernelError),
+}
+
+impl Error {
+    pub(crate) fn at(self, place: impl ToString) -> Self {
+        Self::At { place: place.to_string(), cause: self.into() }
+    }
+}
+
+/// An [`Error::Invalid`] with this message.
+macro_rules! invalid {
+    ($($message:tt)*) => { $crate::error::Error::Invalid(format!($($message)*)) };
+}
+
+/// Returns an [`Error::Invalid`] unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)*) => {
+        match $condition {
+            true => {}
+            false => return Err($crate::error::invalid!($($message)*)),
+        }
+    };
+}
+
+pub(crate) use {invalid, require};

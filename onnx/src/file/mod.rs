@@ -1,0 +1,95 @@
+//! From files to messages, and from their tensors to arrays.
+
+mod external;
+pub mod proto;
+mod tensor;
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+
+pub use external::Folder;
+use prost::Message;
+use prost::bytes::Bytes;
+pub use tensor::{dense, sparse};
+
+use crate::array::Array;
+use crate::error::{Error, Result, invalid, require};
+use crate::limits;
+
+const LFS_MARK: &[u8] = b"version https://git-lfs";
+const LFS_ADVICE: &str = "it is a Git LFS pointer; fetch the file itself with `git lfs pull`";
+
+fn unreadable(path: &Path, cause: io::Error) -> Error {
+    Error::File { path: path.into(), cause }
+}
+
+fn damaged(path: &Path, reason: impl ToString) -> Error {
+    unreadable(path, io::Error::new(ErrorKind::InvalidData, reason.to_string()))
+}
+
+fn read(path: &Path) -> Result<Bytes> {
+    let failed = |cause| unreadable(path, cause);
+    let file = File::open(path).map_err(failed)?;
+    let within_limit = |len: u128| limits::FILE.check(len).map_err(|error| damaged(path, error));
+    let mut bytes = Vec::new();
+    let len = within_limit(file.metadata().map_err(failed)?.len().into())?;
+    bytes.try_reserve_exact(len).map_err(|error| failed(error.into()))?;
+    // A pipe tells its length only by ending.
+    within_limit(
+        file.take(limits::FILE.most as u64 + 1).read_to_end(&mut bytes).map_err(failed)? as u128
+    )?;
+    Ok(bytes.into())
+}
+
+pub fn read_model(path: &Path) -> Result<proto::Model> {
+    decode_model(read(path)?).map_err(|error| damaged(path, error))
+}
+
+pub fn read_tensor(path: &Path) -> Result<Array> {
+    let decode = |bytes| dense(&decode(bytes)?, &Folder::of(path));
+    decode(read(path)?).map_err(|error| damaged(path, error))
+}
+
+pub fn decode_model(bytes: Bytes) -> Result<proto::Model> {
+    limits::FILE.check(bytes.len() as u128)?;
+    let whole = || {
+        let graph = decode::<proto::Census>(bytes.clone())?.graph;
+        let graph = graph
+            .ok_or_else(|| invalid!("it has no graph: it is truncated, or not an ONNX model"))?;
+        let lists = [graph.node, graph.initializer, graph.input, graph.output];
+        limits::ENTRIES.check(lists.iter().map(|list| list.len() as u128).sum())?;
+        let model: proto::Model = decode(bytes.clone())?;
+        require!(!model.opset_import.is_empty(), "it names no opset: it is truncated or damaged");
+        Ok(model)
+    };
+    whole().map_err(|error| other_content(&bytes).map_or(error, |what| invalid!("{what}")))
+}
+
+fn decode<M: Message + Default>(bytes: Bytes) -> Result<M> {
+    M::decode(bytes).map_err(|error| {
+        let reason = error.to_string();
+        match reason.ends_with("recursion limit reached") {
+            true => invalid!("its messages are nested too deeply: the limit is 100, or 32 graphs"),
+            false => invalid!("it is truncated, damaged or not an ONNX file ({reason})"),
+        }
+    })
+}
+
+/// What people mistake for a model.
+fn other_content(bytes: &[u8]) -> Option<&'static str> {
+    Some(match bytes {
+        [] => "the file is empty",
+        _ if bytes.starts_with(LFS_MARK) => LFS_ADVICE,
+        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => "it is a safetensors file, which has no graph",
+        [b'P', b'K', 3, 4, ..] | [0x80, 2..=5, ..] => {
+            "it is a zip archive or a PyTorch checkpoint; export the model with torch.onnx.export"
+        }
+        [0x1f, 0x8b, ..] => "it is compressed with gzip; unpack it first",
+        [_, _, _, _, b'O', b'R', b'T', b'M', ..] => "it is in the .ort format; use the .onnx file",
+        _ if bytes.trim_ascii_start().starts_with(b"<") => {
+            "it is a web page or text, not an ONNX model"
+        }
+        _ => return None,
+    })
+}

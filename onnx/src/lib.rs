@@ -1,0 +1,40 @@
+//! Runs ONNX models on the [`samebits`] kernels, with the same bits on every CPU, thread count, batch
+//! size and GPU.
+//!
+//! ```no_run
+//! use samebits_onnx::Model;
+//! use samebits_onnx::samebits::{AnyBackend, Tensor};
+//!
+//! let backend: AnyBackend = "auto".parse()?;
+//! let mut session = Model::load("resnet50.onnx")?.compile(&backend)?;
+//! let outputs = session.run(&[("image", Tensor::zeros([1, 3, 224, 224])?.into())])?;
+//! println!("{}", outputs[0].digest()?);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! `docs/onnx.md` lists the operators, the limits, and the rewrites that change rounding.
+
+mod array;
+mod data_type;
+mod error;
+mod file;
+mod graph;
+mod limits;
+mod lowering;
+mod model;
+mod operators;
+mod program;
+mod rewrites;
+mod session;
+mod signature;
+mod trace;
+mod value;
+
+pub use data_type::DataType;
+pub use error::Error;
+pub use model::Model;
+pub use samebits;
+pub use session::Session;
+pub use signature::{Dimension, Signature};
+pub use trace::Trace;
+pub use value::Value;

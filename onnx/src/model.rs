@@ -1,0 +1,58 @@
+//! A loaded model.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use samebits::Backend;
+
+use crate::error::Result;
+use crate::file::{self, Folder};
+use crate::graph::Graph;
+use crate::session::Session;
+use crate::signature::Signature;
+
+/// An ONNX model whose operators are all supported. Clones and sessions share its weights.
+#[derive(Clone)]
+pub struct Model(pub(crate) Arc<Graph>);
+
+impl Model {
+    /// Reads a model, and any weight files that it names within its folder.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Ok(Self(Graph::import(file::read_model(path)?, &Folder::of(path))?.into()))
+    }
+
+    /// Decodes a model that holds its own weights.
+    pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        let model = file::decode_model(bytes.into().into())?;
+        Ok(Self(Graph::import(model, &Folder::default())?.into()))
+    }
+
+    /// What [`Session::run`] must be given. An input that has a weight of its name is not one.
+    pub fn inputs(&self) -> &[Signature] {
+        &self.0.inputs
+    }
+
+    /// What [`Session::run`] returns, in order.
+    pub fn outputs(&self) -> &[Signature] {
+        &self.0.outputs
+    }
+
+    /// Compiles it for `backend`: now if the inputs' shapes are fixed, or else when they are known.
+    pub fn compile<B>(&self, backend: &B) -> Result<Session>
+    where
+        B: Backend + Clone + Send + 'static,
+    {
+        Session::new(self.clone(), Box::new(backend.clone()))
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model")
+            .field("inputs", &self.inputs())
+            .field("outputs", &self.outputs())
+            .finish_non_exhaustive()
+    }
+}

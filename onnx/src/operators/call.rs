@@ -1,0 +1,136 @@
+//! One node with its inputs, as an operator sees it.
+
+use std::cell::RefCell;
+
+use samebits::{Backend, IndexTensor, MaskTensor, Tensor, TensorOps};
+
+use crate::array::{Array, channels_last, lengths, places};
+use crate::error::{Result, invalid, require};
+use crate::graph::{Attributes, Graph, Node, Stage};
+use crate::limits;
+
+/// A flag that is true if the run went wrong, and what that means.
+pub type Guard = (MaskTensor, String);
+
+pub struct Call<'a> {
+    pub backend: &'a dyn Backend,
+    pub graph: &'a Graph,
+    pub node: &'a Node,
+    pub inputs: &'a [Option<Array>],
+    pub guards: RefCell<Vec<Guard>>,
+}
+
+impl Call<'_> {
+    pub fn attributes(&self) -> &Attributes {
+        &self.node.attributes
+    }
+
+    pub fn optional(&self, index: usize) -> Option<&Array> {
+        self.inputs.get(index)?.as_ref()
+    }
+
+    pub fn input(&self, index: usize) -> Result<&Array> {
+        self.optional(index).ok_or_else(|| invalid!("input {index} is missing"))
+    }
+
+    /// There is at least one.
+    pub fn all_inputs(&self) -> Result<Vec<&Array>> {
+        (0..self.inputs.len().max(1)).map(|index| self.input(index)).collect()
+    }
+
+    pub fn wants(&self, output: usize) -> bool {
+        self.node.outputs.get(output).is_some_and(Option::is_some)
+    }
+
+    /// Whether every input is a constant, and can be read.
+    pub fn is_on_host(&self) -> bool {
+        self.node.stage == Stage::Constant
+    }
+
+    /// An input of `[N, C, spatial…]`, with its data channels-last.
+    pub fn images(&self, index: usize) -> Result<Array> {
+        let input = self.input(index)?;
+        require!(
+            input.rank() >= 2,
+            "input {index} needs a batch and channels, but has shape {:?}",
+            input.shape()
+        );
+        input.arranged(self.backend, &channels_last(input.rank()))
+    }
+
+    /// An input's floats, in the model's order.
+    pub fn floats(&self, index: usize) -> Result<Tensor> {
+        self.input(index)?.plain(self.backend)?.floats()
+    }
+
+    pub fn optional_floats(&self, index: usize) -> Result<Option<Tensor>> {
+        self.optional(index).map(|_| self.floats(index)).transpose()
+    }
+
+    /// The list that later opsets give as an input, and earlier ones as an attribute.
+    pub fn list(&self, index: usize, attribute: &str) -> Result<Option<Vec<i64>>> {
+        match self.optional(index) {
+            Some(input) => input.read_longs().map(Some),
+            None => Ok(self.attributes().ints(attribute)?.map(<[_]>::to_vec)),
+        }
+    }
+
+    /// An input that is one integer.
+    pub fn long(&self, index: usize) -> Result<Option<i64>> {
+        self.optional(index).map(|input| only(input.read_longs()?, index)).transpose()
+    }
+
+    /// An input that is one float.
+    pub fn float(&self, index: usize) -> Result<Option<f32>> {
+        self.optional(index).map(|input| only(input.read_floats()?, index)).transpose()
+    }
+
+    /// The attribute `axis`.
+    pub fn axis(&self, default: i64, rank: usize) -> Result<usize> {
+        axis(self.attributes().int_or("axis", default)?, rank)
+    }
+
+    /// An attribute with `len` numbers that are not negative.
+    pub fn lengths(&self, name: &str, len: usize) -> Result<Option<Vec<usize>>> {
+        let Some(numbers) = self.attributes().ints(name)? else { return Ok(None) };
+        require!(numbers.len() == len, "`{name}` needs {len} numbers, not {numbers:?}");
+        lengths(numbers, name).map(Some)
+    }
+
+    /// Makes the run fail with `reason` if any of `faults` is true.
+    pub fn forbid(&self, faults: &MaskTensor, reason: String) -> Result<()> {
+        let faults: IndexTensor = self.backend.cast(&faults.reshape([faults.len()])?);
+        let any = self.backend.cast(&self.backend.reduce_sum(&faults, &[0])?);
+        self.guards.borrow_mut().push((any, reason));
+        Ok(())
+    }
+}
+
+fn only<T: Copy>(values: Vec<T>, index: usize) -> Result<T> {
+    require!(values.len() == 1, "input {index} must be one number, not {}", values.len());
+    Ok(values[0])
+}
+
+/// A negative one counts from the end.
+pub fn axis(axis: i64, rank: usize) -> Result<usize> {
+    let from_start = usize::try_from(if axis < 0 { axis + rank as i64 } else { axis });
+    from_start
+        .ok()
+        .filter(|&axis| axis < rank)
+        .ok_or_else(|| invalid!("there is no axis {axis} at rank {rank}"))
+}
+
+pub fn axes(numbers: &[i64], rank: usize) -> Result<Vec<usize>> {
+    let mut axes = Vec::new();
+    for &number in numbers {
+        let axis = axis(number, rank)?;
+        require!(!axes.contains(&axis), "axis {axis} comes twice");
+        axes.push(axis);
+    }
+    Ok(axes)
+}
+
+/// 0 to `len - 1`, along the first of `1 + trailing` axes.
+pub fn counting(len: usize, trailing: usize) -> Result<IndexTensor> {
+    places(&[&[len], &*vec![1; trailing]].concat(), 0, limits::HOST_LIST.check(len as u128)?)
+}

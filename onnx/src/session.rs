@@ -1,0 +1,99 @@
+//! A model on a backend.
+
+use std::fmt;
+
+use samebits::{Backend, Pipeline, Profile, Recorder};
+
+use crate::error::Result;
+use crate::model::Model;
+use crate::program::{Program, buffers};
+use crate::signature::{Signature, check_shapes, in_order};
+use crate::trace::Trace;
+use crate::value::Value;
+
+/// A [`Model`] compiled for one backend, with the memory for one run at a time. It compiles again
+/// whenever the inputs' shapes change, so keep one session for each shape that comes often.
+pub struct Session {
+    model: Model,
+    backend: Box<dyn Backend + Send>,
+    program: Option<Program>,
+}
+
+impl Session {
+    pub(crate) fn new(model: Model, backend: Box<dyn Backend + Send>) -> Result<Self> {
+        let mut session = Self { model, backend, program: None };
+        if let Some(shapes) = session.model.inputs().iter().map(Signature::fixed_shape).collect() {
+            session.specialize(shapes)?;
+        }
+        Ok(session)
+    }
+
+    /// The model that it runs.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// Compiles for inputs of these shapes, ahead of a run. The pipeline prints its steps.
+    pub fn prepare(&mut self, shapes: &[(&str, &[usize])]) -> Result<&Pipeline> {
+        let shapes =
+            in_order(self.model.inputs(), shapes)?.iter().map(|shape| shape.to_vec()).collect();
+        Ok(&self.specialize(shapes)?.0.pipeline)
+    }
+
+    /// Takes each input by name, and returns the outputs in the order of [`Model::outputs`].
+    pub fn run(&mut self, inputs: &[(&str, Value)]) -> Result<Vec<Value>> {
+        let (model, (inputs, shapes)) = (self.model.clone(), self.checked(inputs)?);
+        let (program, backend) = self.specialize(shapes)?;
+        program.run(&model.0, backend, &inputs, |_, _| Ok(()))
+    }
+
+    /// Times each step of the pipeline. Nodes that run after it are left out.
+    pub fn profile(&mut self, inputs: &[(&str, Value)]) -> Result<Profile> {
+        let (inputs, shapes) = self.checked(inputs)?;
+        Ok(self.specialize(shapes)?.0.pipeline.profile(&buffers(&inputs))?)
+    }
+
+    /// The digest of each step's result. The steps are
+    /// cut alike for every backend, so where two disagree the first step that differs is the cause.
+    pub fn trace(&self, inputs: &[(&str, Value)]) -> Result<Trace> {
+        let ((inputs, shapes), graph) = (self.checked(inputs)?, &self.model.0);
+        check_shapes(self.model.inputs(), &shapes)?;
+        Program::new(graph, shapes, Recorder::new(), &*self.backend)?.trace(
+            graph,
+            &*self.backend,
+            &inputs,
+        )
+    }
+
+    fn checked<'a>(
+        &self,
+        inputs: &'a [(&str, Value)],
+    ) -> Result<(Vec<&'a Value>, Vec<Vec<usize>>)> {
+        let inputs = in_order(self.model.inputs(), inputs)?;
+        self.model
+            .inputs()
+            .iter()
+            .zip(&inputs)
+            .try_for_each(|(signature, input)| signature.check_type(input))?;
+        let shapes = inputs.iter().map(|input| input.shape().to_vec()).collect();
+        Ok((inputs, shapes))
+    }
+
+    fn specialize(&mut self, shapes: Vec<Vec<usize>>) -> Result<(&mut Program, &dyn Backend)> {
+        check_shapes(self.model.inputs(), &shapes)?;
+        let backend = &*self.backend;
+        // The old program goes first, to leave its memory to the new one.
+        let kept = self.program.take().filter(|program| program.shapes == shapes);
+        let program = match kept {
+            Some(program) => program,
+            None => Program::new(&self.model.0, shapes, Recorder::tuned_for(backend), backend)?,
+        };
+        Ok((self.program.insert(program), backend))
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("model", &self.model).finish_non_exhaustive()
+    }
+}

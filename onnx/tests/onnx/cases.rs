@@ -1,0 +1,94 @@
+//! Folders of test data: our exported networks, and ONNX's own node tests.
+
+use std::path::Path;
+
+use samebits::{CpuBackend, TensorOps};
+use samebits_onnx::{Model, Value};
+
+use crate::build::{case, samebits};
+
+/// What `check` prints, which must be the same on every backend.
+fn checked_everywhere(folder: &Path) -> String {
+    let check = |flags: &[&str]| {
+        let outcome = samebits(folder, &[&["check", "."], flags].concat());
+        let failures: Vec<_> = outcome.out.lines().filter(|line| !line.starts_with("ok")).collect();
+        assert!(outcome.passed, "{flags:?}: {failures:#?} {}", outcome.err);
+        outcome.out
+    };
+    let expected = check(&["--backend=cpu"]);
+    let mut others = vec!["--threads=3"];
+    let has_gpu = samebits(folder, &["devices"]).out.contains("gpu0");
+    if cfg!(feature = "gpu") && (has_gpu || std::env::var_os("CI").is_some()) {
+        others.push("--backend=gpu");
+    }
+    for flag in others {
+        for (found, expected) in check(&[flag]).lines().zip(expected.lines()) {
+            assert_eq!(found, expected, "{flag}");
+        }
+    }
+    expected
+}
+
+/// A changed digest here is a breaking change, unless the old result was wrong.
+#[test]
+fn exported_networks_are_right_and_keep_their_digests() {
+    let pinned = include_str!("../cases/digests.txt");
+    assert!(checked_everywhere(&case("")).lines().eq(pinned.lines()));
+}
+
+#[test]
+fn node_tests_pass_with_one_digest() {
+    let Some(folder) = std::env::var_os("ONNX_NODE_TESTS") else {
+        return eprintln!("skipped: ONNX_NODE_TESTS names no folder");
+    };
+    assert!(checked_everywhere(folder.as_ref()).ends_with(" passed, 0 failed\n"));
+}
+
+const NETWORKS: [&str; 5] =
+    ["convolutional_11", "convolutional_20", "transformer_14", "transformer_18", "transformer_23"];
+
+fn model(name: &str) -> Model {
+    Model::load(case(name).join("model.onnx")).unwrap()
+}
+
+#[test]
+fn an_image_has_the_same_bits_alone_and_in_a_batch() {
+    for name in NETWORKS {
+        let mut session = model(name).compile(&CpuBackend).unwrap();
+        let images = Value::load_proto(case(name).join("test_data_set_0/input_0.pb")).unwrap();
+        let last = |batch: &Value| {
+            let index = samebits::IndexTensor::from_vec([1], vec![1]).unwrap();
+            Value::from(CpuBackend.index_select(batch.as_float().unwrap(), 0, &index).unwrap())
+        };
+        let alone = session.run(&[("image", last(&images))]).unwrap().remove(0);
+        let together = session.run(&[("image", images)]).unwrap().remove(0);
+        assert_eq!(alone.digest().unwrap(), last(&together).digest().unwrap(), "{name}");
+    }
+}
+
+/// How many steps of the compiled network name `operation`.
+fn count(name: &str, operation: &str) -> usize {
+    let mut session = model(name).compile(&CpuBackend).unwrap();
+    let steps = session.prepare(&[("image", &[2, 3, 8, 12])]).unwrap().steps();
+    steps.iter().filter(|step| step.operations().contains(&operation)).count()
+}
+
+#[test]
+fn a_convolutional_network_transposes_only_at_its_ends() {
+    for name in &NETWORKS[..2] {
+        assert!((1..=2).contains(&count(name, "permute")), "{name}");
+    }
+}
+
+#[test]
+fn spelled_out_layers_become_our_kernels() {
+    for name in &NETWORKS[..2] {
+        assert_eq!(count(name, "sigmoid"), 1, "{name}: the gate's alone, and not SiLU's");
+    }
+    for name in &NETWORKS[2..] {
+        for spelling in ["erf", "tanh_act", "sqrt", "softmax"] {
+            assert_eq!(count(name, spelling), 0, "{name} keeps a {spelling}");
+        }
+        assert!(count(name, "attention") >= 2, "{name}");
+    }
+}

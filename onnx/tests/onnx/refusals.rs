@@ -1,0 +1,119 @@
+//! Each fault in a model or an input gets a message that names its cause.
+
+use std::fs;
+
+use prost::Message;
+use samebits::{CpuBackend, IndexTensor};
+use samebits_onnx::{Error, Model, Value};
+
+use crate::build::{FLOAT, assert_says, case, floats, longs, model, node, tensor};
+use crate::proto;
+
+fn of_nodes(nodes: Vec<proto::Node>) -> proto::Model {
+    model((FLOAT, &[-1, 2]), nodes, vec![])
+}
+
+#[test]
+fn every_missing_operator_is_listed() {
+    let nodes =
+        vec![node("LSTM", &["x"], "a"), node("Relu", &["a"], "b"), node("DFT", &["b"], "y")];
+    let error = of_nodes(nodes).load().unwrap_err();
+    assert!(matches!(&error, Error::UnsupportedOperators(names) if names.len() == 2), "{error}");
+    assert_says(error, &["LSTM", "DFT"]);
+}
+
+#[test]
+fn a_broken_graph_is_named() {
+    let cycle = of_nodes(vec![node("Add", &["x", "y"], "a"), node("Relu", &["a"], "y")]);
+    assert_says(cycle.load().unwrap_err(), &["cycle"]);
+    assert_says(of_nodes(vec![node("Relu", &["lost"], "y")]).load().unwrap_err(), &["lost"]);
+    let mut old = of_nodes(vec![node("Relu", &["x"], "y")]);
+    old.opset_import[0].version = 9;
+    assert_says(old.load().unwrap_err(), &["opset 9", "11"]);
+}
+
+#[test]
+fn a_truncated_or_mistaken_file_is_named() {
+    let whole = fs::read(case("qdq/model.onnx")).unwrap();
+    assert_says(Model::from_bytes(&whole[..whole.len() / 2]).unwrap_err(), &["truncated"]);
+    let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n";
+    assert_says(Model::from_bytes(pointer).unwrap_err(), &["Git LFS"]);
+    assert_says(Model::from_bytes("<!DOCTYPE html>").unwrap_err(), &["web page"]);
+    assert_says(Model::load("absent.onnx").unwrap_err(), &["absent.onnx"]);
+}
+
+#[test]
+fn no_damaged_byte_causes_a_panic() {
+    let whole = fs::read(case("transformer_23/model.onnx")).unwrap();
+    let image = Value::load_proto(case("transformer_23/test_data_set_0/input_0.pb")).unwrap();
+    let run = |place: &usize| {
+        let mut bytes = whole.clone();
+        bytes[*place] ^= 1 << (place % 7);
+        Model::from_bytes(bytes)?.compile(&CpuBackend)?.run(&[("image", image.clone())])
+    };
+    let refused = (0..whole.len()).step_by(5).filter(|place| run(place).is_err()).count();
+    assert!(refused > 100, "{refused}");
+}
+
+#[test]
+fn weight_files_are_read_from_the_models_folder_alone() {
+    let outer = tempfile::tempdir().unwrap();
+    let folder = outer.path().join("model");
+    fs::create_dir(&folder).unwrap();
+    let bytes = [9.0_f32, 1.0, 2.0].map(f32::to_le_bytes).concat();
+    fs::write(folder.join("weights"), &bytes).unwrap();
+    fs::write(folder.join("short"), &bytes[..8]).unwrap();
+    fs::write(outer.path().join("secret"), &bytes).unwrap();
+    let load = |location: &str| {
+        let entries = [("location", location), ("offset", "4")];
+        let entries =
+            entries.map(|(key, value)| proto::Entry { key: key.into(), value: value.into() });
+        let mut weight = floats("w", &[2], &[]);
+        (weight.external_data, weight.data_location) = (entries.into(), 1);
+        let add = model((FLOAT, &[2]), vec![node("Add", &["x", "w"], "y")], vec![weight]);
+        Model::load(add.save(&folder))
+    };
+    let mut session = load("weights").unwrap().compile(&CpuBackend).unwrap();
+    let sum = session.run(&[("x", tensor(&[2], &[10.0, 20.0]).into())]).unwrap();
+    assert_eq!(sum, [tensor(&[2], &[11.0, 22.0]).into()]);
+    assert_says(load("missing").unwrap_err(), &["cannot read", "missing"]);
+    assert_says(load("short").unwrap_err(), &["truncated"]);
+    assert_says(load("../secret").unwrap_err(), &["outside"]);
+    assert_says(load(outer.path().join("secret").to_str().unwrap()).unwrap_err(), &["outside"]);
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink("../secret", folder.join("link")).unwrap();
+        assert_says(load("link").unwrap_err(), &["outside"]);
+    }
+}
+
+#[test]
+fn a_wrong_input_is_named() {
+    let relu = of_nodes(vec![node("Relu", &["x"], "y")]);
+    assert_says(relu.run(tensor(&[1, 3], &[0.0; 3])).unwrap_err(), &["\"x\"", "[1, 3]", "batch"]);
+    let ints = IndexTensor::zeros([1, 2]).unwrap();
+    assert_says(relu.run(ints).unwrap_err(), &["\"x\"", "float32"]);
+    let mut session = relu.load().unwrap().compile(&CpuBackend).unwrap();
+    assert_says(session.run(&[]).unwrap_err(), &["\"x\"", "missing"]);
+}
+
+#[test]
+fn limits_are_checked_before_memory_is_spent() {
+    let x = || tensor(&[1], &[0.0]);
+    let add = |nodes: &[_], weight| {
+        let nodes = nodes.iter().map(|&(name, input, output)| node(name, &[input], output));
+        model((FLOAT, &[1]), nodes.chain([node("Add", &["x", "w"], "y")]).collect(), vec![weight])
+    };
+    assert_says(add(&[], floats("w", &[1 << 40], &[])).run(x()).unwrap_err(), &["limit"]);
+    assert_says(add(&[], floats("w", &[1; 33], &[0.0])).run(x()).unwrap_err(), &["limit is 32"]);
+    let filled = add(&[("ConstantOfShape", "s", "w")], longs("s", &[2], &[1 << 20, 1 << 20]));
+    assert_says(filled.run(x()).unwrap_err(), &["ConstantOfShape", "limit"]);
+
+    let nest = |inner, _| proto::Graph {
+        node: vec![node("If", &["x"], "y").graph("then_branch", inner)],
+        ..Default::default()
+    };
+    let mut nested = of_nodes(vec![node("Relu", &["x"], "y")]);
+    nested.graph = Some((0..40).fold(proto::Graph::default(), nest));
+    assert_says(Model::from_bytes(nested.encode_to_vec()).unwrap_err(), &["nested too deeply"]);
+}
