@@ -95,7 +95,7 @@ NETWORKS: dict[str, Callable[[], nn.Module]] = {
 
 
 def seeded(name: str) -> nn.Module:
-    """No norm is an identity, no bias is zero, and batch norms have the statistics of a random batch."""
+    """No norm is an identity, no bias is zero, and batch norms hold a random batch's statistics."""
     torch.manual_seed(0)
     network = NETWORKS[name]().eval()
     with torch.no_grad():
