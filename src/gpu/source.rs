@@ -46,7 +46,8 @@ files! {
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.0)?;
-        self.1.map_or(Ok(()), |number| write!(f, "_{number}"))
+        // Two digits, or operand 1's function `input_1` + `4` would be operand 14's.
+        self.1.map_or(Ok(()), |number| write!(f, "_{number:02}"))
     }
 }
 

@@ -95,10 +95,10 @@ pub fn binary(name: &str, op: Op) -> String {
     step(op) + &format!("fn {name}(a: u32, b: u32) -> u32 {{ return step_{op:?}(a, b, a); }}\n")
 }
 
-/// `fn activate(x)`, with the parameters `p.activation_0` and `p.activation_1`.
+/// `fn activate(x)`, with the parameters `p.activation_00` and `p.activation_01`.
 pub fn activation(op: Option<Op>) -> String {
     let call =
-        op.map_or("x".into(), |op| format!("step_{op:?}(x, p.activation_0, p.activation_1)"));
+        op.map_or("x".into(), |op| format!("step_{op:?}(x, p.activation_00, p.activation_01)"));
     op.map(step).unwrap_or_default() + &format!("fn activate(x: u32) -> u32 {{ return {call}; }}\n")
 }
 
@@ -174,8 +174,8 @@ fn lines(program: &Program, nodes: impl IntoIterator<Item = usize>) -> String {
 
 fn expression(program: &Program, index: usize) -> String {
     match program.nodes[index] {
-        Node::Operand(at) => format!("input_{at}(operand_{at}(position))"),
-        Node::Constant(at) => format!("p.constant_{at}"),
+        Node::Operand(at) => format!("input_{at:02}(operand_{at:02}(position))"),
+        Node::Constant(at) => format!("p.constant_{at:02}"),
         Node::Apply(op, [a, b, c]) => format!("step_{op:?}(n{a}, n{b}, n{c})"),
         Node::Spread(argument) | Node::Fold(_, argument) => format!("n{argument}"),
     }

@@ -83,7 +83,8 @@ fn a_convolutional_network_transposes_only_at_its_ends() {
 #[test]
 fn spelled_out_layers_become_our_kernels() {
     for name in &NETWORKS[..2] {
-        assert_eq!(count(name, "sigmoid"), 1, "{name}: the gate's alone, and not SiLU's");
+        // Left as written, SiLU's product would be a third.
+        assert_eq!(count(name, "mul"), if name.ends_with("11") { 2 } else { 1 }, "{name}");
     }
     for name in &NETWORKS[2..] {
         for spelling in ["erf", "tanh_act", "sqrt", "softmax"] {

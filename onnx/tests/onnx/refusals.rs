@@ -94,7 +94,7 @@ fn a_wrong_input_is_named() {
     let ints = IndexTensor::zeros([1, 2]).unwrap();
     assert_says(relu.run(ints).unwrap_err(), &["\"x\"", "float32"]);
     let mut session = relu.load().unwrap().compile(&CpuBackend).unwrap();
-    assert_says(session.run(&[]).unwrap_err(), &["\"x\"", "missing"]);
+    assert_says(session.run(&[]).unwrap_err(), &["\"x\"", "found nothing"]);
 }
 
 #[test]
