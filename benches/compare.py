@@ -1,4 +1,4 @@
-"""Times samebits against ONNX Runtime, PyTorch and Pillow, and prints a Markdown table.
+"""Times single layers against ONNX Runtime, PyTorch and Pillow, and prints a Markdown table.
 
 The two sides take turns on the same inputs and the same number of threads, after their outputs
 have been compared. A ratio is our time over the peer's: the median over the pairs of turns, with
@@ -10,20 +10,11 @@ sides have their inputs on the device, and wait for it after each call.
 """
 
 import argparse
-import tempfile
-from contextlib import closing
 from pathlib import Path
-from statistics import median
 
-import torch
-
-from pairs import paired, turn_of
-from peers import MODELS, Contest, layer_contests, model_contests
+from pairs import LEAST_PAIRS
+from peers import layer_contest, set_up_torch
 from server import Server, build
-
-LEAST_PAIRS = 9
-# Of the largest output. Both sides are f32 and add in different orders.
-TOLERANCE = 1e-4
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -43,53 +34,29 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def server_arguments(arguments: argparse.Namespace) -> list[str]:
-    given = {
-        key: vars(arguments)[key] for key in ("threads", "batch", "backend", "instruction_set")
-    }
-    return [f"--{key.replace('_', '-')}={value}" for key, value in given.items() if value]
-
-
-def check_outputs(name: str, contest: Contest) -> None:
-    for ours, theirs in zip(contest.our_outputs, contest.peer_outputs, strict=True):
-        if ours.shape != theirs.shape:
-            raise SystemExit(f"{name}: our shape is {ours.shape}, {contest.peer}'s {theirs.shape}")
-        allowed = TOLERANCE * float(theirs.abs().max()) if ours.is_floating_point() else 0.0
-        error = float((ours.double() - theirs.double().cpu()).abs().max())
-        if not error <= allowed:  # Written so that NaN fails.
-            raise SystemExit(f"{name}: we differ from {contest.peer} by {error}, over {allowed}")
-
-
 def compare(server: Server, arguments: argparse.Namespace) -> None:
-    names = [*MODELS, *server.ask("layers")]
-    names = [name for name in names if any(part in name for part in arguments.filters or [""])]
+    filters = arguments.filters or [""]
+    names = [name for name in server.ask("layers") if any(part in name for part in filters)]
     if not names:
-        raise SystemExit(f"no name contains any of {arguments.filters}")
+        raise SystemExit(f"no name contains any of {filters}")
     print(f"Threads: {arguments.threads}. Batch: {arguments.batch}. Pairs: {arguments.pairs}.\n")
     print("| Name | Peer | Ours, ms | Peer, ms | Ratio | Range |\n|---|---|--:|--:|--:|--:|")
-    device = "cuda" if arguments.backend == "gpu" else "cpu"
     for name in names:
-        for contest in (model_contests if name in MODELS else layer_contests)(server, name, device):
-            check_outputs(name, contest)
-            ours, theirs, ratios = paired(server.turn, turn_of(contest.call), arguments.pairs)
-            print(
-                f"| {name} | {contest.peer} | {ours * 1e3:.3f} | {theirs * 1e3:.3f} "
-                f"| {median(ratios):.2f} | {min(ratios):.2f} to {max(ratios):.2f} |",
-                flush=True,
-            )
+        contest = layer_contest(server, name, "cuda" if arguments.backend == "gpu" else "cpu")
+        ours, theirs, ratios = times = contest.time(server, arguments.pairs)
+        print(
+            f"| {name} | {contest.peer} | {ours * 1e3:.3f} | {theirs * 1e3:.3f} "
+            f"| {times.ratio:.2f} | {min(ratios):.2f} to {max(ratios):.2f} |",
+            flush=True,
+        )
 
 
 def main() -> None:
     arguments = parse_arguments()
-    torch.set_num_threads(arguments.threads)
-    torch.set_grad_enabled(False)
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-    binary = arguments.binary or build()
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        closing(Server(binary, server_arguments(arguments), Path(scratch))) as server,
-    ):
+    set_up_torch(arguments.threads)
+    keys = ("threads", "batch", "backend", "instruction_set")
+    options = {key: vars(arguments)[key] for key in keys}
+    with Server(arguments.binary or build(), **options) as server:
         compare(server, arguments)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 # Runs so many calls, after one that is not timed, and returns the seconds per call.
 Turn = Callable[[int], float]
 
+LEAST_PAIRS = 9
 TURN_SECONDS = 0.05
 # Several scheduler ticks, since a running thread's CPU time is brought up to date at a tick.
 IDLE_SECONDS = 0.02
@@ -20,6 +21,10 @@ class Paired(NamedTuple):
     peer_seconds: float
     # Ours over the peer's, pair by pair.
     ratios: list[float]
+
+    @property
+    def ratio(self) -> float:
+        return median(self.ratios)
 
 
 def turn_of(call: Callable[[], object]) -> Turn:
@@ -47,7 +52,7 @@ def wait_until_idle() -> None:
     raise SystemExit("the peer's threads never go to sleep; is OMP_WAIT_POLICY set to ACTIVE?")
 
 
-def paired(ours: Turn, peer: Turn, pairs: int) -> Paired:
+def paired(ours: Turn, peer: Turn, pairs: int = LEAST_PAIRS) -> Paired:
     def take(turn: Turn, calls: int) -> float:
         wait_until_idle()
         return turn(calls)

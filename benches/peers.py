@@ -1,8 +1,8 @@
-"""The other side of a comparison: each layer and model in another library."""
+"""The other side of a comparison: each layer, model and training step in another library."""
 
 import sys
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,24 +11,61 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
+from pairs import LEAST_PAIRS, Paired, paired, turn_of
 from server import ROOT, Server
 
 sys.path.insert(0, str(ROOT / "tests" / "golden"))
+sys.path.insert(0, str(ROOT / "onnx" / "scripts"))
 
-import families  # noqa: F401 (fills the registry)
+from families import FAMILIES, load
+from networks import export, seeded
 from registry import OPERATIONS, as_list, channels_first
 
-MODELS = ("resnet18", "resnet50")
+for family in FAMILIES:
+    # An older PyTorch may refuse one of a family's cases. Its operations are registered by then.
+    with suppress(ValueError):
+        load(family)
 
 
 @dataclass
 class Contest:
     """The server has our side selected for as long as this is the latest contest."""
 
+    name: str
     peer: str
     call: Callable[[], object]
     peer_outputs: list[Tensor]
     our_outputs: list[Tensor]
+    # Of the largest output. Both sides are f32 and add in different orders.
+    tolerance: float = 1e-4
+
+    def check(self) -> float:
+        """The greatest difference, as a share of the largest output."""
+        errors = [0.0]
+        for ours, theirs in zip(self.our_outputs, self.peer_outputs, strict=True):
+            if ours.shape != theirs.shape:
+                raise SystemExit(f"{self.name}: our shape is {ours.shape}, and not {theirs.shape}")
+            difference = float((ours.double() - theirs.double().cpu()).abs().max())
+            error = difference and difference / float(theirs.abs().max())
+            if not error <= self.tolerance * ours.is_floating_point():  # NaN fails too.
+                raise SystemExit(f"{self.name}: we differ from {self.peer} by {error}")
+            errors.append(error)
+        return max(errors)
+
+    def time(self, server: Server, pairs: int = LEAST_PAIRS) -> Paired:
+        self.check()
+        return paired(server.turn, turn_of(self.call), pairs)
+
+
+def set_up_torch(threads: int) -> None:
+    torch.set_num_threads(threads)
+    torch.set_grad_enabled(False)
+    torch.backends.cudnn.benchmark = True
+    allow_tf32(False)
+
+
+def allow_tf32(allowed: bool) -> None:
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = allowed
 
 
 def with_outermost(tensor: Tensor, axes: tuple[int, ...]) -> Tensor:
@@ -45,11 +82,11 @@ def waited_for(call: Callable[[], object], device: str) -> Callable[[], object]:
     return call if device == "cpu" else synchronized
 
 
-def layer_contests(server: Server, name: str, device: str) -> Iterator[Contest]:
+def layer_contest(server: Server, name: str, device: str = "cpu") -> Contest:
     layer = server.ask("layer", name)
     operation = OPERATIONS[layer["op"]]
-    if device != "cpu" and operation.library != "PyTorch":
-        return
+    if operation.library != "PyTorch":
+        device = "cpu"
     inputs, our_outputs = server.tensors()
     inputs = {key: tensor.to(device) for key, tensor in inputs.items()}
     for key, axes in operation.outermost.items():
@@ -58,52 +95,51 @@ def layer_contests(server: Server, name: str, device: str) -> Iterator[Contest]:
     arguments = (inputs or {"device": device}) | layer["options"]
     call = operation.prepare(**arguments)
     timed = partial(operation.timed_instead, **arguments) if operation.timed_instead else call
-    yield Contest(operation.library, waited_for(timed, device), as_list(call()), our_outputs)
+    return Contest(name, operation.library, waited_for(timed, device), as_list(call()), our_outputs)
 
 
-def seeded_model(name: str) -> torch.nn.Module:
-    import timm  # Slow to import, and the layers do without it.
-
-    torch.manual_seed(0)
-    model = timm.create_model(name, pretrained=False).eval()
-    # Fresh norms are the identity or all zero, which would hide mistakes from the output check.
-    for norm in model.modules():
-        if isinstance(norm, torch.nn.BatchNorm2d):
-            for key, tensor in norm.state_dict().items():
-                if key in ("weight", "running_var"):
-                    tensor.uniform_(0.5, 1.0)
-                elif key in ("bias", "running_mean"):
-                    tensor.uniform_(-0.2, 0.2)
-    return model
+def model_file(name: str, folder: Path) -> Path:
+    return export(name, "script", folder)
 
 
-def onnx_runtime_call(
-    model: torch.nn.Module, input: Tensor, path: Path, threads: int
-) -> Callable[[], list[Tensor]]:
+def onnx_runtime_contest(server: Server, path: Path, threads: int, **options: bool) -> Contest:
     import onnxruntime
 
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        torch.onnx.export(model, (input,), path, input_names=["input"], dynamo=False)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    feed = {"input": input.numpy()}
-    return lambda: [torch.from_numpy(output) for output in session.run(None, feed)]
-
-
-def model_contests(server: Server, name: str, device: str) -> Iterator[Contest]:
-    model = seeded_model(name)
-    weights = server.scratch / "weights.safetensors"
-    save_file(model.state_dict(), weights)
-    server.ask("resnet", str(weights))
+    server.ask("model", str(path), options)
     inputs, our_outputs = server.tensors()
-    input = channels_first(inputs["input"])
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = threads
+    # With every shape known, it folds as much as it would in a model exported for this batch.
+    settings.add_free_dimension_override_by_name("batch", len(inputs["image"]))
+    session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+    call = partial(session.run, None, {"image": inputs["image"].numpy()})
+    return Contest(path.stem, "ONNX Runtime", call, [*map(torch.from_numpy, call())], our_outputs)
 
-    if device == "cpu":
-        graph = server.scratch / "model.onnx"
-        call = onnx_runtime_call(model, input.contiguous(), graph, torch.get_num_threads())
-        yield Contest("ONNX Runtime", call, call(), our_outputs)
 
-    model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    input = input.to(device)
-    yield Contest("PyTorch", waited_for(partial(model, input), device), [model(input)], our_outputs)
+def network(name: str, device: str) -> torch.nn.Module:
+    return seeded(name).to(device, memory_format=torch.channels_last)
+
+
+def training_contest(server: Server, device: str = "cpu") -> Contest:
+    def in_our_layout(tensor: Tensor) -> Tensor:
+        order = {4: (2, 3, 1, 0), 2: (1, 0)}.get(tensor.ndim, (0,))
+        return tensor.permute(order).clone(memory_format=torch.contiguous_format)
+
+    model, path = network("resnet18", device).train(), server.scratch / "weights.safetensors"
+    save_file({key: in_our_layout(t) for key, t in model.state_dict().items() if t.ndim}, path)
+    server.ask("training", str(path))
+    inputs, our_outputs = server.tensors()
+    images, labels = channels_first(inputs["images"]).to(device), inputs["labels"].long().to(device)
+    optimiser = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9)
+
+    def step() -> Tensor:
+        optimiser.zero_grad()
+        with torch.enable_grad():
+            loss = torch.nn.functional.cross_entropy(model(images), labels)
+            loss.backward()
+        optimiser.step()
+        return loss.detach()
+
+    outputs = [step(), in_our_layout(next(model.parameters()).grad)]
+    # A unit that rounds to the other side of a relu's zero moves the first kernel's gradient.
+    return Contest("training", "PyTorch", waited_for(step, device), outputs, our_outputs, 2e-2)

@@ -2,6 +2,8 @@
 
 import json
 import subprocess
+import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,21 +25,29 @@ def build() -> Path:
 
 
 class Server:
-    def __init__(self, binary: Path, arguments: list[str], scratch: Path) -> None:
-        self.scratch = scratch
-        command = [str(binary.resolve()), "serve", *arguments]
+    """Each option becomes a flag of the program."""
+
+    def __init__(self, binary: Path, env: Mapping[str, str] | None = None, **options: Any) -> None:
+        self.folder = tempfile.TemporaryDirectory()
+        self.scratch = Path(self.folder.name)
+        flags = [f"--{key.replace('_', '-')}={value}" for key, value in options.items() if value]
+        command = [str(binary.resolve()), "serve", *flags]
         try:
             self.process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env
             )
         except OSError as error:
             raise SystemExit(f"cannot start the benchmark: {error}") from None
 
-    def close(self) -> None:
-        self.process.kill()
-        self.process.wait()
+    def __enter__(self) -> "Server":
+        return self
 
-    def ask(self, *request: str | int) -> Any:
+    def __exit__(self, *_: object) -> None:
+        # At the end of its input it leaves in good order, and a driver saves its shader cache.
+        self.process.communicate()
+        self.folder.cleanup()
+
+    def ask(self, *request: object) -> Any:
         try:
             print(json.dumps(request), file=self.process.stdin, flush=True)
             line = self.process.stdout.readline() if self.process.stdout else ""

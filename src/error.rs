@@ -44,6 +44,14 @@ pub enum KernelError {
         /// The method that made the tensor.
         operation: &'static str,
     },
+    /// Another library has changed how the calling thread does floating-point arithmetic.
+    #[error(
+        "this thread {reason}, which would change results: another library has set its floating-point mode"
+    )]
+    FloatMode {
+        /// What the thread does.
+        reason: &'static str,
+    },
     /// No graphics adapter was found.
     #[error("no GPU adapter was found: install a Vulkan, Metal or DirectX 12 driver")]
     NoAdapter,

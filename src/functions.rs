@@ -12,6 +12,7 @@ use crate::ops::conv::SeparableConv2dParams;
 use crate::ops::norm::{
     BatchNorm2dParams, GroupNormNhwcParams, LayerNormLastDimParams, RmsNormLastDimParams,
 };
+use crate::plan::check_float_mode;
 use crate::tensor::Tensor;
 
 /// Each entry is a `Backend` method, its `_with_config` form if it has one, and the arguments of
@@ -175,7 +176,7 @@ functions! {
 /// # Ok::<(), samebits::KernelError>(())
 /// ```
 pub fn relu_inplace(tensor: &mut Tensor) {
-    match tensor.try_data_mut() {
+    match check_float_mode().and_then(|()| tensor.try_data_mut()) {
         Ok(values) => Cpu::sequential().finish_in_place(Activation::Relu.finish(), values),
         Err(error) => *tensor = Tensor::carrying(tensor.shape(), Err(error)),
     }

@@ -52,7 +52,7 @@ pub use cpu::{
 };
 pub use error::KernelError;
 pub use functions::*;
-pub use graph::{Graph, Pipeline, Port, Profile, Step, StepTime, Trace, Workspace};
+pub use graph::{CompileOptions, Graph, Pipeline, Port, Profile, Step, StepTime, Trace, Workspace};
 pub use half::{bf16, f16};
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 pub use interop::file::StoredType;
@@ -65,7 +65,7 @@ pub use interop::safetensors::{SafetensorsReader, SafetensorsWriter};
 pub use ops::activation::Activation;
 pub use ops::attention::{AttentionGradients, AttentionOptions, Causal};
 pub use ops::conv::depthwise::SeparableGradients;
-pub use ops::conv::{ConvOptions, ConvTransposeOptions, SeparableConv2dParams};
+pub use ops::conv::{ConvAlgorithm, ConvOptions, ConvTransposeOptions, SeparableConv2dParams};
 pub use ops::dot::DotDimensions;
 pub use ops::epilogue::Epilogue;
 pub use ops::filter::ResizeFilter;

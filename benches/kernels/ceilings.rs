@@ -5,7 +5,9 @@ use std::hint::black_box;
 use std::thread;
 
 use anyhow::Result;
+use samebits::InstructionSet;
 
+use crate::engine::Engine;
 use crate::timing;
 
 const COPY_BYTES: usize = 64 << 20;
@@ -24,18 +26,29 @@ pub struct Ceilings {
 }
 
 impl Ceilings {
-    pub fn measure(threads: usize) -> Result<Self> {
-        let (instructions, lanes, spin) = widest_loop();
+    pub fn measure(engine: &Engine) -> Result<Self> {
+        let (threads, (instructions, lanes, spin)) =
+            (engine.threads(), widest_loop(engine.instruction_set()));
         let spin_seconds = timing::seconds(|| side_by_side(0..threads, |_| spin()))?;
 
         let copy_seconds = timing::seconds(large_copy(threads))?;
 
         Ok(Self {
-            flops_per_second: 2.0 * (threads * lanes * CHAINS) as f64 * STEPS as f64 / spin_seconds,
+            flops_per_second: flops(threads * lanes) / spin_seconds,
             bytes_per_second: COPY_TRAFFIC / copy_seconds,
             instructions,
         })
     }
+}
+
+fn flops(lanes: usize) -> f64 {
+    2.0 * (lanes * CHAINS) as f64 * STEPS as f64
+}
+
+/// The arithmetic ceiling over a moment, to take turns with a layer.
+pub fn flops_in_one_turn(engine: &Engine) -> Result<f64> {
+    let (threads, (_, lanes, spin)) = (engine.threads(), widest_loop(engine.instruction_set()));
+    Ok(flops(threads * lanes) / timing::turn(&mut || side_by_side(0..threads, |_| spin()), 4)?)
 }
 
 pub fn large_copy(threads: usize) -> impl timing::Call {
@@ -68,8 +81,9 @@ fn run_chains<V: Copy>(half: V, step: impl Fn(V, V) -> V) {
     black_box(chains);
 }
 
-/// The name, the lanes and the loop of the widest multiply-add that this CPU has.
-fn widest_loop() -> (&'static str, usize, fn()) {
+/// The name, the lanes and the loop of the widest multiply-add that this CPU has, up to `limit`'s.
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+fn widest_loop(limit: Option<InstructionSet>) -> (&'static str, usize, fn()) {
     #[cfg(target_arch = "x86_64")]
     {
         use std::arch::x86_64::{_mm256_fmadd_ps, _mm256_set1_ps, _mm512_fmadd_ps, _mm512_set1_ps};
@@ -83,7 +97,9 @@ fn widest_loop() -> (&'static str, usize, fn()) {
             run_chains(_mm256_set1_ps(0.5), |x, half| _mm256_fmadd_ps(x, half, half));
         }
 
-        if is_x86_feature_detected!("avx512f") {
+        if is_x86_feature_detected!("avx512f")
+            && matches!(limit, None | Some(InstructionSet::Avx512))
+        {
             // SAFETY: the feature was detected just above.
             return ("AVX-512 FMA", 16, || unsafe { avx512() });
         }

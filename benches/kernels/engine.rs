@@ -3,6 +3,7 @@
 use std::fmt;
 use std::hint::black_box;
 use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
@@ -16,6 +17,9 @@ enum Kind {
     Threaded,
     #[cfg(feature = "gpu")]
     Gpu,
+    /// The GPU in emulated mode
+    #[cfg(feature = "gpu")]
+    Emulated,
 }
 
 #[derive(Args, Clone)]
@@ -42,21 +46,26 @@ fn parse_instruction_set(name: &str) -> Result<InstructionSet, String> {
 pub struct Engine {
     arguments: EngineArguments,
     device: AnyBackend,
+    pub opening_time: Duration,
 }
 
 impl Engine {
     pub fn new(arguments: &EngineArguments) -> Result<Self> {
         let plain = arguments.threads.get() == 1 && arguments.instruction_set.is_none();
         let kind = arguments.backend.unwrap_or(if plain { Kind::Cpu } else { Kind::Threaded });
+        let start = Instant::now();
         let device = match kind {
             Kind::Cpu => {
                 ensure!(plain, "--threads and --instruction-set need --backend threaded");
                 CpuBackend.into()
             }
             #[cfg(feature = "gpu")]
-            Kind::Gpu => {
+            Kind::Gpu | Kind::Emulated => {
                 ensure!(plain, "--threads and --instruction-set need --backend threaded");
-                samebits::GpuBackend::new()?.into()
+                let mut options = samebits::GpuOptions::new();
+                options.mode =
+                    matches!(kind, Kind::Emulated).then_some(samebits::GpuMode::Emulated);
+                samebits::GpuBackend::with_options(&options)?.into()
             }
             Kind::Threaded => {
                 let backend = ThreadedCpuBackend::new(arguments.threads)?;
@@ -66,7 +75,7 @@ impl Engine {
                 })
             }
         };
-        Ok(Self { arguments: arguments.clone(), device })
+        Ok(Self { arguments: arguments.clone(), device, opening_time: start.elapsed() })
     }
 
     /// The CPU with the same instruction set, on this many threads.
@@ -80,6 +89,14 @@ impl Engine {
 
     pub fn threads(&self) -> usize {
         self.arguments.threads.get()
+    }
+
+    pub fn instruction_set(&self) -> Option<InstructionSet> {
+        self.arguments.instruction_set
+    }
+
+    pub fn device(&self) -> &AnyBackend {
+        &self.device
     }
 
     pub fn backend(&self) -> &dyn BackwardOps {

@@ -4,7 +4,7 @@
 //! is a shape, filled between -1 and 1, or an object with a `shape` and one of `"range": [low,
 //! high]`, `"whole_below": limit` (f32), `"index_below": limit` (i32), `"boxes_within": side` and
 //! `"type": "u8"` or `"bool"`. `"N"` stands for the batch size. A row with `"gpu_only": true` would
-//! take a CPU too long.
+//! take a CPU too long. `sized.json` is read once for each of [`SIZES`].
 
 use anyhow::{Context, Result};
 use serde_json::{Value as Json, from_value};
@@ -12,19 +12,38 @@ use serde_json::{Value as Json, from_value};
 use crate::table::{Case, Random, Value};
 
 /// Built in, so that the program also runs where the sources are not.
-const TABLES: [&str; 5] = [
+const TABLES: [&str; 6] = [
     include_str!("../layers/inference.json"),
     include_str!("../layers/spatial.json"),
     include_str!("../layers/dense.json"),
     include_str!("../layers/algebra.json"),
     include_str!("../layers/quantized.json"),
+    include_str!("../layers/odd.json"),
+];
+/// A label, and the values of `"H"`, `"W"` and `"C"`. `"P"` is their pixels.
+const SIZES: [(&str, [usize; 3]); 6] = [
+    ("core_small", [8, 8, 16]),
+    ("core_typical", [56, 56, 64]),
+    ("core_large", [224, 224, 128]),
+    ("tenth_of_4k", [684, 1216, 4]),
+    ("all_of_4k", [2160, 3840, 4]),
+    ("gpu_256_mb", [256, 256, 1024]),
 ];
 
 pub struct Layer(Json);
 
 pub fn all(batch: usize, gpu: bool) -> Result<Vec<Layer>> {
     let mut rows = Vec::new();
-    for table in TABLES {
+    let sized = SIZES.into_iter().filter(|(label, _)| gpu || !label.starts_with("gpu")).map(
+        |(label, [h, w, c])| {
+            let table = include_str!("../layers/sized.json").replace("SIZE", label);
+            let values = [("H", h), ("W", w), ("C", c), ("P", h * w)];
+            values.iter().fold(table, |table, (name, value)| {
+                table.replace(&format!("{name:?}"), &value.to_string())
+            })
+        },
+    );
+    for table in TABLES.map(String::from).into_iter().chain(sized) {
         rows.extend(serde_json::from_str::<Vec<Json>>(
             &table.replace("\"N\"", &batch.to_string()),
         )?);
@@ -109,9 +128,12 @@ fn products(case: &Case, output: &Value) -> usize {
         "batched_matmul_backward" => 2 * len("upstream") * shared_axis(case),
         "linear" | "linear_fused" | "deformable_conv2d_nhwc" => positions(output) * len("weight"),
         "linear_backward" => 2 * positions_of("upstream") * len("weight"),
-        "conv" | "conv_fused" | "depthwise_conv" | "deformable_conv" => {
-            positions(output) * len("kernel")
-        }
+        "conv"
+        | "conv_fused"
+        | "conv2d_nhwc"
+        | "depthwise_conv"
+        | "depthwise_conv2d_nhwc"
+        | "deformable_conv" => positions(output) * len("kernel"),
         "conv2d_input_backward" | "conv_input_backward" | "depthwise_conv_input_backward" => {
             positions_of("upstream") * len("kernel")
         }

@@ -11,12 +11,14 @@ mod pipelines;
 mod reports;
 #[path = "../../examples/common/resnet.rs"]
 pub mod resnet;
+mod selection;
 mod serve;
 #[path = "../../tests/suite/sgemm.rs"]
 mod sgemm;
 #[path = "../../tests/suite/table/mod.rs"]
 pub mod table;
 mod timing;
+mod training;
 #[path = "../../examples/common/weights.rs"]
 pub mod weights;
 

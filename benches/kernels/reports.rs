@@ -31,8 +31,7 @@ fn checked_work(engine: &Engine, case: &Case) -> Result<Work> {
 
 /// Each layer's rate, in terms of the ceiling that limits it more.
 pub fn throughput(engine: &Engine, layers: &[Layer]) -> Result<()> {
-    let Ceilings { flops_per_second, bytes_per_second, instructions } =
-        Ceilings::measure(engine.threads())?;
+    let Ceilings { flops_per_second, bytes_per_second, instructions } = Ceilings::measure(engine)?;
     println!(
         "Ceilings: {:.1} GFLOP/s ({instructions}) and {:.1} GB/s (a large copy, read plus written; \
          a layer that fits in cache can pass it).",

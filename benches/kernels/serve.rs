@@ -3,50 +3,32 @@
 //!
 //! | Request | Effect | Result |
 //! |---|---|---|
+//! | `["engine"]` | | The backend, in words |
 //! | `["layers"]` | | The names of the layers |
-//! | `["layer", NAME]` | Selects a layer | Its `op` and `options` |
-//! | `["resnet", PATH]` | Selects the ResNet in a safetensors file | |
-//! | `["save", PATH]` | Writes the selection's `in/ARGUMENT` and `out/INDEX` as safetensors | |
-//! | `["time", CALLS]` | Runs the selection, after one untimed call | Seconds per call |
+//! | `["layer", NAME]` | Selects a layer | Its `op`, `options`, `flops` and `bytes` |
+//! | `["model", PATH, OPTIONS]` | Selects an ONNX classifier | Seconds to open the backend, compile and run once |
+//! | `["training", PATH]` | Selects a training step of the ResNet-18 in a safetensors file | |
+//! | `["check"]` | Fails unless the selection has the CPU's bits | |
+//! | `["save", PATH]` | Checks, and writes the selection's `in/ARGUMENT` and `out/INDEX` as safetensors | |
+//! | `["time", CALLS]` | Runs the selection, after one untimed call, and waits for each | Seconds per call |
+//! | `["queue", CALLS]` | The same, and waits only for the last | Seconds per call |
+//! | `["peak"]` | Runs a loop of multiply-adds | Its FLOP/s |
 
-use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use samebits::SafetensorsWriter;
-use serde_json::{Value as Json, json};
+use samebits_onnx::Model;
+use serde_json::{Value as Json, from_value, json};
 
 use crate::engine::Engine;
-use crate::layers::Layer;
-use crate::resnet::ResNet;
-use crate::table::{self, Case, Random, Value};
-use crate::timing;
-use crate::weights::Weights;
-
-enum Selection {
-    Layer(Case),
-    ResNet(Box<ResNet>, Value),
-}
-
-impl Selection {
-    fn inputs(&self) -> BTreeMap<String, Value> {
-        match self {
-            Self::Layer(case) => case.inputs.clone(),
-            Self::ResNet(_, input) => [("input".into(), input.clone())].into(),
-        }
-    }
-
-    fn run(&self, engine: &Engine) -> Result<Vec<Value>> {
-        Ok(match self {
-            Self::Layer(case) => table::run(engine.backend(), case)?,
-            Self::ResNet(model, input) => {
-                vec![engine.network(|backend| model.forward_fused(backend, input.float()))?.into()]
-            }
-        })
-    }
-}
+use crate::layers::{Layer, Work};
+use crate::selection::Selection;
+use crate::table::Value;
+use crate::{ceilings, timing};
 
 struct Server<'a> {
     engine: &'a Engine,
@@ -70,48 +52,55 @@ pub fn serve(engine: &Engine, layers: &[Layer], batch: usize) -> Result<()> {
 impl Server<'_> {
     fn answer(&mut self, line: &str) -> Result<Json> {
         let request: Json = serde_json::from_str(line).context("a request is a JSON array")?;
+        let engine = self.engine;
         match (request[0].as_str(), &request[1]) {
+            (Some("engine"), _) => Ok(engine.to_string().into()),
             (Some("layers"), _) => Ok(self.layers.iter().map(Layer::name).collect()),
             (Some("layer"), Json::String(name)) => {
                 let layer = self.layers.iter().find(|layer| layer.name() == name);
                 let case = layer.with_context(|| format!("no layer is named {name}"))?.case()?;
-                let description = json!({ "op": case.op, "options": case.options });
-                self.selection = Some(Selection::Layer(case));
-                Ok(description)
+                let selection = self.selection.insert(Selection::layer(engine, case.clone())?);
+                let Work { flops, bytes } = Work::of(&case, &selection.outputs);
+                Ok(
+                    json!({ "op": case.op, "options": case.options, "flops": flops, "bytes": bytes }),
+                )
             }
-            (Some("resnet"), Json::String(path)) => {
-                let model = ResNet::load(&Weights::read(Path::new(path))?)?;
-                let input = Random::new(0).uniform(&[self.batch, 224, 224, 3], -2.0..2.0);
-                self.selection = Some(Selection::ResNet(Box::new(model), input.into()));
+            (Some("model"), Json::String(path)) => {
+                let (model, options, start) =
+                    (Model::load(path)?, from_value(request[2].clone())?, Instant::now());
+                self.selection = Some(Selection::model(engine, model, self.batch, options)?);
+                Ok((engine.opening_time + start.elapsed()).as_secs_f64().into())
+            }
+            (Some("training"), Json::String(path)) => {
+                self.selection = Some(Selection::training(engine, Path::new(path), self.batch)?);
                 Ok(Json::Null)
             }
+            (Some("check"), _) => self.selection()?.check(engine).map(|()| Json::Null),
             (Some("save"), Json::String(path)) => self.save(Path::new(path)).map(|()| Json::Null),
-            (Some("time"), Json::Number(calls)) => {
+            (Some(way @ ("time" | "queue")), Json::Number(calls)) => {
                 let calls =
                     calls.as_u64().filter(|&calls| calls > 0).context("calls is 1 or more")?;
-                let selection = self.selection()?;
+                let (waits, each) = if way == "time" { (calls, 1) } else { (1, calls) };
+                let run = &mut self.selection()?.run;
                 let mut call = || {
-                    selection
-                        .run(self.engine)
-                        .map(black_box)
-                        .and_then(|_| self.engine.synchronize())
+                    (0..each).try_for_each(|_| run(engine).map(black_box).map(drop))?;
+                    engine.synchronize()
                 };
-                Ok(timing::turn(&mut call, calls.try_into()?)?.into())
+                Ok((timing::turn(&mut call, waits.try_into()?)? / each as f64).into())
             }
+            (Some("peak"), _) => Ok(ceilings::flops_in_one_turn(engine)?.into()),
             _ => bail!("unknown request {request}"),
         }
     }
 
-    fn selection(&self) -> Result<&Selection> {
-        self.selection.as_ref().context("no layer or model is selected")
+    fn selection(&mut self) -> Result<&mut Selection> {
+        self.selection.as_mut().context("nothing is selected")
     }
 
-    fn save(&self, path: &Path) -> Result<()> {
-        let selection = self.selection()?;
-        let (inputs, outputs) = (selection.inputs(), selection.run(self.engine)?);
-        let on_cpu = selection.run(&self.engine.with_threads(1)?)?;
-        let same = outputs.iter().map(Value::digest).eq(on_cpu.iter().map(Value::digest));
-        ensure!(same, "{} does not give the bits of one CPU thread", self.engine);
+    fn save(&mut self, path: &Path) -> Result<()> {
+        let engine = self.engine;
+        let selection @ Selection { inputs, outputs, .. } = &*self.selection()?;
+        selection.check(engine)?;
         let named_inputs = inputs.iter().map(|(name, value)| (format!("in/{name}"), value));
         let named_outputs =
             outputs.iter().enumerate().map(|(i, value)| (format!("out/{i}"), value));

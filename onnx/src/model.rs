@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use samebits::Backend;
+use samebits::{Backend, CompileOptions};
 
 use crate::error::Result;
 use crate::file::{self, Folder};
@@ -44,7 +44,15 @@ impl Model {
     where
         B: Backend + Clone + Send + 'static,
     {
-        Session::new(self.clone(), Box::new(backend.clone()))
+        self.compile_with(backend, &CompileOptions::new())
+    }
+
+    /// [`compile`](Self::compile), with options.
+    pub fn compile_with<B>(&self, backend: &B, options: &CompileOptions) -> Result<Session>
+    where
+        B: Backend + Clone + Send + 'static,
+    {
+        Session::new(self.clone(), Box::new(backend.clone()), *options)
     }
 }
 

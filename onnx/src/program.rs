@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use samebits::{
-    Backend, CpuBackend, IndexTensor, InputBuffer, MaskTensor, Pipeline, Port, Recorder, Tensor,
-    Workspace,
+    Backend, CompileOptions, CpuBackend, IndexTensor, InputBuffer, MaskTensor, Pipeline, Port,
+    Recorder, Tensor, Workspace,
 };
 
 use crate::array::Array;
@@ -54,6 +54,7 @@ impl Program {
         shapes: Vec<Vec<usize>>,
         recorder: Recorder,
         backend: &dyn Backend,
+        options: &CompileOptions,
     ) -> Result<Self> {
         let mut scope = Scope::new(graph);
         for (id, (input, shape)) in graph.inputs.iter().zip(&shapes).enumerate() {
@@ -101,7 +102,7 @@ impl Program {
             }
         }
         drop(scope);
-        let pipeline = recorder.finish().compile(backend)?;
+        let pipeline = recorder.finish().compile_with(backend, options)?;
         let last_readers =
             readers.into_iter().filter_map(|(id, reader)| Some((id, reader?))).collect();
         Ok(Self {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use samebits::{Backend, Pipeline, Profile, Recorder};
+use samebits::{Backend, CompileOptions, Pipeline, Profile, Recorder};
 
 use crate::error::Result;
 use crate::model::Model;
@@ -16,12 +16,17 @@ use crate::value::Value;
 pub struct Session {
     model: Model,
     backend: Box<dyn Backend + Send>,
+    options: CompileOptions,
     program: Option<Program>,
 }
 
 impl Session {
-    pub(crate) fn new(model: Model, backend: Box<dyn Backend + Send>) -> Result<Self> {
-        let mut session = Self { model, backend, program: None };
+    pub(crate) fn new(
+        model: Model,
+        backend: Box<dyn Backend + Send>,
+        options: CompileOptions,
+    ) -> Result<Self> {
+        let mut session = Self { model, backend, options, program: None };
         if let Some(shapes) = session.model.inputs().iter().map(Signature::fixed_shape).collect() {
             session.specialize(shapes)?;
         }
@@ -58,7 +63,7 @@ impl Session {
     pub fn trace(&self, inputs: &[(&str, Value)]) -> Result<Trace> {
         let ((inputs, shapes), graph) = (self.checked(inputs)?, &self.model.0);
         check_shapes(self.model.inputs(), &shapes)?;
-        Program::new(graph, shapes, Recorder::new(), &*self.backend)?.trace(
+        Program::new(graph, shapes, Recorder::new(), &*self.backend, &self.options)?.trace(
             graph,
             &*self.backend,
             &inputs,
@@ -86,7 +91,13 @@ impl Session {
         let kept = self.program.take().filter(|program| program.shapes == shapes);
         let program = match kept {
             Some(program) => program,
-            None => Program::new(&self.model.0, shapes, Recorder::tuned_for(backend), backend)?,
+            None => Program::new(
+                &self.model.0,
+                shapes,
+                Recorder::tuned_for(backend),
+                backend,
+                &self.options,
+            )?,
         };
         Ok((self.program.insert(program), backend))
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Backend, BackwardOps, CpuBackend, Executor};
 use crate::error::{KernelError, Result};
-use crate::graph::{Graph, Pipeline, Recording};
+use crate::graph::{CompileOptions, Graph, Pipeline, Recording};
 use crate::tensor::{Element, TypedTensor};
 
 /// A backend that writes operations down, to be compiled and replayed.
@@ -101,6 +101,15 @@ impl Graph {
     ///
     /// Folding trades memory for time: quantized weights that meet a float operand are kept as floats.
     pub fn compile(&self, backend: &(impl Backend + ?Sized)) -> Result<Pipeline> {
+        self.compile_with(backend, &CompileOptions::new())
+    }
+
+    /// [`compile`](Self::compile), with options.
+    pub fn compile_with(
+        &self,
+        backend: &(impl Backend + ?Sized),
+        options: &CompileOptions,
+    ) -> Result<Pipeline> {
         let refusal = || {
             KernelError::invalid(
                 "Graph::compile",
@@ -109,6 +118,6 @@ impl Graph {
                 "one that does not run",
             )
         };
-        self.compile_for(backend.executor().0.replayer().ok_or_else(refusal)?)
+        self.compile_for(backend.executor().0.replayer().ok_or_else(refusal)?, options)
     }
 }

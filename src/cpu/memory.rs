@@ -45,6 +45,14 @@ impl<'a, T> Shared<'a, T> {
         Self { start: values.as_mut_ptr(), len: values.len(), borrow: PhantomData }
     }
 
+    pub fn start(&self) -> *mut T {
+        self.start
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     /// # Safety
     /// No other part in use overlaps this one.
     #[expect(clippy::mut_from_ref, reason = "that is this type's purpose")]

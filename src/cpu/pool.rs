@@ -3,11 +3,14 @@
 use bytemuck::cast_slice;
 
 use super::Cpu;
-use super::simd::{Isa, dispatch};
+use super::memory::UNCACHED_WORDS;
+use super::simd::{Isa, WIDEST, dispatch, prefetch};
 use crate::plan::{Arithmetic, Pool, PoolKind, Span, Word};
 
 /// Vectors pooled side by side, which hides the latency of each one's chain.
 const GROUP: usize = 4;
+/// How many values ahead a large input is fetched: a page, at whose end the processor stops by itself.
+const AHEAD: usize = 1024;
 
 pub fn run(cpu: &Cpu, plan: &Pool, inputs: &[&[u8]], out: &mut [f32]) {
     fn with<C: Combine>(cpu: &Cpu, plan: &Pool, sources: [&[f32]; 2], out: &mut [f32]) {
@@ -178,7 +181,7 @@ fn pool<I: Isa, C: Combine, const N: usize>(
         if N > 1 { &source[address..address + N * I::LANES] } else { &source[address..] }
     }
 
-    let start = Word(isa.splat(C::START));
+    let (start, is_large) = (Word(isa.splat(C::START)), values.len() >= UNCACHED_WORDS);
     let mut states = [[start, start.constant(window.first as u32)]; N];
     for z in 0..window.counts[0] as usize {
         for y in 0..window.counts[1] as usize {
@@ -186,6 +189,11 @@ fn pool<I: Isa, C: Combine, const N: usize>(
             for x in 0..window.counts[2] as usize {
                 let pixel = row + x * window.steps[2];
                 let values = vectors::<I, N>(values, from + pixel * pitch);
+                if is_large {
+                    for line in (0..N * I::LANES).step_by(WIDEST) {
+                        prefetch(values.as_ptr().wrapping_add(AHEAD + line));
+                    }
+                }
                 let indices = match C::READS_INDICES {
                     true => vectors::<I, N>(indices, from + pixel * pitch),
                     false => values,

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::simd::{Isa, Vectors, WIDEST, dispatch, enter};
-use crate::plan::{Definition, Finish, Op, Visitor, Word};
+use crate::plan::{Definition, Finish, Op, Several, Visitor, Word};
 
 /// One argument of a step.
 #[derive(Clone, Copy)]
@@ -47,6 +47,14 @@ pub unsafe fn apply_at<I: Isa>(isa: I, op: Op, sources: [Source; 3], out: *mut f
     op.visit(Apply { isa, sources: &sources, out, len });
 }
 
+/// Those that are worth the code for [`Several`] vectors at once.
+const fn is_long_activation(op: Op) -> bool {
+    matches!(
+        op,
+        Op::Exp | Op::Tanh | Op::Sigmoid | Op::Silu | Op::Gelu | Op::GeluErf | Op::GeluTanh
+    )
+}
+
 /// Made only by [`apply_at`].
 struct Apply<'a, I> {
     isa: I,
@@ -66,6 +74,19 @@ impl<I: Isa> Visitor for Apply<'_, I> {
             let (sources, mut words) = (*sources, [Word(isa.splat(0.0)); 3]);
             let whole = len - len % I::LANES;
             let mut at = 0;
+            if const { I::LANES >= 8 && is_long_activation(D::OP) } {
+                let (source, mask) = sources[0];
+                while at + 4 * I::LANES <= whole {
+                    let mut several = Several([isa.splat(0.0); 4]);
+                    for (index, vector) in several.0.iter_mut().enumerate() {
+                        *vector = isa.read(source.add((at + index * I::LANES) & mask));
+                    }
+                    for vector in D::apply([Word(several); 3]).0.0 {
+                        isa.write(out.add(at), vector);
+                        at += I::LANES;
+                    }
+                }
+            }
             while at < whole {
                 for (word, (source, mask)) in words.iter_mut().zip(sources).take(D::ARITY) {
                     *word = Word(isa.read(source.add(at & mask)));

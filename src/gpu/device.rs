@@ -5,11 +5,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+use wgpu::Features;
+
 use super::GpuAdapter;
-use super::launch::{Key, Pipeline};
+use super::launch::Key;
 use super::memory::Memory;
+use super::pipelines::Pipeline;
 use super::stream::Stream;
 use crate::error::{KernelError, Result};
+use crate::plan::LANES;
 
 pub struct Device {
     pub(super) handle: wgpu::Device,
@@ -37,8 +41,18 @@ pub(super) fn failure(reason: impl std::fmt::Display) -> KernelError {
 impl Device {
     pub fn open(adapter: &GpuAdapter, memory_limit: usize) -> Result<Arc<Self>> {
         let limits = adapter.handle.limits();
-        let descriptor =
-            wgpu::DeviceDescriptor { required_limits: limits.clone(), ..Default::default() };
+        let info = adapter.handle.get_info();
+        let mut required_features =
+            adapter.handle.features() & (Features::SUBGROUP | Features::TIMESTAMP_QUERY);
+        // A subgroup is of use only if it is a fold's lanes.
+        if [info.subgroup_min_size, info.subgroup_max_size] != [LANES as u32; 2] {
+            required_features.remove(Features::SUBGROUP);
+        }
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features,
+            required_limits: limits.clone(),
+            ..Default::default()
+        };
         let (handle, queue) = pollster::block_on(adapter.handle.request_device(&descriptor))
             .map_err(|error| failure(format_args!("cannot open {adapter}: {error}")))?;
 

@@ -1,15 +1,12 @@
 //! One dispatch: what its shader is compiled for, and what it is given.
 //!
-//! A shader is compiled for structure only. Sizes and constants are parameters, so new shapes seldom
-//! cost a compilation.
-#![allow(unsafe_code)]
+//! A shader is compiled for structure, and sizes are parameters, so that new shapes seldom cost a
+//! compilation. Where one pays, the sizes are written into the shader as well.
 
-use std::sync::Arc;
+use smallvec::SmallVec;
 
-use super::device::lock;
 use super::memory::Allocation;
-use super::source::{self, File};
-use super::stream::PARAMETER_BYTES;
+use super::source::File;
 use super::{Gpu, GpuMode};
 use crate::error::Result;
 use crate::plan::{Axis, Layout, Op, Program};
@@ -17,6 +14,10 @@ use crate::tensor::Width;
 
 /// The axes that every layout has in a general shader.
 const GENERAL_RANK: usize = 4;
+/// From these sizes of buffer up, a launch that is to be replayed has its sizes written in; and so has
+/// an eager one whose time would otherwise go into dividing by them.
+const FIXED_IN_REPLAY: u64 = 16 << 10;
+const FIXED_AT_ONCE: u64 = 128 << 20;
 
 /// How a shader reaches a buffer.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -56,6 +57,8 @@ pub enum Declaration {
     Variable(&'static str),
     /// `p.name`
     Parameter(Name),
+    /// `p.name`, which the compiler must never know.
+    Hidden(Name),
     /// `p.name_z`, `p.name_y` and `p.name_x`
     Axes(&'static str),
     /// `fn name(position) -> address`, over this many axes.
@@ -80,25 +83,25 @@ pub struct Key {
     pub mode: GpuMode,
     pub file: File,
     pub declarations: Vec<Declaration>,
-}
-
-pub struct Pipeline {
-    pub handle: wgpu::ComputePipeline,
-    pub layout: wgpu::BindGroupLayout,
+    /// The parameters, if they are written in, with zeros for the hidden ones.
+    pub fixed: Option<Vec<u32>>,
 }
 
 pub struct Launch<'a> {
     gpu: &'a Gpu,
     key: Key,
     parameters: Vec<u32>,
+    /// Which parameters are hidden.
+    hidden: SmallVec<[usize; 8]>,
     buffers: Vec<&'a wgpu::Buffer>,
 }
 
 impl<'a> Launch<'a> {
     pub fn new(gpu: &'a Gpu, file: File) -> Self {
-        let key = Key { mode: gpu.mode, file, declarations: Vec::with_capacity(48) };
-        let mut launch = Self { gpu, key, parameters: Vec::with_capacity(64), buffers: Vec::new() };
-        launch.parameter("zero", 0).parameter("other_zero", 0);
+        let key = Key { mode: gpu.mode, file, declarations: Vec::with_capacity(48), fixed: None };
+        let (hidden, buffers) = Default::default();
+        let mut launch = Self { gpu, key, parameters: Vec::with_capacity(64), hidden, buffers };
+        launch.hidden("zero", 0).hidden("other_zero", 0);
         launch
     }
 
@@ -139,6 +142,13 @@ impl<'a> Launch<'a> {
         self.declare(Declaration::Parameter(name.into()))
     }
 
+    /// The bits of an operand, by which the compiler could simplify the arithmetic.
+    pub fn hidden(&mut self, name: impl Into<Name>, bits: u32) -> &mut Self {
+        self.hidden.push(self.parameters.len());
+        self.parameters.push(bits);
+        self.declare(Declaration::Hidden(name.into()))
+    }
+
     pub fn axes(&mut self, name: &'static str, values: [usize; 3]) -> &mut Self {
         self.parameters.extend(values.map(|value| value as u32));
         self.declare(Declaration::Axes(name))
@@ -171,63 +181,15 @@ impl<'a> Launch<'a> {
         self.parameter("groups_across", across).declare(Declaration::Output(access));
         self.buffers.push(&out.buffer);
 
-        let known = lock(&device.pipelines).get(&self.key).cloned();
-        let pipeline = match known {
-            Some(pipeline) => pipeline,
-            None => {
-                let pipeline = Arc::new(device.guard(0, || compile(&device.handle, &self.key))?);
-                lock(&device.pipelines).insert(self.key.clone(), pipeline.clone());
-                pipeline
-            }
+        let least = match (self.gpu.tape.is_some(), self.key.file) {
+            (true, _) => FIXED_IN_REPLAY,
+            (false, File::Map | File::Rows | File::ShuffledRows | File::Pool) => FIXED_AT_ONCE,
+            _ => u64::MAX,
         };
-        self.gpu.dispatch(pipeline, &self.parameters, &self.buffers, [across as u32, down as u32])
+        if !self.is_general() && self.buffers.iter().any(|buffer| buffer.size() >= least) {
+            let fixed = self.key.fixed.insert(self.parameters.clone());
+            self.hidden.iter().for_each(|&index| fixed[index] = 0);
+        }
+        self.gpu.dispatch(&self.key, &self.parameters, &self.buffers, [across as u32, down as u32])
     }
-}
-
-fn compile(device: &wgpu::Device, key: &Key) -> Pipeline {
-    let parameters =
-        (wgpu::BufferBindingType::Uniform, true, wgpu::BufferSize::new(PARAMETER_BYTES as u64));
-    let storage = |read_only| (wgpu::BufferBindingType::Storage { read_only }, false, None);
-    let buffers = key.declarations.iter().filter_map(|declaration| match declaration {
-        Declaration::Input(_, access) => access.map(|access| storage(access != Access::Atomic)),
-        Declaration::Output(_) => Some(storage(false)),
-        _ => None,
-    });
-    let entry =
-        |(binding, (ty, has_dynamic_offset, min_binding_size))| wgpu::BindGroupLayoutEntry {
-            binding,
-            visibility: wgpu::ShaderStages::COMPUTE,
-            ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset, min_binding_size },
-            count: None,
-        };
-    let entries: Vec<_> = (0..).zip([parameters].into_iter().chain(buffers)).map(entry).collect();
-    let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
-        label: None,
-        entries: &entries,
-    });
-
-    let label = format!("{:?}", key.file);
-    let source = wgpu::ShaderSource::Wgsl(source::write(key).into());
-    let descriptor = wgpu::ShaderModuleDescriptor { label: Some(&label), source };
-    // SAFETY: the shaders are this crate's own. Their loops are bounded, no divisor is zero, and a
-    // plan's addresses lie within its buffers.
-    let module = unsafe {
-        device.create_shader_module_trusted(descriptor, wgpu::ShaderRuntimeChecks::unchecked())
-    };
-    let handle = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-        label: Some(&label),
-        layout: Some(&device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
-            label: None,
-            bind_group_layouts: &[Some(&layout)],
-            immediate_size: 0,
-        })),
-        module: &module,
-        entry_point: Some("main"),
-        compilation_options: wgpu::PipelineCompilationOptions {
-            constants: &[],
-            zero_initialize_workgroup_memory: false,
-        },
-        cache: None,
-    });
-    Pipeline { handle, layout }
 }

@@ -240,10 +240,23 @@ impl Device {
     }
 
     /// The values, if they are a result that was computed on this device.
-    pub(super) fn result<'a>(&self, input: Input<'a>) -> Option<&'a Arc<Allocation>> {
+    fn result<'a>(&self, input: Input<'a>) -> Option<&'a Arc<Allocation>> {
         let Input::Stored(storage) = input else { return None };
         let Resident { device, allocation } = storage.remote()?;
         std::ptr::eq(&**device, self).then_some(allocation)
+    }
+
+    fn holds(&self, upload: &Upload) -> bool {
+        upload.memory.as_ptr() == Arc::as_ptr(&self.memory)
+    }
+
+    /// The values, if they were computed on this device or have been uploaded to it.
+    pub(super) fn already_resident(&self, input: Input) -> Option<Arc<Allocation>> {
+        let Input::Stored(storage) = input else { return None };
+        self.result(input).cloned().or_else(|| {
+            let upload = storage.already_derived(|upload| self.holds(upload))?;
+            lock(&self.memory).uploads.get(&upload.number).cloned()
+        })
     }
 
     /// An input's values on this device. A tensor from elsewhere is uploaded once.
@@ -252,7 +265,7 @@ impl Device {
         if let Some(allocation) = self.result(input) {
             return Ok(allocation.clone());
         }
-        let is_here = |upload: &Upload| upload.memory.as_ptr() == Arc::as_ptr(&self.memory);
+        let is_here = |upload: &Upload| self.holds(upload);
         let upload = storage.derived(is_here, || {
             let allocation = Arc::new(self.write(input.bytes()?)?);
             let memory = &mut *lock(&self.memory);

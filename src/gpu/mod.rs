@@ -1,10 +1,12 @@
 //! The GPU executor: a shader for each primitive, run through wgpu.
 
 mod adapter;
+mod clock;
 mod device;
 mod kernels;
 mod launch;
 mod memory;
+mod pipelines;
 mod replay;
 mod source;
 mod stream;
@@ -52,6 +54,7 @@ impl Gpu {
         let own_needs_fit = match plan {
             Plan::Pool(pool) => fits(pool.axes.iter().map(|axis| size_of_val(&*axis.spans)).sum()),
             Plan::Scatter(scatter) => fits(kernels::Tables::from(scatter).sorted_bytes()),
+            Plan::Contraction(plan) if plan.winograd => fits(kernels::winograd_bytes(plan)),
             Plan::Least(least) => fits(kernels::Tables::from(least).sorted_bytes()),
             // Operands may be broadcast or packed, so that 32 bits cannot count the domain.
             _ => plan.formula().is_none_or(|formula| u32::try_from(formula.len).is_ok()),

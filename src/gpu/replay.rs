@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use super::Gpu;
 use super::device::lock;
@@ -34,15 +35,10 @@ impl Replay for Gpu {
 
 impl Gpu {
     fn can_tape(&self, script: &Script) -> bool {
-        let size = |source: &Source| match source {
-            Source::Input(index) => script.input_bytes[*index],
-            Source::Constant(storage) => storage.size(),
-            Source::Result(earlier) => script.instructions[*earlier].plan.output_bytes(),
-        };
         let runs_here = |Instruction { plan, inputs, .. }: &Instruction| {
             // A check that nothing passes has no safe value to hand on.
             !matches!(plan, Plan::Check(check) if check.rule.range()[1] == 0)
-                && self.can_bind(plan, inputs.iter().map(size))
+                && self.can_bind(plan, inputs.iter().map(|source| script.size_of(source)))
         };
         let fits_staging = |sizes: &[usize]| {
             let spare = 4 * (sizes.len() + script.instructions.len());
@@ -86,6 +82,10 @@ struct Frame {
     /// Its constants own buffers that the dispatches read.
     _script: Arc<Script>,
     dispatches: Vec<Dispatch>,
+    /// How many of them there are by the end of each instruction.
+    ends: Vec<usize>,
+    /// The next frame's dispatches and copies out, encoded while the device was busy with the last.
+    next: Option<wgpu::CommandBuffer>,
     held: Vec<Arc<Allocation>>,
     /// It starts with the word that resets the checks.
     upload: Allocation,
@@ -104,7 +104,7 @@ impl Frame {
         let input = |&len: &usize| Ok(Staged::new(taping.scratch(len)?, len, &mut uploaded));
         let inputs: Vec<_> = script.input_bytes.iter().map(input).collect::<Result<_>>()?;
 
-        let (mut outputs, mut checks) = (Vec::new(), Vec::new());
+        let (mut outputs, mut checks, mut ends) = (Vec::new(), Vec::new(), Vec::new());
         let mut results: Vec<Option<Arc<Allocation>>> = Vec::new();
         for Instruction { plan, inputs: sources, home, expiring } in &script.instructions {
             let buffer = |source: &Source| match source {
@@ -126,6 +126,7 @@ impl Frame {
                 outputs
                     .push((index, Staged::new(out.clone(), plan.output_bytes(), &mut downloaded)));
             }
+            ends.push(lock(&tape).dispatches());
             results.push(Some(out));
             expiring.iter().for_each(|&earlier| results[earlier] = None);
         }
@@ -139,6 +140,8 @@ impl Frame {
             gpu: gpu.clone(),
             _script: script,
             dispatches,
+            ends,
+            next: None,
             held,
             upload,
             download,
@@ -148,62 +151,87 @@ impl Frame {
         })
     }
 
-    fn encode(&self, encoder: &mut wgpu::CommandEncoder, given: &[InputBuffer]) {
-        for (input, given) in self.inputs.iter().zip(given) {
-            let [start, size] = input.start_and_size();
-            let (source, start) = self
-                .gpu
-                .device
-                .result(given.values)
-                .map_or((&self.upload, start), |result| (result, 0));
-            encoder.copy_buffer_to_buffer(&source.buffer, start, &input.buffer.buffer, 0, size);
+    fn faults(&self) -> impl Iterator<Item = &Staged> {
+        self.checks.iter().map(|checked| &checked.fault)
+    }
+
+    /// Submits the copying in of the inputs, followed by `commands`.
+    fn submit(
+        &self,
+        given: &[InputBuffer],
+        commands: wgpu::CommandBuffer,
+    ) -> Result<wgpu::SubmissionIndex> {
+        let device = &self.gpu.device;
+        let resident: Vec<_> =
+            given.iter().map(|given| device.already_resident(given.values)).collect();
+        // A result of another device is waited for here, before anything is mapped.
+        let from_host = (0..given.len()).filter(|&index| resident[index].is_none());
+        let from_host: Vec<_> = from_host
+            .map(|index| Ok((self.inputs[index].place.clone(), given[index].values.bytes()?)))
+            .collect::<Result<_>>()?;
+        if !from_host.is_empty() || !self.checks.is_empty() {
+            device.mapped(&self.upload, wgpu::MapMode::Write, None, |buffer| {
+                buffer.get_mapped_range_mut(..).map(|mut view| {
+                    view.slice(..NO_FAULT.len()).copy_from_slice(&NO_FAULT);
+                    from_host
+                        .into_iter()
+                        .for_each(|(place, bytes)| view.slice(place).copy_from_slice(bytes));
+                })
+            })?;
         }
-        let faults = self.checks.iter().map(|checked| &checked.fault);
-        for fault in faults.clone() {
-            encoder.copy_buffer_to_buffer(
-                &self.upload.buffer,
-                0,
-                &fault.buffer.buffer,
-                0,
-                NO_FAULT.len() as u64,
-            );
-        }
-        encode(encoder, &self.dispatches);
-        for staged in self.outputs.iter().map(|(_, output)| output).chain(faults) {
-            let [start, size] = staged.start_and_size();
-            encoder.copy_buffer_to_buffer(
-                &staged.buffer.buffer,
-                0,
-                &self.download.buffer,
-                start,
-                size,
-            );
-        }
+        let copy_in = |encoder: &mut wgpu::CommandEncoder| {
+            for (input, resident) in self.inputs.iter().zip(&resident) {
+                let [start, size] = input.start_and_size();
+                let (source, start) =
+                    resident.as_deref().map_or((&self.upload, start), |values| (values, 0));
+                encoder.copy_buffer_to_buffer(&source.buffer, start, &input.buffer.buffer, 0, size);
+            }
+            for fault in self.faults() {
+                let size = NO_FAULT.len() as u64;
+                encoder.copy_buffer_to_buffer(
+                    &self.upload.buffer,
+                    0,
+                    &fault.buffer.buffer,
+                    0,
+                    size,
+                );
+            }
+        };
+        device.submit_before(copy_in, Some(commands))
+    }
+
+    /// The dispatches, and the copying out of their results.
+    fn commands(&self) -> Result<wgpu::CommandBuffer> {
+        self.gpu.device.encoded(|encoder| {
+            encode(encoder, &self.dispatches, None);
+            for staged in self.outputs.iter().map(|(_, output)| output).chain(self.faults()) {
+                let [start, size] = staged.start_and_size();
+                encoder.copy_buffer_to_buffer(
+                    &staged.buffer.buffer,
+                    0,
+                    &self.download.buffer,
+                    start,
+                    size,
+                );
+            }
+        })
     }
 }
 
 impl Player for Frame {
-    fn play(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
+    fn step_times(&mut self, inputs: &[InputBuffer]) -> Result<Option<Vec<Duration>>> {
         let device = &self.gpu.device;
-        // A result of another device is waited for here, before anything is mapped.
-        let from_host = self
-            .inputs
-            .iter()
-            .zip(inputs)
-            .filter(|(_, given)| device.result(given.values).is_none());
-        let from_host: Vec<_> = from_host
-            .map(|(input, given)| Ok((input.place.clone(), given.values.bytes()?)))
-            .collect::<Result<_>>()?;
-        device.mapped(&self.upload, wgpu::MapMode::Write, None, |buffer| {
-            buffer.get_mapped_range_mut(..).map(|mut view| {
-                view.slice(..NO_FAULT.len()).copy_from_slice(&NO_FAULT);
-                from_host
-                    .into_iter()
-                    .for_each(|(place, bytes)| view.slice(place).copy_from_slice(bytes));
-            })
-        })?;
+        let Some((commands, clock)) = device.timed(&self.dispatches, &self.ends)? else {
+            return Ok(None);
+        };
+        self.submit(inputs, commands)?;
+        clock.read(device).map(Some)
+    }
 
-        let submission = device.submit(|encoder| self.encode(encoder, inputs))?;
+    fn play(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
+        let commands = self.next.take().map_or_else(|| self.commands(), Ok)?;
+        let (device, submission) = (&self.gpu.device, self.submit(inputs, commands)?);
+        self.next = Some(self.commands()?);
         let mut failed = None;
         device.mapped(&self.download, wgpu::MapMode::Read, Some(submission), |buffer| {
             buffer.get_mapped_range(..).map(|view| {

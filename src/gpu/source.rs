@@ -27,11 +27,14 @@ macro_rules! files {
 files! {
     Map: "map";
     NarrowMap: "narrow_map";
-    Rows: "fold" "rows";
+    Rows: "fold" "lanes_shared" "rows";
+    ShuffledRows: "fold" "lanes_shuffled" "rows";
     Reduce: "fold" "reduce";
     Assemble: "assemble";
     Contraction: "floats" "patches" "stages" "contraction";
     Channelwise: "floats" "patches" "stages" "channelwise";
+    Sliding: "floats" "patches" "stages" "sliding";
+    Winograd: "floats" "stages" "winograd";
     Blocks: "floats" "stages" "blocks";
     IntegerContraction: "integers" "patches" "stages" "contraction";
     IntegerBlocks: "integers" "stages" "blocks";
@@ -52,7 +55,7 @@ impl fmt::Display for Name {
 }
 
 pub fn write(key: &Key) -> String {
-    let mut fields = Vec::new();
+    let (mut fields, mut hidden) = (Vec::new(), Vec::new());
     let mut constants = HashMap::new();
     let mut bindings = 1..;
     let mut file = String::from(key.file.text());
@@ -73,6 +76,10 @@ pub fn write(key: &Key) -> String {
                 file = replace_word(&file, name, &format!("p.{name}"));
             }
             Declaration::Parameter(name) => fields.push(name.to_string()),
+            Declaration::Hidden(name) => {
+                hidden.push(name.to_string());
+                fields.push(name.to_string());
+            }
             Declaration::Axes(name) => {
                 fields.extend(["z", "y", "x"].map(|axis| format!("{name}_{axis}")))
             }
@@ -87,7 +94,7 @@ pub fn write(key: &Key) -> String {
             Declaration::Position(name) => text += &loads(*name, "address", None),
             Declaration::Formula(program) => text += &trace::formula(program),
             Declaration::Step(name, op) => text += &trace::binary(name, *op),
-            Declaration::Activation(op) => text += &trace::activation(*op),
+            Declaration::Activation(op) => text += &trace::activation(*op, key.mode),
         }
     }
     text += &format!("struct Parameters {{ {}: u32 }}\n", fields.join(": u32, "));
@@ -95,11 +102,30 @@ pub fn write(key: &Key) -> String {
     text += "fn group_index(group: vec3u) -> u32 { return group.y * p.groups_across + group.x; }\n";
     match key.mode {
         GpuMode::Native => {
-            text + include_str!("../shaders/native.wgsl") + &unrolled(&file, constants)
+            let fixed = fields.into_iter().zip(key.fixed.iter().flatten().copied());
+            let fixed = fixed.filter(|(name, _)| !hidden.contains(name)).collect();
+            let file = unrolled(&with_values(&file, &fixed), constants);
+            with_values(&text, &fixed) + include_str!("../shaders/native.wgsl") + &file
         }
         // Each emulated step is a hundred instructions: unrolled, they would take minutes to compile.
         GpuMode::Emulated => text + include_str!("../shaders/emulated.wgsl") + &file,
     }
+}
+
+/// Puts values in the place of parameters.
+fn with_values(text: &str, values: &HashMap<String, u32>) -> String {
+    let is_break = |character: char| !character.is_alphanumeric() && character != '_';
+    let (mut done, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("p.") {
+        let name = after.split(is_break).next().unwrap_or_default();
+        done += before;
+        done += &match values.get(name).filter(|_| before.ends_with(is_break)) {
+            Some(value) => format!("known({value}u)"),
+            None => format!("p.{name}"),
+        };
+        rest = &after[name.len()..];
+    }
+    done + rest
 }
 
 fn replace_word(text: &str, word: &str, replacement: &str) -> String {

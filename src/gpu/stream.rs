@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::device::{Device, failure, lock};
-use super::launch::Pipeline;
+use super::pipelines::Pipeline;
 use crate::error::Result;
 
 /// Enough dispatches to pay for a submission, and few enough that the device starts early.
@@ -33,8 +33,13 @@ pub(super) struct Dispatch {
 }
 
 /// Encodes dispatches as one pass.
-pub(super) fn encode(encoder: &mut wgpu::CommandEncoder, dispatches: &[Dispatch]) {
-    let mut pass = encoder.begin_compute_pass(&Default::default());
+pub(super) fn encode(
+    encoder: &mut wgpu::CommandEncoder,
+    dispatches: &[Dispatch],
+    timestamp_writes: Option<wgpu::ComputePassTimestampWrites>,
+) {
+    let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
+    let mut pass = encoder.begin_compute_pass(&descriptor);
     for Dispatch { pipeline, bindings, parameter_offset, groups } in dispatches {
         pass.set_pipeline(&pipeline.handle);
         pass.set_bind_group(0, bindings, &[*parameter_offset]);
@@ -106,7 +111,7 @@ impl Device {
         );
         stream.dispatches.push(dispatch.inspect_err(|_| stream.parameters.truncate(before))?);
         if stream.dispatches.len() == BATCH {
-            self.flush(stream, |_| ())?;
+            self.flush(stream, |_| (), None)?;
         }
         Ok(())
     }
@@ -116,10 +121,22 @@ impl Device {
         let stream = &mut *lock(&self.stream);
         stream.staged += bytes;
         if stream.staged >= most {
-            let submission = self.flush(stream, |_| ())?;
+            let submission = self.flush(stream, |_| (), None)?;
             self.wait(submission)?;
         }
         Ok(())
+    }
+
+    /// What `commands` encodes, ready to be submitted.
+    pub(super) fn encoded(
+        &self,
+        commands: impl FnOnce(&mut wgpu::CommandEncoder),
+    ) -> Result<wgpu::CommandBuffer> {
+        self.guard(0, || {
+            let mut encoder = self.handle.create_command_encoder(&Default::default());
+            commands(&mut encoder);
+            encoder.finish()
+        })
     }
 
     /// Submits what is recorded, followed by what `then` encodes.
@@ -127,22 +144,32 @@ impl Device {
         &self,
         then: impl FnOnce(&mut wgpu::CommandEncoder),
     ) -> Result<wgpu::SubmissionIndex> {
-        self.flush(&mut lock(&self.stream), then)
+        self.submit_before(then, None)
+    }
+
+    /// The same, with commands that are already encoded at the end.
+    pub(super) fn submit_before(
+        &self,
+        then: impl FnOnce(&mut wgpu::CommandEncoder),
+        last: Option<wgpu::CommandBuffer>,
+    ) -> Result<wgpu::SubmissionIndex> {
+        self.flush(&mut lock(&self.stream), then, last)
     }
 
     fn flush(
         &self,
         stream: &mut Stream,
         then: impl FnOnce(&mut wgpu::CommandEncoder),
+        last: Option<wgpu::CommandBuffer>,
     ) -> Result<wgpu::SubmissionIndex> {
         let submission = self.guard(0, || {
             let mut encoder = self.handle.create_command_encoder(&Default::default());
             if !stream.dispatches.is_empty() {
                 self.queue.write_buffer(&stream.parameter_buffer, 0, &stream.parameters);
-                encode(&mut encoder, &stream.dispatches);
+                encode(&mut encoder, &stream.dispatches, None);
             }
             then(&mut encoder);
-            self.queue.submit([encoder.finish()])
+            self.queue.submit([encoder.finish()].into_iter().chain(last))
         });
         stream.dispatches.clear();
         stream.parameters.clear();

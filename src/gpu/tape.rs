@@ -1,14 +1,17 @@
 //! Where a launcher's buffers come from and its dispatches go: the stream, or a tape that keeps them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::Gpu;
 use super::device::lock;
-use super::launch::Pipeline;
+use super::launch::Key;
 use super::memory::{Allocation, FOR_PARAMETERS};
 use super::stream::{Dispatch, PARAMETER_BYTES};
 use crate::error::Result;
+
+/// A tape that would need more shaders than this with its sizes written in leaves them out.
+const MOST_SHADERS: usize = 256;
 
 /// Dispatches, with the buffers that they use.
 #[derive(Default)]
@@ -21,23 +24,34 @@ pub struct Tape {
     launches: Vec<Taped>,
 }
 
-/// A dispatch whose parameters have no buffer yet.
+/// A dispatch whose parameters have no buffer yet, and whose shader may not be compiled.
 struct Taped {
-    pipeline: Arc<Pipeline>,
+    key: Key,
     parameter_offset: usize,
     buffers: Vec<wgpu::Buffer>,
     groups: [u32; 2],
 }
 
 impl Tape {
+    pub fn dispatches(&self) -> usize {
+        self.launches.len()
+    }
+
     /// The dispatches, and the buffers that must be kept from the pool for as long as they are.
     pub fn finish(self, gpu: &Gpu) -> Result<(Vec<Dispatch>, Vec<Arc<Allocation>>)> {
-        let Self { scratch, tables, mut parameters, launches } = self;
+        let Self { scratch, tables, mut parameters, mut launches } = self;
+        fn keys(launches: &[Taped]) -> HashSet<&Key> {
+            launches.iter().map(|launch| &launch.key).collect()
+        }
+        if keys(&launches).len() > MOST_SHADERS {
+            launches.iter_mut().for_each(|launch| launch.key.fixed = None);
+        }
+        gpu.device.compile_ahead(keys(&launches));
         parameters.resize(parameters.len() + PARAMETER_BYTES, 0);
         let parameters = gpu.device.write_for(&parameters, FOR_PARAMETERS)?;
-        let bind = |Taped { pipeline, parameter_offset, buffers, groups }| {
+        let bind = |Taped { key, parameter_offset, buffers, groups }| {
             gpu.device.bind(
-                pipeline,
+                gpu.device.pipeline(&key)?,
                 (&parameters.buffer, parameter_offset),
                 buffers.iter(),
                 groups,
@@ -76,18 +90,18 @@ impl Gpu {
 
     pub(super) fn dispatch(
         &self,
-        pipeline: Arc<Pipeline>,
+        key: &Key,
         parameters: &[u32],
         buffers: &[&wgpu::Buffer],
         groups: [u32; 2],
     ) -> Result<()> {
         let Some(tape) = &self.tape else {
-            return self.device.record(pipeline, parameters, buffers, groups);
+            return self.device.record(self.device.pipeline(key)?, parameters, buffers, groups);
         };
         let tape = &mut *lock(tape);
         let parameter_offset = self.device.append_parameters(&mut tape.parameters, parameters);
         let buffers = buffers.iter().copied().cloned().collect();
-        tape.launches.push(Taped { pipeline, parameter_offset, buffers, groups });
+        tape.launches.push(Taped { key: key.clone(), parameter_offset, buffers, groups });
         Ok(())
     }
 }

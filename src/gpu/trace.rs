@@ -7,13 +7,16 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fmt;
 
-use crate::plan::{Arithmetic, Definition, Node, Op, Program, Visitor, Word};
+use super::GpuMode;
+use crate::plan::{Arithmetic, Definition, Node, Op, Program, Several, Visitor, Word};
 
 /// The value of line number `line`.
 #[derive(Clone, Copy)]
 struct Traced<'a> {
     lines: &'a RefCell<Vec<String>>,
     line: usize,
+    /// The line with the same value before it was pinned, which is safe for a further `fma` to use.
+    unpinned: usize,
 }
 
 impl fmt::Display for Traced<'_> {
@@ -26,7 +29,7 @@ impl<'a> Traced<'a> {
     fn new(lines: &'a RefCell<Vec<String>>, expression: String) -> Self {
         let line = lines.borrow().len();
         lines.borrow_mut().push(format!("    let v{line} = {expression};\n"));
-        Self { lines, line }
+        Self { lines, line, unpinned: line }
     }
 }
 
@@ -46,12 +49,17 @@ impl Arithmetic for Traced<'_> {
         Self::new(self.lines, format!("veil({bits:#x}u)"))
     }
 
+    fn fma(self, b: Self, c: Self) -> Self {
+        let [a, b, c] = [self, b, c].map(|value| value.unpinned);
+        let sum = Self::new(self.lines, format!("chain(v{a}, v{b}, v{c})"));
+        Self { unpinned: sum.line, ..Self::new(self.lines, format!("pin({sum})")) }
+    }
+
     steps! {
         add(b: Self) = "add({}, {})";
         sub(b: Self) = "sub({}, {})";
         mul(b: Self) = "mul({}, {})";
         div(b: Self) = "div({}, {})";
-        fma(b: Self, c: Self) = "mul_add({}, {}, {})";
         sqrt() = "square_root({})";
         less(b: Self) = "less({}, {})";
         less_equal(b: Self) = "less_equal({}, {})";
@@ -95,11 +103,35 @@ pub fn binary(name: &str, op: Op) -> String {
     step(op) + &format!("fn {name}(a: u32, b: u32) -> u32 {{ return step_{op:?}(a, b, a); }}\n")
 }
 
-/// `fn activate(x)`, with the parameters `p.activation_00` and `p.activation_01`.
-pub fn activation(op: Option<Op>) -> String {
-    let call =
-        op.map_or("x".into(), |op| format!("step_{op:?}(x, p.activation_00, p.activation_01)"));
-    op.map(step).unwrap_or_default() + &format!("fn activate(x: u32) -> u32 {{ return {call}; }}\n")
+/// `fn activate(x)` for four values, with the parameters `p.activation_00` and `p.activation_01`.
+pub fn activation(op: Option<Op>, mode: GpuMode) -> String {
+    struct InTurn;
+
+    impl Visitor for InTurn {
+        type Output = String;
+
+        fn visit<D: Definition>(self) -> String {
+            let lines = RefCell::default();
+            let named = |name: &str| Traced::new(&lines, name.into());
+            let [b, c] = PARAMETERS.map(|name| Several([named(name); 4]));
+            let a = Several(["x.x", "x.y", "x.z", "x.w"].map(named));
+            let [x, y, z, w] = D::apply([a, b, c].map(Word)).0.0;
+            format!("{}    return vec4({x}, {y}, {z}, {w});", lines.borrow().concat())
+        }
+    }
+
+    const PARAMETERS: [&str; 2] = ["p.activation_00", "p.activation_01"];
+    let (before, body) = match (op, mode) {
+        (None, _) => (String::new(), "return x;".into()),
+        (Some(op), GpuMode::Native) => (String::new(), op.visit(InTurn)),
+        // One copy compiles in a quarter of the time.
+        (Some(op), GpuMode::Emulated) => {
+            let call = format!("step_{op:?}(x[lane], {})", PARAMETERS.join(", "));
+            let each = format!("for (var lane = 0u; lane < 4u; lane++) {{ y[lane] = {call}; }}");
+            (step(op), format!("var y = x; {each} return y;"))
+        }
+    };
+    format!("{before}fn activate(x: vec4u) -> vec4u {{\n{body}\n}}\n")
 }
 
 /// `result(position)`, and what `fold.wgsl` and `rows.wgsl` need for each fold. Operand `i` is

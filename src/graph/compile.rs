@@ -7,36 +7,81 @@ use super::draft::Draft;
 use super::formulas::Producers;
 use super::pipeline::Compiled;
 use super::reports::Savings;
-use super::{Graph, Node, Pipeline, Port, Step, Work, epilogues, formulas};
+use super::{Graph, Node, Pipeline, Port, Step, Work, epilogues, formulas, views};
 use crate::error::{KernelError, Result};
 use crate::plan::{
-    Assemble, Contraction, Home, Input, Instruction, Layout, Origin, Piece, Plan, Replay, Script,
-    Source,
+    Assemble, Contraction, Home, Input, Instruction, Layout, Multiply, Origin, Piece, Plan, Replay,
+    Script, Source, Winograd, check_float_mode,
 };
 
+/// With fewer input channels, Winograd's transforms cost more than they save.
+const LEAST_WINOGRAD_CHANNELS: usize = 8;
+/// The most steps that an executor is offered to run together.
+const MOST_BANDED: usize = 8;
+
+/// The options of [`Graph::compile_with`].
+///
+/// ```
+/// let options = samebits::CompileOptions::new().winograd(true);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CompileOptions {
+    /// Whether each convolution that can take [`ConvAlgorithm::Winograd`](crate::ConvAlgorithm), and
+    /// has at least eight input channels, does. This changes the bits, alike on every backend.
+    pub winograd: bool,
+}
+
+impl CompileOptions {
+    /// The defaults, which keep the bits of eager calls.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// With Winograd's algorithm, or without.
+    #[must_use]
+    pub fn winograd(self, winograd: bool) -> Self {
+        Self { winograd }
+    }
+}
+
 impl Graph {
-    pub(crate) fn compile_for(&self, executor: Box<dyn Replay>) -> Result<Pipeline> {
+    pub(crate) fn compile_for(
+        &self,
+        executor: Box<dyn Replay>,
+        options: &CompileOptions,
+    ) -> Result<Pipeline> {
+        check_float_mode()?;
         let count =
             |nodes: &[Node]| nodes.iter().filter(|node| matches!(node, Node::Work(_))).count();
         let mut draft = Draft::new(self);
         let live = count(&draft.nodes);
+        if options.winograd {
+            for node in 0..draft.nodes.len() {
+                draft.rewrite(node, |_, work| by_winograd(work));
+            }
+        }
         // Before folding, which would write a broadcast constant out in full.
         fuse_formulas(&mut draft, Producers::Views, &*executor);
         let unfolded = count(&draft.nodes);
         fold_constants(&mut draft, &*executor)?;
         let folded = unfolded - count(&draft.nodes);
         for node in 0..draft.nodes.len() {
+            while draft.rewrite(node, views::reading_in_place) {}
             draft.rewrite(node, formulas::with_scalars);
             draft.rewrite(node, epilogues::as_a_stage);
         }
         fuse_formulas(&mut draft, Producers::ViewsAndMaps, &*executor);
+        for node in 0..draft.nodes.len() {
+            draft.rewrite(node, views::as_a_map);
+        }
         let savings = Savings {
             dead: count(&self.nodes) - live,
             folded,
             fused: live - folded - count(&draft.nodes),
         };
 
-        let (script, steps) = self.script(draft.nodes)?;
+        let (script, steps) = self.script(draft.nodes, &*executor)?;
         executor.prepare(&script)?;
         let (inputs, outputs) = (self.inputs.clone(), self.outputs().cloned().collect());
         Ok(Pipeline(Arc::new(Compiled {
@@ -49,7 +94,7 @@ impl Graph {
         })))
     }
 
-    fn script(&self, mut nodes: Vec<Node>) -> Result<(Script, Vec<Step>)> {
+    fn script(&self, mut nodes: Vec<Node>, executor: &dyn Replay) -> Result<(Script, Vec<Step>)> {
         // A step writes straight to an output. Any other value is copied to it.
         let mut output_of = vec![None; nodes.len()];
         for (index, &(ref port, node)) in self.outputs.iter().enumerate() {
@@ -79,12 +124,26 @@ impl Graph {
             steps.push(work.step.clone());
             instructions.push(Instruction { plan, inputs, home, expiring: Vec::new() });
         }
+        mark_expiring(&mut instructions);
+        mark_banded(&mut instructions, executor);
         let arena_bytes =
             lay_out(&mut instructions).ok_or(KernelError::OutOfMemory { bytes: usize::MAX })?;
         let (input_bytes, output_bytes) =
             (self.inputs().map(Port::bytes).collect(), self.outputs().map(Port::bytes).collect());
         Ok((Script { instructions, input_bytes, output_bytes, arena_bytes }, steps))
     }
+}
+
+fn by_winograd(Work { plan, inputs, step }: &Work) -> Option<Work> {
+    let Plan::Contraction(plan @ Contraction { multiply: Multiply::Float, .. }) = plan else {
+        return None;
+    };
+    let [product] = &*plan.products else { return None };
+    (Winograd::suits(product) && product.lhs.channels >= LEAST_WINOGRAD_CHANNELS).then(|| Work {
+        plan: Plan::Contraction(Contraction { winograd: true, ..plan.clone() }),
+        inputs: inputs.clone(),
+        step: step.clone(),
+    })
 }
 
 /// From the end, so that a value with several readers finds them already joined.
@@ -133,8 +192,7 @@ fn keeping_weights(mut plan: Plan, inputs: &[Source]) -> Plan {
     plan
 }
 
-/// Fills in where each result lies in the arena and when it expires, and returns the arena's size.
-fn lay_out(instructions: &mut [Instruction]) -> Option<usize> {
+fn mark_expiring(instructions: &mut [Instruction]) {
     let mut is_read_later = vec![false; instructions.len()];
     for Instruction { inputs, expiring, .. } in instructions.iter_mut().rev() {
         for source in inputs {
@@ -145,12 +203,41 @@ fn lay_out(instructions: &mut [Instruction]) -> Option<usize> {
             }
         }
     }
-    let mut arena = Arena::default();
+}
+
+fn mark_banded(instructions: &mut [Instruction], executor: &dyn Replay) {
+    let mut first = 0;
+    while first < instructions.len() {
+        let hands_on = |&number: &usize| {
+            let Instruction { inputs, expiring, .. } = &instructions[number];
+            let is_previous = |source: &Source| matches!(source, &Source::Result(earlier) if earlier + 1 == number);
+            matches!(instructions[number - 1].home, Home::Arena(_))
+                && expiring.contains(&(number - 1))
+                && inputs.iter().rposition(is_previous) == Some(0)
+        };
+        let followers =
+            (first + 1..instructions.len().min(first + MOST_BANDED)).take_while(hands_on);
+        let plans: Vec<_> =
+            [first].into_iter().chain(followers).map(|number| &instructions[number].plan).collect();
+        let last = first + executor.banded(&plans) - 1;
+        instructions[first..last].iter_mut().for_each(|instruction| instruction.home = Home::Next);
+        first = last + 1;
+    }
+}
+
+/// Fills in where each result lies in the arena, and returns the arena's size.
+fn lay_out(instructions: &mut [Instruction]) -> Option<usize> {
+    let (mut arena, mut expired) = (Arena::default(), Vec::new());
     for number in 0..instructions.len() {
-        if let Instruction { plan, home: Home::Arena(offset), .. } = &mut instructions[number] {
-            *offset = arena.take(plan.output_bytes())?;
+        let Instruction { plan, home, expiring, .. } = &mut instructions[number];
+        expired.extend_from_slice(expiring);
+        match home {
+            Home::Arena(offset) => *offset = arena.take(plan.output_bytes())?,
+            Home::Output(_) => {}
+            // Steps that run together read their inputs until the last is done.
+            Home::Next => continue,
         }
-        for &earlier in &instructions[number].expiring {
+        for earlier in expired.drain(..) {
             if let Instruction { plan, home: Home::Arena(offset), .. } = &instructions[earlier] {
                 arena.give_back(*offset, plan.output_bytes());
             }

@@ -57,16 +57,22 @@ impl Pair<'_> {
         let (&Node::Apply(op, [a, b, c]), None) = (nodes.last()?, stages.finish) else {
             return None;
         };
-        let before_norm = !stages.norm && !stages.residual;
-        let addend = [(a, b), (b, a)]
-            .into_iter()
-            .find(|pair| op == Op::Add && pair.0 == self.sums)
-            .map(|pair| pair.1);
+        let before_norm = !stages.norm && !stages.scale && !stages.residual;
+        let other_of = |wanted: Op| {
+            let mut pairs = [(a, b), (b, a)].into_iter();
+            pairs.find(|pair| op == wanted && pair.0 == self.sums).map(|pair| pair.1)
+        };
+        let addend = other_of(Op::Add);
 
         if let Some(bias) =
             addend.and_then(|node| self.per_channel(node)).filter(|_| before_norm && !stages.bias)
         {
             return Some((Stages { bias: true, ..stages }, vec![bias]));
+        }
+        if let Some(scale) =
+            other_of(Op::Mul).and_then(|node| self.per_channel(node)).filter(|_| before_norm)
+        {
+            return Some((Stages { scale: true, ..stages }, vec![scale]));
         }
         if let (Op::Fma, Node::Apply(Op::Sub, [sums, mean, _]), true) = (op, nodes[a], before_norm)
             && sums == self.sums

@@ -6,7 +6,8 @@ use std::borrow::Cow;
 
 use super::Work;
 use super::draft::Draft;
-use crate::plan::{Assemble, Axis, Formula, Layout, Node, Op, Operand, Piece, Plan, Reduce, Rows};
+use super::views::view_of;
+use crate::plan::{Axis, Formula, Layout, Node, Op, Operand, Plan, Reduce, Rows};
 use crate::tensor::Width;
 
 /// Fusing stops at these sizes, which keep a strip's values in cache and a shader's parameters in
@@ -133,10 +134,9 @@ pub(super) fn with_scalars(draft: &Draft, work: &Work) -> Option<Work> {
 
 /// A copy that is as quick to make again as to read: a broadcast, or a slice of whole runs.
 fn as_view(plan: &Plan) -> Option<Formula> {
-    let &Plan::Assemble(Assemble { ref pieces, len, width }) = plan else { return None };
-    let [Piece { from, to }] = &**pieces else { return None };
-    (is_flat(&to.clone().coalesced(), len) && matches!(from.innermost().stride, 0 | 1)).then(|| {
-        let operands = vec![Operand { input: Some((0, width)), layout: from.clone().coalesced() }];
+    let (layout, (len, width)) = (view_of(plan)?, plan.output());
+    matches!(layout.innermost().stride, 0 | 1).then(|| {
+        let operands = vec![Operand { input: Some((0, width)), layout }];
         let mut formula = Formula { operands, len, ..Formula::default() };
         formula.program.push(Node::Operand(0));
         formula

@@ -9,9 +9,11 @@ mod pipeline;
 mod port;
 mod recording;
 mod reports;
+mod views;
 
 use std::sync::Arc;
 
+pub use compile::CompileOptions;
 pub use pipeline::{Pipeline, Workspace};
 pub use port::Port;
 pub use recording::Recording;

@@ -9,7 +9,9 @@ use super::port::expect_fitting;
 use super::reports::{Savings, Size};
 use super::{Port, Profile, Step, StepTime, Trace};
 use crate::error::Result;
-use crate::plan::{Input, InputBuffer, OutputBuffer, Player, Replay, Script};
+use crate::plan::{
+    Input, InputBuffer, Instruction, OutputBuffer, Player, Replay, Script, check_float_mode,
+};
 
 /// A profile gives each step's least time in this many runs.
 const PROFILED_RUNS: usize = 5;
@@ -75,7 +77,7 @@ impl Pipeline {
         })
     }
 
-    /// Times each step on its own. On a GPU that includes a submission and the wait for it.
+    /// Times each step: within a run by a GPU's own clock, or else on its own, with its inputs in cache.
     ///
     /// ```
     /// # use samebits::*;
@@ -88,7 +90,26 @@ impl Pipeline {
     /// ```
     pub fn profile(&self, inputs: &[InputBuffer<'_>]) -> Result<Profile> {
         self.expect_inputs("Pipeline::profile", inputs)?;
-        let (Compiled { executor, script, .. }, mut steps) = (&*self.0, Vec::new());
+        let (script, mut player) = (&self.0.script, self.workspace()?.player);
+        let mut least = vec![Duration::MAX; self.steps().len()];
+        for _ in 0..PROFILED_RUNS {
+            let Some(times) = player.step_times(inputs)? else {
+                least = self.times_alone(inputs)?;
+                break;
+            };
+            least.iter_mut().zip(times).for_each(|(least, time)| *least = time.min(*least));
+        }
+        let row = |((step, instruction), time): ((&Step, &Instruction), Duration)| {
+            let read = instruction.inputs.iter().map(|source| script.size_of(source)).sum();
+            StepTime::new(step.clone(), &instruction.plan, read, time)
+        };
+        Ok(Profile {
+            steps: self.steps().iter().zip(&script.instructions).zip(least).map(row).collect(),
+        })
+    }
+
+    fn times_alone(&self, inputs: &[InputBuffer]) -> Result<Vec<Duration>> {
+        let (Compiled { executor, script, .. }, mut times) = (&*self.0, Vec::new());
         script.step_through(inputs, |number, inputs| {
             let (plan, mut least) = (&script.instructions[number].plan, Duration::MAX);
             let mut timed = || {
@@ -100,11 +121,10 @@ impl Pipeline {
             };
             let result =
                 (1..PROFILED_RUNS).try_for_each(|_| timed().map(drop)).and_then(|()| timed());
-            let read = inputs.iter().copied().map(Input::size).sum();
-            steps.push(StepTime::new(self.steps()[number].clone(), plan, read, least));
+            times.push(least);
             result
         })?;
-        Ok(Profile { steps })
+        Ok(times)
     }
 
     /// The digest of each step's result. Where two backends disagree, the first step that differs is
@@ -133,6 +153,7 @@ impl Pipeline {
     }
 
     fn expect_inputs(&self, operation: &'static str, inputs: &[InputBuffer]) -> Result<()> {
+        check_float_mode()?;
         let given = inputs.iter().map(|input| (input.kind, input.shape, input.values.size()));
         expect_fitting(operation, "inputs", self.inputs(), given)?;
         inputs.iter().try_for_each(|input| match input.values {

@@ -63,11 +63,12 @@ pub struct Layer<'a> {
     /// Whether the right operand is worth keeping packed.
     pub weights: bool,
     pub multiply: Multiply,
+    pub winograd: bool,
 }
 
 impl<'a> Layer<'a> {
     pub fn new(bias: Option<&'a Tensor>, epilogue: &Epilogue<'a>) -> Self {
-        Self { bias, epilogue: *epilogue, weights: true, multiply: Multiply::Float }
+        Self { bias, epilogue: *epilogue, weights: true, ..Self::default() }
     }
 
     pub fn biased(bias: Option<&'a Tensor>) -> Self {
@@ -101,6 +102,7 @@ impl<'a> Layer<'a> {
         let stages = Stages {
             bias: self.bias.is_some(),
             norm: batch_norm.is_some(),
+            scale: false,
             residual: residual.is_some(),
             finish: activation.map(Activation::finish),
         };
@@ -113,6 +115,7 @@ impl<'a> Layer<'a> {
                 len,
                 channels,
                 rhs_is_weights,
+                winograd: self.winograd,
             }))
         })
     }

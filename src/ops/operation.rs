@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::View;
 use crate::error::{KernelError, Result};
-use crate::plan::{Assemble, Execute, Input, Layout, Origin, Piece, Plan};
+use crate::plan::{Assemble, Execute, Input, Layout, Origin, Piece, Plan, check_float_mode};
 use crate::tensor::{Element, Shape, Storage, Tensor, TypedTensor, element_count};
 
 #[derive(Clone, Copy)]
@@ -47,6 +47,7 @@ impl<'a> Operation<'a> {
         plan: impl FnOnce(usize) -> Result<Plan>,
     ) -> Result<TypedTensor<T>> {
         inputs.iter().flatten().try_for_each(|storage| storage.check())?;
+        check_float_mode()?;
         let len = element_count(self.name, shape)?;
         if len == 0 {
             return TypedTensor::zeros(shape);

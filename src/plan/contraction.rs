@@ -24,6 +24,8 @@ pub struct Contraction {
     pub channels: usize,
     /// Whether the right operand is likely to come again, and so is worth keeping packed.
     pub rhs_is_weights: bool,
+    /// Whether its one product is summed as [`Winograd`](super::Winograd) defines, and not in order.
+    pub winograd: bool,
 }
 
 /// What the 32-bit words of the operands hold. Integers fill a word from its low end, each meets the
@@ -45,6 +47,8 @@ pub struct Stages {
     pub bias: bool,
     /// `fma(x - mean[channel], scale[channel], beta[channel])`
     pub norm: bool,
+    /// `x * scale[channel]`, never together with `norm`
+    pub scale: bool,
     /// `x + residual[address]`
     pub residual: bool,
     pub finish: Option<Finish>,
@@ -65,10 +69,23 @@ pub struct Operands<T> {
     pub bias: Option<T>,
     /// Mean, scale and beta.
     pub norm: Option<[T; 3]>,
+    pub scale: Option<T>,
     pub residual: Option<T>,
 }
 
+impl<T> Operands<T> {
+    /// Those of a contraction without stages.
+    pub fn bare(lhs: T, rhs: T) -> Self {
+        Self { lhs, rhs, bias: None, norm: None, scale: None, residual: None }
+    }
+}
+
 impl Contraction {
+    /// Its kind of multiplication with no products and no stages, to go with products made on the way.
+    pub fn bare(&self) -> Self {
+        Self { products: Vec::new(), stages: Stages::default(), winograd: false, ..*self }
+    }
+
     /// Whether `product` is of floats, and each batch entry is one channel of all three buffers, as
     /// in a depthwise convolution.
     pub fn is_channelwise(&self, product: &Product) -> bool {
@@ -90,6 +107,7 @@ impl Contraction {
             rhs: next(),
             bias: self.stages.bias.then(&mut next),
             norm: self.stages.norm.then(|| [next(), next(), next()]),
+            scale: self.stages.scale.then(&mut next),
             residual: self.stages.residual.then(&mut next),
         }
     }
@@ -110,6 +128,23 @@ pub struct Patches {
 impl Patches {
     pub fn positions(&self) -> usize {
         self.axes.iter().fold(self.images, |count, axis| count * axis.output)
+    }
+
+    /// Whether each pixel is a patch, so that it is a plain matrix.
+    pub fn is_plain(&self) -> bool {
+        self.axes.iter().all(|axis| {
+            (axis.kernel, axis.stride, axis.start, axis.output) == (1, 1, 0, axis.input)
+        })
+    }
+
+    /// As one line if it is plain, so that kernels meet no ends of rows.
+    pub fn flattened(self) -> Self {
+        let len = self.positions();
+        if len == 0 || !self.is_plain() {
+            return self;
+        }
+        let line = WindowAxis { input: len, output: len, ..WindowAxis::UNIT };
+        Self { images: 1, axes: [WindowAxis::UNIT, WindowAxis::UNIT, line], ..self }
     }
 
     pub fn patch_len(&self) -> usize {

@@ -82,6 +82,38 @@ impl Layout {
         self
     }
 
+    /// Where its elements lie if its addresses are positions of `view`, and strides can still say
+    /// that. An axis may become several.
+    pub fn through(&self, view: &Self) -> Option<Self> {
+        let places = Self::contiguous(&view.shape()).axes;
+        // The highest coordinate reached along each of the view's axes. None may carry into the next.
+        let coordinate = |place: &Axis| self.offset / place.stride as usize % place.len;
+        let mut reached: Shape = places.iter().map(coordinate).collect();
+        let mut result = Self::new(view.address(self.offset), []);
+        for &Axis { mut len, stride } in &self.axes {
+            let (outermost, mut stride) = (result.axes.len(), usize::try_from(stride).ok()?);
+            if len <= 1 || stride == 0 {
+                result.axes.push(Axis { len, stride: 0 });
+                continue;
+            }
+            while len > 1 {
+                let axis = places.iter().position(|place| place.stride as usize <= stride)?;
+                let (unit, room) = (places[axis].stride as usize, places[axis].len);
+                let step = stride / unit;
+                let taken = if (len - 1) * step < room { len } else { room / step };
+                reached[axis] += taken.checked_sub(1)? * step;
+                let wraps_evenly = taken == len || (taken * step == room && len % taken == 0);
+                if stride % unit != 0 || !wraps_evenly || taken == 1 || reached[axis] >= room {
+                    return None;
+                }
+                let part = Axis { len: taken, stride: step as isize * view.axes[axis].stride };
+                result.axes.insert(outermost, part);
+                (len, stride) = (len / taken, stride * taken);
+            }
+        }
+        Some(result)
+    }
+
     /// The same mapping with as few axes as can express it, and at least one.
     pub fn coalesced(mut self) -> Self {
         Self::coalesce_together(&mut [&mut self]);

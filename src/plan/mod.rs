@@ -7,6 +7,7 @@ mod arithmetic;
 mod buffers;
 mod check;
 mod contraction;
+mod float_mode;
 mod formula;
 mod indexing;
 mod layout;
@@ -16,7 +17,9 @@ mod pool;
 mod random;
 mod script;
 mod sequence;
+mod several;
 mod window;
+mod winograd;
 
 use std::sync::Arc;
 
@@ -26,6 +29,7 @@ pub use check::{Check, Rule};
 pub use contraction::{
     BLOCK, BatchAxis, Contraction, Finish, Multiply, Operands, Patches, Product, Stages,
 };
+pub use float_mode::check_float_mode;
 pub use formula::{CHUNK, Formula, LANES, LONGEST_ROW, Node, Operand, Program, Reduce, Rows};
 pub use indexing::{Blend, FIXED_POINT_BITS, Gather, Scatter, Update};
 pub use layout::{Assemble, Axis, Layout, Piece};
@@ -34,7 +38,9 @@ pub use op::{Definition, Fold, Op, Visitor, step};
 pub use pool::{Pool, PoolAxis, PoolKind, Span};
 pub use script::{Home, Instruction, Player, Replay, Script, Source};
 pub use sequence::{Keep, Least, Scan};
+pub use several::Several;
 pub use window::{WindowAxis, gcd};
+pub use winograd::{Transform, Winograd};
 
 use crate::error::Result;
 use crate::tensor::{Buffer, Kind, Storage, Width};

@@ -1,6 +1,7 @@
 //! Plans in a fixed order, with a place for each result, and the traits that replay them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Execute, Input, InputBuffer, OutputBuffer, Plan};
 use crate::error::Result;
@@ -10,7 +11,6 @@ use crate::tensor::Storage;
 pub struct Script {
     pub instructions: Vec<Instruction>,
     /// The size of each input and of each output, for an executor that stages them.
-    #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
     pub input_bytes: Vec<usize>,
     #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
     pub output_bytes: Vec<usize>,
@@ -38,6 +38,8 @@ pub enum Home {
     /// This many bytes into the arena: whole cache lines, which no live result shares.
     Arena(usize),
     Output(usize),
+    /// To the next instruction alone, which may take it a band at a time. See [`Replay::banded`].
+    Next,
 }
 
 /// An executor that scripts can be compiled for.
@@ -45,6 +47,12 @@ pub trait Replay: Execute + Send {
     /// The most inputs that a plan may have.
     fn most_inputs(&self) -> usize {
         usize::MAX
+    }
+
+    /// How many plans from the first on it would run together, with no result but the last kept whole.
+    /// Each plan's first input is the result of the one before, which nothing else reads.
+    fn banded(&self, _plans: &[&Plan]) -> usize {
+        1
     }
 
     /// Packs or uploads the constants. All players share them.
@@ -57,6 +65,11 @@ pub trait Replay: Execute + Send {
 pub trait Player: Send {
     /// The buffers have the script's sizes.
     fn play(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()>;
+
+    /// Each instruction's time within one run, if the executor has a clock of its own.
+    fn step_times(&mut self, _inputs: &[InputBuffer]) -> Result<Option<Vec<Duration>>> {
+        Ok(None)
+    }
 
     /// The memory that it holds.
     fn bytes(&self) -> usize;
@@ -86,6 +99,14 @@ impl Script {
             instruction.expiring.iter().for_each(|&earlier| results[earlier] = None);
         }
         Ok(())
+    }
+
+    pub fn size_of(&self, source: &Source) -> usize {
+        match source {
+            Source::Input(index) => self.input_bytes[*index],
+            Source::Constant(storage) => storage.size(),
+            Source::Result(earlier) => self.instructions[*earlier].plan.output_bytes(),
+        }
     }
 
     /// Each use of a constant.

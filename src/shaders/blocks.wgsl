@@ -15,8 +15,13 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let address = out_base + out_row(line % p.rows) + column;
 
     var total = carried_sums(address, p.columns - column);
-    for (var block = 0u; block < p.end - p.first; block++) {
-        total = add4(total, partial4(block * block_len + place, 4u));
+    let blocks = p.end - p.first;
+    for (var first = 0u; first < blocks; first += BATCH) {
+        // Loads past the end are clamped, and not skipped, so that a batch is in flight together.
+        for (var step = 0u; step < BATCH; step++) { // unrolled
+            let sums = partial4(min(first + step, blocks - 1u) * block_len + place, 4u);
+            total = select(total, add4(total, sums), first + step < blocks);
+        }
     }
     store_sums(address, out_base % p.channels + column, p.columns - column, total);
 }

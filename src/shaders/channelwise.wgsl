@@ -32,9 +32,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
             if is_inside(element) {
                 values = lhs4(element.w, count);
             }
-            for (var lane = 0u; lane < 4u; lane++) { // unrolled
-                sums[lane] = chain(values[lane], weights[lane], sums[lane]);
-            }
+            sums = chain_each(values, weights, sums);
         }
         total = add4(total, sums);
     }

@@ -6,9 +6,8 @@
 const THREADS = DOWN * ACROSS;
 const TILE_ROWS = DOWN * ROWS;
 const TILE_VECTORS = ACROSS * VECTORS;
-// Products are taken this many at a time, in groups of four.
-const STEP = 16u;
-const GROUPS = 4u;
+// Products are taken STEP at a time, in groups of four.
+const GROUPS = STEP / 4u;
 // Both tiles have a line for each `k`. The left's spare vector spreads its stores over the banks.
 const LHS_PITCH = TILE_ROWS + 4u;
 const LHS_LEN = STEP * LHS_PITCH;
@@ -22,21 +21,25 @@ var<private> lhs_rows: array<vec4u, LHS_LOADS>;
 var<private> lhs_next: array<vec4u, LHS_LOADS>;
 var<private> rhs_next: array<vec4u, RHS_LOADS>;
 
-// The row, and the group of `k`, that an invocation loads. Neighbours load neighbouring memory.
+// The row and the `k` at which an invocation's load starts. It has four of `k`, or else FOUR_ROWS.
+// Neighbours load neighbouring memory.
 fn lhs_slot(thread: u32, load: u32) -> vec2u {
+    if FOUR_ROWS {
+        let first = 4u * (thread + load * THREADS);
+        return vec2(first % TILE_ROWS, first / TILE_ROWS);
+    }
     let rows = THREADS / GROUPS;
     let slot = select(vec2(thread / GROUPS, thread % GROUPS), vec2(thread % rows, thread / rows), TRANSPOSED);
-    return vec2(slot.x + load * rows, slot.y);
+    return vec2(slot.x + load * rows, 4u * slot.y);
 }
 
 // Starts loading the step at `k`. Past the end, products are -0 × +0, which change no sum.
 fn fetch(thread: u32, k: u32, rhs_base: u32, first_column: u32) {
-    let first = k + 4u * lhs_slot(thread, 0u).y;
     for (var lane = 0u; lane < LHS_PIECES; lane++) { // unrolled
-        let tap = depth_point(first + lane);
-        let present = first + lane < p.depth;
         for (var load = 0u; load < LHS_LOADS; load++) { // unrolled
-            let element = lhs_rows[load] + tap;
+            let own = k + lhs_slot(thread, load).y + lane;
+            let present = own < p.depth;
+            let element = lhs_rows[load] + depth_point(own);
             var values = vec4(select(NOTHING, 0u, present));
             if present & is_inside(element) {
                 values = lhs4(element.w, 4u / LHS_PIECES);
@@ -64,7 +67,8 @@ fn share(thread: u32, side: u32) {
     for (var load = 0u; load < LHS_LOADS; load++) { // unrolled
         let slot = lhs_slot(thread, load);
         for (var lane = 0u; lane < 4u; lane++) { // unrolled
-            lhs_tiles[side * LHS_LEN + (4u * slot.y + lane) * LHS_PITCH + slot.x] = lhs_next[load][lane];
+            let place = slot.y * LHS_PITCH + slot.x + lane * select(LHS_PITCH, 1u, FOUR_ROWS);
+            lhs_tiles[side * LHS_LEN + place] = lhs_next[load][lane];
         }
     }
     for (var load = 0u; load < RHS_LOADS; load++) { // unrolled
@@ -75,7 +79,8 @@ fn share(thread: u32, side: u32) {
 
 // An invocation's rows come in fours, which one load from the tile fetches.
 fn tile_row(y: u32, row: u32) -> u32 {
-    return 4u * (y + row / 4u * DOWN) + row % 4u;
+    let run = min(ROWS, 4u);
+    return run * (y + row / run * DOWN) + row % run;
 }
 
 @compute @workgroup_size(THREADS)
@@ -90,13 +95,15 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let left = tile % p.tiles_across * TILE_VECTORS * 4u;
     let start = (p.first + matrix / p.batches) * BLOCK;
     let end = min(select(p.end * BLOCK, start + BLOCK, SPLIT), p.depth);
-    let y = thread / ACROSS;
-    let x = thread % ACROSS;
+    // Thirty-two neighbours cover four rows of eight, which reads the least workgroup memory.
+    let side_by_side = min(ACROSS, 8u);
+    let y = thread / side_by_side % DOWN;
+    let x = thread % side_by_side + thread / side_by_side / DOWN * side_by_side;
     let rhs_base = rhs_batch(batch);
     let out_base = out_batch(batch);
 
     for (var load = 0u; load < LHS_LOADS; load++) { // unrolled
-        let row = min(top + lhs_slot(thread, load).x, p.rows - 1u);
+        let row = min(top + lhs_slot(thread, load).x, p.rows - select(1u, 4u, FOUR_ROWS));
         lhs_rows[load] = row_point(row) + vec4(0u, 0u, 0u, lhs_batch(batch));
     }
     var sums: array<vec4u, ROWS * VECTORS>;
@@ -138,17 +145,38 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         }
     }
 
-    let first_channel = out_base % p.channels;
+    // Places past the edges are clamped, and not skipped, so that all loads are in flight together.
+    let last_column = p.padded_columns - 4u;
+    var residuals: array<vec4u, ROWS * VECTORS>;
     for (var index = 0u; index < ROWS * VECTORS; index++) { // unrolled
-        let row = top + tile_row(y, index / VECTORS);
-        let column = left + 4u * (x + index % VECTORS * ACROSS);
-        if row < p.rows && column < p.columns {
-            let values = select(sums[index], totals[index], SEVERAL_BLOCKS);
-            if SPLIT {
-                store4((matrix * p.rows + row) * p.padded_columns + column, 4u, values);
-            } else {
-                store_sums(out_base + out_row(row) + column, first_channel + column, p.columns - column, values);
+        let row = min(top + tile_row(y, index / VECTORS), p.rows - 1u);
+        let column = min(left + 4u * (x + index % VECTORS * ACROSS), last_column);
+        sums[index] = select(sums[index], totals[index], SEVERAL_BLOCKS);
+        residuals[index] = residuals_at(out_base + out_row(row) + column, p.columns - column);
+    }
+    // A real loop, which moves the next rows down each time: written out, the stages would outgrow
+    // the instruction cache and take seconds to compile.
+    let first_channel = out_base % p.channels;
+    for (var first = 0u; first < pin(ROWS); first += 2u) {
+        for (var index = 0u; index < 2u * VECTORS; index++) { // unrolled
+            let column = min(left + 4u * (x + index % VECTORS * ACROSS), last_column);
+            sums[index] = staged(first_channel + column, p.columns - column, sums[index], residuals[index]);
+        }
+        for (var index = 0u; index < 2u * VECTORS; index++) { // unrolled
+            let row = top + tile_row(y, first + index / VECTORS);
+            let column = left + 4u * (x + index % VECTORS * ACROSS);
+            if row < p.rows && column < p.columns {
+                if SPLIT {
+                    store4((matrix * p.rows + row) * p.padded_columns + column, 4u, sums[index]);
+                } else {
+                    store4(out_base + out_row(row) + column, p.columns - column, sums[index]);
+                }
             }
+        }
+        for (var index = 0u; index < ROWS * VECTORS; index++) { // unrolled
+            let next = min(index + 2u * VECTORS, ROWS * VECTORS - 1u);
+            sums[index] = sums[next];
+            residuals[index] = residuals[next];
         }
     }
 }

@@ -8,15 +8,6 @@ const CHUNK = 1024u;
 
 var<workgroup> running: array<u32, THREADS>;
 
-// This lane's share of a chunk of `len` terms, `stride` apart from position `first`.
-fn fold_lane(fold: u32, lane: u32, first: u32, len: u32, stride: u32) -> u32 {
-    var value = identity(fold);
-    for (var at = lane; at < len; at += LANES) {
-        value = combine(fold, value, term(fold, first + at * stride));
-    }
-    return value;
-}
-
 // Folds `count` entries of `running`, `stride` apart, by halving. This invocation's entry is number
 // `index` of them. The result is left in the first.
 fn fold_halves(fold: u32, thread: u32, index: u32, count: u32, stride: u32) {

@@ -12,6 +12,12 @@ fn veil(x: u32) -> u32 {
     return x ^ p.other_zero;
 }
 
+// A size that is written in. WGSL would refuse a constant expression that wraps or divides by zero,
+// even where it is never reached.
+fn known(x: u32) -> u32 {
+    return x;
+}
+
 fn float(x: u32) -> f32 {
     return bitcast<f32>(x);
 }

@@ -1,5 +1,5 @@
-// One output of a pool for each invocation, over taps `first..end` of its window. Later passes go on
-// from the result of the one before.
+// Four channels of one output of a pool for each invocation, over taps `first..end` of its window.
+// Later passes go on from the result of the one before.
 
 const THREADS = 256u;
 
@@ -14,11 +14,15 @@ fn pixel_number(at: vec3u) -> u32 {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let output = group_index(group) * THREADS + thread;
-    if output >= p.len {
+    let own = group_index(group) * THREADS + thread;
+    let vectors = (p.channels + 3u) / 4u;
+    let pixel = own / vectors;
+    if pixel >= p.pixels {
         return;
     }
-    let pixel = output / p.channels;
+    let channel = 4u * (own % vectors);
+    let count = p.channels - channel;
+    let output = pixel * p.channels + channel;
     let row = pixel / p.outputs_x;
     let slice = row / p.outputs_y;
     let z = span(slice % p.outputs_z);
@@ -26,34 +30,39 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let x = span(p.outputs_z + p.outputs_y + pixel % p.outputs_x);
     let origin = vec3(z.x, y.x, x.x);
     let outputs = p.outputs_z * p.outputs_y * p.outputs_x;
-    let base = pixel / outputs * p.input_z * p.input_y * p.input_x * p.channels + output % p.channels;
+    let base = pixel / outputs * p.input_z * p.input_y * p.input_x * p.channels + channel;
     let taps = z.y * y.y * x.y;
 
-    var value = pin(select(SIGN | INFINITY, 0u, AVERAGE || ROUTE));
-    var best = select(pixel_number(origin), ~0u, taps == 0u);
+    var values = vec4(pin(select(SIGN | INFINITY, 0u, AVERAGE || ROUTE)));
+    var best = vec4(select(pixel_number(origin), ~0u, taps == 0u));
     var tap = vec3(0u);
     if p.first > 0u {
         if p.first >= taps && !AVERAGE {
             return;
         }
-        value = out(output);
+        values = out4(output, count);
         if ARG_MAX {
-            best = value;
-            value = source(base + best * p.channels);
+            best = values;
+            for (var lane = 0u; lane < 4u; lane++) { // unrolled
+                values[lane] = source(base + best[lane] * p.channels + min(lane, count - 1u));
+            }
         }
         let rows = p.first / max(x.y, 1u);
         tap = vec3(rows / max(y.y, 1u), rows % max(y.y, 1u), p.first - rows * x.y);
     }
     for (var index = p.first; index < min(p.end, taps); index++) {
         let at = pixel_number(origin + tap * vec3(p.step_z, p.step_y, p.step_x));
-        let next = source(base + at * p.channels);
-        if AVERAGE || ROUTE {
-            if AVERAGE || indices(base + at * p.channels) == pixel % outputs {
-                value = add(value, next);
+        let next = source4(base + at * p.channels, count);
+        let routes = indices4(base + at * p.channels, count);
+        for (var lane = 0u; lane < 4u; lane++) { // unrolled
+            if AVERAGE || ROUTE {
+                if AVERAGE || routes[lane] == pixel % outputs {
+                    values[lane] = add(values[lane], next[lane]);
+                }
+            } else if !is_nan(values[lane]) & (is_nan(next[lane]) | (rank(values[lane]) < rank(next[lane]))) {
+                values[lane] = next[lane];
+                best[lane] = at;
             }
-        } else if less(value, next) | (is_nan(next) & !is_nan(value)) {
-            value = next;
-            best = at;
         }
         tap.z++;
         if tap.z == x.y {
@@ -61,7 +70,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         }
     }
     if AVERAGE && p.last != 0u {
-        value = div(value, mul(mul(to_float(z.z), to_float(y.z)), to_float(x.z)));
+        let divisor = mul(mul(to_float(z.z), to_float(y.z)), to_float(x.z));
+        for (var lane = 0u; lane < 4u; lane++) { // unrolled
+            values[lane] = div(values[lane], divisor);
+        }
     }
-    store(output, select(value, best, ARG_MAX));
+    store4(output, count, select(values, best, ARG_MAX));
 }

@@ -2,6 +2,15 @@
 
 const OUTPUTS = THREADS / LANES;
 
+// This lane's share of a chunk of `len` terms, `stride` apart from position `first`.
+fn fold_lane(fold: u32, lane: u32, first: u32, len: u32, stride: u32) -> u32 {
+    var value = identity(fold);
+    for (var at = lane; at < len; at += LANES) {
+        value = combine(fold, value, term(fold, first + at * stride));
+    }
+    return value;
+}
+
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     // Neighbouring invocations read neighbouring values, whichever axis those lie along.

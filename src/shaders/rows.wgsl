@@ -6,23 +6,46 @@
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let team = CHUNKS * LANES;
-    let row = group_index(group) * (THREADS / team) + thread / team;
-    let len = select(0u, p.row_len, row < p.rows);
+    let own_row = group_index(group) * (THREADS / team) + thread / team;
+    // Loads are clamped, and not skipped, so that they are all in flight together.
+    let row = min(own_row, p.rows - 1u);
     let member = thread % team;
-    let lane = member % LANES;
-    let start = min(member / LANES * CHUNK, len);
+    let first = member / LANES * CHUNK + member % LANES;
 
     for (var fold = 0u; fold < FOLDS; fold++) { // unrolled
-        running[thread] = fold_lane(fold, lane, row * len + start, min(len - start, CHUNK), 1u);
-        fold_halves(fold, thread, lane, LANES, 1u);
-        if CHUNKS > 1u {
-            fold_halves(fold, thread, select(CHUNKS, member / LANES, lane == 0u), CHUNKS, LANES);
+        var value = identity(fold);
+        for (var turn = 0u; turn < ROUNDS; turn++) { // unrolled
+            let at = first + turn * LANES;
+            let next = combine(fold, value, term(fold, row * p.row_len + min(at, p.row_len - 1u)));
+            value = select(value, next, at < p.row_len);
         }
-        learn(fold, running[thread - member]);
-        workgroupBarrier();
+        value = fold_lanes(fold, thread, value);
+        if CHUNKS > 1u {
+            running[thread] = value;
+            fold_halves(fold, thread, select(CHUNKS, member / LANES, member % LANES == 0u), CHUNKS, LANES);
+            value = running[thread - member];
+            workgroupBarrier();
+        }
+        learn(fold, value);
     }
 
-    for (var at = member; at < select(len, min(len, 1u), RESULT_PER_ROW); at += team) {
-        store(select(row * len + at, row, RESULT_PER_ROW), result(row * len + at));
+    if own_row == row && RESULT_PER_ROW && member == 0u {
+        store(row, result(row * p.row_len));
+    }
+    if own_row == row && !RESULT_PER_ROW {
+        // No load moves ahead of a store, so the stores wait for BATCH results.
+        for (var batch = 0u; batch < BATCHES; batch++) { // unrolled
+            var values: array<u32, BATCH>;
+            for (var turn = 0u; turn < BATCH; turn++) { // unrolled
+                let at = first + (batch * BATCH + turn) * LANES;
+                values[turn] = result(row * p.row_len + min(at, p.row_len - 1u));
+            }
+            for (var turn = 0u; turn < BATCH; turn++) { // unrolled
+                let at = first + (batch * BATCH + turn) * LANES;
+                if at < p.row_len {
+                    store(row * p.row_len + at, values[turn]);
+                }
+            }
+        }
     }
 }

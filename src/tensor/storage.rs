@@ -1,7 +1,7 @@
 //! What tensors share: the values, and copies of them that executors have prepared.
 
 use std::any::Any;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::Buffer;
 use crate::error::{KernelError, Result};
@@ -10,6 +10,8 @@ use crate::error::{KernelError, Result};
 pub trait Remote: Any + Send + Sync {
     fn read(&self) -> Result<Buffer>;
 }
+
+type Derived = Arc<dyn Any + Send + Sync>;
 
 /// The values of one or more tensors, or the error that took their place.
 pub struct Storage {
@@ -20,7 +22,7 @@ pub struct Storage {
     /// Where the values are if they did not start on the host, or why there are none.
     remote: Option<Result<Box<dyn Remote>>>,
     /// Packed weights and uploads. They live as long as the values stay unchanged.
-    derived: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
+    derived: Mutex<Vec<Derived>>,
 }
 
 // Values never change behind a shared reference, so a panic cannot leave them half written.
@@ -92,26 +94,38 @@ impl Storage {
         Ok(storage.host.get_mut().expect("the values were just read"))
     }
 
+    fn all_derived(&self) -> MutexGuard<'_, Vec<Derived>> {
+        self.derived.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The derived copy that `matches`, if one has been made.
+    pub fn already_derived<T: Any + Send + Sync>(
+        &self,
+        matches: impl Fn(&T) -> bool,
+    ) -> Option<Arc<T>> {
+        find(&self.all_derived(), matches)
+    }
+
     /// The derived copy that `matches`, made by `make` the first time.
     pub fn derived<T: Any + Send + Sync>(
         &self,
         matches: impl Fn(&T) -> bool,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
-        let lock = || self.derived.lock().unwrap_or_else(PoisonError::into_inner);
-        let find = |all: &[Arc<dyn Any + Send + Sync>]| {
-            let found = all.iter().find(|item| item.downcast_ref().is_some_and(&matches))?;
-            found.clone().downcast::<T>().ok()
-        };
-        if let Some(found) = find(&lock()) {
+        if let Some(found) = self.already_derived(&matches) {
             return Ok(found);
         }
         // Made outside the lock: `make` may itself derive from this storage.
         let made = Arc::new(make()?);
-        let mut all = lock();
-        Ok(find(&all).unwrap_or_else(|| {
+        let mut all = self.all_derived();
+        Ok(find(&all, matches).unwrap_or_else(|| {
             all.push(made.clone());
             made
         }))
     }
+}
+
+fn find<T: Any + Send + Sync>(all: &[Derived], matches: impl Fn(&T) -> bool) -> Option<Arc<T>> {
+    let found = all.iter().find(|item| item.downcast_ref().is_some_and(&matches))?;
+    found.clone().downcast::<T>().ok()
 }

@@ -14,7 +14,7 @@ import torch
 from safetensors.torch import save
 
 from cases import Case
-from families import FAMILIES
+from families import FAMILIES, load
 from registry import OPERATIONS, as_list
 
 DATA = Path(__file__).parent / "data"
@@ -54,13 +54,14 @@ def serialize(cases: list[Case]) -> bytes:
 
 def main() -> None:
     torch.set_num_threads(1)
-    everything = [case for cases in FAMILIES.values() for case in cases]
+    families = {family: load(family) for family in FAMILIES}
+    everything = [case for cases in families.values() for case in cases]
     names = [case.name for case in everything]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise SystemExit(f"more than one case is named {sorted(repeated)}")
     if untested := OPERATIONS.keys() - {case.op for case in everything}:
         raise SystemExit(f"no case for {sorted(untested)}")
-    for family, cases in FAMILIES.items():
+    for family, cases in families.items():
         size = (DATA / f"{family}.safetensors").write_bytes(serialize(cases))
         print(f"{family}: {len(cases)} cases, {size} bytes")
 

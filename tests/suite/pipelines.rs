@@ -6,6 +6,7 @@ mod errors;
 #[cfg(feature = "gpu")]
 mod on_gpu;
 mod random_graphs;
+mod shortcuts;
 
 use samebits::{
     Backend, BackwardOps, CpuBackend, Graph, KernelError, Pipeline, Recorder, Workspace,

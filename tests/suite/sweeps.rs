@@ -15,6 +15,7 @@ pub mod quantized;
 mod rearranging;
 mod reductions;
 mod rows;
+pub mod shortcuts;
 pub mod spatial;
 pub mod windows;
 
@@ -64,6 +65,8 @@ const FAMILIES: &[Family] = &[
     quantized::conversions,
     quantized::moves,
     quantized::products,
+    shortcuts::winograd,
+    shortcuts::sliding,
 ];
 
 /// Cases with finite inputs of moderate size.

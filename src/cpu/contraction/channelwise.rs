@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::multiplier::Fused;
 use super::patches::{Addresses, Point, Points, Span, Strided, spans};
-use super::store::{ROWS, Target, read};
+use super::store::{Target, read};
 use super::tile::{tile_heights, with_tile_size};
 use super::{Job, ZEROS};
 use crate::cpu::list::List;
@@ -48,6 +48,7 @@ fn over_positions<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range
     for block in job.blocks() {
         let (mut lhs, mut rhs) =
             (Points::taps(patches, block.start), Addresses::new(&product.rhs, block.start));
+        let target = &Target::new(job, channels.clone(), &block);
         taps.clear();
         terms.clear();
         for _ in block.clone() {
@@ -65,10 +66,9 @@ fn over_positions<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range
             );
             let mut done = 0;
             for height in tile_heights::<HEIGHT>(span.len) {
-                let rows = std::array::from_fn(|row| first + (done + row) * step);
                 let tile = Pixels { terms: &terms, first: done };
                 // SAFETY: the terms were checked over the span. Tasks have disjoint rectangles.
-                unsafe { run_tile(isa, job, &tile, (rows, height), &channels, &block) };
+                unsafe { run_tile(isa, &tile, target, (first + done * step, step), height) };
                 done += height;
             }
         }
@@ -92,20 +92,23 @@ fn over_taps<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usiz
             Stretch { lhs: [Strided::PADDING; HEIGHT], rhs, len: span.len }
         };
         let mut stretches: List<Stretch> = spans.iter().map(stretch).collect();
-        let (mut taps, mut out) =
-            (Points::taps(patches, rows.start), Addresses::new(&product.out, rows.start));
+        let (mut taps, mut done) = (Points::taps(patches, rows.start), rows.start);
+        let target = &Target::new(job, channels.clone(), &block);
         for height in tile_heights::<HEIGHT>(rows.len()) {
-            let mut rows = [0; ROWS];
-            for (index, row) in rows[..height].iter_mut().enumerate() {
+            for index in 0..height {
                 let tap = &taps.advance();
-                *row = out.advance() + channels.start;
                 for (stretch, span) in stretches.iter_mut().zip(spans.iter()) {
                     stretch.lhs[index] =
                         span.pixels(patches, job.operands.lhs, tap, channels.clone());
                 }
             }
+            let out = (
+                product.out.address(done) + channels.start,
+                product.out.innermost().stride as usize,
+            );
             // SAFETY: each stretch was checked over its span. Tasks have disjoint rectangles.
-            unsafe { run_tile(isa, job, &Taps(&stretches), (rows, height), &channels, &block) };
+            unsafe { run_tile(isa, &Taps(&stretches), target, out, height) };
+            done += height;
         }
     }
 }
@@ -166,28 +169,29 @@ impl Operands for Taps<'_> {
     }
 }
 
+/// `out` is the first row's address, and the step to the next.
+///
 /// # Safety
-/// The pointers of `height` rows reach over `channels`, and no other thread has those of `rows`.
+/// The pointers of `height` rows reach over the target's columns, and no other thread has those rows.
 #[inline(always)]
 unsafe fn run_tile<I: Isa>(
     isa: I,
-    job: &Job,
     tile: &impl Operands,
-    (rows, height): ([usize; ROWS], usize),
-    channels: &Range<usize>,
-    block: &Range<usize>,
+    target: &Target,
+    out: (usize, usize),
+    height: usize,
 ) {
-    let (len, width) = (channels.len(), I::LANES * I::TILE_VECTORS);
+    let (len, width) = (target.columns, I::LANES * I::TILE_VECTORS);
+    target.check(out.0 + (height - 1) * out.1);
     // SAFETY: the caller's promise.
     unsafe {
-        let target = &Target::new(job, rows, len, channels.start, block, job.product.depth());
         for columns in [0..len - len % width, len - len % width..len] {
             if !columns.is_empty() {
                 let vectors = columns.len().min(width).div_ceil(I::LANES);
-                with_tile_size!(I, height, [1 2 3 4], vectors, sum<_>(isa, tile, columns, target));
+                with_tile_size!(I, height, [1 2 3 4], vectors, sum<_>(isa, tile, columns, target, out));
             }
         }
-        target.finish(height);
+        target.finish(out.0, out.1, height);
     }
 }
 
@@ -201,7 +205,9 @@ unsafe fn sum<I: Isa, const R: usize, const V: usize, T: Operands>(
     tile: &T,
     columns: Range<usize>,
     target: &Target,
+    (first, step): (usize, usize),
 ) {
+    let out = std::array::from_fn(|row| first + row * step);
     enter!(isa, {
         macro_rules! panel {
             ($column:expr, $tail:expr) => {{
@@ -221,7 +227,8 @@ unsafe fn sum<I: Isa, const R: usize, const V: usize, T: Operands>(
                         }
                     },
                 );
-                target.part($column, (V - 1) * I::LANES + $tail).store::<I, R, V, Fused>(isa, sums);
+                // SAFETY: the caller's promise.
+                unsafe { target.store::<I, R, V, Fused>(isa, sums, out, ($column, $tail)) };
             }};
         }
         match columns.len() % I::LANES {

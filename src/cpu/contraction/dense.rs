@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::pack::{self, Packed};
 use super::patches::{Addresses, Point, Points, Run, Span, Strided, runs, spans};
-use super::store::{ROWS, Target};
-use super::tile::{Segment, Tile, tile_heights};
+use super::store::Target;
+use super::tile::{ROWS, Segment, Stack, Tile, tile_heights};
 use super::{Job, ZEROS};
 use crate::cpu::list::List;
 use crate::cpu::memory::with_scratch;
@@ -25,6 +25,9 @@ const REVISITED_SUMS: usize = 48 << 10;
 const TALL_TASK_ROWS: usize = 96;
 /// Rows that share one packing of the right operand.
 const ROWS_PER_PACKING: usize = 2048;
+/// Tiles of short sums are stacked until they have this many values of `k` between them, which pays
+/// for setting them up.
+const STACK_DEPTH: usize = 384;
 
 pub fn run(job: &Job, packed: Option<&Packed>) {
     let product = job.product;
@@ -62,19 +65,9 @@ pub fn run(job: &Job, packed: Option<&Packed>) {
 
     let task = |index: usize| {
         let panels = share(panels, across, index % across);
-        let task = Task {
-            job,
-            packed,
-            batch: index / across / down,
-            rows: share(rows, down, index / across % down),
-            columns: panels.start * width..columns.min(panels.end * width),
-        };
-        let rhs_len = if packed.is_some() { 0 } else { BLOCK * panels.len() * width };
-        let lhs_len = BLOCK * if product.transposed { STRIP_PITCH } else { ROWS };
-        with_scratch(rhs_len + lhs_len, |scratch| {
-            let (rhs, lhs) = scratch.split_at_mut(rhs_len);
-            dispatch!(job.cpu.vectors, |isa| task.run(isa, rhs, lhs));
-        });
+        let columns = panels.start * width..columns.min(panels.end * width);
+        let (batch, rows) = (index / across / down, share(rows, down, index / across % down));
+        Task { job, packed, batch, rows, columns_to_next: columns.len(), columns }.run();
     };
     match wanted {
         1 => (0..batches * down * across).for_each(task),
@@ -83,12 +76,14 @@ pub fn run(job: &Job, packed: Option<&Packed>) {
 }
 
 /// A rectangle of one batch entry's result.
-struct Task<'a> {
-    job: &'a Job<'a>,
-    packed: Option<&'a Packed>,
-    batch: usize,
-    rows: Range<usize>,
-    columns: Range<usize>,
+pub struct Task<'a> {
+    pub job: &'a Job<'a>,
+    pub packed: Option<&'a Packed>,
+    pub batch: usize,
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    /// How many packed columns lie between its first and that of the task that is likely to follow.
+    pub columns_to_next: usize,
 }
 
 /// A task's columns of the right operand.
@@ -107,18 +102,35 @@ struct Sweep<'a> {
     depth: usize,
     rhs: Panels<'a>,
     out: Addresses<'a>,
-    /// What to add to a row's address for the task's first column, and that column's channel.
+    /// What to add to a row's address for the task's first column.
     out_offset: usize,
-    channel: usize,
+    target: Target<'a>,
+    /// How far a tile moves through the next block's weights at every other `k`, in bytes.
+    ahead_step: usize,
     tiles_done: usize,
 }
 
 impl Task<'_> {
+    pub fn run(&self) {
+        let padded = self.columns.len().next_multiple_of(WIDEST);
+        let rhs_len = if self.packed.is_some() { 0 } else { BLOCK * padded };
+        let lhs_len = BLOCK * if self.job.product.transposed { STRIP_PITCH } else { ROWS };
+        with_scratch(rhs_len + lhs_len, |scratch| {
+            let (rhs, lhs) = scratch.split_at_mut(rhs_len);
+            dispatch!(self.job.cpu.vectors, |isa| self.run_with(isa, rhs, lhs));
+        });
+    }
+
     #[inline(always)]
-    fn run<I: Isa>(&self, isa: I, rhs_scratch: &mut [f32], lhs_scratch: &mut [f32]) {
+    fn run_with<I: Isa>(&self, isa: I, rhs_scratch: &mut [f32], lhs_scratch: &mut [f32]) {
         let (job, product) = (self.job, self.job.product);
         let [lhs_offset, rhs_offset, out_offset] = product.batch_offsets(self.batch);
-        let depth = product.depth();
+        let (depth, channel) =
+            (product.depth(), out_offset % job.plan.channels + self.columns.start);
+        // Packed weights come from main memory, so the tiles of a block share out the fetching of the
+        // next. A step is two values of `k`, and moves on by at most a cache line.
+        let step_bytes = 2 * size_of::<f32>() * I::LANES * I::TILE_VECTORS;
+        let ahead_step = step_bytes.div_ceil(self.rows.len().div_ceil(ROWS)).min(64);
         for block in job.blocks() {
             let rhs = match self.packed {
                 Some(packed) => Panels {
@@ -139,12 +151,13 @@ impl Task<'_> {
             };
             let mut sweep = Sweep {
                 task: self,
+                target: Target::new(job, channel..channel + self.columns.len(), &block),
                 block,
                 depth,
                 rhs,
                 out: Addresses::new(&product.out, self.rows.start),
                 out_offset: out_offset + self.columns.start,
-                channel: out_offset % job.plan.channels + self.columns.start,
+                ahead_step,
                 tiles_done: 0,
             };
             let step = product.lhs.axes[2].stride.saturating_mul(product.lhs.pitch);
@@ -170,12 +183,27 @@ impl Sweep<'_> {
             .map(|run| Segment { rows: [std::ptr::null(); ROWS], len: run.len })
             .collect();
         let mut positions = Points::positions(patches, lhs_offset, self.task.rows.start);
-        for height in tile_heights::<ROWS>(self.task.rows.len()) {
-            if let Some(first) = positions.take_inside(height) {
-                let step = patches.axes[2].stride * patches.pitch;
+        let (step, tallest) =
+            (patches.axes[2].stride * patches.pitch, STACK_DEPTH / self.block.len().max(16));
+        let mut left = self.task.rows.len();
+        while left > 0 {
+            // The last two tiles share their rows out: one of a single row would idle the pipeline.
+            let height = if left >= 2 * ROWS {
+                ROWS
+            } else if left > ROWS {
+                left.div_ceil(2)
+            } else {
+                left
+            };
+            let (mut stack, inside) = (Stack::single(height), positions.inside_ahead());
+            if inside >= height {
+                let even = inside.min(self.out.left_in_run()).min(left.saturating_sub(ROWS));
+                (stack.count, stack.lhs_step) = ((even / ROWS).clamp(1, tallest), height * step);
+                let first = positions.advance();
+                positions.skip_in_row(stack.count * height - 1);
                 for (run, segment) in runs.iter().zip(segments.iter_mut()) {
                     let values = &job.operands.lhs[run.start(&first) as usize..];
-                    let start = Strided::new(values, step, height, run.len).start;
+                    let start = Strided::new(values, step, stack.count * height, run.len).start;
                     segment.rows = std::array::from_fn(|row| start.wrapping_add(row * step));
                 }
             } else {
@@ -189,8 +217,9 @@ impl Sweep<'_> {
                     }
                 }
             }
-            // SAFETY: each pointer was just taken from a slice of its segment's length.
-            unsafe { self.tiles(isa, &segments, height, 1) };
+            // SAFETY: each pointer was just taken from a slice that reaches over the stack.
+            unsafe { self.tiles(isa, &segments, stack, 1) };
+            left -= stack.count * height;
         }
     }
 
@@ -225,7 +254,12 @@ impl Sweep<'_> {
                 let rows = std::array::from_fn(|row| strip[top + row..].as_ptr());
                 // SAFETY: the strip has a line for each `k`, and each holds all of its rows.
                 unsafe {
-                    self.tiles(isa, &[Segment { rows, len: positions.len() }], height, STRIP_PITCH)
+                    self.tiles(
+                        isa,
+                        &[Segment { rows, len: positions.len() }],
+                        Stack::single(height),
+                        STRIP_PITCH,
+                    )
                 };
                 top += height;
             }
@@ -255,52 +289,55 @@ impl Sweep<'_> {
                 channel += 1;
             }
             // SAFETY: each pointer was checked over its span, or is to a block of zeros at this step.
-            unsafe { self.tiles(isa, &segments, height, step) };
+            unsafe { self.tiles(isa, &segments, Stack::single(height), step) };
         }
     }
 
-    /// Runs the next `height` rows against each of the task's panels.
+    /// Runs the next rows against each of the task's panels. Those of several tiles are evenly spaced in
+    /// the result.
     ///
     /// # Safety
-    /// As for [`Tile::run`].
+    /// The segments are as [`Tile::run`] needs them.
     #[inline(always)]
-    unsafe fn tiles<I: Isa>(&mut self, isa: I, segments: &[Segment], height: usize, step: usize) {
-        let (task, width) = (self.task, I::LANES * I::TILE_VECTORS);
-        let mut rows = [0; ROWS];
+    unsafe fn tiles<I: Isa>(&mut self, isa: I, segments: &[Segment], stack: Stack, step: usize) {
+        let (task, target, width) = (self.task, &self.target, I::LANES * I::TILE_VECTORS);
+        let (height, row_step) = (stack.height, task.job.product.out.innermost().stride as usize);
+        let (mut rows, is_even) = ([0; ROWS], self.out.left_in_run() >= height);
         for row in &mut rows[..height] {
             *row = self.out.advance() + self.out_offset;
         }
-        // SAFETY: tasks have disjoint rectangles, and a product names no address twice.
-        let target = unsafe {
-            Target::new(task.job, rows, task.columns.len(), self.channel, &self.block, self.depth)
-        };
+        self.out.skip((stack.count - 1) * height);
+        let furthest = rows.into_iter().fold(0, usize::max);
+        target.check(furthest + (stack.count - 1) * height * row_step);
 
-        // Packed weights come from main memory, so the tiles of a block share out the fetching of the
-        // next. A step is two values of `k`, and moves on by at most a cache line.
-        let ahead_step =
-            (2 * size_of::<f32>() * width).div_ceil(task.rows.len().div_ceil(ROWS)).min(64);
+        let (Panels { values, skipped, depth }, len) = (self.rhs, self.block.len());
         let fetched =
-            (self.tiles_done * BLOCK / 2 * ahead_step / size_of::<f32>()).min(BLOCK * width);
-        let Panels { values, skipped, depth } = self.rhs;
-        for column in (0..task.columns.len()).step_by(width) {
-            let target = target.part(column, width);
-            let pitch = target.columns().next_multiple_of(I::LANES);
+            (self.tiles_done * len / 2 * self.ahead_step / size_of::<f32>()).min(len * width);
+        for column in (0..target.columns).step_by(width) {
+            let columns = column..target.columns.min(column + width);
+            let pitch = columns.len().next_multiple_of(I::LANES);
             let start = column * depth + skipped * pitch;
-            // After the last block comes the next task, whose columns follow this one's.
-            let next = if self.block.end < self.depth {
-                start + BLOCK * pitch
-            } else {
-                (task.columns.len() + column) * depth
+            let next = match self.block.end < self.depth {
+                true => start + BLOCK * pitch,
+                false => (task.columns_to_next + column) * depth,
             };
             let panel = &values[start..];
             let ahead = match task.packed {
-                Some(_) => (values.as_ptr().wrapping_add(next + fetched), ahead_step),
+                Some(_) => (values.as_ptr().wrapping_add(next + fetched), self.ahead_step),
                 None => (panel.as_ptr(), 0),
             };
-            // SAFETY: the caller's promise.
-            unsafe { Tile { segments, panel, ahead, target }.run(isa, height, step) };
+            let out = (&rows, height * row_step);
+            // SAFETY: the caller's promise, and the check above. Tasks have disjoint rectangles, and
+            // a product names no address twice.
+            unsafe { Tile { segments, panel, ahead, stack, target, out, columns }.run(isa, step) };
         }
-        target.finish(height);
-        self.tiles_done += 1;
+        // SAFETY: as above.
+        unsafe {
+            match is_even {
+                true => target.finish(rows[0], row_step, stack.count * height),
+                false => rows[..height].iter().for_each(|&row| target.finish(row, 0, 1)),
+            }
+        }
+        self.tiles_done += stack.count;
     }
 }

@@ -4,14 +4,17 @@
 //! over that rectangle: the left operand is read where it lies, the right from packed panels. Each
 //! tile adds its block's sums to the result, and the last block applies the stages before storing.
 
+pub mod bands;
 mod channelwise;
 mod dense;
 mod multiplier;
 mod narrow;
 mod pack;
 mod patches;
+mod sliding;
 mod store;
 mod tile;
+mod winograd;
 
 use std::sync::Arc;
 
@@ -35,16 +38,18 @@ struct Job<'a> {
     out: &'a Shared<'a, f32>,
 }
 
-pub fn run(cpu: &Cpu, plan: &Contraction, inputs: &[Input], out: &mut [f32]) -> Result<()> {
+fn operands<'a>(plan: &Contraction, inputs: &[Input<'a>]) -> Result<Operands<&'a [f32]>> {
     inputs.iter().try_for_each(|input| input.bytes().map(drop))?;
-    let operands = plan.operands(|index| inputs[index].bytes().map_or(&[][..], cast_slice));
-    let out = &Shared::new(out);
+    Ok(plan.operands(|index| inputs[index].bytes().map_or(&[][..], cast_slice)))
+}
+
+pub fn run(cpu: &Cpu, plan: &Contraction, inputs: &[Input], out: &mut [f32]) -> Result<()> {
+    let (operands, out) = (operands(plan, inputs)?, &Shared::new(out));
     for product in &plan.products {
         let job = Job { cpu, plan, product, operands, out };
-        match job.packed(inputs[1])? {
-            Some(packed) if narrow::suits(plan, product) => narrow::run(&job, &packed),
-            None if plan.is_channelwise(product) => channelwise::run(&job),
-            packed => dense::run(&job, packed.as_deref()),
+        match plan.winograd {
+            true => winograd::run(&job, winograd::weights(&job, inputs[1])?.as_deref()),
+            false => job.run(job.packed(inputs[1])?.as_deref()),
         }
     }
     Ok(())
@@ -55,12 +60,26 @@ pub fn pack_weights(cpu: &Cpu, plan: &Contraction, weights: Input) -> Result<()>
     let rhs = cast_slice(weights.bytes()?);
     let operands = plan.operands(|index| if index == 1 { rhs } else { &[] });
     let out = &Shared::new(&mut []);
-    plan.products
-        .iter()
-        .try_for_each(|product| Job { cpu, plan, product, operands, out }.packed(weights).map(drop))
+    plan.products.iter().try_for_each(|product| {
+        let job = Job { cpu, plan, product, operands, out };
+        match plan.winograd {
+            true => winograd::weights(&job, weights).map(drop),
+            false => job.packed(weights).map(drop),
+        }
+    })
 }
 
 impl Job<'_> {
+    fn run(&self, packed: Option<&Packed>) {
+        let is_channelwise = self.plan.is_channelwise(self.product);
+        match packed {
+            Some(packed) if narrow::suits(self.plan, self.product) => narrow::run(self, packed),
+            None if is_channelwise && sliding::suits(self.product) => sliding::run(self),
+            None if is_channelwise => channelwise::run(self),
+            packed => dense::run(self, packed),
+        }
+    }
+
     /// The whole right operand in panels, if it is worth keeping so.
     fn packed(&self, rhs: Input) -> Result<Option<Arc<Packed>>> {
         match rhs {

@@ -208,6 +208,9 @@ impl Task<'_> {
                 if let Some([mean, scale, beta]) = operands.norm {
                     sum = (sum - mean[channel]).fma(scale[channel], beta[channel]);
                 }
+                if let Some(scale) = operands.scale {
+                    sum = sum * scale[channel];
+                }
                 isa.store(sums, sum.0);
             }
             if let Some(finish) = plan.stages.finish {

@@ -71,25 +71,28 @@ impl<'a> Points<'a> {
         Point { inside, ..self.point }
     }
 
-    /// The next `count` positions, if they lie along one line with no tap in the padding.
+    /// How many of the next positions lie along the current line with no tap in the padding.
     #[inline(always)]
-    pub fn take_inside(&mut self, count: usize) -> Option<Point> {
-        let is_inside = |steps: usize| {
-            self.patches.axes[2]
-                .is_inside(self.point.coordinates[2] + steps as isize * self.grid[2].2)
-        };
-        (self.left_in_row >= count && self.point.inside && is_inside(1) && is_inside(count)).then(
-            || {
-                let first = self.advance();
-                self.skip_in_row(count - 1);
-                first
-            },
-        )
+    pub fn inside_ahead(&self) -> usize {
+        if self.point.inside { self.inside_along_line() } else { 0 }
+    }
+
+    /// The same, whatever the padding of the outer axes.
+    #[inline(always)]
+    fn inside_along_line(&self) -> usize {
+        let across = &self.patches.axes[2];
+        let x = self.point.coordinates[2] + self.grid[2].2;
+        if self.left_in_row == 0 || !across.is_inside(x) {
+            return 0;
+        }
+        let rightmost = x + ((across.kernel as isize - 1) * across.dilation).max(0);
+        let room = across.input - 1 - rightmost as usize;
+        self.left_in_row.min(1 + if across.stride > 1 { room / across.stride } else { room })
     }
 
     /// Passes over up to `most` points of the current row, and returns how many.
     #[inline(always)]
-    fn skip_in_row(&mut self, most: usize) -> usize {
+    pub fn skip_in_row(&mut self, most: usize) -> usize {
         let count = most.min(self.left_in_row);
         self.step_along(count);
         self.left_in_row -= count;
@@ -160,12 +163,8 @@ pub fn spans(
     std::iter::from_fn(move || {
         (index < positions.end).then(|| {
             let first = points.advance();
-            let x = first.coordinates[2];
-            let further = match across.is_inside(x) {
-                true => {
-                    let rightmost = x + ((across.kernel as isize - 1) * across.dilation).max(0);
-                    (across.input - 1 - rightmost as usize) / across.stride
-                }
+            let further = match across.is_inside(first.coordinates[2]) {
+                true => points.inside_along_line(),
                 false => 0,
             };
             let len = 1 + points.skip_in_row(further.min(positions.end - index - 1));
@@ -223,6 +222,20 @@ impl<'a> Addresses<'a> {
         self.position += 1;
         self.left_in_run -= 1;
         self.address
+    }
+
+    /// How many of the next addresses are each one step from the last.
+    #[inline(always)]
+    pub fn left_in_run(&self) -> usize {
+        self.left_in_run
+    }
+
+    /// Passes over `count` of those.
+    #[inline(always)]
+    pub fn skip(&mut self, count: usize) {
+        let distance = count as isize * self.layout.innermost().stride;
+        self.address = self.address.wrapping_add_signed(distance);
+        (self.position, self.left_in_run) = (self.position + count, self.left_in_run - count);
     }
 }
 

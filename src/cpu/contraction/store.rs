@@ -9,63 +9,42 @@ use crate::cpu::simd::{Isa, prefetch};
 use crate::cpu::steps::finish_in_place;
 use crate::plan::{Finish, Multiply, Op, Word};
 
-/// The most rows in a tile.
-pub const ROWS: usize = 6;
-
-/// Where one block's sums for a tile go.
+/// Where one block's sums go, for some adjacent columns. A row is named by the address of the first
+/// of those columns. Only the last block has stages.
+#[derive(Clone, Copy)]
 pub struct Target<'a> {
     job: &'a Job<'a>,
-    /// The address of each row's first column.
-    rows: [usize; ROWS],
-    columns: usize,
-    /// The channel of the first column.
-    channel: usize,
-    first_block: bool,
-    last_block: bool,
-}
-
-/// The bounds of an activation that is only a clamp, which is done in the registers.
-fn clamp_of(finish: Option<Finish>) -> Option<[f32; 2]> {
-    finish.filter(|finish| finish.op == Op::Clamp).map(|finish| finish.parameters)
+    out: *mut f32,
+    pub columns: usize,
+    /// Whether the result holds the total of earlier blocks.
+    carries: bool,
+    bias: Option<&'a [f32]>,
+    norm: Option<[&'a [f32]; 3]>,
+    scale: Option<&'a [f32]>,
+    residual: Option<&'a [f32]>,
+    /// An activation that is only a clamp is done in the registers.
+    clamp: Option<[f32; 2]>,
+    finish: Option<Finish>,
 }
 
 impl<'a> Target<'a> {
-    /// # Safety
-    /// No other thread uses the `columns` values at each of `rows`.
     #[inline(always)]
-    pub unsafe fn new(
-        job: &'a Job<'a>,
-        rows: [usize; ROWS],
-        columns: usize,
-        channel: usize,
-        block: &Range<usize>,
-        depth: usize,
-    ) -> Self {
+    pub fn new(job: &'a Job<'a>, channels: Range<usize>, block: &Range<usize>) -> Self {
+        let (operands, is_last) = (&job.operands, block.end == job.product.depth());
+        let own = |values: &'a [f32]| &values[channels.clone()];
+        let finish = job.plan.stages.finish.filter(|_| is_last);
         Self {
             job,
-            rows,
-            columns,
-            channel,
-            first_block: block.start == 0,
-            last_block: block.end == depth,
+            out: job.out.start(),
+            columns: channels.len(),
+            carries: block.start > 0,
+            bias: operands.bias.filter(|_| is_last).map(own),
+            norm: operands.norm.filter(|_| is_last).map(|vectors| vectors.map(own)),
+            scale: operands.scale.filter(|_| is_last).map(own),
+            residual: operands.residual.filter(|_| is_last),
+            clamp: finish.filter(|finish| finish.op == Op::Clamp).map(|clamp| clamp.parameters),
+            finish: finish.filter(|finish| finish.op != Op::Clamp),
         }
-    }
-
-    /// The part of this target that starts at `column`, at most `width` wide.
-    #[inline(always)]
-    pub fn part(&self, column: usize, width: usize) -> Self {
-        let columns = width.min(self.columns - column);
-        Self {
-            rows: self.rows.map(|row| row + column),
-            columns,
-            channel: self.channel + column,
-            ..*self
-        }
-    }
-
-    #[inline(always)]
-    pub fn columns(&self) -> usize {
-        self.columns
     }
 
     #[inline(always)]
@@ -73,35 +52,45 @@ impl<'a> Target<'a> {
         self.job.plan.multiply
     }
 
+    /// Panics unless the row at `address`, and so every earlier one, lies within the buffers.
     #[inline(always)]
-    fn row(&self, row: usize) -> *mut f32 {
-        // SAFETY: the promise made to `new`.
-        unsafe { self.job.out.part(self.rows[row], self.columns).as_mut_ptr() }
+    pub fn check(&self, address: usize) {
+        let len = self.residual.map_or(usize::MAX, <[f32]>::len).min(self.job.out.len());
+        assert!(address <= len && self.columns <= len - address);
     }
 
     /// Starts fetching what `store` will touch, so that it arrives while the tile is summed.
     #[inline(always)]
-    pub fn prefetch(&self, rows: usize, width: usize) {
-        let residual = self.job.operands.residual.filter(|_| self.last_block);
-        for row in 0..rows {
-            for column in (0..width).step_by(16) {
-                prefetch(self.row(row).wrapping_add(column));
-                if let Some(residual) = residual {
-                    prefetch(residual.as_ptr().wrapping_add(self.rows[row] + column));
+    pub fn prefetch<const R: usize>(&self, rows: [usize; R], columns: Range<usize>) {
+        let each_line = |start: *const f32| {
+            for row in rows {
+                for line in 0..columns.len().div_ceil(16) {
+                    prefetch(start.wrapping_add(row + columns.start + 16 * line));
                 }
             }
+        };
+        each_line(self.out);
+        if let Some(residual) = self.residual {
+            each_line(residual.as_ptr());
         }
     }
 
-    /// Stores `R` rows of `V` vectors, of which only the last may be partial.
+    /// Stores `V` vectors from `column` on in each row. The last has `tail` lanes.
+    ///
+    /// # Safety
+    /// Those are among its columns, the rows pass [`check`](Self::check), and no other thread uses them.
     #[inline(always)]
-    pub fn store<I: Isa, const R: usize, const V: usize, M: Multiplier>(
+    pub unsafe fn store<I: Isa, const R: usize, const V: usize, M: Multiplier>(
         &self,
         isa: I,
         mut sums: [[Word<I::Vector>; V]; R],
+        rows: [usize; R],
+        (column, tail): (usize, usize),
     ) {
-        assert_eq!(self.columns.div_ceil(I::LANES), V);
-        let tail = self.columns - (V - 1) * I::LANES;
+        if cfg!(debug_assertions) {
+            assert!(column + (V - 1) * I::LANES + tail <= self.columns);
+            rows.into_iter().for_each(|row| self.check(row));
+        }
         macro_rules! each {
             (|$row:ident, $vector:ident, $sum:ident| $body:expr) => {
                 for $row in 0..R {
@@ -112,47 +101,42 @@ impl<'a> Target<'a> {
                 }
             };
         }
-        let mut out = [std::ptr::null_mut(); R];
-        for (row, out) in out.iter_mut().enumerate() {
-            *out = self.row(row);
+        macro_rules! at {
+            ($start:expr, $vector:expr) => {
+                read::<I, V>(isa, $start.add(column), $vector, tail)
+            };
         }
-        let operands = &self.job.operands;
-
-        // SAFETY: every pointer is to `columns` values, checked as its slice was taken.
+        // SAFETY: the caller's promise.
         unsafe {
-            if !self.first_block {
+            if self.carries {
                 each!(|row, vector, sum| {
-                    let total = read::<I, V>(isa, out[row], vector, tail);
+                    let total = at!(self.out.add(rows[row]), vector);
                     if M::IS_FLOAT { total + sum } else { total.int_add(sum) }
                 });
             }
-            if M::IS_FLOAT && self.last_block {
-                let channels = |values: &[f32]| values[self.channel..][..self.columns].as_ptr();
-                if let Some(bias) = operands.bias.map(channels) {
-                    each!(|row, vector, sum| sum + read::<I, V>(isa, bias, vector, tail));
+            if M::IS_FLOAT {
+                if let Some(bias) = self.bias {
+                    each!(|row, vector, sum| sum + at!(bias.as_ptr(), vector));
                 }
-                if let Some([mean, scale, beta]) = operands.norm {
-                    let (mean, scale, beta) = (channels(mean), channels(scale), channels(beta));
-                    each!(|row, vector, sum| (sum - read::<I, V>(isa, mean, vector, tail)).fma(
-                        read::<I, V>(isa, scale, vector, tail),
-                        read::<I, V>(isa, beta, vector, tail),
-                    ));
+                if let Some([mean, scale, beta]) = self.norm {
+                    each!(|row, vector, sum| (sum - at!(mean.as_ptr(), vector))
+                        .fma(at!(scale.as_ptr(), vector), at!(beta.as_ptr(), vector)));
                 }
-                if let Some(residual) = operands.residual {
-                    let mut rows = [std::ptr::null(); R];
-                    for (pointer, start) in rows.iter_mut().zip(self.rows) {
-                        *pointer = residual[start..][..self.columns].as_ptr();
-                    }
-                    each!(|row, vector, sum| sum + read::<I, V>(isa, rows[row], vector, tail));
+                if let Some(scale) = self.scale {
+                    each!(|row, vector, sum| sum * at!(scale.as_ptr(), vector));
                 }
-                if let Some([floor, ceiling]) = clamp_of(self.job.plan.stages.finish) {
+                if let Some(residual) = self.residual {
+                    each!(|row, vector, sum| sum + at!(residual.as_ptr().add(rows[row]), vector));
+                }
+                if let Some([floor, ceiling]) = self.clamp {
                     each!(|row, vector, sum| sum.at_least(floor));
                     if ceiling < f32::INFINITY {
                         each!(|row, vector, sum| sum.at_most(ceiling));
                     }
                 }
             }
-            for (out, sums) in out.into_iter().zip(sums) {
+            for (row, sums) in rows.into_iter().zip(sums) {
+                let out = self.out.add(row + column);
                 for (vector, sum) in sums[..V - 1].iter().enumerate() {
                     isa.write(out.add(vector * I::LANES), sum.0);
                 }
@@ -161,15 +145,19 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Applies an activation that `store` does not, while the first `rows` rows are in cache.
-    pub fn finish(&self, rows: usize) {
-        let finish = self.job.plan.stages.finish.filter(|_| self.last_block);
-        let (Some(finish), None) = (finish, clamp_of(finish)) else { return };
-        let adjacent = self.rows[..rows].windows(2).all(|pair| pair[0] + self.columns == pair[1]);
-        let (runs, len) = if adjacent { (1, rows * self.columns) } else { (rows, self.columns) };
-        for &start in &self.rows[..runs] {
-            // SAFETY: the promise made to `new`.
-            finish_in_place(self.job.cpu.vectors, finish, unsafe { self.job.out.part(start, len) });
+    /// Applies an activation that `store` does not to `count` rows, while they are in cache.
+    ///
+    /// # Safety
+    /// No other thread uses those rows.
+    #[inline(always)]
+    pub unsafe fn finish(&self, first: usize, step: usize, count: usize) {
+        let Some(finish) = self.finish else { return };
+        let (runs, len) =
+            if step == self.columns { (1, count * step) } else { (count, self.columns) };
+        for run in 0..runs {
+            // SAFETY: the caller's promise.
+            let values = unsafe { self.job.out.part(first + run * step, len) };
+            finish_in_place(self.job.cpu.vectors, finish, values);
         }
     }
 }

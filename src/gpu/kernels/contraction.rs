@@ -1,58 +1,30 @@
-//! Matmul and convolution: choosing a tile, and whether blocks are summed side by side.
+//! Matmul and convolution: which shaders to run, and what they are given.
 
 use std::sync::Arc;
 
-use super::{LOOP_BUDGET, Pass};
+use super::tiles::{Problem, Tile};
+use super::{LOOP_BUDGET, Pass, copy};
 use crate::error::Result;
 use crate::gpu::launch::{Access, Declaration, Launch, Name};
 use crate::gpu::memory::Allocation;
 use crate::gpu::source::File;
 use crate::gpu::{Gpu, GpuMode};
-use crate::plan::{Axis, BLOCK, Contraction, Layout, Multiply, Operands, Product, WindowAxis};
+use crate::plan::{
+    Axis, BLOCK, Contraction, Layout, Multiply, Operands, Piece, Product, WindowAxis,
+};
+use crate::tensor::Width;
 
-/// The products that `contraction.wgsl` takes at a time.
-const STEP: usize = 16;
-/// The workgroup sizes of `channelwise.wgsl` and `blocks.wgsl`.
+/// The workgroup sizes of `channelwise.wgsl` and `sliding.wgsl`, and of `blocks.wgsl`.
 const CHANNELWISE_THREADS: usize = 128;
 const BLOCKS_THREADS: usize = 64;
-/// The most memory for the sums of blocks that wait to be added up.
-const PARTIAL_BYTES: usize = 128 << 20;
-/// The multiprocessors of a large card. A wrong guess costs only speed.
-const PROCESSORS: usize = 132;
-
-/// `down × across` invocations, each with `rows` rows of `vectors` groups of four columns.
-#[derive(Clone, Copy)]
-struct Tile {
-    down: usize,
-    across: usize,
-    rows: usize,
-    vectors: usize,
-    /// The products that a busy multiprocessor does with this tile in a nanosecond.
-    rate: usize,
-}
-
-const TILES: [Tile; 4] = [
-    Tile { down: 16, across: 16, rows: 8, vectors: 2, rate: 160 },
-    Tile { down: 8, across: 16, rows: 8, vectors: 1, rate: 128 },
-    Tile { down: 16, across: 8, rows: 4, vectors: 1, rate: 90 },
-    Tile { down: 8, across: 8, rows: 4, vectors: 1, rate: 65 },
-];
-/// Emulated arithmetic is slow in any tile, and one that is small and always the same compiles fast.
-const EMULATED_TILE: Tile = Tile { down: 4, across: 4, rows: 4, vectors: 1, rate: 1 };
-
-impl Tile {
-    fn height(self) -> usize {
-        self.down * self.rows
-    }
-
-    fn width(self) -> usize {
-        self.across * self.vectors * 4
-    }
-
-    fn workgroup_bytes(self) -> usize {
-        2 * 4 * STEP * (self.height() + 4 + self.width())
-    }
-}
+/// The most blocks' sums that it loads at once.
+const BLOCKS_BATCH: usize = 16;
+/// The most memory for the sums of blocks that wait to be added up, or for a copy of an operand.
+pub const SCRATCH_BYTES: usize = 128 << 20;
+/// From this many rows up, a right operand that cannot be loaded in vectors is first copied so that it can.
+const ROWS_WORTH_A_COPY: usize = 1024;
+/// Invocations enough to fill a large card.
+const MANY_INVOCATIONS: usize = 32 << 10;
 
 pub fn run(
     gpu: &Gpu,
@@ -61,7 +33,30 @@ pub fn run(
     out: &Allocation,
 ) -> Result<()> {
     let operands = plan.operands(|index| &*inputs[index]);
-    plan.products.iter().try_for_each(|product| {
+    plan.products.iter().try_for_each(|product| Job::new(gpu, plan, product, operands, out).run())
+}
+
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    gpu: &'a Gpu,
+    plan: &'a Contraction,
+    product: &'a Product,
+    operands: Operands<&'a Allocation>,
+    out: &'a Allocation,
+    channelwise: bool,
+    size: Problem,
+    /// Whether the right operand's rows have room for a whole last vector.
+    rhs_is_padded: bool,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(
+        gpu: &'a Gpu,
+        plan: &'a Contraction,
+        product: &'a Product,
+        operands: Operands<&'a Allocation>,
+        out: &'a Allocation,
+    ) -> Self {
         let channelwise = plan.is_channelwise(product);
         // A channelwise product's batch is the columns of a single matrix.
         let (batches, columns) = if channelwise {
@@ -69,86 +64,130 @@ pub fn run(
         } else {
             (product.batches(), product.columns.len)
         };
-        Job { gpu, plan, product, operands, out, channelwise, batches, columns }.run()
-    })
-}
+        let size = Problem { batches, rows: product.rows(), columns, depth: product.depth() };
+        Self {
+            gpu,
+            plan,
+            product,
+            operands,
+            out,
+            channelwise,
+            size,
+            rhs_is_padded: columns.is_multiple_of(4),
+        }
+    }
 
-struct Job<'a> {
-    gpu: &'a Gpu,
-    plan: &'a Contraction,
-    product: &'a Product,
-    operands: Operands<&'a Allocation>,
-    out: &'a Allocation,
-    channelwise: bool,
-    batches: usize,
-    columns: usize,
-}
-
-impl<'a> Job<'a> {
     /// Whole vectors where every address of `layouts` is a multiple of four.
     fn access(&self, vectors_fit: bool, layouts: [&Layout; 2]) -> Access {
         let aligned = |layout: &&Layout| {
             layout.offset.is_multiple_of(4)
                 && layout.axes.iter().all(|axis| axis.len <= 1 || axis.stride % 4 == 0)
         };
-        if self.gpu.mode == GpuMode::Native && vectors_fit && layouts.iter().all(aligned) {
-            Access::Vectors
-        } else {
-            Access::Words
-        }
+        self.gpu.access(vectors_fit && layouts.iter().all(aligned))
     }
 
-    fn blocks(&self) -> usize {
-        self.product.depth().div_ceil(BLOCK).max(1)
+    fn rhs_access(&self) -> Access {
+        let is_dense = self.channelwise || self.product.columns.stride == 1;
+        self.access(is_dense && self.rhs_is_padded, [&self.product.rhs, &self.batch(1)])
     }
 
-    /// The size of one block's sums, with the rows padded to whole vectors.
-    fn block_bytes(&self) -> usize {
-        4 * self.batches * self.product.rows() * self.columns.next_multiple_of(4)
-    }
-
-    fn tiles(&self, tile: Tile) -> [usize; 2] {
-        [self.product.rows().div_ceil(tile.height()), self.columns.div_ceil(tile.width())]
-    }
-
-    /// The tile that should be quickest, and whether to sum the blocks side by side.
+    /// The tile, and whether to sum the blocks side by side.
     fn choose(&self) -> (Tile, bool) {
-        let may_split = self.blocks() > 1 && self.block_bytes() <= PARTIAL_BYTES / 4;
+        let block_bytes = self.size.block_bytes();
+        let may_split = self.size.blocks() > 1 && block_bytes <= SCRATCH_BYTES / 4;
         if self.channelwise || self.gpu.mode == GpuMode::Emulated {
-            let few_outputs = self.block_bytes() < if self.channelwise { 1 << 20 } else { 1 << 10 };
-            return (EMULATED_TILE, may_split && few_outputs);
+            let few_outputs = block_bytes < if self.channelwise { 1 << 20 } else { 1 << 10 };
+            return (Tile::SMALLEST, may_split && few_outputs);
         }
-        let nanoseconds = |&(tile, split): &(Tile, bool)| {
-            let ([down, across], depth) = (self.tiles(tile), self.product.depth());
-            let (pieces, depth) = if split { (self.blocks(), BLOCK) } else { (1, depth) };
-            let each = (self.batches * down * across * pieces).div_ceil(PROCESSORS);
-            let busy = each * tile.height() * tile.width() * (depth + 2 * STEP) / tile.rate;
-            // However idle the card, each step waits for memory once.
-            let latency = depth.div_ceil(STEP) * 450;
-            busy.max(latency) + if split { 3000 + self.block_bytes() * pieces / 1000 } else { 0 }
-        };
-        let room = self.gpu.device.limits.max_compute_workgroup_storage_size as usize;
-        let tiles = TILES.into_iter().filter(|tile| tile.workgroup_bytes() <= room);
-        let choices = tiles.flat_map(|tile| [(tile, false), (tile, may_split)]);
-        choices.min_by_key(nanoseconds).unwrap_or((EMULATED_TILE, false))
+        self.size
+            .choose(self.gpu.device.limits.max_compute_workgroup_storage_size as usize, may_split)
     }
 
-    fn run(&self) -> Result<()> {
+    pub fn run(&self) -> Result<()> {
+        let (Problem { batches, rows, columns, depth }, [z, y, x]) =
+            (self.size, self.product.lhs.axes);
+        if self.gpu.mode == GpuMode::Emulated {
+            return self.run_in_passes();
+        }
+        if self.channelwise {
+            let is_common = (2..=7).contains(&x.kernel)
+                && (1..=7).contains(&y.kernel)
+                && x.stride <= 2
+                && x.input.min(y.input) > 0;
+            let slides =
+                is_common && z == WindowAxis::UNIT && x.dilation == 1 && !self.product.transposed;
+            return if slides { self.run_sliding() } else { self.run_in_passes() };
+        }
+        let rhs_len = (batches * depth).saturating_mul(columns.next_multiple_of(4));
+        let pays = batches * rows >= ROWS_WORTH_A_COPY
+            && rows >= 64
+            && columns >= 16
+            && (1..=SCRATCH_BYTES / 4).contains(&rhs_len);
+        match self.rhs_access() {
+            Access::Words if pays => self.run_with_a_copy(rhs_len),
+            _ => self.run_in_passes(),
+        }
+    }
+
+    fn run_with_a_copy(&self, len: usize) -> Result<()> {
+        let (Problem { columns, depth, .. }, mut product) = (self.size, self.product.clone());
+        let entries = product
+            .batch
+            .iter()
+            .map(|axis| Axis { len: axis.len, stride: axis.strides[1] as isize });
+        let axes = entries.chain(product.rhs.axes.iter().copied()).chain([product.columns]);
+        let from = Layout::new(product.rhs.offset, axes);
+        let (mut padded, last, pitch) =
+            (from.shape(), from.axes.len() - 1, columns.next_multiple_of(4));
+        padded[last] = pitch;
+        let to = Layout::contiguous(&padded).sliced(last, 0, columns, 1);
+        for (axis, entry) in product.batch.iter_mut().zip(&to.axes) {
+            axis.strides[1] = entry.stride as usize;
+        }
+        (product.rhs, product.columns.stride) =
+            (Layout::new(0, [Axis { len: depth, stride: pitch as isize }]), 1);
+        let rhs = &*self.gpu.scratch(4 * len)?;
+        copy(self.gpu, &Piece::new(from, to), Width::Word, self.operands.rhs, rhs)?;
+        let operands = Operands { rhs, ..self.operands };
+        Job { product: &product, operands, rhs_is_padded: true, ..*self }.run_in_passes()
+    }
+
+    fn run_sliding(&self) -> Result<()> {
+        let (Problem { rows, columns, .. }, [_, down, across]) = (self.size, self.product.lhs.axes);
+        let invocations =
+            |width| rows / across.output * across.output.div_ceil(width) * columns.div_ceil(4);
+        let widest = if across.output.is_multiple_of(7) && across.stride == 1 { 7 } else { 4 };
+        let width = [widest, 2]
+            .into_iter()
+            .find(|&width| invocations(width) >= MANY_INVOCATIONS)
+            .unwrap_or(1);
+        let mut launch = self.patches(&Pass { rounds: 0..1, last: true }, File::Sliding, false);
+        let access = self.stages(&mut launch, true);
+        launch
+            .constant("TAPS_DOWN", down.kernel)
+            .constant("TAPS_ACROSS", across.kernel)
+            .constant("STRIDE", across.stride)
+            .constant("WIDTH", width)
+            .constant("REACH", (width - 1) * across.stride + across.kernel)
+            .run(self.out, access, invocations(width).div_ceil(CHANNELWISE_THREADS))
+    }
+
+    fn run_in_passes(&self) -> Result<()> {
         let (tile, split) = self.choose();
         let blocks_per_pass = match (split, self.gpu.mode) {
-            (true, _) => (PARTIAL_BYTES / self.block_bytes()).min(LOOP_BUDGET),
+            (true, _) => (SCRATCH_BYTES / self.size.block_bytes()).min(LOOP_BUDGET),
             (false, GpuMode::Native) => LOOP_BUDGET / BLOCK,
             // Its loops are not unrolled, so each product takes several rounds.
             (false, GpuMode::Emulated) => LOOP_BUDGET / BLOCK / 16,
         };
-        for pass in Pass::all(self.blocks(), blocks_per_pass) {
+        for pass in Pass::all(self.size.blocks(), blocks_per_pass) {
             if !split {
                 let (mut launch, groups) = self.sums(&pass, tile, false);
                 let access = self.stages(&mut launch, true);
                 launch.run(self.out, access, groups)?;
                 continue;
             }
-            let partial = self.gpu.scratch(self.block_bytes() * pass.rounds.len())?;
+            let partial = self.gpu.scratch(self.size.block_bytes() * pass.rounds.len())?;
             let (mut launch, groups) = self.sums(&pass, tile, true);
             self.stages(&mut launch, false);
             let access = if launch.is_general() { Access::Words } else { Access::Vectors };
@@ -156,7 +195,9 @@ impl<'a> Job<'a> {
 
             let mut launch = self.launch(&pass, File::Blocks);
             let access = self.stages(&mut launch, true);
-            let groups = (self.block_bytes() / 16).div_ceil(BLOCKS_THREADS);
+            let groups = (self.size.block_bytes() / 16).div_ceil(BLOCKS_THREADS);
+            let batch = if launch.is_general() { 1 } else { pass.rounds.len().min(BLOCKS_BATCH) };
+            launch.constant("BATCH", batch);
             launch.input("partial", &*partial, Access::Vectors).run(self.out, access, groups)?;
         }
         Ok(())
@@ -184,10 +225,10 @@ impl<'a> Job<'a> {
             launch.flag("QUADS", multiply == Multiply::Quads);
         }
         launch
-            .parameter("batches", self.batches)
+            .parameter("batches", self.size.batches)
             .parameter("rows", self.product.rows())
-            .parameter("columns", self.columns)
-            .parameter("padded_columns", self.columns.next_multiple_of(4))
+            .parameter("columns", self.size.columns)
+            .parameter("padded_columns", self.size.columns.next_multiple_of(4))
             .parameter("channels", self.plan.channels)
             .layout("out_batch", &self.batch(2))
             .layout("out_row", &self.product.out);
@@ -195,67 +236,68 @@ impl<'a> Job<'a> {
     }
 
     /// Declares what `stages.wgsl` uses, with no stage unless `wanted`. Returns the result's access.
-    fn stages(&self, launch: &mut Launch<'a>, wanted: bool) -> Access {
-        let whole_vectors = self.columns.is_multiple_of(4) && self.plan.channels.is_multiple_of(4);
+    pub fn stages(&self, launch: &mut Launch<'a>, wanted: bool) -> Access {
+        let whole_vectors =
+            self.size.columns.is_multiple_of(4) && self.plan.channels.is_multiple_of(4);
         let access = self.access(whole_vectors, [&self.product.out, &self.batch(2)]);
-        let Operands { bias, norm, residual, .. } = self.operands;
-        let (bias, norm, residual) =
-            if wanted { (bias, norm, residual) } else { (None, None, None) };
+        let Operands { bias, norm, scale, residual, .. } = self.operands;
+        let (bias, norm, scale, residual) =
+            if wanted { (bias, norm, scale, residual) } else { Default::default() };
         launch
             .flag("BIAS", bias.is_some())
             .flag("NORM", norm.is_some())
+            .flag("SCALE", scale.is_some())
             .flag("RESIDUAL", residual.is_some());
         let stand_in = launch.is_general().then_some(self.operands.rhs);
-        launch.input("bias", bias.or(stand_in), access).input(
-            "residual",
-            residual.or(stand_in),
-            access,
-        );
-        for (index, name) in ["mean", "scale", "beta"].into_iter().enumerate() {
-            launch.input(name, norm.map(|vectors| vectors[index]).or(stand_in), access);
+        let [mean, scale, beta] = norm.map_or([None, scale, None], |vectors| vectors.map(Some));
+        let inputs = [
+            ("bias", bias),
+            ("residual", residual),
+            ("mean", mean),
+            ("scale", scale),
+            ("beta", beta),
+        ];
+        for (name, input) in inputs {
+            launch.input(name, input.or(stand_in), access);
         }
         let finish = self.plan.stages.finish.filter(|_| wanted);
         for (index, parameter) in finish.iter().flat_map(|finish| finish.parameters).enumerate() {
-            launch.parameter(Name("activation", Some(index)), parameter.to_bits() as usize);
+            launch.hidden(Name("activation", Some(index)), parameter.to_bits());
         }
         launch.declare(Declaration::Activation(finish.map(|finish| finish.op)));
         access
     }
 
-    /// The launch that sums a pass's blocks, and its number of workgroups.
-    fn sums(&self, pass: &Pass, tile: Tile, split: bool) -> (Launch<'a>, usize) {
+    fn lhs_access(&self) -> Access {
+        let patches = &self.product.lhs;
+        let run = if self.channelwise { self.size.columns } else { patches.channels };
+        let pixels = Layout::new(patches.offset, [Axis { len: 2, stride: patches.pitch as isize }]);
+        self.access(run.is_multiple_of(4), [&pixels, &self.batch(0)])
+    }
+
+    /// The matrices that a pass sums.
+    fn matrices(&self, pass: &Pass, split: bool) -> usize {
+        self.size.batches * if split { pass.rounds.len() } else { 1 }
+    }
+
+    /// A launch with the operands, and with what `patches.wgsl` uses.
+    fn patches(&self, pass: &Pass, file: File, split: bool) -> Launch<'a> {
         let (product, patches) = (self.product, &self.product.lhs);
-        let mut launch =
-            self.launch(pass, if self.channelwise { File::Channelwise } else { File::Contraction });
-        let matrices = self.batches * if split { pass.rounds.len() } else { 1 };
-        let axes = patches.axes;
-        // A window of one tap that visits every pixel is a plain matrix. Two axes serve for one.
-        let plain = |axis: &WindowAxis| {
-            (axis.kernel, axis.start, axis.output) == (1, 0, axis.input) && axis.stride == 1
-        };
+        let (mut launch, axes) = (self.launch(pass, file), patches.axes);
+        // Two axes serve for one.
         let real_axes = match axes {
             _ if launch.is_general() => 3,
-            _ if axes.iter().all(plain) => 0,
+            _ if patches.is_plain() => 0,
             [WindowAxis::UNIT, ..] => 2,
             _ => 3,
         };
         let as_matrix = |values: [usize; 3], unit| if real_axes == 0 { [unit; 3] } else { values };
-
-        let lhs_run = if self.channelwise { self.columns } else { patches.channels };
-        let pixels = Layout::new(patches.offset, [Axis { len: 2, stride: patches.pitch as isize }]);
-        let lhs = self.access(
-            lhs_run.is_multiple_of(4) && (self.channelwise || !product.transposed),
-            [&pixels, &self.batch(0)],
-        );
-        let rhs_is_dense = self.channelwise || product.columns.stride == 1;
-        let rhs = self
-            .access(rhs_is_dense && self.columns.is_multiple_of(4), [&product.rhs, &self.batch(1)]);
         launch
             .flag("TRANSPOSED", product.transposed)
             .flag("SPLIT", split)
             .flag("CARRIES", !split && pass.rounds.start > 0)
             .constant("AXES", real_axes)
-            .parameter("matrices", matrices)
+            .parameter("matrices", self.matrices(pass, split))
             .parameter("depth", product.depth())
             .parameter("lhs_offset", patches.offset)
             .parameter("pitch", patches.pitch)
@@ -267,22 +309,35 @@ impl<'a> Job<'a> {
             .axes("dilation", axes.map(|axis| axis.dilation.cast_unsigned()))
             .axes("start", axes.map(|axis| axis.start.cast_unsigned()))
             .layout("rhs_row", &product.rhs)
-            .input("lhs", self.operands.lhs, lhs)
-            .input("rhs", self.operands.rhs, rhs);
+            .input("lhs", self.operands.lhs, self.lhs_access())
+            .input("rhs", self.operands.rhs, self.rhs_access());
+        launch
+    }
+
+    /// The launch that sums a pass's blocks, and its number of workgroups.
+    fn sums(&self, pass: &Pass, tile: Tile, split: bool) -> (Launch<'a>, usize) {
+        let file = if self.channelwise { File::Channelwise } else { File::Contraction };
+        let (mut launch, matrices) = (self.patches(pass, file, split), self.matrices(pass, split));
+        let (product, lhs) = (self.product, self.lhs_access());
         if self.channelwise {
-            return (launch, (matrices * self.block_bytes() / 16).div_ceil(CHANNELWISE_THREADS));
+            return (
+                launch,
+                (matrices * self.size.block_bytes() / 16).div_ceil(CHANNELWISE_THREADS),
+            );
         }
 
-        let ([down, across], threads) = (self.tiles(tile), tile.down * tile.across);
+        let ([down, across], threads) = (tile.counts(self.size), tile.down * tile.across);
         launch
-            .flag("SEVERAL_BLOCKS", !split && self.blocks() > 1)
+            .flag("SEVERAL_BLOCKS", !split && self.size.blocks() > 1)
+            .flag("FOUR_ROWS", product.transposed && lhs == Access::Vectors)
+            .constant("STEP", tile.step)
             .constant("DOWN", tile.down)
             .constant("ACROSS", tile.across)
             .constant("ROWS", tile.rows)
             .constant("VECTORS", tile.vectors)
             .constant("LHS_PIECES", if lhs == Access::Vectors { 1 } else { 4 })
-            .constant("LHS_LOADS", tile.height() * STEP / 4 / threads)
-            .constant("RHS_LOADS", tile.width() * STEP / 4 / threads)
+            .constant("LHS_LOADS", tile.height() * tile.step / 4 / threads)
+            .constant("RHS_LOADS", tile.width() * tile.step / 4 / threads)
             .parameter("tiles_down", down)
             .parameter("tiles_across", across)
             .parameter("column_stride", product.columns.stride.cast_unsigned())

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::THREADS;
 use crate::error::Result;
-use crate::gpu::Gpu;
 use crate::gpu::launch::{Access, Declaration, Launch, Name};
 use crate::gpu::memory::Allocation;
 use crate::gpu::source::File;
+use crate::gpu::{Gpu, GpuMode};
 use crate::plan::{CHUNK, Formula, LANES, Node, Program, Reduce, Rows};
 use crate::tensor::Width;
 
@@ -31,7 +31,7 @@ fn launch<'a>(
         };
     }
     for (index, &bits) in formula.constants.iter().enumerate() {
-        launch.parameter(Name("constant", Some(index)), bits as usize);
+        launch.hidden(Name("constant", Some(index)), bits);
     }
     launch.declare(Declaration::Formula(program));
     launch
@@ -65,16 +65,26 @@ pub fn rows(
 ) -> Result<()> {
     let (program, rows) = (&formula.program, formula.len / row_len);
     let chunks = row_len.div_ceil(CHUNK).next_power_of_two();
-    launch(gpu, File::Rows, formula, program.clone(), inputs)
-        .size("CHUNKS", chunks)
-        .constant(
-            "FOLDS",
-            program.nodes.iter().filter(|node| matches!(node, Node::Fold(..))).count(),
-        )
-        .flag("RESULT_PER_ROW", program.result_is_per_row())
-        .parameter("rows", rows)
-        .parameter("row_len", *row_len)
-        .run(out, Access::Words, rows.div_ceil(THREADS / LANES / chunks))
+    let rounds = CHUNK.min(*row_len).div_ceil(LANES);
+    let batch = if gpu.mode == GpuMode::Native { rounds } else { 1 };
+    let shuffles = gpu.mode == GpuMode::Native
+        && gpu.device.handle.features().contains(wgpu::Features::SUBGROUP);
+    launch(
+        gpu,
+        if shuffles { File::ShuffledRows } else { File::Rows },
+        formula,
+        program.clone(),
+        inputs,
+    )
+    .size("ROUNDS", rounds)
+    .constant("BATCH", batch)
+    .size("BATCHES", rounds / batch)
+    .size("CHUNKS", chunks)
+    .constant("FOLDS", program.nodes.iter().filter(|node| matches!(node, Node::Fold(..))).count())
+    .flag("RESULT_PER_ROW", program.result_is_per_row())
+    .parameter("rows", rows)
+    .parameter("row_len", *row_len)
+    .run(out, Access::Words, rows.div_ceil(THREADS / LANES / chunks))
 }
 
 pub fn reduce(

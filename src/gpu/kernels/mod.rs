@@ -3,17 +3,20 @@
 mod contraction;
 mod formula;
 mod scatter;
+mod tiles;
 mod windows;
+mod winograd;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use scatter::Tables;
+pub use winograd::winograd_bytes;
 
-use super::Gpu;
 use super::launch::{Access, Declaration, Launch};
 use super::memory::Allocation;
 use super::source::File;
+use super::{Gpu, GpuMode};
 use crate::error::Result;
 use crate::plan::{Check, Keep, Op, Piece, Plan, Scan};
 use crate::tensor::Width;
@@ -43,6 +46,7 @@ pub fn run(
             .iter()
             .zip(buffers)
             .try_for_each(|(piece, input)| copy(gpu, piece, plan.width, input, out)),
+        Plan::Contraction(plan) if plan.winograd => winograd::run(gpu, plan, buffers, out),
         Plan::Contraction(products) => contraction::run(gpu, products, buffers, out),
         Plan::Pool(pool) => windows::pool(gpu, pool, buffers, out),
         Plan::Gather(gather) => windows::gather(gpu, gather, buffers, out),
@@ -52,6 +56,13 @@ pub fn run(
         Plan::Check(plan) => return check(gpu, plan, &buffers[0], out).map(Some),
     };
     launched.map(|()| None)
+}
+
+impl Gpu {
+    /// A general shader takes words even where whole vectors would fit.
+    fn access(&self, vectors_fit: bool) -> Access {
+        if self.mode == GpuMode::Native && vectors_fit { Access::Vectors } else { Access::Words }
+    }
 }
 
 /// One dispatch's share of a loop.

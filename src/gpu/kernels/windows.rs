@@ -14,20 +14,22 @@ pub fn pool(gpu: &Gpu, plan: &Pool, inputs: &[Arc<Allocation>], out: &Allocation
     let spans = plan.axes.iter().flat_map(|axis| &axis.spans);
     let spans: Vec<u32> = spans.flat_map(|span| [span.first, span.count, span.divisor]).collect();
     let spans = gpu.table(bytemuck::cast_slice(&spans))?;
+    let (pixels, vectors) = (plan.output_len() / plan.channels, plan.channels.div_ceil(4));
+    let access = gpu.access(plan.channels.is_multiple_of(4));
     Pass::all(plan.largest_window(), LOOP_BUDGET).try_for_each(|pass| {
         pass.launch(gpu, File::Pool)
             .flag("AVERAGE", plan.kind == PoolKind::Average)
             .flag("ARG_MAX", plan.kind == PoolKind::ArgMax)
             .flag("ROUTE", plan.kind == PoolKind::Route)
-            .parameter("len", plan.output_len())
+            .parameter("pixels", pixels)
             .parameter("channels", plan.channels)
             .axes("input", plan.axes.each_ref().map(|axis| axis.input))
             .axes("outputs", plan.axes.each_ref().map(|axis| axis.spans.len()))
             .axes("step", plan.axes.each_ref().map(|axis| axis.step))
-            .input("source", &*inputs[0], Access::Words)
-            .input("indices", inputs.get(1).map(|indices| &**indices), Access::Words)
+            .input("source", &*inputs[0], access)
+            .input("indices", inputs.get(1).map(|indices| &**indices), access)
             .input("spans", &*spans, Access::Words)
-            .run(out, Access::Words, plan.output_len().div_ceil(THREADS))
+            .run(out, access, (pixels * vectors).div_ceil(THREADS))
     })
 }
 

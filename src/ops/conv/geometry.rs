@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{ConvOptions, ConvTransposeOptions};
+use super::{ConvAlgorithm, ConvOptions, ConvTransposeOptions};
 use crate::error::Result;
 use crate::ops::Operation;
 use crate::ops::window::{Sliding, Window, image_shape, split_images};
@@ -73,12 +73,20 @@ impl Geometry {
         kernel: &[usize],
         options: &ConvOptions,
     ) -> Result<Self> {
-        let ConvOptions { stride, dilation, padding, groups } = options;
+        let ConvOptions { stride, dilation, padding, groups, algorithm } = options;
         element_count(op.name, kernel)?;
         let (images, spatial, _) = split_images(op, "input", input)?;
         let (channels, kernel) = Channels::of(op, input, kernel, *groups)?;
         let window =
             Sliding { kernel, stride, dilation, padding, ceil_mode: false }.over(op, spatial)?;
+        let steps_by_one = window.axes.iter().all(|axis| (axis.stride, axis.dilation) == (1, 1));
+        op.require(
+            *algorithm == ConvAlgorithm::Direct
+                || (kernel == [3, 3] && steps_by_one && *groups == 1),
+            "algorithm",
+            "`Direct`, unless the kernel is 3×3 with stride 1, dilation 1 and one group",
+            format_args!("`{algorithm:?}` for a kernel of {kernel:?} with {options:?}"),
+        )?;
         Ok(Self { images, window, channels })
     }
 
@@ -132,6 +140,7 @@ impl Geometry {
             channels: inputs,
             pitch: groups * inputs,
         }
+        .flattened()
     }
 
     /// A row of the output, or of the kernel, for each of `len` positions or taps.
@@ -180,15 +189,12 @@ impl Geometry {
                 out = out.sliced(axis + 1, first_pixel, window.output, step[axis] as isize);
             }
             let axes = phases.map(|phase| phase.window);
+            let (images, pitch) = (self.images, groups * outputs);
+            let lhs = Patches { offset: 0, images, axes, channels: outputs, pitch };
             Product {
                 batch: self.channels.batch([outputs, rhs.axes[3].stride as usize, inputs]),
-                lhs: Patches {
-                    offset: 0,
-                    images: self.images,
-                    axes,
-                    channels: outputs,
-                    pitch: groups * outputs,
-                },
+                // Kernels take a line of positions to be evenly spaced in the result.
+                lhs: if step == [1; 3] { lhs.flattened() } else { lhs },
                 transposed: false,
                 rhs: rhs.permuted(&[0, 1, 2, 4]).coalesced(),
                 columns: rhs.axes[5],

@@ -7,7 +7,7 @@ pub mod transposed;
 
 use geometry::Channels;
 pub(super) use geometry::Geometry;
-pub use options::{ConvOptions, ConvTransposeOptions, SeparableConv2dParams};
+pub use options::{ConvAlgorithm, ConvOptions, ConvTransposeOptions, SeparableConv2dParams};
 
 use super::epilogue::Layer;
 use super::{Expr, Operation, View};
@@ -39,7 +39,9 @@ pub fn conv(
 ) -> Result<Tensor> {
     let mut geometry = Geometry::new(op, input.shape(), kernel.shape(), options)?;
     let input = widened(op, input, &mut geometry)?;
-    layer.run(op, &geometry.output_shape(), [&input, &kernel.into()], || {
+    // Without channels there is nothing to transform.
+    let winograd = options.algorithm == ConvAlgorithm::Winograd && !kernel.is_empty();
+    Layer { winograd, ..layer }.run(op, &geometry.output_shape(), [&input, &kernel.into()], || {
         vec![geometry.forward(&geometry.kernel())]
     })
 }

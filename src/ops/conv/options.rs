@@ -1,5 +1,7 @@
 //! What a caller says about a convolution.
 
+use crate::error::Result;
+use crate::ops::Operation;
 use crate::ops::window::{Padding, PerAxis};
 use crate::tensor::Tensor;
 
@@ -22,11 +24,26 @@ pub struct ConvOptions {
     pub padding: Padding,
     /// How many independent convolutions the channels are split into. 1 by default.
     pub groups: usize,
+    /// How the products are summed. Gradients are always direct.
+    pub algorithm: ConvAlgorithm,
+}
+
+/// How a convolution sums its products. Each way has bits of its own, the same on every backend.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ConvAlgorithm {
+    /// One by one, with the bits of the matmul of the unfolded input.
+    #[default]
+    Direct,
+    /// With as few as a quarter of the multiplications, for float 3×3 kernels of stride 1, dilation 1
+    /// and one group. It rounds more, and a NaN or an infinity spoils a whole square of outputs.
+    Winograd,
 }
 
 impl Default for ConvOptions {
     fn default() -> Self {
-        Self { stride: 1.into(), dilation: 1.into(), padding: Padding::default(), groups: 1 }
+        let (padding, algorithm) = Default::default();
+        Self { stride: 1.into(), dilation: 1.into(), padding, groups: 1, algorithm }
     }
 }
 
@@ -59,6 +76,18 @@ impl ConvOptions {
     pub fn groups(self, groups: usize) -> Self {
         Self { groups, ..self }
     }
+
+    /// With this algorithm.
+    #[must_use]
+    pub fn algorithm(self, algorithm: ConvAlgorithm) -> Self {
+        Self { algorithm, ..self }
+    }
+
+    /// For the kinds of convolution that have no other.
+    pub(in crate::ops) fn expect_direct(&self, op: Operation) -> Result<()> {
+        let found = format_args!("`{:?}`", self.algorithm);
+        op.require(self.algorithm == ConvAlgorithm::Direct, "algorithm", "`Direct`", found)
+    }
 }
 
 /// The options of a transposed convolution, which spreads each input pixel over a window.
@@ -83,7 +112,7 @@ pub struct ConvTransposeOptions {
 
 impl Default for ConvTransposeOptions {
     fn default() -> Self {
-        let ConvOptions { stride, dilation, padding, groups } = ConvOptions::new();
+        let ConvOptions { stride, dilation, padding, groups, .. } = ConvOptions::new();
         Self { stride, dilation, padding, groups, output_padding: 0.into() }
     }
 }

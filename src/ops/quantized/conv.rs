@@ -88,6 +88,7 @@ fn convolve<T: Number>(
     options: &ConvOptions,
     finish: impl FnOnce(Sums<Windows>) -> Result<TypedTensor<T>>,
 ) -> Result<TypedTensor<T>> {
+    options.expect_direct(op)?;
     let geometry = Geometry::new(op, input.shape(), kernel.shape(), options)?;
     let (channels, rank, shape) =
         (geometry.channels, geometry.window.rank, geometry.output_shape());

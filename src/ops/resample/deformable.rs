@@ -53,6 +53,7 @@ struct Sampling {
 
 impl Sampling {
     fn new(op: Operation, layer: Deformable, options: &ConvOptions) -> Result<Self> {
+        options.expect_direct(op)?;
         let Deformable { input, kernel, offsets, mask } = layer;
         let [images, height, width, channels] = op.dims("input", input, "[N, H, W, C]")?;
         let [.., inputs, outputs] =

@@ -21,7 +21,7 @@ impl Patches {
         argument: &'static str,
         shape: &[usize],
         kernel: &[usize],
-        ConvOptions { stride, dilation, padding, groups }: &ConvOptions,
+        ConvOptions { stride, dilation, padding, groups, .. }: &ConvOptions,
     ) -> Result<Self> {
         let (images, spatial, channels) = split_images(op, argument, shape)?;
         op.require(*groups == 1, "groups", 1, groups)?;

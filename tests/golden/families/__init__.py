@@ -5,7 +5,8 @@ import pkgutil
 
 from cases import Case
 
-FAMILIES: dict[str, list[Case]] = {
-    module.name: importlib.import_module(f"{__name__}.{module.name}").CASES
-    for module in pkgutil.iter_modules(__path__)
-}
+FAMILIES = [module.name for module in pkgutil.iter_modules(__path__)]
+
+
+def load(family: str) -> list[Case]:
+    return importlib.import_module(f"{__name__}.{family}").CASES

@@ -29,6 +29,7 @@ def conv(
     dilation: PerAxis = 1,
     padding: Padding = 0,
     groups: int = 1,
+    winograd: bool = False,  # It changes our rounding, and not the meaning.
     **fused: Any,
 ) -> Tensor:
     window = Window.over(input, kernel.shape[:-2], stride, dilation, padding)

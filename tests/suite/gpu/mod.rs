@@ -85,6 +85,15 @@ fn native_shaders_index_correctly_on_any_adapter() {
         "scatter",
     ];
     let sums = sums.map(|op| golden::cases().filter(move |case| case.op == op).take(3));
+    let small = small.filter(|case| !case.options.contains_key("winograd"));
+    let sliding =
+        sweeps::shortcuts::sliding(&mut random).into_iter().filter(|case| case.op == "conv");
+    let axes = vec![sweeps::windows::Axis::centred(24, 3, 1); 2];
+    let wide = sweeps::windows::Conv { batch: 2, axes, groups: 1, inputs: 20, outputs: 18 }
+        .case(&mut random);
+    let gradients =
+        sweeps::spatial::gradients(&mut random, &wide, &["input_backward", "weight_backward"]);
+    let small = small.chain(sliding.take(4)).chain(gradients);
     check_each(small.chain(sums.into_iter().flatten()).chain(large), |case| {
         let mut case = case.clone();
         for input in case.inputs.values_mut().filter(|input| matches!(input, Value::Float(_))) {

@@ -11,7 +11,7 @@ use crate::compare::{ones, tensor};
 use crate::table::{Random, Value};
 
 /// Compiles `body`, having checked that it replays with its eager bits.
-fn compiled(
+pub fn compiled(
     shapes: &[&[usize]],
     body: impl Fn(&dyn BackwardOps, &[&Tensor]) -> Vec<Tensor>,
 ) -> Pipeline {
@@ -28,7 +28,7 @@ fn compiled(
     recorded.compile(&CpuBackend)
 }
 
-fn steps(pipeline: &Pipeline) -> Vec<String> {
+pub fn steps(pipeline: &Pipeline) -> Vec<String> {
     pipeline.steps().iter().map(|step| step.operations().join(" + ")).collect()
 }
 

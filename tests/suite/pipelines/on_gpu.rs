@@ -1,13 +1,16 @@
 //! What only a GPU's replay can get wrong.
 
-use samebits::internals::gpu_counts;
-use samebits::{Backend, CpuBackend, GpuOptions, KernelError, Recorder, Tensor, TensorOps};
+use samebits::internals::{gpu_counts, unchecked_native_gpu};
+use samebits::{
+    Backend, BackwardOps, ConvOptions, CpuBackend, GpuOptions, KernelError, PoolOptions, Recorder,
+    Tensor, TensorOps,
+};
 
 use super::{Recorded, random_graphs};
 use crate::compare::{check_each, on_cpu, ones, same_bits};
 use crate::golden;
 use crate::gpu::{backends, private};
-use crate::table::Random;
+use crate::table::{Random, Value};
 
 #[test]
 fn a_frame_is_one_submission_and_no_new_buffer() {
@@ -16,16 +19,18 @@ fn a_frame_is_one_submission_and_no_new_buffer() {
     // More dispatches than eager calls gather into a submission.
     let recorded = Recorded::new(&inputs, |backend, inputs| {
         Ok(vec![
-            (0..101).try_fold(inputs[0].float().clone(), |x, _| backend.transpose_2d(&x))?.into(),
+            (0..101)
+                .try_fold(inputs[0].float().clone(), |x, _| backend.transpose_2d(&backend.neg(&x)))?
+                .into(),
         ])
     });
     let (recorded, expected) =
-        (recorded.unwrap(), [inputs[0].float().transpose_2d().unwrap().into()]);
+        (recorded.unwrap(), [inputs[0].float().neg().transpose_2d().unwrap().into()]);
     let mut workspace = recorded.compile(&gpu).workspace().unwrap();
     let [submissions, buffers] = gpu_counts(&gpu);
     (0..5).for_each(|_| same_bits(recorded.run(&mut workspace), &expected).unwrap());
     assert_eq!(gpu_counts(&gpu), [submissions + 5, buffers]);
-    assert!(workspace.bytes() < 8 * 16_384 + 101 * 512, "{} bytes", workspace.bytes());
+    assert!(workspace.bytes() < 8 * 16_384 + 202 * 512, "{} bytes", workspace.bytes());
     assert_eq!(gpu.cpu_fallbacks(), 0);
 
     samebits::internals::lose_device(&gpu);
@@ -105,4 +110,35 @@ fn a_workspace_holds_little_more_than_is_live_at_once() {
         let bytes = recorded.as_ref().unwrap().compile(gpu).workspace().unwrap().bytes();
         assert!(bytes < 5 * 128 * 4096, "{bytes}");
     }
+}
+
+/// A replay has its sizes written into its shaders. Whole numbers test those on any adapter.
+#[test]
+fn native_shaders_replay_with_fixed_sizes_and_are_timed() {
+    if backends().is_empty() {
+        return;
+    }
+    let inputs = [Random::new(0).whole_numbers(&[2, 14, 14, 24], 3).into()];
+    let network = |backend: &dyn BackwardOps, x: &[Value]| {
+        let (random, padded) = (&mut Random::new(1), &ConvOptions::new().padding(1));
+        let y = backend.depthwise_conv(
+            x[0].float(),
+            &random.whole_numbers(&[3, 3, 24, 1], 2),
+            None,
+            padded,
+        )?;
+        let y = backend.conv(&y, &random.whole_numbers(&[3, 3, 24, 48], 2), None, padded)?;
+        let y = backend
+            .max_pool(&backend.mul(&y, &random.whole_numbers(&[48], 3))?, &PoolOptions::new(2))?;
+        // Fifteen operands, the most that a formula takes.
+        let y = (0..14).try_fold(y, |y, _| backend.add(&y, &random.whole_numbers(&[48], 9)))?;
+        Ok(vec![backend.reduce_sum(&y, &[3])?.into()])
+    };
+    let (gpu, recorded) =
+        (unchecked_native_gpu().unwrap(), Recorded::new(&inputs, network).unwrap());
+    recorded.replays_as(&gpu, &network(&CpuBackend, &inputs).unwrap()).unwrap();
+    let pipeline = recorded.compile(&gpu);
+    let profile = pipeline.profile(&[inputs[0].as_input()]).unwrap();
+    assert!(profile.steps.iter().map(|row| &row.step).eq(pipeline.steps()));
+    assert!(profile.steps.iter().any(|row| !row.time.is_zero()));
 }

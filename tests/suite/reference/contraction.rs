@@ -29,7 +29,7 @@ fn unfolded(
 }
 
 /// Chains of 256 fused steps from +0, added in order.
-fn dot(lhs: &[f32], rhs: &[f32]) -> f32 {
+pub fn dot(lhs: &[f32], rhs: &[f32]) -> f32 {
     let chain =
         |(a, b): (&[f32], &[f32])| a.iter().zip(b).fold(0.0, |sum, (&a, &b)| fma(a, b, sum));
     lhs.chunks(256).zip(rhs.chunks(256)).map(chain).reduce(|total, sum| total + sum).unwrap_or(0.0)
@@ -49,13 +49,16 @@ fn integer_dot(multiply: Multiply, lhs: &[f32], rhs: &[f32]) -> u32 {
     lhs.iter().zip(rhs).map(products).sum::<i64>() as u32
 }
 
-fn stages(plan: &Contraction, operands: &Operands<Memory>, address: usize, mut x: f32) -> u32 {
+pub fn stages(plan: &Contraction, operands: &Operands<Memory>, address: usize, mut x: f32) -> u32 {
     let channel = address % plan.channels;
     if let Some(bias) = operands.bias {
         x += bias.float(channel);
     }
     if let Some([mean, scale, beta]) = operands.norm {
         x = fma(x - mean.float(channel), scale.float(channel), beta.float(channel));
+    }
+    if let Some(scale) = operands.scale {
+        x *= scale.float(channel);
     }
     if let Some(residual) = operands.residual {
         x += residual.float(address);
@@ -67,6 +70,9 @@ fn stages(plan: &Contraction, operands: &Operands<Memory>, address: usize, mut x
 
 pub fn run(plan: &Contraction, inputs: &[Memory]) -> Vec<u32> {
     let operands = plan.operands(|index| inputs[index]);
+    if plan.winograd {
+        return super::winograd::run(plan, &operands);
+    }
     let mut out = vec![None; plan.len];
     for product in &plan.products {
         for batch in 0..product.batches() {

@@ -6,6 +6,7 @@ mod formula;
 mod scalar;
 mod sequence;
 mod windows;
+mod winograd;
 
 use std::sync::Arc;
 

@@ -1,6 +1,8 @@
 //! Convolutions and their gradients: plain, depthwise, separable, transposed and deformable.
 
-use samebits::{BackwardOps, ConvOptions, ConvTransposeOptions, SeparableConv2dParams};
+use samebits::{
+    BackwardOps, ConvAlgorithm, ConvOptions, ConvTransposeOptions, SeparableConv2dParams,
+};
 
 use super::case::set_if;
 use super::matmul::epilogue;
@@ -153,5 +155,7 @@ pub fn options(case: &Case) -> ConvOptions {
     let options = set_if(ConvOptions::new(), case.per_axis("stride"), ConvOptions::stride);
     let options = set_if(options, case.per_axis("dilation"), ConvOptions::dilation);
     let options = set_if(options, case.padding(), ConvOptions::padding);
+    let winograd = (case.optional("winograd") == Some(true)).then_some(ConvAlgorithm::Winograd);
+    let options = set_if(options, winograd, ConvOptions::algorithm);
     set_if(options, case.optional("groups"), ConvOptions::groups)
 }

@@ -1,23 +1,22 @@
 //! The `bench` command.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
 use samebits::{Profile, StepTime};
-use samebits_onnx::Model;
 use serde_json::json;
 
 use crate::backends::Choice;
 use crate::console::{say, word};
 use crate::inputs::Inputs;
+use crate::model::Source;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The .onnx file.
-    model: PathBuf,
+    #[command(flatten)]
+    model: Source,
     #[command(flatten)]
     inputs: Inputs,
     /// How many runs to time, after one that is not.
@@ -51,12 +50,12 @@ fn rows(profile: &Profile) -> Vec<serde_json::Value> {
 }
 
 pub fn bench(arguments: &Arguments) -> Result<()> {
-    let (model, load_ms) = timed(|| Model::load(&arguments.model))?;
+    let (model, load_ms) = timed(|| arguments.model.load())?;
     let inputs = arguments.inputs.read(&model, true)?;
     let shapes: Vec<_> = inputs.iter().map(|(name, value)| (*name, value.shape())).collect();
     let (backend, open_ms) = timed(|| arguments.backend.open())?;
     let (mut session, compile_ms) = timed(|| {
-        let mut session = model.compile(&backend)?;
+        let mut session = arguments.model.compile(&model, &backend)?;
         session.prepare(&shapes).map(drop).map(|()| session)
     })?;
     let (outputs, first_ms) = timed(|| session.run(&inputs))?;

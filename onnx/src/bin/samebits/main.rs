@@ -5,6 +5,7 @@ mod bench;
 mod check;
 mod console;
 mod inputs;
+mod model;
 mod pictures;
 mod run;
 mod verify;

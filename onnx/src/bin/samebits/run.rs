@@ -7,19 +7,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use samebits::{NpyOptions, StoredType};
-use samebits_onnx::{DataType, Model, Signature, Value};
+use samebits_onnx::{DataType, Signature, Value};
 
 use crate::backends::Choice;
 use crate::console::{escaped, say, word};
 use crate::inputs::Inputs;
+use crate::model::Source;
 
 /// File systems allow 255 bytes, and a number and the extension follow.
 const LONGEST_STEM: usize = 200;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The .onnx file.
-    model: PathBuf,
+    #[command(flatten)]
+    model: Source,
     #[command(flatten)]
     inputs: Inputs,
     /// The folder in which to write NAME.npy for each output.
@@ -91,7 +92,7 @@ fn save(value: &Value, data_type: DataType, path: &Path) -> Result<()> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let model = Model::load(&arguments.model)?;
+    let model = arguments.model.load()?;
     let expected = expectations(&arguments.expect, model.outputs())?;
     let inputs = arguments.inputs.read(&model, false)?;
     let folder = &arguments.output_dir;
@@ -101,7 +102,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if let Some(path) = paths.iter().find(|path| arguments.inputs.reads(&model, path)) {
         bail!("an output would replace the input {}; name another --output-dir", path.display());
     }
-    let values = model.compile(&arguments.backend.open()?)?.run(&inputs)?;
+    let values = arguments.model.compile(&model, &arguments.backend.open()?)?.run(&inputs)?;
     let digests: Vec<_> = values.iter().map(Value::digest).collect::<Result<_, _>>()?;
     for (number, output) in model.outputs().iter().enumerate() {
         say(format_args!("digest {} {}", word(&output.name), digests[number]))?;

@@ -1,20 +1,19 @@
 //! The `verify` command.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use samebits::{AnyBackend, Digest};
-use samebits_onnx::{Model, Value};
+use samebits::Digest;
+use samebits_onnx::{Session, Value};
 
 use crate::backends;
 use crate::console::{say, word};
 use crate::inputs::{Inputs, Named};
+use crate::model::Source;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The .onnx file.
-    model: PathBuf,
+    #[command(flatten)]
+    model: Source,
     #[command(flatten)]
     inputs: Inputs,
     /// Leave out adapters that are emulated in software, which take minutes for a large model.
@@ -22,23 +21,25 @@ pub struct Arguments {
     skip_software_gpu: bool,
 }
 
-fn digests(model: &Model, backend: &AnyBackend, inputs: &Named) -> Result<Vec<Digest>> {
-    Ok(model.compile(backend)?.run(inputs)?.iter().map(Value::digest).collect::<Result<_, _>>()?)
+fn digests(mut session: Session, inputs: &Named) -> Result<Vec<Digest>> {
+    Ok(session.run(inputs)?.iter().map(Value::digest).collect::<Result<_, _>>()?)
 }
 
 pub fn verify(arguments: &Arguments) -> Result<()> {
-    let model = Model::load(&arguments.model)?;
+    let model = arguments.model.load()?;
     let inputs = arguments.inputs.read(&model, true)?;
     let backends = backends::all(!arguments.skip_software_gpu)?;
+    let compile = |backend| anyhow::Ok(arguments.model.compile(&model, backend)?);
     let (mut first, mut faults) = (None, Vec::new());
     for (name, backend) in &backends {
-        let found = digests(&model, backend, &inputs).with_context(|| format!("on {name}"))?;
+        let found = compile(backend).and_then(|session| digests(session, &inputs));
+        let found = found.with_context(|| format!("on {name}"))?;
         for (output, digest) in model.outputs().iter().zip(&found) {
             say(format_args!("digest {} {digest} {name}", word(&output.name)))?;
         }
         if *first.get_or_insert_with(|| found.clone()) != found {
-            let [expected, found] =
-                [&backends[0].1, backend].map(|backend| model.compile(backend)?.trace(&inputs));
+            let [expected, found] = [&backends[0].1, backend]
+                .map(|backend| anyhow::Ok(compile(backend)?.trace(&inputs)?));
             let place = match expected?.first_difference(&found?) {
                 Some(step) => format!("first at {step}"),
                 None => "although the steps agree when they run one by one".into(),

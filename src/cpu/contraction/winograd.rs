@@ -1,0 +1,340 @@
+//! Winograd's convolution: a task transforms a band of squares, multiplies each plane with the dense
+//! tiles, and transforms the sums back through the stages.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::dense::Task;
+use super::multiplier::Fused;
+use super::pack::{self, Packed};
+use super::sliding::unrolled;
+use super::store::{Target, read};
+use super::tile::ROWS;
+use super::{Job, ZEROS};
+use crate::cpu::memory::{Shared, with_scratch};
+use crate::cpu::share;
+use crate::cpu::simd::{Isa, WIDEST, dispatch, enter};
+use crate::error::Result;
+use crate::plan::{Arithmetic, Input, Layout, Operands, Product, Transform, Winograd, Word};
+use crate::tensor::Buffer;
+
+const SIDE: usize = Winograd::LARGEST;
+/// Transformed weights of this many values stay in the second-level cache beside a short band. More
+/// are fetched again for each band, which is then long.
+const CACHED_WEIGHTS: usize = 160 << 10;
+const SHORT_BAND: usize = 4 * ROWS;
+const LONG_BAND: usize = 16 * ROWS;
+
+/// A kernel, transformed and packed.
+pub struct Weights {
+    source: Layout,
+    packed: Packed,
+}
+
+/// Calls a function with the constant that says whether `$job` has squares of 4×4.
+macro_rules! sized {
+    ($job:expr, $function:ident($($argument:expr),*)) => {
+        dispatch!($job.cpu.vectors, |isa| match Winograd::of($job.product).outputs.rows {
+            4 => $function::<_, true>(isa, $job, $($argument),*),
+            _ => $function::<_, false>(isa, $job, $($argument),*),
+        })
+    };
+}
+
+const fn transforms(large: bool) -> &'static Winograd {
+    if large { &Winograd::FOUR_BY_FOUR } else { &Winograd::TWO_BY_TWO }
+}
+
+/// Runs `body` on the planes' products, as a job that has no stages.
+fn with_planes<R>(
+    job: &Job,
+    product: &Product,
+    [lhs, rhs]: [&[f32]; 2],
+    out: &mut [f32],
+    body: impl FnOnce(&Job) -> R,
+) -> R {
+    let (plan, operands) = (&job.plan.bare(), Operands::bare(lhs, rhs));
+    body(&Job { cpu: job.cpu, plan, product, operands, out: &Shared::new(out) })
+}
+
+fn kernel_len(product: &Product) -> usize {
+    Winograd::of(product).planes() * product.lhs.channels * product.columns.len
+}
+
+/// Fills `out` with the transformed kernel.
+fn fill_kernel(job: &Job, out: &mut [f32]) {
+    let (out, channels) = (&Shared::new(out), job.product.lhs.channels);
+    let tasks = job.cpu.elementwise_tasks(out.len()).min(channels);
+    job.cpu
+        .run_tasks(tasks, |task| sized!(job, transform_kernel(share(channels, tasks, task), out)));
+}
+
+/// The kernel's transform in panels, if it is worth keeping so.
+pub fn weights(job: &Job, kernel: Input) -> Result<Option<Arc<Weights>>> {
+    let (Input::Stored(kernel), true) = (kernel, job.plan.rhs_is_weights) else { return Ok(None) };
+    let planes = &Winograd::of(job.product).products(job.product, 1, [0; 2], [0; 2]);
+    let make = || {
+        let mut values = Buffer::reused(4 * kernel_len(job.product))?;
+        let values = bytemuck::cast_slice_mut(values.bytes_mut());
+        fill_kernel(job, values);
+        let packed = with_planes(job, planes, [&[], values], &mut [], pack::all)?;
+        Ok(Weights { source: job.product.rhs.clone(), packed })
+    };
+    let serves = |weights: &Weights| {
+        weights.source == job.product.rhs
+            && with_planes(job, planes, [&[]; 2], &mut [], |job| weights.packed.serves(job))
+    };
+    kernel.derived(serves, make).map(Some)
+}
+
+pub fn run(job: &Job, weights: Option<&Weights>) {
+    match weights {
+        Some(weights) => run_with(job, &[], Some(&weights.packed)),
+        None => with_scratch(kernel_len(job.product), |kernel| {
+            fill_kernel(job, kernel);
+            run_with(job, kernel, None);
+        }),
+    }
+}
+
+fn run_with(job: &Job, kernel: &[f32], packed: Option<&Packed>) {
+    let (product, winograd) = (job.product, Winograd::of(job.product));
+    let (channels, columns) = (product.lhs.channels, product.columns.len);
+    let squares = product.lhs.images * winograd.squares(product).iter().product::<usize>();
+    let (lanes, vectors) = job.cpu.vectors.tile_geometry();
+    let (width, threads) = (lanes * vectors, job.cpu.threads().min(job.task_count(1)));
+    let is_cached = kernel_len(product) <= CACHED_WEIGHTS;
+    let (tiles, panels) = (squares.div_ceil(ROWS), columns.div_ceil(width));
+    // A cut of the columns repeats the inputs' transform, so it is made only for want of bands.
+    let bands = squares.div_ceil(if is_cached { SHORT_BAND } else { LONG_BAND });
+    let across = (threads / bands).clamp(1, panels);
+    let down = bands.next_multiple_of(threads.div_ceil(across)).min(tiles);
+
+    let task = |index: usize| {
+        let (tiles, panels) =
+            (share(tiles, down, index / across), share(panels, across, index % across));
+        let band = &(tiles.start * ROWS..squares.min(tiles.end * ROWS));
+        let own = panels.start * width..columns.min(panels.end * width);
+        // Odd numbers of cache lines, so that rows and planes spread over the cache's sets.
+        let odd = |len: usize| (len.div_ceil(WIDEST) | 1) * WIDEST;
+        let pitches = [odd(channels), odd(columns)];
+        let strides = pitches.map(|pitch| odd(band.len() * pitch));
+        let planes = &winograd.products(product, band.len(), pitches, strides);
+        with_scratch(winograd.planes() * (strides[0] + strides[1]), |scratch| {
+            let (inputs, sums) = scratch.split_at_mut(winograd.planes() * strides[0]);
+            let transformed = &mut *inputs;
+            sized!(job, transform_inputs(band.clone(), transformed, [pitches[0], strides[0]]));
+            with_planes(job, planes, [inputs, kernel], sums, |job| {
+                let columns_to_next = columns.next_multiple_of(lanes);
+                for batch in 0..winograd.planes() {
+                    Task {
+                        job,
+                        packed,
+                        batch,
+                        rows: 0..band.len(),
+                        columns: own.clone(),
+                        columns_to_next,
+                    }
+                    .run();
+                }
+            });
+            sized!(job, transform_sums(band.clone(), own.clone(), sums, [pitches[1], strides[1]]));
+        });
+    };
+    match threads {
+        1 => (0..down * across).for_each(task),
+        _ => job.cpu.run_tasks(down * across, task),
+    }
+}
+
+#[inline(always)]
+fn along<A: Arithmetic>(transform: &Transform, line: [Word<A>; SIDE]) -> [Word<A>; SIDE] {
+    let mut sums = [line[0].constant(0.0); SIDE];
+    unrolled!(row in [0 1 2 3 4 5] {
+        unrolled!(column in [0 1 2 3 4 5] {
+            let entry = transform.entries[row][column];
+            if row < transform.rows && column < transform.columns && entry != 0.0 {
+                sums[row] = line[column].fma(entry, sums[row]);
+            }
+        });
+    });
+    sums
+}
+
+/// Transforms the square that `load(y, x)` gives, and calls `store(y, line)` for each of its lines.
+#[inline(always)]
+fn transform<I: Isa>(
+    isa: I,
+    transform: &Transform,
+    load: impl Fn(usize, usize) -> Word<I::Vector>,
+    mut store: impl FnMut(usize, [Word<I::Vector>; SIDE]),
+) {
+    let mut columns = [[Word(isa.splat(0.0)); SIDE]; SIDE];
+    for (x, column) in columns[..transform.columns].iter_mut().enumerate() {
+        for (y, value) in column[..transform.columns].iter_mut().enumerate() {
+            *value = load(y, x);
+        }
+        *column = along(transform, *column);
+    }
+    for y in 0..transform.rows {
+        let [a, b, c, d, e, f] = &columns;
+        store(y, along(transform, [a[y], b[y], c[y], d[y], e[y], f[y]]));
+    }
+}
+
+/// The image of a square, and the coordinates of its first output.
+fn place(product: &Product, winograd: &Winograd, square: usize) -> [usize; 3] {
+    let ([down, across], side) = (winograd.squares(product), winograd.outputs.rows);
+    [square / across / down, square / across % down * side, square % across * side]
+}
+
+#[inline(never)]
+fn transform_kernel<I: Isa, const LARGE: bool>(
+    isa: I,
+    job: &Job,
+    own: Range<usize>,
+    out: &Shared<f32>,
+) {
+    let (channels, columns) = (job.product.lhs.channels, job.product.columns.len);
+    enter!(
+        isa,
+        for channel in own {
+            let kernel = const { &transforms(LARGE).kernel };
+            for column in (0..columns).step_by(I::LANES) {
+                let lanes = I::LANES.min(columns - column);
+                transform(
+                    isa,
+                    kernel,
+                    #[inline(always)]
+                    |y, x| {
+                        let row = job.product.rhs.address((3 * y + x) * channels + channel);
+                        Word(isa.load(&job.operands.rhs[row + column..][..lanes]))
+                    },
+                    #[inline(always)]
+                    |y, line| {
+                        for (x, value) in line[..kernel.rows].iter().enumerate() {
+                            let row = (y * kernel.rows + x) * channels + channel;
+                            // SAFETY: tasks have disjoint channels.
+                            isa.store(unsafe { out.part(row * columns + column, lanes) }, value.0);
+                        }
+                    },
+                );
+            }
+        }
+    );
+}
+
+#[inline(never)]
+fn transform_inputs<I: Isa, const LARGE: bool>(
+    isa: I,
+    job: &Job,
+    band: Range<usize>,
+    out: &mut [f32],
+    [pitch, stride]: [usize; 2],
+) {
+    let (patches, [_, down, across]) = (&job.product.lhs, job.product.lhs.axes);
+    assert!(out.len() >= transforms(LARGE).planes() * stride && stride >= band.len() * pitch);
+    assert!(pitch >= patches.channels.next_multiple_of(I::LANES));
+    enter!(
+        isa,
+        for (row, square) in band.enumerate() {
+            let inputs = const { &transforms(LARGE).inputs };
+            let [image, top, left] = place(job.product, transforms(LARGE), square);
+            for first in (0..patches.channels).step_by(ZEROS.len()) {
+                let len = ZEROS.len().min(patches.channels - first);
+                let mut pixels = [[ZEROS.as_ptr(); SIDE]; SIDE];
+                for (y, pixels) in (down.origin(top)..).zip(&mut pixels[..inputs.rows]) {
+                    for (x, pixel) in (across.origin(left)..).zip(&mut pixels[..inputs.rows]) {
+                        let (y, x) = (y.cast_unsigned(), x.cast_unsigned());
+                        if y < down.input && x < across.input {
+                            let number = (image * down.input + y) * across.input + x;
+                            *pixel = job.operands.lhs
+                                [patches.offset + number * patches.pitch + first..][..len]
+                                .as_ptr();
+                        }
+                    }
+                }
+                for channel in (0..len).step_by(I::LANES) {
+                    let out = out.as_mut_ptr().wrapping_add(row * pitch + first + channel);
+                    transform(
+                        isa,
+                        inputs,
+                        // SAFETY: each pixel was checked to have `len` values.
+                        #[inline(always)]
+                        |y, x| unsafe {
+                            read::<I, 1>(isa, pixels[y][x].add(channel), 0, len - channel)
+                        },
+                        #[inline(always)]
+                        |y, line| {
+                            for (x, value) in line[..inputs.rows].iter().enumerate() {
+                                // SAFETY: the assertions above.
+                                unsafe {
+                                    isa.write(out.add((y * inputs.rows + x) * stride), value.0)
+                                };
+                            }
+                        },
+                    );
+                }
+            }
+        }
+    );
+}
+
+#[inline(never)]
+fn transform_sums<I: Isa, const LARGE: bool>(
+    isa: I,
+    job: &Job,
+    band: Range<usize>,
+    columns: Range<usize>,
+    sums: &[f32],
+    [pitch, stride]: [usize; 2],
+) {
+    let (product, [_, down, across]) = (job.product, job.product.lhs.axes);
+    let target = &Target::new(job, columns.clone(), &(0..product.depth()));
+    let step = product.out.axes[0].stride as usize;
+    assert!(sums.len() >= transforms(LARGE).planes() * stride && stride >= band.len() * pitch);
+    assert!(pitch >= columns.start + columns.len().next_multiple_of(I::LANES));
+    enter!(
+        isa,
+        for (row, square) in band.enumerate() {
+            let outputs = const { &transforms(LARGE).outputs };
+            let [image, top, left] = place(product, transforms(LARGE), square);
+            let (height, width) =
+                (outputs.rows.min(down.output - top), outputs.rows.min(across.output - left));
+            let first = product.out.address((image * down.output + top) * across.output + left)
+                + columns.start;
+            let address = |y: usize, x: usize| first + (y * across.output + x) * step;
+            target.check(address(height - 1, width - 1));
+            for column in (0..columns.len()).step_by(I::LANES) {
+                let sums = sums.as_ptr().wrapping_add(row * pitch + columns.start + column);
+                let part = (column, I::LANES.min(columns.len() - column));
+                transform(
+                    isa,
+                    outputs,
+                    // SAFETY: the assertions above.
+                    #[inline(always)]
+                    |y, x| Word(unsafe { isa.read(sums.add((y * outputs.columns + x) * stride)) }),
+                    #[inline(always)]
+                    |y, line| {
+                        for (x, &value) in line[..outputs.rows].iter().enumerate() {
+                            if y < height && x < width {
+                                // SAFETY: the check above. Tasks have disjoint rectangles.
+                                unsafe {
+                                    target.store::<I, 1, 1, Fused>(
+                                        isa,
+                                        [[value]],
+                                        [address(y, x)],
+                                        part,
+                                    )
+                                };
+                            }
+                        }
+                    },
+                );
+            }
+            // SAFETY: as above.
+            (0..height).for_each(|y| unsafe { target.finish(address(y, 0), step, width) });
+        }
+    );
+}

@@ -1,0 +1,64 @@
+//! Timing runs of dispatches by the device's own clock.
+
+use std::time::Duration;
+
+use wgpu::BufferUsages;
+
+use super::device::Device;
+use super::memory::Allocation;
+use super::stream::{Dispatch, encode};
+use crate::error::Result;
+
+/// The most timestamps in a set of queries.
+const SET_LEN: usize = 4096;
+
+/// Where the device will write its readings: at the start, and at the end of each run.
+pub(super) struct Clock(Allocation);
+
+impl Device {
+    /// Commands that read the clock after each of `ends` dispatches, if the adapter has one.
+    pub(super) fn timed(
+        &self,
+        dispatches: &[Dispatch],
+        ends: &[usize],
+    ) -> Result<Option<(wgpu::CommandBuffer, Clock)>> {
+        if !self.handle.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
+            return Ok(None);
+        }
+        let (ends, mut start) = ([&[0], ends].concat(), 0);
+        let usage = BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC;
+        let readings = self.obtain(size_of::<u64>() * ends.len(), usage, false)?;
+        let commands = self.encoded(|encoder| {
+            for (set, ends) in ends.chunks(SET_LEN).enumerate() {
+                let (ty, count) = (wgpu::QueryType::Timestamp, ends.len() as u32);
+                let query_set = &self.handle.create_query_set(&wgpu::QuerySetDescriptor {
+                    label: None,
+                    ty,
+                    count,
+                });
+                for (index, &end) in (0..).zip(ends) {
+                    let writes = wgpu::ComputePassTimestampWrites {
+                        query_set,
+                        beginning_of_pass_write_index: None,
+                        end_of_pass_write_index: Some(index),
+                    };
+                    encode(encoder, &dispatches[start..end], Some(writes));
+                    start = end;
+                }
+                let offset = (size_of::<u64>() * SET_LEN * set) as u64;
+                encoder.resolve_query_set(query_set, 0..count, &readings.buffer, offset);
+            }
+        })?;
+        Ok(Some((commands, Clock(readings))))
+    }
+}
+
+impl Clock {
+    /// Each run's time, once the commands have been submitted.
+    pub fn read(&self, device: &Device) -> Result<Vec<Duration>> {
+        let ticks: Vec<u64> = bytemuck::pod_collect_to_vec(device.read(&self.0)?.bytes());
+        let nanoseconds = f64::from(device.queue.get_timestamp_period());
+        let time = |pair: &[u64]| (pair[1].saturating_sub(pair[0]) as f64 * nanoseconds) as u64;
+        Ok(ticks.windows(2).map(time).map(Duration::from_nanos).collect())
+    }
+}

@@ -1,0 +1,90 @@
+//! Winograd's convolution: transforms around an ordinary batched product.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::contraction::{Job, SCRATCH_BYTES};
+use super::{Pass, THREADS};
+use crate::error::Result;
+use crate::gpu::Gpu;
+use crate::gpu::launch::Access;
+use crate::gpu::memory::Allocation;
+use crate::gpu::source::File;
+use crate::plan::{Contraction, Operands, Transform, Winograd};
+
+/// The size of the transformed kernel.
+pub fn winograd_bytes(plan: &Contraction) -> usize {
+    let product = &plan.products[0];
+    (4 * Winograd::of(product).planes()).saturating_mul(product.lhs.channels * product.columns.len)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Kernel,
+    Inputs,
+    Sums,
+}
+
+pub fn run(
+    gpu: &Gpu,
+    plan: &Contraction,
+    inputs: &[Arc<Allocation>],
+    out: &Allocation,
+) -> Result<()> {
+    let (product, operands) = (&plan.products[0], plan.operands(|index| &*inputs[index]));
+    let (winograd, patches) = (Winograd::of(product), &product.lhs);
+    let (channels, columns, [down, across]) =
+        (patches.channels, product.columns.len, winograd.squares(product));
+    let transform = |part: Part, items: Range<usize>, source: &Allocation, target: &Allocation| {
+        let (transform, width, offset, pitch): (&Transform, _, _, _) = match part {
+            Part::Kernel => {
+                (&winograd.kernel, columns, product.rhs.offset, product.rhs.axes[0].stride as usize)
+            }
+            Part::Inputs => (&winograd.inputs, channels, patches.offset, patches.pitch),
+            Part::Sums => (&winograd.outputs, columns, 0, columns),
+        };
+        let table = gpu.table(bytemuck::cast_slice(&transform.entries))?;
+        let mut launch = Pass { rounds: items.clone(), last: true }.launch(gpu, File::Winograd);
+        let access =
+            Job::new(gpu, plan, product, operands, out).stages(&mut launch, part == Part::Sums);
+        let invocations = transform.rows * transform.rows * items.len() * width.div_ceil(4);
+        launch
+            .flag("FROM_PIXELS", part == Part::Inputs)
+            .flag("TO_PIXELS", part == Part::Sums)
+            .parameter("items", items.len())
+            .parameter("columns", width)
+            .parameter("step", winograd.outputs.rows)
+            .parameter("source_side", transform.columns)
+            .parameter("target_side", transform.rows)
+            .parameter("source_offset", offset)
+            .parameter("source_pitch", pitch)
+            .axes("squares", [1, down, across])
+            .axes("input", patches.axes.map(|axis| axis.input))
+            .axes("output", patches.axes.map(|axis| axis.output))
+            .axes("start", patches.axes.map(|axis| axis.start.cast_unsigned()))
+            .layout("out_row", &product.out)
+            .input("source", source, Access::Words)
+            .input("table", &*table, Access::Words)
+            .run(
+                target,
+                if part == Part::Sums { access } else { Access::Words },
+                invocations.div_ceil(THREADS),
+            )
+    };
+
+    let rhs = &*gpu.scratch(winograd_bytes(plan))?;
+    transform(Part::Kernel, 0..channels, operands.rhs, rhs)?;
+    let bare = &plan.bare();
+    let most = (SCRATCH_BYTES / (4 * winograd.planes() * channels.max(columns))).max(1);
+    Pass::all(patches.images * down * across, most).try_for_each(
+        |Pass { rounds: squares, .. }| {
+            let strides = [channels, columns].map(|pitch| squares.len() * pitch);
+            let [lhs, sums] = strides.map(|stride| gpu.scratch(4 * winograd.planes() * stride));
+            let (lhs, sums) = (&*lhs?, &*sums?);
+            transform(Part::Inputs, squares.clone(), operands.lhs, lhs)?;
+            let planes = winograd.products(product, squares.len(), [channels, columns], strides);
+            Job::new(gpu, bare, &planes, Operands::bare(lhs, rhs), sums).run()?;
+            transform(Part::Sums, squares, sums, out)
+        },
+    )
+}

@@ -1,0 +1,104 @@
+//! Leaving out a copy that only rearranges values, by giving its neighbour other strides.
+
+use super::Work;
+use super::draft::Draft;
+use super::formulas::is_flat;
+use crate::plan::{Assemble, Axis, Layout, Multiply, Piece, Plan, Product};
+use crate::tensor::Width;
+
+/// A step lists all that was fused into it, so a long run of copies is cut at this length.
+const MOST_OPERATIONS: usize = 16;
+
+/// Where the values of a plan's result lie in its one input, if it only copies them.
+pub(super) fn view_of(plan: &Plan) -> Option<Layout> {
+    let Plan::Assemble(Assemble { pieces, len, .. }) = plan else { return None };
+    let [Piece { from, to }] = &**pieces else { return None };
+    is_flat(&to.clone().coalesced(), *len).then(|| from.clone().coalesced())
+}
+
+/// `reader` with one of its inputs read where that was copied from.
+pub(super) fn reading_in_place(draft: &Draft, reader: &Work) -> Option<Work> {
+    // Every piece is looked at again after each rewrite.
+    if reader.inputs.len() > MOST_OPERATIONS {
+        return None;
+    }
+    reader.inputs.iter().enumerate().find_map(|(index, &node)| {
+        let copy =
+            draft.work(node).filter(|copy| copy.step.operations().len() < MOST_OPERATIONS)?;
+        let (view, mut plan) = (view_of(&copy.plan)?, reader.plan.clone());
+        match &mut plan {
+            // A copy that others still need is quicker to read whole than its source is.
+            Plan::Assemble(Assemble { pieces, width, .. })
+                if *width == copy.plan.output().1
+                    && (draft.only_feeds(node, reader)
+                        || pieces[index].from.count() < view.count()) =>
+            {
+                pieces[index] = piece_through(&pieces[index], &view)?;
+            }
+            Plan::Contraction(plan)
+                if index < 2
+                    && (plan.multiply, plan.winograd) == (Multiply::Float, false)
+                    && view.innermost().stride == 1 =>
+            {
+                let [product] = &mut *plan.products else { return None };
+                operand_through(product, index, &view)?;
+            }
+            _ => return None,
+        }
+        let mut inputs = reader.inputs.clone();
+        inputs[index] = copy.inputs[0];
+        Some(Work { plan, inputs, step: reader.step.after(&copy.step) })
+    })
+}
+
+/// The map before `copy`, working out its values in the order in which they were to be copied.
+pub(super) fn as_a_map(draft: &Draft, copy: &Work) -> Option<Work> {
+    let view = view_of(&copy.plan).filter(|view| view.innermost().stride == 1)?;
+    let map = draft.work(copy.inputs[0]).filter(|_| draft.only_feeds(copy.inputs[0], copy))?;
+    let Plan::Map(formula, Width::Word) = &map.plan else { return None };
+    if copy.plan.output() != map.plan.output() || map.step.operations().len() >= MOST_OPERATIONS {
+        return None;
+    }
+    let mut formula = formula.clone();
+    for operand in &mut formula.operands {
+        operand.layout = view.through(&operand.layout)?.coalesced();
+    }
+    let (plan, inputs) = (Plan::Map(formula, Width::Word), map.inputs.clone());
+    Some(Work { plan, inputs, step: copy.step.after(&map.step) })
+}
+
+fn piece_through(Piece { from, to }: &Piece, view: &Layout) -> Option<Piece> {
+    let from = Some(from).filter(|from| from.count() > 0)?.through(view)?;
+    // The axes of `from` may have been split, and those of `to` are split to match.
+    Some(Piece::new(from.clone(), Layout::contiguous(&from.shape()).through(to)?))
+}
+
+/// Changes the strides of the left operand or the right one, if its rows stay dense.
+fn operand_through(product: &mut Product, operand: usize, view: &Layout) -> Option<()> {
+    let Product { batch, lhs, rhs, columns, .. } = product;
+    let (offset, matrix) = match operand {
+        0 if lhs.is_plain() => {
+            let pixels = Axis { len: lhs.positions(), stride: lhs.pitch as isize };
+            (lhs.offset, [pixels, Axis { len: lhs.channels, stride: 1 }])
+        }
+        1 if rhs.axes.len() == 1 => (rhs.offset, [rhs.axes[0], *columns]),
+        _ => return None,
+    };
+    let entries =
+        batch.iter().map(|axis| Axis { len: axis.len, stride: axis.strides[operand] as isize });
+    let old = Layout::new(offset, entries.chain(matrix));
+    let new = Some(&old).filter(|old| columns.len > 1 && old.count() > 0)?.through(view)?;
+    let [entries @ .., down, across] = &*new.axes else { return None };
+    let is_dense = across.stride == 1 || (operand == 1 && down.stride == 1);
+    if entries.len() != batch.len() || !is_dense || new.axes.iter().any(|axis| axis.stride < 0) {
+        return None;
+    }
+    for (axis, entry) in batch.iter_mut().zip(entries) {
+        axis.strides[operand] = entry.stride as usize;
+    }
+    match operand {
+        0 => (lhs.offset, lhs.pitch) = (new.offset, down.stride as usize),
+        _ => (*rhs, *columns) = (Layout::new(new.offset, [*down]), *across),
+    }
+    Some(())
+}

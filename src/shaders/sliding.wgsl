@@ -1,0 +1,48 @@
+// A depthwise convolution with a small window: four channels of WIDTH outputs along a line for each
+// invocation, which loads a pixel once for a row of the kernel.
+
+const THREADS = 128u;
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let index = group_index(group) * THREADS + thread;
+    let vectors = p.padded_columns / 4u;
+    let tiles_across = (p.output_x + WIDTH - 1u) / WIDTH;
+    let left = index / vectors % tiles_across * WIDTH;
+    let row = index / vectors / tiles_across * p.output_x + left;
+    if row >= p.rows {
+        return;
+    }
+    let channel = 4u * (index % vectors);
+    let count = p.columns - channel;
+    let origin = position_point(row);
+
+    var sums: array<vec4u, WIDTH>;
+    for (var output = 0u; output < WIDTH; output++) { // unrolled
+        sums[output] = vec4(pin(0u));
+    }
+    for (var y = 0u; y < TAPS_DOWN; y++) { // unrolled
+        var pixels: array<vec4u, REACH>;
+        for (var x = 0u; x < REACH; x++) { // unrolled
+            let element = origin + point(0u, vec3(0u, y * p.dilation_y, x), channel);
+            // The padding is loaded too, from anywhere: behind branches, loads would wait in turn.
+            let inside = is_inside(element);
+            pixels[x] = select(vec4(pin(0u)), lhs4(select(channel, element.w, inside), count), inside);
+        }
+        for (var x = 0u; x < TAPS_ACROSS; x++) { // unrolled
+            let weights = rhs4(rhs_row(y * TAPS_ACROSS + x) + channel, count);
+            for (var output = 0u; output < WIDTH; output++) { // unrolled
+                sums[output] = chain_each(pixels[output * STRIDE + x], weights, sums[output]);
+            }
+        }
+    }
+    for (var output = 0u; output < WIDTH; output++) { // unrolled
+        let address = out_row(min(row + output, p.rows - 1u)) + channel;
+        sums[output] = staged(channel, count, sums[output], residuals_at(address, count));
+    }
+    for (var output = 0u; output < WIDTH; output++) { // unrolled
+        if left + output < p.output_x {
+            store4(out_row(row + output) + channel, count, sums[output]);
+        }
+    }
+}
