@@ -13,7 +13,7 @@ import argparse
 from pathlib import Path
 
 from pairs import LEAST_PAIRS
-from peers import layer_contest, set_up_torch
+from peers import layer_contest, set_up
 from server import Server, build
 
 
@@ -53,7 +53,7 @@ def compare(server: Server, arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     arguments = parse_arguments()
-    set_up_torch(arguments.threads)
+    set_up(arguments.threads)
     keys = ("threads", "batch", "backend", "instruction_set")
     options = {key: vars(arguments)[key] for key in keys}
     with Server(arguments.binary or build(), **options) as server:

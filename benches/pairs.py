@@ -1,6 +1,7 @@
 """Timing on a machine whose speed drifts: short turns, taken alternately, and medians."""
 
 import math
+import os
 import time
 from collections.abc import Callable
 from statistics import median
@@ -14,6 +15,7 @@ TURN_SECONDS = 0.05
 # Several scheduler ticks, since a running thread's CPU time is brought up to date at a tick.
 IDLE_SECONDS = 0.02
 IDLE_ATTEMPTS = 250
+CORES = os.sched_getaffinity(0)
 
 
 class Paired(NamedTuple):
@@ -25,6 +27,14 @@ class Paired(NamedTuple):
     @property
     def ratio(self) -> float:
         return median(self.ratios)
+
+
+def share_cores(threads: int) -> None:
+    """Puts this thread, and the programs that it starts, on one core if they have one thread.
+
+    Each core of a shared machine has neighbours of its own, and so a speed of its own.
+    """
+    os.sched_setaffinity(0, {max(CORES)} if threads == 1 else CORES)
 
 
 def turn_of(call: Callable[[], object]) -> Turn:

@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
-from pairs import LEAST_PAIRS, Paired, paired, turn_of
+from pairs import LEAST_PAIRS, Paired, paired, share_cores, turn_of
 from server import ROOT, Server
 
 sys.path.insert(0, str(ROOT / "tests" / "golden"))
@@ -57,7 +57,9 @@ class Contest:
         return paired(server.turn, turn_of(self.call), pairs)
 
 
-def set_up_torch(threads: int) -> None:
+def set_up(threads: int) -> None:
+    """To be called before a server is started."""
+    share_cores(threads)
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True

@@ -10,7 +10,7 @@ import torch
 
 from page import TITLES, Bars, Section
 from pairs import Paired, paired
-from peers import layer_contest, model_file, onnx_runtime_contest, set_up_torch, training_contest
+from peers import layer_contest, model_file, onnx_runtime_contest, set_up, training_contest
 from server import Server
 
 NETWORKS = ["mobilenet_v2", "efficientnet_b0", "resnet18", "resnet50", "convnext_tiny", "vit_small"]
@@ -21,8 +21,8 @@ def few_cores(section: Section) -> None:
     networks(section, [1, 2], winograd=["resnet18", "resnet50"])
     peak(section)
     training(section)
+    set_up(1)
     with Server(section.binary) as server:
-        set_up_torch(1)
         against_pytorch(section, server, "Core operations, called eagerly", CORE_SIZES)
         labels = [name.split("/")[1] for name in server.ask("layers") if "/odd_" in name]
         against_pytorch(section, server, "Odd shapes", list(dict.fromkeys(labels)))
@@ -61,6 +61,7 @@ def networks(section: Section, counts: list[int], winograd: list[str]) -> None:
     def row(network: str, by_winograd: bool) -> list[Paired]:
         times, path = [], model_file(network, section.models)
         for count in counts:
+            set_up(count)
             with Server(section.binary, threads=count) as server:
                 contest = onnx_runtime_contest(server, path, count, winograd=by_winograd)
                 times.append(contest.time(server))
@@ -79,6 +80,7 @@ def networks(section: Section, counts: list[int], winograd: list[str]) -> None:
 
 def peak(section: Section) -> None:
     sets = ["avx2", "avx512"][: 1 + ("avx512f" in Path("/proc/cpuinfo").read_text())]
+    set_up(1)
     section.table("The share of one core's FMA peak:", "Layer", *sets)
 
     def share(name: str, instruction_set: str) -> str:
@@ -93,7 +95,7 @@ def peak(section: Section) -> None:
 
 def training(section: Section) -> None:
     def at(threads: int) -> str:
-        set_up_torch(threads)
+        set_up(threads)
         with Server(section.binary, threads=threads, batch=8) as server:
             return timed(training_contest(server).time(server))
 
@@ -112,6 +114,7 @@ def against_pytorch(section: Section, server: Server, title: str, labels: list[s
 def scaling(section: Section) -> None:
     title = "The time for a 4K frame of four channels, over that for a tenth of its pixels:"
     section.table(title, "Operation", "Ratio")
+    set_up(1)
     with Server(section.binary) as whole, Server(section.binary) as tenth:
         for op in ["add", "sigmoid", "batch_norm2d_nhwc", "max_pool2d_nhwc", "conv2d_nhwc"]:
             whole.ask("layer", f"{op}/all_of_4k")
@@ -122,6 +125,7 @@ def scaling(section: Section) -> None:
 def threads_against_none(section: Section, threads: int, labels: list[str]) -> None:
     title = f"`ThreadedCpuBackend` on {threads} threads, against `CpuBackend`:"
     section.table(title, "Core operations", "Geometric mean", "Worst")
+    set_up(threads)
     with Server(section.binary, threads=threads) as many, Server(section.binary) as one:
         for label in labels:
             ratios = {}

@@ -16,7 +16,7 @@ from peers import (
     layer_contest,
     model_file,
     network,
-    set_up_torch,
+    set_up,
     training_contest,
     waited_for,
 )
@@ -38,7 +38,7 @@ STREAMING = [
 def report(section: Section) -> None:
     # Deterministic cuBLAS needs it, and reads it once.
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
-    set_up_torch(torch.get_num_threads())
+    set_up(torch.get_num_threads())
     gpu = partial(Server, section.binary, backend="gpu")
     with gpu(batch=1) as single, gpu(batch=32) as batched:
         section.paragraph(f"{single.ask('engine')}. PyTorch {torch.__version__}.")

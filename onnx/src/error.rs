@@ -21,11 +21,19 @@ pub enum Error {
         cause: io::Error,
     },
     /// The model breaks the ONNX specification, or uses a part of it that is not supported.
-    #[error("{0}")]
-    Invalid(String),
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Invalid {
+        /// What is wrong.
+        reason: String,
+    },
     /// The model needs operators that are not implemented.
-    #[error("unsupported operators: {}", .0.join(", "))]
-    UnsupportedOperators(Vec<String>),
+    #[error("unsupported operators: {}", .names.join(", "))]
+    #[non_exhaustive]
+    UnsupportedOperators {
+        /// Each of them, once.
+        names: Vec<String>,
+    },
     /// Something is larger than a stated limit.
     #[error("{found} {what}: the limit is {limit}")]
     #[non_exhaustive]
@@ -68,7 +76,7 @@ impl Error {
 
 /// An [`Error::Invalid`] with this message.
 macro_rules! invalid {
-    ($($message:tt)*) => { $crate::error::Error::Invalid(format!($($message)*)) };
+    ($($message:tt)*) => { $crate::error::Error::Invalid { reason: format!($($message)*) } };
 }
 
 /// Returns an [`Error::Invalid`] unless the condition holds.

@@ -8,7 +8,7 @@
 //! let backend: AnyBackend = "auto".parse()?;
 //! let mut session = Model::load("resnet50.onnx")?.compile(&backend)?;
 //! let outputs = session.run(&[("image", Tensor::zeros([1, 3, 224, 224])?.into())])?;
-//! println!("{}", outputs[0].digest()?);
+//! println!("{}", outputs[0].try_digest()?);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!

@@ -17,7 +17,7 @@ pub const ENTRIES: Limit = Limit { most: 1 << 20, what: "nodes, weights, inputs 
 pub const RANK: Limit = Limit { most: 32, what: "axes in a tensor" };
 pub const ELEMENTS: Limit = Limit { most: i32::MAX as usize, what: "elements in a tensor" };
 /// Lists that the host fills one entry at a time.
-pub const HOST_LIST: Limit = Limit { most: 1 << 27, what: "elements in a constant or a range" };
+pub const HOST_LIST: Limit = Limit { most: 1 << 25, what: "elements in a constant or a range" };
 
 /// For the constants that compiling works out, in a model with so many weights.
 pub fn constants(weights: usize) -> Limit {

@@ -39,7 +39,7 @@ fn eager_nodes(graph: &Graph) -> impl Iterator<Item = (usize, &Node)> {
 
 fn expect_clear(flag: &MaskTensor, node: &Node, reason: &str) -> Result<()> {
     match flag.try_data()?.contains(&true) {
-        true => Err(Error::Invalid(reason.into()).at(node)),
+        true => Err(Error::Invalid { reason: reason.into() }.at(node)),
         false => Ok(()),
     }
 }
@@ -179,7 +179,7 @@ impl Program {
         let mut trace: Vec<_> =
             steps.into_iter().map(|(step, digest)| (step.to_string(), digest)).collect();
         self.run(graph, backend, inputs, |node, result| {
-            trace.push((node.to_string(), result.value()?.digest()?));
+            trace.push((node.to_string(), result.value()?.try_digest()?));
             Ok(())
         })?;
         Ok(Trace { steps: trace })

@@ -45,7 +45,7 @@ impl Value {
     }
 
     /// The [digest](Tensor::digest) of its tensor.
-    pub fn digest(&self) -> Result<Digest> {
+    pub fn try_digest(&self) -> Result<Digest> {
         Ok(with_tensor!(self, |tensor| tensor.try_digest())?)
     }
 

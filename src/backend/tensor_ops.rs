@@ -663,7 +663,7 @@ pub trait TensorOps: Backend {
     /// ```
     /// # use samebits::*;
     /// let (a, b) = (Tensor::ones([5, 2, 3])?, Tensor::ones([3, 5, 4])?);
-    /// let dimensions = DotDimensions::new().batch(0, 1).contract(2, 0);
+    /// let dimensions = DotDimensions::new().batch(0, 1).contracting(2, 0);
     /// assert_eq!(CpuBackend.dot_general(&a, &b, &dimensions)?.shape(), [5, 2, 4]);
     /// # Ok::<(), KernelError>(())
     /// ```

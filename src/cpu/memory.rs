@@ -2,9 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
+use std::hint::black_box;
 use std::marker::PhantomData;
 
 use super::simd::WIDEST;
+use crate::error::{Result, try_with_capacity};
 
 /// So many words are taken to lie in main memory, and not in a cache.
 pub const UNCACHED_WORDS: usize = 2 << 20;
@@ -28,6 +30,15 @@ pub fn with_scratch<R>(len: usize, body: impl FnOnce(&mut [f32]) -> R) -> R {
     let result = body(&mut values[start..start + len]);
     let _ = IDLE.try_with(|idle| idle.borrow_mut().push(values));
     result
+}
+
+/// For scratch whose size follows a tensor's: an error now, where [`with_scratch`] would abort.
+pub fn expect_scratch(len: usize) -> Result<()> {
+    if len < 8 * UNCACHED_WORDS {
+        Ok(())
+    } else {
+        try_with_capacity::<f32>(len).map(black_box).map(drop)
+    }
 }
 
 /// A result that tasks write side by side, in parts that need not be contiguous.

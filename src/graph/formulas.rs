@@ -195,7 +195,9 @@ pub(super) fn with_a_producer(
         let axes: usize = operands.iter().map(|operand| operand.layout.axes.len()).sum();
         let fits = program.nodes.len() <= MOST_NODES
             && operands.len() <= MOST_OPERANDS.min(most_inputs)
-            && axes <= MOST_AXES;
+            && axes <= MOST_AXES
+            // A copy adds no node, and so would never reach those limits.
+            && reader.step.operations().len() <= 2 * MOST_NODES;
         fits.then(|| Work { step: reader.step.after(&producer.step), ..builder.finish(reader) })
     })
 }

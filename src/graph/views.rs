@@ -19,7 +19,8 @@ pub(super) fn view_of(plan: &Plan) -> Option<Layout> {
 /// `reader` with one of its inputs read where that was copied from.
 pub(super) fn reading_in_place(draft: &Draft, reader: &Work) -> Option<Work> {
     // Every piece is looked at again after each rewrite.
-    if reader.inputs.len() > MOST_OPERATIONS {
+    if reader.inputs.len() > MOST_OPERATIONS || reader.step.operations().len() > 2 * MOST_OPERATIONS
+    {
         return None;
     }
     reader.inputs.iter().enumerate().find_map(|(index, &node)| {
@@ -75,6 +76,7 @@ fn piece_through(Piece { from, to }: &Piece, view: &Layout) -> Option<Piece> {
 
 /// Changes the strides of the left operand or the right one, if its rows stay dense.
 fn operand_through(product: &mut Product, operand: usize, view: &Layout) -> Option<()> {
+    let entries: Vec<_> = product.batch_axes(operand).collect();
     let Product { batch, lhs, rhs, columns, .. } = product;
     let (offset, matrix) = match operand {
         0 if lhs.is_plain() => {
@@ -84,9 +86,7 @@ fn operand_through(product: &mut Product, operand: usize, view: &Layout) -> Opti
         1 if rhs.axes.len() == 1 => (rhs.offset, [rhs.axes[0], *columns]),
         _ => return None,
     };
-    let entries =
-        batch.iter().map(|axis| Axis { len: axis.len, stride: axis.strides[operand] as isize });
-    let old = Layout::new(offset, entries.chain(matrix));
+    let old = Layout::new(offset, entries.into_iter().chain(matrix));
     let new = Some(&old).filter(|old| columns.len > 1 && old.count() > 0)?.through(view)?;
     let [entries @ .., down, across] = &*new.axes else { return None };
     let is_dense = across.stride == 1 || (operand == 1 && down.stride == 1);

@@ -62,7 +62,7 @@ impl Picture {
     }
 
     /// Decodes the content of a JPEG or PNG file, and turns it as its EXIF orientation says.
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         Self::of_any_format(bytes).map_err(|error| file_error("read", None, error))
     }
 
@@ -183,6 +183,7 @@ fn decode_jpeg(bytes: &[u8]) -> io::Result<Picture> {
         return Err(bad_data(BAD));
     }
     let rgb = samples.chunks_exact(channels).map(to_rgb).collect();
+    drop(samples);
     Ok(Picture { width, height, rgb }.upright(decoder.exif_data()))
 }
 
@@ -207,6 +208,7 @@ fn decode_png(bytes: &[u8]) -> io::Result<Picture> {
     let channels = frame.color_type.samples();
     let to_rgb = if channels < 3 { from_grey } else { from_rgb };
     let rgb = samples.chunks_exact(channels).map(to_rgb).collect();
+    drop(samples);
     Ok(Picture { width, height, rgb }.upright(reader.info().exif_metadata.as_deref()))
 }
 

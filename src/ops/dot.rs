@@ -10,7 +10,7 @@ use crate::tensor::{Shape, Tensor};
 /// The axes of [`dot_general`](crate::TensorOps::dot_general), in pairs of `[lhs axis, rhs axis]`.
 ///
 /// ```
-/// let batched_matmul = samebits::DotDimensions::new().batch(0, 0).contract(2, 1);
+/// let batched_matmul = samebits::DotDimensions::new().batch(0, 0).contracting(2, 1);
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -36,7 +36,7 @@ impl DotDimensions {
 
     /// With one more pair of axes to sum over.
     #[must_use]
-    pub fn contract(mut self, lhs: usize, rhs: usize) -> Self {
+    pub fn contracting(mut self, lhs: usize, rhs: usize) -> Self {
         self.contracting.push([lhs, rhs]);
         self
     }

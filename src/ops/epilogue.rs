@@ -81,7 +81,7 @@ impl<'a> Layer<'a> {
         op: Operation,
         shape: &[usize],
         [lhs, rhs]: [&View; 2],
-        products: impl FnOnce() -> Vec<Product>,
+        products: impl FnOnce() -> Result<Vec<Product>>,
     ) -> Result<Tensor> {
         let Epilogue { batch_norm, residual, activation } = self.epilogue;
         element_count(op.name, shape)?;
@@ -107,7 +107,7 @@ impl<'a> Layer<'a> {
             finish: activation.map(Activation::finish),
         };
         op.run(shape, &inputs, |len| {
-            let (products, rhs_is_weights, multiply) = (products(), self.weights, self.multiply);
+            let (products, rhs_is_weights, multiply) = (products()?, self.weights, self.multiply);
             Ok(Plan::Contraction(Contraction {
                 products,
                 multiply,

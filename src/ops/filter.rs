@@ -13,7 +13,7 @@ pub(super) const LONGEST_SIDE: usize = 1 << 24;
 
 /// How [`resize_pixels`](crate::Backend::resize_pixels) weighs pixels. Each is Pillow's filter of
 /// the same name, and all but the first widen as the picture shrinks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ResizeFilter {
     /// The pixel under each output's centre.

@@ -81,7 +81,7 @@ pub(super) fn product(
         let (pixels, channels) = if transposed { (depth, rows) } else { (rows, depth) };
         let line =
             WindowAxis { input: pixels.len.max(1), output: pixels.len.max(1), ..WindowAxis::UNIT };
-        vec![Product {
+        Ok(vec![Product {
             batch: batch.collect(),
             lhs: Patches {
                 offset: lhs.layout.offset,
@@ -94,7 +94,7 @@ pub(super) fn product(
             rhs: Layout::new(rhs.layout.offset, [rhs.layout.axes[batch_rank]]),
             columns,
             out: Layout::new(0, [out.axes[batch_rank]]),
-        }]
+        }])
     })
 }
 

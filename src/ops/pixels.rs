@@ -195,7 +195,9 @@ fn resize_axis(
         .weights
         .iter()
         .map(|weight| (weight * f64::from(1 << FIXED_POINT_BITS)).round() as i32);
-    let weights = IndexTensor::from_vec([taps.weights.len()], fixed.collect())?;
+    let mut weights = crate::error::try_with_capacity(taps.weights.len())?;
+    weights.extend(fixed);
+    let weights = IndexTensor::from_vec([weights.len()], weights)?;
     let indices = IndexTensor::from_vec([taps.indices.len()], taps.indices)?;
     let mut shape = view.shape();
     shape[axis] = len;

@@ -189,6 +189,13 @@ impl Product {
         if self.transposed { self.lhs.positions() } else { self.lhs.patch_len() }
     }
 
+    /// The batch axes within the left operand, the right one or the result.
+    pub fn batch_axes(&self, buffer: usize) -> impl Iterator<Item = Axis> {
+        self.batch
+            .iter()
+            .map(move |axis| Axis { len: axis.len, stride: axis.strides[buffer] as isize })
+    }
+
     /// How far batch entry `index` lies into the left operand, the right one and the result.
     pub fn batch_offsets(&self, mut index: usize) -> [usize; 3] {
         let mut offsets = [0; 3];

@@ -4,7 +4,6 @@
 // lie as [element, item, column]. FROM_PIXELS reads the input instead, and TO_PIXELS writes the result.
 
 const THREADS = 256u;
-const TABLE_PITCH = 6u;
 
 // The image, and the row and column of the square's first output.
 fn corner(item: u32) -> vec3u {

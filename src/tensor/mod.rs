@@ -170,7 +170,8 @@ impl<T: Element> TypedTensor<T> {
         self.bytes_mut().map(T::view_mut)
     }
 
-    /// The values as a vector. They are copied only if another tensor shares them.
+    /// The values as a vector. They are copied if another tensor shares them, or if they are the result of an
+    /// operation and have fewer than 32 bits.
     ///
     /// # Panics
     /// If the tensor holds an error. [`try_into_vec`](Self::try_into_vec) returns it.

@@ -112,6 +112,7 @@ pub fn ones(shape: &[usize]) -> Tensor {
     Tensor::ones(shape).unwrap()
 }
 
+#[cfg(test)]
 fn one(value: f32) -> Vec<Value> {
     vec![Tensor::scalar(value).into()]
 }

@@ -15,6 +15,8 @@ mod edge_cases;
 mod equivalences;
 mod errors;
 pub mod examples;
+#[cfg(target_arch = "x86_64")]
+mod float_mode;
 mod free_functions;
 mod golden;
 #[cfg(feature = "gpu")]
@@ -34,5 +36,6 @@ mod quantized;
 mod randomness;
 mod reference;
 mod sgemm;
+mod stress;
 mod sweeps;
 pub mod table;

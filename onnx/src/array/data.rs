@@ -75,6 +75,7 @@ impl Data {
 
     /// Integers, read on the host.
     pub fn longs(&self) -> Result<Vec<i64>> {
+        crate::limits::HOST_LIST.check_shape(self.shape())?;
         Ok(match self {
             Self::Int(tensor) => tensor.try_data()?.iter().map(|&value| value.into()).collect(),
             Self::Long(places, table) => {

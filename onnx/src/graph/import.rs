@@ -116,7 +116,7 @@ fn operators_of(graph: &proto::Graph) -> Result<Vec<&'static Operator>> {
     }
     match missing.is_empty() {
         true => Ok(graph.node.iter().filter_map(find).collect()),
-        false => Err(Error::UnsupportedOperators(missing.into_iter().collect())),
+        false => Err(Error::UnsupportedOperators { names: missing.into_iter().collect() }),
     }
 }
 

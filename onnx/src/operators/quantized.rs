@@ -33,6 +33,7 @@ fn spread(call: &Call, index: usize, x: &Array) -> Result<Option<Array>> {
     if block == 0 {
         return along(call, values, x.rank() - 1 - axis).map(Some);
     }
+    crate::limits::HOST_LIST.check_shape(&[shape[axis]])?;
     let blocks = IndexTensor::from_vec(
         [shape[axis]],
         (0..shape[axis]).map(|index| (index / block) as i32).collect(),

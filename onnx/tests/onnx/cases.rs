@@ -62,7 +62,7 @@ fn an_image_has_the_same_bits_alone_and_in_a_batch() {
         };
         let alone = session.run(&[("image", last(&images))]).unwrap().remove(0);
         let together = session.run(&[("image", images)]).unwrap().remove(0);
-        assert_eq!(alone.digest().unwrap(), last(&together).digest().unwrap(), "{name}");
+        assert_eq!(alone.try_digest().unwrap(), last(&together).try_digest().unwrap(), "{name}");
     }
 }
 

@@ -18,7 +18,10 @@ fn every_missing_operator_is_listed() {
     let nodes =
         vec![node("LSTM", &["x"], "a"), node("Relu", &["a"], "b"), node("DFT", &["b"], "y")];
     let error = of_nodes(nodes).load().unwrap_err();
-    assert!(matches!(&error, Error::UnsupportedOperators(names) if names.len() == 2), "{error}");
+    assert!(
+        matches!(&error, Error::UnsupportedOperators { names, .. } if names.len() == 2),
+        "{error}"
+    );
     assert_says(error, &["LSTM", "DFT"]);
 }
 

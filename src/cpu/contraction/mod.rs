@@ -48,7 +48,7 @@ pub fn run(cpu: &Cpu, plan: &Contraction, inputs: &[Input], out: &mut [f32]) -> 
     for product in &plan.products {
         let job = Job { cpu, plan, product, operands, out };
         match plan.winograd {
-            true => winograd::run(&job, winograd::weights(&job, inputs[1])?.as_deref()),
+            true => winograd::run(&job, winograd::weights(&job, inputs[1])?.as_deref())?,
             false => job.run(job.packed(inputs[1])?.as_deref()),
         }
     }

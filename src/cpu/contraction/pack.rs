@@ -31,13 +31,9 @@ struct Key {
 
 impl Key {
     fn of(Job { cpu, product, .. }: &Job) -> Self {
-        let batch = product
-            .batch
-            .iter()
-            .map(|axis| Axis { len: axis.len, stride: axis.strides[1] as isize });
         Self {
             tile_geometry: cpu.vectors.tile_geometry(),
-            batch: Layout::new(0, batch),
+            batch: Layout::new(0, product.batch_axes(1)),
             depth: product.rhs.clone(),
             columns: product.columns,
         }

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use super::multiplier::Fused;
 use super::store::{Target, read};
+use super::tile::unrolled;
 use super::{Job, ZEROS};
 use crate::cpu::list::List;
 use crate::cpu::memory::UNCACHED_WORDS;
@@ -176,18 +177,6 @@ struct Tile<'a> {
     /// How far off the next tile across is, if its pixels have to come from main memory.
     ahead: Option<usize>,
 }
-
-/// Repeats `$body` with `$index` as a constant, so that the arrays that it indexes stay in registers.
-macro_rules! unrolled {
-    ($index:ident in [$($value:literal)*] $body:block) => {
-        $({
-            let $index: usize = $value;
-            $body
-        })*
-    };
-}
-
-pub(super) use unrolled;
 
 impl Tile<'_> {
     /// # Safety

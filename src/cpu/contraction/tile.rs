@@ -70,7 +70,17 @@ macro_rules! with_tile_size {
     };
 }
 
-pub(super) use with_tile_size;
+/// Repeats `$body` with `$index` as a constant, so that the arrays that it indexes stay in registers.
+macro_rules! unrolled {
+    ($index:ident in [$($value:literal)*] $body:block) => {
+        $({
+            let $index: usize = $value;
+            $body
+        })*
+    };
+}
+
+pub(super) use {unrolled, with_tile_size};
 
 impl Tile<'_> {
     /// # Safety

@@ -8,11 +8,10 @@ use std::sync::Arc;
 use super::dense::Task;
 use super::multiplier::Fused;
 use super::pack::{self, Packed};
-use super::sliding::unrolled;
 use super::store::{Target, read};
-use super::tile::ROWS;
+use super::tile::{ROWS, unrolled};
 use super::{Job, ZEROS};
-use crate::cpu::memory::{Shared, with_scratch};
+use crate::cpu::memory::{Shared, expect_scratch, with_scratch};
 use crate::cpu::share;
 use crate::cpu::simd::{Isa, WIDEST, dispatch, enter};
 use crate::error::Result;
@@ -25,6 +24,8 @@ const SIDE: usize = Winograd::LARGEST;
 const CACHED_WEIGHTS: usize = 160 << 10;
 const SHORT_BAND: usize = 4 * ROWS;
 const LONG_BAND: usize = 16 * ROWS;
+/// The most values of a band's transformed inputs and sums, unless one tile of squares has more.
+const MOST_HELD: usize = 4 << 20;
 
 /// A kernel, transformed and packed.
 pub struct Weights {
@@ -88,17 +89,18 @@ pub fn weights(job: &Job, kernel: Input) -> Result<Option<Arc<Weights>>> {
     kernel.derived(serves, make).map(Some)
 }
 
-pub fn run(job: &Job, weights: Option<&Weights>) {
-    match weights {
-        Some(weights) => run_with(job, &[], Some(&weights.packed)),
-        None => with_scratch(kernel_len(job.product), |kernel| {
+pub fn run(job: &Job, weights: Option<&Weights>) -> Result<()> {
+    let Some(weights) = weights else {
+        expect_scratch(kernel_len(job.product))?;
+        return with_scratch(kernel_len(job.product), |kernel| {
             fill_kernel(job, kernel);
-            run_with(job, kernel, None);
-        }),
-    }
+            run_with(job, kernel, None)
+        });
+    };
+    run_with(job, &[], Some(&weights.packed))
 }
 
-fn run_with(job: &Job, kernel: &[f32], packed: Option<&Packed>) {
+fn run_with(job: &Job, kernel: &[f32], packed: Option<&Packed>) -> Result<()> {
     let (product, winograd) = (job.product, Winograd::of(job.product));
     let (channels, columns) = (product.lhs.channels, product.columns.len);
     let squares = product.lhs.images * winograd.squares(product).iter().product::<usize>();
@@ -107,7 +109,11 @@ fn run_with(job: &Job, kernel: &[f32], packed: Option<&Packed>) {
     let is_cached = kernel_len(product) <= CACHED_WEIGHTS;
     let (tiles, panels) = (squares.div_ceil(ROWS), columns.div_ceil(width));
     // A cut of the columns repeats the inputs' transform, so it is made only for want of bands.
-    let bands = squares.div_ceil(if is_cached { SHORT_BAND } else { LONG_BAND });
+    let square_len = winograd.planes() * (channels + columns);
+    let longest =
+        (MOST_HELD / square_len).clamp(ROWS, if is_cached { SHORT_BAND } else { LONG_BAND });
+    expect_scratch(threads * longest.next_multiple_of(ROWS) * square_len)?;
+    let bands = squares.div_ceil(longest);
     let across = (threads / bands).clamp(1, panels);
     let down = bands.next_multiple_of(threads.div_ceil(across)).min(tiles);
 
@@ -146,6 +152,7 @@ fn run_with(job: &Job, kernel: &[f32], packed: Option<&Packed>) {
         1 => (0..down * across).for_each(task),
         _ => job.cpu.run_tasks(down * across, task),
     }
+    Ok(())
 }
 
 #[inline(always)]

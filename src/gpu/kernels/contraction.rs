@@ -131,11 +131,11 @@ impl<'a> Job<'a> {
 
     fn run_with_a_copy(&self, len: usize) -> Result<()> {
         let (Problem { columns, depth, .. }, mut product) = (self.size, self.product.clone());
-        let entries = product
-            .batch
-            .iter()
-            .map(|axis| Axis { len: axis.len, stride: axis.strides[1] as isize });
-        let axes = entries.chain(product.rhs.axes.iter().copied()).chain([product.columns]);
+        let axes = self
+            .product
+            .batch_axes(1)
+            .chain(product.rhs.axes.iter().copied())
+            .chain([product.columns]);
         let from = Layout::new(product.rhs.offset, axes);
         let (mut padded, last, pitch) =
             (from.shape(), from.axes.len() - 1, columns.next_multiple_of(4));
@@ -205,12 +205,7 @@ impl<'a> Job<'a> {
 
     /// The offsets of the batch entries in the left operand, the right one or the result.
     fn batch(&self, buffer: usize) -> Layout {
-        let axes = self.product.batch.iter().filter(|_| !self.channelwise);
-        Layout::new(
-            0,
-            axes.map(|axis| Axis { len: axis.len, stride: axis.strides[buffer] as isize }),
-        )
-        .coalesced()
+        Layout::new(0, self.product.batch_axes(buffer).filter(|_| !self.channelwise)).coalesced()
     }
 
     fn launch(&self, pass: &Pass, file: File) -> Launch<'a> {

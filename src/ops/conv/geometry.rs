@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::{ConvAlgorithm, ConvOptions, ConvTransposeOptions};
-use crate::error::Result;
+use crate::error::{Result, try_with_capacity};
 use crate::ops::Operation;
 use crate::ops::window::{Sliding, Window, image_shape, split_images};
 use crate::plan::{Axis, BatchAxis, Layout, Patches, Product, WindowAxis};
@@ -176,7 +176,7 @@ impl Geometry {
     }
 
     /// The products that carry a tensor shaped like the output back to one shaped like the input.
-    pub fn transposed(&self, kernel: &Layout) -> Vec<Product> {
+    pub fn transposed(&self, kernel: &Layout) -> Result<Vec<Product>> {
         let Channels { groups, inputs, outputs } = self.channels;
         let [depth, height, width] = self.window.axes.map(|axis| axis.input);
         let pixels = Layout::contiguous(&[self.images, depth, height, width, groups * inputs]);
@@ -203,7 +203,7 @@ impl Geometry {
         };
 
         let phases = self.window.axes.map(Phase::all);
-        let mut products = Vec::new();
+        let mut products = try_with_capacity(1 + phases.iter().map(Vec::len).product::<usize>())?;
         let covered =
             |(phases, axis): (&Vec<Phase>, WindowAxis)| phases.len() == axis.stride.min(axis.input);
         if !phases.iter().zip(self.window.axes).all(covered) {
@@ -222,7 +222,7 @@ impl Geometry {
                 products.extend(phases[2].iter().map(|&x| product([z, y, x], step)));
             }
         }
-        products
+        Ok(products)
     }
 }
 

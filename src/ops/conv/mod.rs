@@ -42,7 +42,7 @@ pub fn conv(
     // Without channels there is nothing to transform.
     let winograd = options.algorithm == ConvAlgorithm::Winograd && !kernel.is_empty();
     Layer { winograd, ..layer }.run(op, &geometry.output_shape(), [&input, &kernel.into()], || {
-        vec![geometry.forward(&geometry.kernel())]
+        Ok(vec![geometry.forward(&geometry.kernel())])
     })
 }
 
@@ -73,7 +73,7 @@ pub fn weight_backward(
     op.expect_shape("upstream", upstream, &geometry.output_shape())?;
     let input = widened(op, input, &mut geometry)?;
     Layer::default()
-        .run(op, kernel_shape, [&input, &upstream.into()], || vec![geometry.kernel_gradient()])
+        .run(op, kernel_shape, [&input, &upstream.into()], || Ok(vec![geometry.kernel_gradient()]))
 }
 
 pub fn bias_backward(op: Operation, upstream: &Tensor) -> Result<Tensor> {

@@ -29,7 +29,7 @@ pub struct ConvOptions {
 }
 
 /// How a convolution sums its products. Each way has bits of its own, the same on every backend.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ConvAlgorithm {
     /// One by one, with the bits of the matmul of the unfolded input.

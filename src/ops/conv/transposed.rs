@@ -42,7 +42,7 @@ pub fn input_backward(
         .map_err(|error| error.renaming("input", "input_shape"))?;
     op.expect_shape("upstream", upstream, &reverse.input_shape())?;
     Layer::biased(None).run(op, input_shape, [&upstream.into(), &kernel.into()], || {
-        vec![reverse.forward(&reverse.reversed_kernel())]
+        Ok(vec![reverse.forward(&reverse.reversed_kernel())])
     })
 }
 
@@ -62,7 +62,7 @@ pub fn weight_backward(
         op,
         &[taps, inputs, groups * outputs],
         [&upstream.into(), &input.into()],
-        || vec![reverse.kernel_gradient()],
+        || Ok(vec![reverse.kernel_gradient()]),
     )?;
     let swapped = View::from(&gradient).split(2, [groups, outputs]).permuted(&[0, 3, 2, 1]);
     op.copy::<f32>(swapped)?.reshape(kernel_shape)

@@ -7,7 +7,7 @@ use crate::ops::{Expr, Operation, View};
 use crate::tensor::{Shape, Tensor};
 
 /// How [`grid_sample`](crate::Backend::grid_sample) weighs pixels along each axis.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SampleMode {
     /// PyTorch's `bilinear`.
@@ -20,7 +20,7 @@ pub enum SampleMode {
 }
 
 /// What lies outside a sampled image.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SamplePadding {
     /// Zeros.

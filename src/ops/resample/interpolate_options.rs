@@ -3,7 +3,7 @@
 use crate::ops::window::PerAxis;
 
 /// How [`interpolate`](crate::Backend::interpolate) weighs pixels along each axis.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum InterpolateMode {
     /// The pixel at `floor(i / scale)`.
@@ -20,7 +20,7 @@ pub enum InterpolateMode {
 }
 
 /// Where output `i` lies in the input, as in ONNX's `Resize`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CoordinateMode {
     /// `(i + 1/2) / scale - 1/2`
@@ -36,7 +36,7 @@ pub enum CoordinateMode {
 }
 
 /// Which pixel a nearest mode takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum NearestRounding {
     /// The one before.

@@ -34,7 +34,7 @@ fn every_kind_of_picture_and_orientation_decodes_as_in_pillow() {
 fn pixels_are_the_same_on_every_cpu() {
     let mut hash = Sha256::new();
     for name in ["orientation-1.jpg", "progressive.jpg", "grey.jpg", "cmyk.jpg"] {
-        hash.update(Picture::decode(&file(name)).unwrap().bytes());
+        hash.update(Picture::from_bytes(&file(name)).unwrap().bytes());
     }
     hash.update(drawn().bytes());
     let hex: String = hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
@@ -46,7 +46,7 @@ fn a_truncated_picture_is_an_error() {
     for name in ["orientation-6.jpg", "progressive.jpg", "interlaced.png", "late-exif.png"] {
         let bytes = file(name);
         for length in 4..bytes.len() {
-            assert_fails_with(Picture::decode(&bytes[..length]), "truncated");
+            assert_fails_with(Picture::from_bytes(&bytes[..length]), "truncated");
         }
     }
 }
@@ -58,10 +58,10 @@ fn a_damaged_picture_never_panics_and_a_png_is_never_misread() {
         for index in 0..intact.len() {
             let mut bytes = intact.clone();
             bytes[index] ^= 1 << (index % 4);
-            if let Ok(picture) = Picture::decode(&bytes)
+            if let Ok(picture) = Picture::from_bytes(&bytes)
                 && name.ends_with("png")
             {
-                assert_eq!(picture, Picture::decode(&intact).unwrap(), "byte {index}");
+                assert_eq!(picture, Picture::from_bytes(&intact).unwrap(), "byte {index}");
             }
         }
     }
@@ -70,22 +70,22 @@ fn a_damaged_picture_never_panics_and_a_png_is_never_misread() {
 #[test]
 fn other_files_are_named() {
     assert_fails_with(Picture::open(fixture("absent.png")), "absent.png");
-    assert_fails_with(Picture::decode(b""), "empty");
-    assert_fails_with(Picture::decode(b"RIFF\0\0\0\0WEBPVP8 "), "WebP");
-    assert_fails_with(Picture::decode(b"\0\0\0\x18ftypheic"), "HEIC");
-    assert_fails_with(Picture::decode(b"a cat"), "neither a JPEG nor a PNG");
+    assert_fails_with(Picture::from_bytes(b""), "empty");
+    assert_fails_with(Picture::from_bytes(b"RIFF\0\0\0\0WEBPVP8 "), "WebP");
+    assert_fails_with(Picture::from_bytes(b"\0\0\0\x18ftypheic"), "HEIC");
+    assert_fails_with(Picture::from_bytes(b"a cat"), "neither a JPEG nor a PNG");
 }
 
 #[test]
 fn too_many_pixels_are_refused_on_the_header() {
     let mut png = Vec::new();
     drop(png::Encoder::new(&mut png, 60_000, 50_000).write_header().unwrap());
-    assert_fails_with(Picture::decode(&png), "60000x50000; expected 1 to 250000000 pixels");
+    assert_fails_with(Picture::from_bytes(&png), "60000x50000; expected 1 to 250000000 pixels");
 
     let mut jpeg = file("grey.jpg");
     let frame = jpeg.windows(2).position(|marker| marker == [0xff, 0xc0]).unwrap();
     jpeg[frame + 5..frame + 9].fill(0xff);
-    assert_fails_with(Picture::decode(&jpeg), "65535x65535");
+    assert_fails_with(Picture::from_bytes(&jpeg), "65535x65535");
 }
 
 #[test]

@@ -157,3 +157,15 @@ fn winograd_is_refused_where_it_does_not_apply() {
         assert!(message.contains("algorithm") && message.contains("Winograd"), "{message}");
     }
 }
+
+#[test]
+fn a_step_takes_in_only_so_many_shared_copies() {
+    let pipeline = compiled(&[&[2, 2]], |backend, x| {
+        let next = |order: [usize; 2]| move |y: &Tensor| backend.permute(y, &order).ok();
+        let chain = |order| std::iter::successors(Some(x[0].clone()), next(order)).take(500);
+        let (turned, same): (Vec<_>, Vec<_>) = (chain([1, 0]).collect(), chain([0, 1]).collect());
+        let corners = turned.iter().map(|y| backend.slice(y, &[0, 1], &[1, 2], &[1, 1]).unwrap());
+        corners.chain(same.iter().map(|y| backend.relu(y))).collect()
+    });
+    assert!(pipeline.steps().iter().all(|step| step.operations().len() < 300));
+}

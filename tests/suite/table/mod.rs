@@ -1,7 +1,7 @@
 //! Every operation as data: a [`Case`] names one with its arguments, and [`run`] calls it.
 //!
 //! Golden checks, parity, digests, error checks and the benchmarks all go through here. The
-//! benchmarks include this folder by path, so it uses nothing else of the test suite.
+//! benchmarks, the fuzz targets and `tests/processors` include this folder by path, so it uses nothing else of the test suite.
 //!
 //! To add an operation, give it a match arm in its family's file, a function and cases in
 //! `tests/golden/families/`, and sizes in `sweeps`. Both languages use the same argument names.
@@ -25,6 +25,7 @@ mod quantized;
 mod random;
 mod reductions;
 mod spatial;
+mod stored;
 mod structure;
 mod value;
 
@@ -37,6 +38,7 @@ pub use indexing::SCATTER_MODES;
 pub use pictures::FILTERS;
 pub use quantized::{CODE_TYPES, quantized};
 pub use random::Random;
+pub use stored::{Stored, read_family};
 pub use value::Value;
 
 /// What an operation returned.

@@ -94,6 +94,11 @@ impl Value {
         on_tensor!(self, tensor => tensor.digest())
     }
 
+    /// Whether it holds an error in place of values.
+    pub fn has_failed(&self) -> bool {
+        on_tensor!(self, tensor => tensor.try_data().is_err())
+    }
+
     /// The elements as they lie in memory.
     pub fn bytes(&self) -> &[u8] {
         on_tensor!(self, tensor => bytemuck::cast_slice(tensor.data()))

@@ -70,7 +70,7 @@ pub fn bench(arguments: &Arguments) -> Result<()> {
     let profile = arguments.profile.then(|| session.profile(&inputs)).transpose()?;
     let mut digests = serde_json::Map::new();
     for (output, value) in model.outputs().iter().zip(&outputs) {
-        let digest = value.digest()?.to_string();
+        let digest = value.try_digest()?.to_string();
         if !arguments.json {
             say(format_args!("digest {} {digest}", word(&output.name)))?;
         }

@@ -100,7 +100,7 @@ fn run_case(case: &Path, backend: &AnyBackend) -> Result<Vec<String>> {
                 _ => bail!("output {number} is of another type than was expected"),
             };
             verdict.with_context(|| format!("output {:?}", model.outputs()[number].name))?;
-            digests.push(found.digest()?.to_string());
+            digests.push(found.try_digest()?.to_string());
         }
     }
     Ok(digests)

@@ -103,7 +103,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         bail!("an output would replace the input {}; name another --output-dir", path.display());
     }
     let values = arguments.model.compile(&model, &arguments.backend.open()?)?.run(&inputs)?;
-    let digests: Vec<_> = values.iter().map(Value::digest).collect::<Result<_, _>>()?;
+    let digests: Vec<_> = values.iter().map(Value::try_digest).collect::<Result<_, _>>()?;
     for (number, output) in model.outputs().iter().enumerate() {
         say(format_args!("digest {} {}", word(&output.name), digests[number]))?;
         save(&values[number], output.data_type, &paths[number])?;

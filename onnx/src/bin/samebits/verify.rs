@@ -22,7 +22,7 @@ pub struct Arguments {
 }
 
 fn digests(mut session: Session, inputs: &Named) -> Result<Vec<Digest>> {
-    Ok(session.run(inputs)?.iter().map(Value::digest).collect::<Result<_, _>>()?)
+    Ok(session.run(inputs)?.iter().map(Value::try_digest).collect::<Result<_, _>>()?)
 }
 
 pub fn verify(arguments: &Arguments) -> Result<()> {
