@@ -46,8 +46,8 @@ pub static BACKENDS: LazyLock<Vec<AnyBackend>> = LazyLock::new(|| {
     all.collect()
 });
 
-/// A size that cannot be allocated is an error to report, and not a fault.
+/// A size that cannot be allocated is an error to report, and not a fault. The cap keeps each run short.
 #[unsafe(no_mangle)]
 extern "C" fn __asan_default_options() -> *const std::ffi::c_char {
-    c"allocator_may_return_null=1".as_ptr()
+    c"allocator_may_return_null=1:max_allocation_size_mb=300".as_ptr()
 }

@@ -1,13 +1,14 @@
 //! One call of an operation: its name for errors, and the executor for its plans.
 
 use std::fmt::{Debug, Display};
+use std::hint::black_box;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::View;
-use crate::error::{KernelError, Result};
+use crate::error::{KernelError, Result, try_with_capacity};
 use crate::plan::{Assemble, Execute, Input, Layout, Origin, Piece, Plan, check_float_mode};
 use crate::tensor::{Element, Shape, Storage, Tensor, TypedTensor, element_count};
 
@@ -58,6 +59,16 @@ impl<'a> Operation<'a> {
             .collect();
         let origin = Origin { operation: self.name, shape, kind: T::KIND };
         Ok(TypedTensor::from_storage(shape, self.executor.run_for(origin, &plan(len)?, &inputs)?))
+    }
+
+    /// Refuses a result that cannot be allocated, before the host spends seconds on its tables.
+    pub(super) fn expect_room<T: Element>(self, shape: &[usize]) -> Result<()> {
+        let len = element_count(self.name, shape)?;
+        // Past a GPU's largest binding, so that it is the host's memory on every backend.
+        if len * size_of::<T>() >= 1 << 31 {
+            black_box(try_with_capacity::<T>(len)?);
+        }
+        Ok(())
     }
 
     /// A result of `shape`, made by copying each view to the places that its layout names.

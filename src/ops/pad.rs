@@ -106,6 +106,7 @@ pub fn pad<T: Element>(
     if is_empty {
         return op.assemble(&shape, &[(input.into(), Layout::default())]);
     }
+    op.expect_room::<T>(&shape)?;
     let mut changed =
         axes.iter().enumerate().filter(|&(axis, _)| padding[axis] != Pad::default()).rev();
     changed.try_fold(input.reshape(input.shape())?, |result, (axis, padded)| {

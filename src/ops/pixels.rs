@@ -172,7 +172,7 @@ pub fn resize(
             len,
         )?;
     }
-    element_count(op.name, &[size[0], size[1], channels])?;
+    op.expect_room::<u8>(&[size[0], size[1], channels])?;
     // Each pass rounds to bytes, so Pillow's order is part of its result.
     let order = if height > 100 * width && size[0] < height { [0, 1] } else { [1, 0] };
     let (op, mut view) = pixels.view(op);

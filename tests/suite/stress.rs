@@ -156,6 +156,33 @@ fn work_that_outgrows_a_memory_cap_is_an_error() {
     });
 }
 
+#[test]
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+fn a_result_that_cannot_fit_is_refused_before_its_tables_are_built() {
+    use samebits::{BackwardOps, InterpolateOptions, Pad, PadMode, Pixels, ResizeFilter};
+
+    in_own_process(|| {
+        // Each result is 2⁴⁸ bytes or more, past any address space.
+        let (on, side, channels) = (CpuBackend, 1 << 24, 1 << 16);
+        let pixel = Tensor::ones([1, 1, 1, channels]).unwrap();
+        let (large, long) = ([1, side, side, channels / 64], Pad::new(1 << 30, 0));
+        let (none, narrow) = (Pad::default(), Tensor::ones([1, 1, 1, channels / 64]).unwrap());
+        let resize = InterpolateOptions::to_size;
+        let bytes = Pixels::new(&[0], 1, 1, 1).unwrap();
+        for error in [
+            on.pad(&pixel, &[none, none, long, none], PadMode::Edge).err(),
+            on.interpolate(&narrow, &resize([side; 2])).err(),
+            on.interpolate_backward(&narrow, &large, &resize([1; 2])).err(),
+            on.adaptive_avg_pool(&narrow, &[side; 2]).err(),
+            on.adaptive_avg_pool_backward(&narrow, &large).err(),
+            on.resize_pixels(bytes, side, side, ResizeFilter::Bilinear).err(),
+        ] {
+            assert!(matches!(error, Some(KernelError::OutOfMemory { .. })), "{error:?}");
+        }
+        assert!(peak_megabytes() < 60.0);
+    });
+}
+
 /// It takes 18 GB, so only `SAMEBITS_EXHAUSTIVE=1` runs it.
 #[test]
 #[cfg(target_pointer_width = "64")]

@@ -165,6 +165,7 @@ impl Windows {
         kind: PoolKind,
         input: &Tensor,
     ) -> Result<TypedTensor<T>> {
+        op.expect_room::<T>(&self.output_shape())?;
         op.run(&self.output_shape(), &[Some(input.storage())], |_| self.plan(kind, Cut::forward))
     }
 
@@ -181,6 +182,7 @@ impl Windows {
             }
             None => (PoolKind::Average, &[Some(values.storage())][..]),
         };
+        op.expect_room::<f32>(&self.input_shape())?;
         op.run(&self.input_shape(), inputs, |_| self.plan(kind, Cut::backward))
     }
 

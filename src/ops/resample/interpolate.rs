@@ -184,6 +184,7 @@ impl Pass<'_> {
 
 pub fn interpolate(op: Operation, input: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
     let (passes, shape) = options.passes(op, "input", input.shape())?;
+    op.expect_room::<f32>(&shape)?;
     let (images, spatial, channels) = split_images(op, "input", input.shape())?;
     let pixels: usize = spatial.iter().product();
     if options.filter().is_none()
@@ -215,6 +216,7 @@ pub fn backward(
 ) -> Result<Tensor> {
     let (passes, shape) = options.passes(op, "input_shape", input_shape)?;
     op.expect_shape("upstream", upstream, &shape)?;
+    op.expect_room::<f32>(input_shape)?;
     passes.iter().rev().try_fold(upstream.reshape(shape)?, |tensor, pass| {
         pass.apply(op, &tensor, &pass.taps()?.transposed(pass.input)?.into_table(false)?)
     })
