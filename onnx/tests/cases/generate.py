@@ -110,7 +110,7 @@ def exported(network: nn.Module, image: Tensor, opset: int, dynamo: bool) -> onn
 def networks() -> None:
     torch.manual_seed(0)
     image = torch.randn(2, 3, 8, 12)
-    ways = {
+    ways: dict[type[torch.nn.Module], list[tuple[int, bool]]] = {
         Convolutional: [(11, False), (20, True)],
         Transformer: [(14, False), (18, True), (23, True)],
     }
