@@ -27,7 +27,7 @@ impl Execute for Budget {
         };
         let positions = plan.formula().map_or(plan.output().0, |formula| formula.len);
         let steps = positions.saturating_mul(each.max(8));
-        let spent = self.0.try_update(Relaxed, Relaxed, |left| left.checked_sub(steps));
+        let spent = self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(steps));
         spent.map_err(|_| KernelError::OutOfMemory { bytes: steps })?;
         ReferenceBackend.run(plan, inputs)
     }

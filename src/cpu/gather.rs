@@ -247,7 +247,7 @@ fn blend_short_rows<I: Isa, T: Sample>(
                 };
                 *sum = T::add(isa, *sum, values, weights[row]);
             } else if indices[row] >= 0 {
-                std::hint::cold_path();
+                rarely();
                 *sum = T::add(isa, *sum, &source[index * source_row_stride..], weights[row]);
             }
         }
@@ -304,3 +304,7 @@ fn sums<I: Isa, T: Sample, const N: usize>(
     }
     sums
 }
+
+/// Marks a branch as unlikely.
+#[cold]
+fn rarely() {}

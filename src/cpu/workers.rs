@@ -133,7 +133,7 @@ impl Workers {
 
     fn recruit(&self, wanted: usize) {
         let one_more = |helpers| (helpers < wanted).then_some(helpers + 1);
-        while let Ok(others) = self.board.helpers.try_update(SeqCst, SeqCst, one_more) {
+        while let Ok(others) = self.board.helpers.fetch_update(SeqCst, SeqCst, one_more) {
             let board = self.board.clone();
             match &self.pool {
                 Some(pool) => pool.spawn(move || board.help(others + 1)),
@@ -191,7 +191,7 @@ impl Job<'_> {
                 let (Counter(taken), tasks) =
                     (&self.taken[index], share(self.tasks, self.taken.len(), index));
                 let one_more = |taken| (taken < tasks.len()).then_some(taken + 1);
-                while let Ok(taken) = taken.try_update(Relaxed, Relaxed, one_more) {
+                while let Ok(taken) = taken.fetch_update(Relaxed, Relaxed, one_more) {
                     (self.task)(tasks.start + taken);
                 }
             }

@@ -17,6 +17,8 @@ struct Traced<'a> {
     line: usize,
     /// The line with the same value before it was pinned, which is safe for a further `fma` to use.
     unpinned: usize,
+    /// The value, if it is a finite constant. A comparison is on integers, and may know it.
+    finite: Option<f32>,
 }
 
 impl fmt::Display for Traced<'_> {
@@ -29,7 +31,18 @@ impl<'a> Traced<'a> {
     fn new(lines: &'a RefCell<Vec<String>>, expression: String) -> Self {
         let line = lines.borrow().len();
         lines.borrow_mut().push(format!("    let v{line} = {expression};\n"));
-        Self { lines, line, unpinned: line }
+        Self { lines, line, unpinned: line, finite: None }
+    }
+
+    /// The `general` comparison, or a shorter one if either side is a constant. `nudge` turns that
+    /// constant into a strict bound.
+    fn compare(self, other: Self, general: &str, nudge: fn(f32) -> f32) -> Self {
+        let expression = match (self.finite, other.finite) {
+            (_, Some(bound)) => format!("below({self}, {:#x}u)", nudge(bound).to_bits()),
+            (Some(bound), _) => format!("below({other} ^ SIGN, {:#x}u)", nudge(-bound).to_bits()),
+            (None, None) => format!("{general}({self}, {other})"),
+        };
+        Self::new(self.lines, expression)
     }
 }
 
@@ -46,7 +59,16 @@ impl Arithmetic for Traced<'_> {
 
     /// Hidden, or the compiler would drop `x + 0` and turn `fma(x, 1, y)` into something else.
     fn constant(self, bits: u32) -> Self {
-        Self::new(self.lines, format!("veil({bits:#x}u)"))
+        let finite = Some(f32::from_bits(bits)).filter(|value| value.is_finite());
+        Self { finite, ..Self::new(self.lines, format!("veil({bits:#x}u)")) }
+    }
+
+    fn less(self, other: Self) -> Self {
+        self.compare(other, "less", |bound| bound)
+    }
+
+    fn less_equal(self, other: Self) -> Self {
+        self.compare(other, "less_equal", f32::next_up)
     }
 
     fn fma(self, b: Self, c: Self) -> Self {
@@ -61,8 +83,8 @@ impl Arithmetic for Traced<'_> {
         mul(b: Self) = "mul({}, {})";
         div(b: Self) = "div({}, {})";
         sqrt() = "square_root({})";
-        less(b: Self) = "less({}, {})";
-        less_equal(b: Self) = "less_equal({}, {})";
+        maximum(b: Self) = "maximum({}, {})";
+        minimum(b: Self) = "minimum({}, {})";
         equal(b: Self) = "equal({}, {})";
         select(mask: Self, b: Self) = "select({2}, {0}, {1})";
         and(b: Self) = "{} & {}";
@@ -135,17 +157,19 @@ pub fn activation(op: Option<Op>, mode: GpuMode) -> String {
 }
 
 /// `result(position)`, and what `fold.wgsl` and `rows.wgsl` need for each fold. Operand `i` is
-/// `input_i(operand_i(position))`.
+/// `input_i(operand_i(position))`. `result` takes the last fold's term from `last_term`.
 pub fn formula(program: &Program) -> String {
     let mut text = format!("var<private> per_row: array<u32, {}>;\n", program.nodes.len());
-    let mut written = HashSet::new();
+    text += "var<private> last_term: u32;\n";
+    let (mut written, mut last_term) = (HashSet::new(), None);
     let (mut terms, mut identities, mut combinations, mut lessons) =
         (vec![], vec![], vec![], vec![]);
     for (index, node) in program.nodes.iter().enumerate() {
         let op = match *node {
             Node::Apply(op, _) => op,
             Node::Fold(fold, argument) => {
-                terms.push(value(program, argument));
+                terms.push(value(program, argument, None));
+                last_term = Some(argument);
                 identities.push(format!("return pin({}u);", fold.identity()));
                 combinations.push(format!("return step_{:?}(a, b, a);", fold.op()));
                 lessons.push(format!("per_row[{index}] = value;"));
@@ -156,7 +180,7 @@ pub fn formula(program: &Program) -> String {
         if let (Node::Apply(_, arguments), true, Some(lesson)) =
             (node, program.per_row[index], lessons.last_mut())
         {
-            let needs = lines(program, *arguments);
+            let needs = lines(program, *arguments, None);
             *lesson +=
                 &format!(" {{ {needs} per_row[{index}] = {}; }}", expression(program, index));
         }
@@ -166,7 +190,7 @@ pub fn formula(program: &Program) -> String {
     }
     text += &format!(
         "fn result(position: u32) -> u32 {{ {} }}\n",
-        value(program, program.nodes.len() - 1)
+        value(program, program.nodes.len() - 1, last_term)
     );
     text += &for_each_fold("term(fold: u32, position: u32) -> u32", &terms, "return 0u;");
     text += &for_each_fold("identity(fold: u32) -> u32", &identities, "return 0u;");
@@ -184,21 +208,26 @@ fn for_each_fold(signature: &str, bodies: &[String], otherwise: &str) -> String 
 }
 
 /// Statements that return a node's value.
-fn value(program: &Program, node: usize) -> String {
-    format!("{} return n{node};", lines(program, [node]))
+fn value(program: &Program, node: usize, last_term: Option<usize>) -> String {
+    format!("{} return n{node};", lines(program, [node], last_term))
 }
 
 /// Statements that define `nodes`, and all that they need. Values of the row are known already.
-fn lines(program: &Program, nodes: impl IntoIterator<Item = usize>) -> String {
+fn lines(
+    program: &Program,
+    nodes: impl IntoIterator<Item = usize>,
+    last_term: Option<usize>,
+) -> String {
     let mut needed = vec![false; program.nodes.len()];
     nodes.into_iter().for_each(|node| needed[node] = true);
     for index in (0..needed.len()).rev() {
-        if needed[index] && !program.per_row[index] {
+        if needed[index] && !program.per_row[index] && last_term != Some(index) {
             program.nodes[index].arguments().iter().for_each(|&argument| needed[argument] = true);
         }
     }
     let line = |index: usize| match program.per_row[index] {
         true => format!("let n{index} = per_row[{index}]; "),
+        false if last_term == Some(index) => format!("let n{index} = last_term; "),
         false => format!("let n{index} = {}; ", expression(program, index)),
     };
     (0..needed.len()).filter(|&index| needed[index]).map(line).collect()

@@ -45,6 +45,20 @@ pub trait Arithmetic: Copy {
         other.select(other.less(self), self)
     }
 
+    /// The larger operand, NaN if either is, and +0 over -0: the same in either order.
+    #[inline(always)]
+    fn maximum(self, other: Self) -> Self {
+        let (first, second) = (Word(self.at_least(other)), Word(other.at_least(self)));
+        first.equal(second).then(first & second, f32::NAN).0
+    }
+
+    /// The smaller operand, NaN if either is, and -0 under +0.
+    #[inline(always)]
+    fn minimum(self, other: Self) -> Self {
+        let (first, second) = (Word(self.at_most(other)), Word(other.at_most(self)));
+        first.equal(second).then(first | second, f32::NAN).0
+    }
+
     fn and(self, other: Self) -> Self;
     fn or(self, other: Self) -> Self;
     fn xor(self, other: Self) -> Self;
@@ -169,7 +183,7 @@ macro_rules! methods {
 pub const SIGN: u32 = 1 << 31;
 
 impl<A: Arithmetic> Word<A> {
-    methods! { tests: less less_equal equal int_less int_equal; steps: int_add int_sub int_mul }
+    methods! { tests: less less_equal equal int_less int_equal; steps: maximum minimum int_add int_sub int_mul }
 
     #[inline(always)]
     pub fn constant(self, value: impl IntoWord<A>) -> Self {

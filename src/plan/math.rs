@@ -229,20 +229,6 @@ pub fn mish<A: Arithmetic>(x: Word<A>) -> Word<A> {
     x * (n / (n + 2.0))
 }
 
-/// The larger operand, NaN if either is, and +0 over -0: the same in either order.
-#[inline(always)]
-pub fn maximum<A: Arithmetic>(a: Word<A>, b: Word<A>) -> Word<A> {
-    let (first, second) = (a.at_least(b), b.at_least(a));
-    first.equal(second).then(first & second, f32::NAN)
-}
-
-/// The smaller operand, NaN if either is, and -0 under +0.
-#[inline(always)]
-pub fn minimum<A: Arithmetic>(a: Word<A>, b: Word<A>) -> Word<A> {
-    let (first, second) = (a.at_most(b), b.at_most(a));
-    first.equal(second).then(first | second, f32::NAN)
-}
-
 /// An `i32` that orders as `x` does, with both zeros at 0 and NaN above everything.
 #[inline(always)]
 pub fn rank<A: Arithmetic>(x: Word<A>) -> Word<A> {

@@ -109,8 +109,8 @@ ops! {
     /// The product, or +0 where its magnitude is no more than the least normal number.
     MulFlush(a, b) costs 1 => (a * b).abs().less_equal(f32::MIN_POSITIVE).then(0.0, a * b);
     Div(a, b) costs 3 => a / b;
-    Maximum(a, b) costs 1 => math::maximum(a, b);
-    Minimum(a, b) costs 1 => math::minimum(a, b);
+    Maximum(a, b) costs 1 => a.maximum(b);
+    Minimum(a, b) costs 1 => a.minimum(b);
     Remainder(a, b) costs 20 => division::remainder(a, b);
     Pow(a, b) costs 20 => power::pow(a, b);
     Replace(_old, new) costs 1 => new;
@@ -142,7 +142,7 @@ ops! {
     IntMaximum(a, b) costs 1 => a.int_less(b).then(b, a);
     IntMinimum(a, b) costs 1 => b.int_less(a).then(b, a);
     /// As `Minimum` of `Maximum`: unlike `Clamp`, it heeds a bound's NaN or zero.
-    Bound(x, floor, ceiling) costs 2 => math::minimum(math::maximum(x, floor), ceiling);
+    Bound(x, floor, ceiling) costs 2 => x.maximum(floor).minimum(ceiling);
     /// `index` where `x` is `wanted` or NaN, and elsewhere the largest `i32`.
     IndexIfEqual(x, wanted, index) costs 1 => x.equal(wanted).then(index, x.equal(x).then(!SIGN, index));
     Fma(a, b, c) costs 1 => a.fma(b, c);

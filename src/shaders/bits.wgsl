@@ -7,6 +7,7 @@ const SIGN = 0x80000000u;
 const MAGNITUDE = 0x7fffffffu;
 const MANTISSA = 0x007fffffu;
 const INFINITY = 0x7f800000u;
+const NEGATIVE_INFINITY = 0xff800000u;
 const NAN = 0x7fc00000u;
 const ONE = 0x3f800000u;
 
@@ -19,16 +20,32 @@ fn rank(x: u32) -> i32 {
     return select(i32(x), -i32(x & MAGNITUDE), x >= SIGN);
 }
 
+// Whether `x` is less than `bound`, which is not NaN. With a known bound this is two comparisons.
+fn below(x: u32, bound: u32) -> bool {
+    return select(x > (bound | SIGN), i32(x) < i32(bound), i32(bound) > 0) & (x <= NEGATIVE_INFINITY);
+}
+
 fn less(a: u32, b: u32) -> bool {
-    return (rank(a) < rank(b)) & !is_nan(a) & !is_nan(b);
+    return below(a, b) & !is_nan(b);
 }
 
 fn less_equal(a: u32, b: u32) -> bool {
-    return (rank(a) <= rank(b)) & !is_nan(a) & !is_nan(b);
+    return !below(b, a) & !is_nan(a) & !is_nan(b);
 }
 
 fn equal(a: u32, b: u32) -> bool {
-    return (rank(a) == rank(b)) & !is_nan(a);
+    return ((a == b) | (((a | b) & MAGNITUDE) == 0u)) & !is_nan(a);
+}
+
+// Signed order serves unless both are negative, and puts a positive NaN on top. Unsigned order does
+// that for a negative one.
+fn maximum(a: u32, b: u32) -> u32 {
+    let larger = max(i32(a), i32(b));
+    return select(select(u32(larger), min(a, b), larger < 0), NAN, max(a, b) > NEGATIVE_INFINITY);
+}
+
+fn minimum(a: u32, b: u32) -> u32 {
+    return maximum(a ^ SIGN, b ^ SIGN) ^ SIGN;
 }
 
 fn to_int(x: u32) -> u32 {

@@ -54,7 +54,7 @@ fn to_float(x: u32) -> u32 {
 
 // Whether the exponent is within ±40, so that no step of a refinement overflows or underflows.
 fn is_moderate(x: u32) -> bool {
-    return ((x & MAGNITUDE) >> 23u) - 87u <= 80u;
+    return (x << 1u) - (87u << 24u) < (81u << 24u);
 }
 
 // The hardware's quotient is only close. Fused steps give its exact remainder, and correct it.
@@ -64,10 +64,10 @@ fn div(a: u32, b: u32) -> u32 {
         return integer_div(a, b);
     }
     let rough = pinned(1.0 / float(b));
-    let inverse = mul_add(mul_add(b ^ SIGN, rough, pin(ONE)), rough, rough);
+    let inverse = chain(chain(b ^ SIGN, rough, pin(ONE)), rough, rough);
     let first = mul(a, inverse);
-    let second = mul_add(mul_add(b ^ SIGN, first, a), inverse, first);
-    return mul_add(mul_add(b ^ SIGN, second, a), inverse, second);
+    let second = chain(chain(b ^ SIGN, first, a), inverse, first);
+    return mul_add(chain(b ^ SIGN, second, a), inverse, second);
 }
 
 fn square_root(a: u32) -> u32 {

@@ -33,7 +33,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let base = pixel / outputs * p.input_z * p.input_y * p.input_x * p.channels + channel;
     let taps = z.y * y.y * x.y;
 
-    var values = vec4(pin(select(SIGN | INFINITY, 0u, AVERAGE || ROUTE)));
+    var values = vec4(pin(select(NEGATIVE_INFINITY, 0u, AVERAGE || ROUTE)));
     var best = vec4(select(pixel_number(origin), ~0u, taps == 0u));
     var tap = vec3(0u);
     if p.first > 0u {

@@ -1,5 +1,5 @@
 // A formula with folds along its rows. A team of 32 invocations for each chunk takes a row through
-// the folds in turn, and works out the terms again each time rather than keep them.
+// the folds in turn. It works out the terms again each time, and keeps only the last fold's.
 //
 // Written from the formula: `learn(fold, value)`, which sets the row's values, and `result`.
 
@@ -11,13 +11,14 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let row = min(own_row, p.rows - 1u);
     let member = thread % team;
     let first = member / LANES * CHUNK + member % LANES;
+    var terms: array<u32, CHUNK / LANES>;
 
     for (var fold = 0u; fold < FOLDS; fold++) { // unrolled
         var value = identity(fold);
         for (var turn = 0u; turn < ROUNDS; turn++) { // unrolled
             let at = first + turn * LANES;
-            let next = combine(fold, value, term(fold, row * p.row_len + min(at, p.row_len - 1u)));
-            value = select(value, next, at < p.row_len);
+            terms[turn] = term(fold, row * p.row_len + min(at, p.row_len - 1u));
+            value = select(value, combine(fold, value, terms[turn]), at < p.row_len);
         }
         value = fold_lanes(fold, thread, value);
         if CHUNKS > 1u {
@@ -38,6 +39,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
             var values: array<u32, BATCH>;
             for (var turn = 0u; turn < BATCH; turn++) { // unrolled
                 let at = first + (batch * BATCH + turn) * LANES;
+                last_term = terms[batch * BATCH + turn];
                 values[turn] = result(row * p.row_len + min(at, p.row_len - 1u));
             }
             for (var turn = 0u; turn < BATCH; turn++) { // unrolled

@@ -13,42 +13,43 @@ use crate::plan::Arithmetic;
 
 pub use target::{BASELINE, Baseline};
 
-std::cfg_select! {
-    target_arch = "x86_64" => {
-        mod target {
-            pub type Baseline = fearless_simd::Sse2;
-            pub const BASELINE: super::InstructionSet = super::InstructionSet::Sse2;
-            pub fn token() -> Option<Baseline> {
-                fearless_simd::Level::baseline().as_sse2()
-            }
-        }
+#[cfg(target_arch = "x86_64")]
+mod target {
+    pub type Baseline = fearless_simd::Sse2;
+    pub const BASELINE: super::InstructionSet = super::InstructionSet::Sse2;
+    pub fn token() -> Option<Baseline> {
+        fearless_simd::Level::baseline().as_sse2()
     }
-    all(target_arch = "aarch64", target_feature = "neon") => {
-        mod target {
-            pub type Baseline = fearless_simd::Neon;
-            pub const BASELINE: super::InstructionSet = super::InstructionSet::Neon;
-            pub fn token() -> Option<Baseline> {
-                fearless_simd::Level::baseline().as_neon()
-            }
-        }
+}
+
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+mod target {
+    pub type Baseline = fearless_simd::Neon;
+    pub const BASELINE: super::InstructionSet = super::InstructionSet::Neon;
+    pub fn token() -> Option<Baseline> {
+        fearless_simd::Level::baseline().as_neon()
     }
-    all(target_arch = "wasm32", target_feature = "simd128") => {
-        mod target {
-            pub type Baseline = fearless_simd::WasmSimd128;
-            pub const BASELINE: super::InstructionSet = super::InstructionSet::Simd128;
-            pub fn token() -> Option<Baseline> {
-                fearless_simd::Level::baseline().as_wasm_simd128()
-            }
-        }
+}
+
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+mod target {
+    pub type Baseline = fearless_simd::WasmSimd128;
+    pub const BASELINE: super::InstructionSet = super::InstructionSet::Simd128;
+    pub fn token() -> Option<Baseline> {
+        fearless_simd::Level::baseline().as_wasm_simd128()
     }
-    _ => {
-        mod target {
-            pub type Baseline = fearless_simd::Fallback;
-            pub const BASELINE: super::InstructionSet = super::InstructionSet::Scalar;
-            pub fn token() -> Option<Baseline> {
-                Some(Baseline::new())
-            }
-        }
+}
+
+#[cfg(not(any(
+    target_arch = "x86_64",
+    all(target_arch = "aarch64", target_feature = "neon"),
+    all(target_arch = "wasm32", target_feature = "simd128")
+)))]
+mod target {
+    pub type Baseline = fearless_simd::Fallback;
+    pub const BASELINE: super::InstructionSet = super::InstructionSet::Scalar;
+    pub fn token() -> Option<Baseline> {
+        Some(Baseline::new())
     }
 }
 

@@ -2,7 +2,9 @@
 //! functions, and 2³⁰ random divisions.
 
 use rayon::prelude::*;
-use samebits::{Backend, BatchNorm2dParams, GpuMode, Tensor, TensorOps, ThreadedCpuBackend};
+use samebits::{
+    Backend, BatchNorm2dParams, Comparison, GpuMode, Tensor, TensorOps, ThreadedCpuBackend,
+};
 
 use super::{backends, exhaustive};
 use crate::accuracy::{self, FUNCTIONS};
@@ -119,6 +121,25 @@ fn powers_and_remainders_have_the_cpu_s_bits() {
     compare("remainder", &[&a, &b], true, |backend| backend.remainder(&a, &b).unwrap());
     let b = random.uniform(a.shape(), -4.0..4.0);
     compare("pow", &[&a, &b], false, |backend| backend.pow(&a, &b).unwrap());
+}
+
+#[test]
+fn comparisons_and_extremes_have_the_cpu_s_bits() {
+    let edges =
+        [0, 1, 0x007f_ffff, 0x0080_0000, 0x3f80_0000, 0x7f7f_ffff, 0x7f80_0000, 0x7f80_0001];
+    let edges = [edges, edges.map(|bits| bits | 1 << 31)].concat();
+    let [a, b] = [1, 16].map(|run| {
+        let values = (0..256).map(|index| f32::from_bits(edges[index / run % 16]));
+        Tensor::from_vec([256], values.collect()).unwrap()
+    });
+    compare("maximum", &[&a, &b], true, |backend| backend.maximum(&a, &b).unwrap());
+    compare("minimum", &[&a, &b], true, |backend| backend.minimum(&a, &b).unwrap());
+    for relation in [Comparison::Less, Comparison::LessEqual, Comparison::Equal] {
+        compare(&format!("{relation:?}"), &[&a, &b], true, |backend| {
+            let holds = backend.compare(&a, &b, relation).unwrap();
+            backend.select(&holds, &Tensor::scalar(1.0), &Tensor::scalar(0.0)).unwrap()
+        });
+    }
 }
 
 #[test]
