@@ -17,9 +17,13 @@ NETWORKS = ["mobilenet_v2", "efficientnet_b0", "resnet18", "resnet50", "convnext
 CORE_SIZES = ["core_small", "core_typical", "core_large"]
 
 
-def few_cores(section: Section) -> None:
+def two_cores(section: Section) -> None:
     networks(section, [1, 2], winograd=["resnet18", "resnet50"])
     peak(section)
+
+
+def two_cores_in_full(section: Section) -> None:
+    two_cores(section)
     training(section)
     set_up(1)
     with Server(section.binary) as server:
