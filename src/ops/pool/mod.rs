@@ -81,7 +81,6 @@ pub fn average_backward(op: Operation, upstream: &Tensor, windows: &Windows) -> 
     if upstream.is_empty() {
         return windows.backward(op, upstream, None);
     }
-    op.expect_room::<f32>(&windows.input_shape())?;
     let shares = op.map(upstream.shape(), &(Expr::from(upstream) / &windows.divisors()?))?;
     windows.backward(op, &shares, None)
 }

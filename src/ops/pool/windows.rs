@@ -165,8 +165,9 @@ impl Windows {
         kind: PoolKind,
         input: &Tensor,
     ) -> Result<TypedTensor<T>> {
-        op.expect_room::<T>(&self.output_shape())?;
-        op.run(&self.output_shape(), &[Some(input.storage())], |_| self.plan(kind, Cut::forward))
+        let shape = self.output_shape();
+        op.expect_room::<T>(&shape)?;
+        op.run(&shape, &[Some(input.storage())], |_| self.plan(kind, Cut::forward))
     }
 
     /// For each input, the sum of `values` over the windows that hold it, or that chose it.
@@ -182,8 +183,9 @@ impl Windows {
             }
             None => (PoolKind::Average, &[Some(values.storage())][..]),
         };
-        op.expect_room::<f32>(&self.input_shape())?;
-        op.run(&self.input_shape(), inputs, |_| self.plan(kind, Cut::backward))
+        let shape = self.input_shape();
+        op.expect_room::<f32>(&shape)?;
+        op.run(&shape, inputs, |_| self.plan(kind, Cut::backward))
     }
 
     /// What each window's sum is divided by, as `[output…, 1]`, or one number if they all agree.
