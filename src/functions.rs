@@ -177,7 +177,10 @@ functions! {
 /// ```
 pub fn relu_inplace(tensor: &mut Tensor) {
     match check_float_mode().and_then(|()| tensor.try_data_mut()) {
-        Ok(values) => Cpu::sequential().finish_in_place(Activation::Relu.finish(), values),
+        Ok(values) => {
+            let (op, constants) = Activation::Relu.as_step();
+            Cpu::sequential().apply_in_place(op, constants, values);
+        }
         Err(error) => *tensor = Tensor::carrying(tensor.shape(), Err(error)),
     }
 }

@@ -10,7 +10,7 @@ use crate::ops::pad::{self, Pad, PadMode};
 use crate::ops::reduce::{self, Extreme};
 use crate::ops::sequence::{self, CumsumOptions};
 use crate::ops::structure::{self, Triangle};
-use crate::plan::{Fold, Op};
+use crate::plan::{Op, ReduceOp};
 use crate::tensor::{Element, IndexTensor, MaskTensor, Number, Tensor, TypedTensor};
 
 /// Tensor algebra, which every [`Backend`] has, `dyn Backend` included. `exp`, `log`, `erf` and
@@ -523,7 +523,7 @@ pub trait TensorOps: Backend {
             self.executor().begin("reduce_sum"),
             input,
             axes,
-            by_type::<T, _>(Fold::Sum, Fold::IntSum),
+            by_type::<T, _>(ReduceOp::Sum, ReduceOp::IntSum),
         )
     }
 
@@ -555,7 +555,7 @@ pub trait TensorOps: Backend {
             self.executor().begin("reduce_prod"),
             input,
             axes,
-            by_type::<T, _>(Fold::Product, Fold::IntProduct),
+            by_type::<T, _>(ReduceOp::Product, ReduceOp::IntProduct),
         )
     }
 

@@ -23,8 +23,8 @@ pub fn run(cpu: &Cpu, plan: &Gather, inputs: &[&[u8]], out: &mut [u8]) {
     let cost = plan.taps.max(1) * (WIDEST / plan.inner).max(1);
     let unit = if shares_lookups(plan) { GROUP * plan.rows * plan.inner } else { plan.inner };
     match plan.blend {
-        Blend::Copy(Width::Word) => copy::<u32>(cpu, tables, cost, inputs[0], out),
-        Blend::Copy(Width::Half) => copy::<u16>(cpu, tables, cost, inputs[0], out),
+        Blend::Copy(Width::Bits32) => copy::<u32>(cpu, tables, cost, inputs[0], out),
+        Blend::Copy(Width::Bits16) => copy::<u16>(cpu, tables, cost, inputs[0], out),
         Blend::Copy(_) => copy::<u8>(cpu, tables, cost, inputs[0], out),
         Blend::Weighted => cpu.fill(cast_slice_mut(out), unit, cost, |start, out| {
             dispatch!(cpu.vectors, |isa| blend::<_, f32>(

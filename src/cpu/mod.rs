@@ -1,11 +1,9 @@
 //! The CPU executor: a kernel family for each primitive.
 
-mod assemble;
 mod config;
 mod contraction;
 mod formula;
 mod gather;
-mod least;
 mod list;
 mod memory;
 mod pool;
@@ -14,6 +12,8 @@ mod scan;
 mod scatter;
 mod simd;
 mod steps;
+mod strided_copy;
+mod top_k;
 mod transpose;
 mod workers;
 
@@ -27,7 +27,7 @@ pub use simd::{InstructionSet, Vectors};
 pub use workers::Workers;
 
 use crate::error::Result;
-use crate::plan::{Execute, Finish, Input, Plan, Replay};
+use crate::plan::{Execute, Input, Op, Plan, Replay};
 use crate::tensor::{Buffer, Storage};
 use list::List;
 
@@ -57,8 +57,9 @@ impl Cpu {
         Self { vectors: Self::sequential().vectors, workers: Some(workers), config }
     }
 
-    pub fn finish_in_place(&self, finish: Finish, values: &mut [f32]) {
-        steps::finish_in_place(self.vectors, finish, values);
+    /// `values[i] = op(values[i], constants[0], constants[1])`, on the calling thread.
+    pub fn apply_in_place(&self, op: Op, constants: [f32; 2], values: &mut [f32]) {
+        steps::update(self.vectors, op, values, constants.map(steps::Values::All));
     }
 
     pub fn threads(&self) -> usize {
@@ -111,13 +112,13 @@ impl Cpu {
             Plan::Map(map, width) => formula::map(self, map, *width, &bytes, out),
             Plan::Rows(rows) => formula::rows(self, rows, &bytes, cast_slice_mut(out)),
             Plan::Reduce(reduce) => formula::reduce(self, reduce, &bytes, cast_slice_mut(out)),
-            Plan::Assemble(pieces) => assemble::run(self, pieces, &bytes, out),
+            Plan::StridedCopy(pieces) => strided_copy::run(self, pieces, &bytes, out),
             Plan::Contraction(plan) => contraction::run(self, plan, inputs, cast_slice_mut(out))?,
             Plan::Pool(windows) => pool::run(self, windows, &bytes, cast_slice_mut(out)),
             Plan::Gather(taps) => gather::run(self, taps, &bytes, out),
             Plan::Scatter(taps) => scatter::run(self, taps, &bytes, cast_slice_mut(out)),
             Plan::Scan(sums) => scan::run(self, sums, &bytes, cast_slice_mut(out)),
-            Plan::Least(rows) => least::run(self, rows, bytes[0], cast_slice_mut(out)),
+            Plan::TopK(rows) => top_k::run(self, rows, bytes[0], cast_slice_mut(out)),
             Plan::Check(check) => {
                 for (out, value) in cast_slice_mut(out).iter_mut().zip(check.all(bytes[0])) {
                     *out = value?;

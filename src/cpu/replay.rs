@@ -9,8 +9,8 @@ use super::simd::WIDEST;
 use super::{Cpu, Workers, contraction};
 use crate::error::Result;
 use crate::plan::{
-    Contraction, Execute, Home, Input, InputBuffer, Instruction, OutputBuffer, Plan, Player,
-    Replay, Script, Source,
+    Argument, Contraction, Execute, Input, InputBuffer, Instruction, Location, OutputBuffer, Plan,
+    Program, Replay, Runner,
 };
 use crate::tensor::Buffer;
 
@@ -19,11 +19,11 @@ impl Replay for Cpu {
         bands::count(self, plans.iter().map_while(|plan| as_contraction(plan)))
     }
 
-    fn prepare(&self, script: &Script) -> Result<()> {
-        script.constants().try_for_each(|constant| self.upload(constant))?;
-        script.instructions.iter().try_for_each(|Instruction { plan, inputs, .. }| {
+    fn prepare(&self, program: &Program) -> Result<()> {
+        program.constants().try_for_each(|constant| self.upload(constant))?;
+        program.instructions.iter().try_for_each(|Instruction { plan, inputs, .. }| {
             match (plan, inputs.get(1)) {
-                (Plan::Contraction(plan), Some(Source::Constant(weights))) => {
+                (Plan::Contraction(plan), Some(Argument::Constant(weights))) => {
                     contraction::pack_weights(self, plan, Input::Stored(weights))
                 }
                 _ => Ok(()),
@@ -31,9 +31,9 @@ impl Replay for Cpu {
         })
     }
 
-    fn player(&self, script: Arc<Script>) -> Result<Box<dyn Player>> {
-        let memory = Buffer::zeroed(script.arena_bytes.saturating_add(4 * WIDEST))?;
-        Ok(Box::new(Arena { cpu: self.clone(), script, memory }))
+    fn runner(&self, program: Arc<Program>) -> Result<Box<dyn Runner>> {
+        let memory = Buffer::zeroed(program.arena_bytes.saturating_add(4 * WIDEST))?;
+        Ok(Box::new(Arena { cpu: self.clone(), program, memory }))
     }
 }
 
@@ -46,7 +46,7 @@ fn as_contraction(plan: &Plan) -> Option<&Contraction> {
 
 struct Arena {
     cpu: Cpu,
-    script: Arc<Script>,
+    program: Arc<Program>,
     memory: Buffer,
 }
 
@@ -73,31 +73,35 @@ impl<'a, T> Around<'a, T> {
     }
 }
 
-impl Player for Arena {
-    fn play(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
+impl Runner for Arena {
+    fn run(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
         let _helpers_stay = self.cpu.workers.as_ref().map(Workers::hold);
-        let (memory, instructions) = (self.memory.bytes_mut(), &self.script.instructions);
+        let (memory, instructions) = (self.memory.bytes_mut(), &self.program.instructions);
         let first = 4 * line_start(bytemuck::cast_slice(memory));
         let arena = &mut memory[first..];
-        for together in instructions.chunk_by(|earlier, _| matches!(earlier.home, Home::Next)) {
-            let Instruction { plan, home, .. } = &together[together.len() - 1];
-            let ([offset, len], [index, count]) = match *home {
-                Home::Arena(offset) => ([offset, plan.output_bytes()], [0, 0]),
-                Home::Output(index) => ([0, 0], [index, 1]),
-                Home::Next => unreachable!("the last instruction has no next"),
+        for together in
+            instructions.chunk_by(|earlier, _| matches!(earlier.location, Location::Next))
+        {
+            let Instruction { plan, location, .. } = &together[together.len() - 1];
+            let ([offset, len], [index, count]) = match *location {
+                Location::Arena(offset) => ([offset, plan.output_bytes()], [0, 0]),
+                Location::Output(index) => ([0, 0], [index, 1]),
+                Location::Next => unreachable!("the last instruction has no next"),
             };
             let ((in_arena, arena), (output, outputs)) =
                 (Around::split(arena, offset, len), Around::split(outputs, index, count));
             let locate = |source| match source {
-                &Source::Input(index) => inputs[index].values,
-                Source::Constant(storage) => Input::Stored(storage),
-                &Source::Result(earlier) => Input::Lent(match instructions[earlier].home {
-                    Home::Arena(offset) => {
-                        &arena.from(offset)[..instructions[earlier].plan.output_bytes()]
-                    }
-                    Home::Output(index) => outputs.from(index)[0].bytes,
-                    Home::Next => bytemuck::cast_slice::<f32, u8>(&[]),
-                }),
+                &Argument::Input(index) => inputs[index].values,
+                Argument::Constant(storage) => Input::Stored(storage),
+                &Argument::Result(earlier) => {
+                    Input::Borrowed(match instructions[earlier].location {
+                        Location::Arena(offset) => {
+                            &arena.from(offset)[..instructions[earlier].plan.output_bytes()]
+                        }
+                        Location::Output(index) => outputs.from(index)[0].bytes,
+                        Location::Next => bytemuck::cast_slice::<f32, u8>(&[]),
+                    })
+                }
             };
             let sources = together.iter().flat_map(|instruction| &instruction.inputs);
             let sources: List<Input> = sources.map(locate).collect();
@@ -116,6 +120,6 @@ impl Player for Arena {
     }
 
     fn bytes(&self) -> usize {
-        self.script.arena_bytes
+        self.program.arena_bytes
     }
 }

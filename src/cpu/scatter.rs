@@ -29,7 +29,7 @@ pub fn run(cpu: &Cpu, plan: &Scatter, inputs: &[&[u8]], out: &mut [f32]) {
             let part = Part { vectors: cpu.vectors, tables, source, outer, first, out: part };
             match plan.update {
                 Update::Weighted => part.visit::<step::Fma>(),
-                Update::Fold(fold) => fold.visit(part),
+                Update::Combine(fold) => fold.visit(part),
                 Update::Replace => part.visit::<step::Replace>(),
             }
         }

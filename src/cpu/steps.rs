@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::simd::{Isa, Vectors, WIDEST, dispatch, enter};
-use crate::plan::{Definition, Finish, Op, Several, Visitor, Word};
+use crate::plan::{Definition, Interleaved, Op, Visitor, Word};
 
 /// One argument of a step.
 #[derive(Clone, Copy)]
@@ -35,10 +35,6 @@ pub fn update(vectors: Vectors, op: Op, values: &mut [f32], others: [Values; 2])
     });
 }
 
-pub fn finish_in_place(vectors: Vectors, finish: Finish, values: &mut [f32]) {
-    update(vectors, finish.op, values, finish.parameters.map(Values::All));
-}
-
 /// # Safety
 /// `out` and every source that advances hold `len` values, and the others a whole vector. A source
 /// that overlaps `out` is `out`.
@@ -47,7 +43,7 @@ pub unsafe fn apply_at<I: Isa>(isa: I, op: Op, sources: [Source; 3], out: *mut f
     op.visit(Apply { isa, sources: &sources, out, len });
 }
 
-/// Those that are worth the code for [`Several`] vectors at once.
+/// Those that are worth the code for [`Interleaved`] vectors at once.
 const fn is_long_activation(op: Op) -> bool {
     matches!(
         op,
@@ -77,11 +73,11 @@ impl<I: Isa> Visitor for Apply<'_, I> {
             if const { I::LANES >= 8 && is_long_activation(D::OP) } {
                 let (source, mask) = sources[0];
                 while at + 4 * I::LANES <= whole {
-                    let mut several = Several([isa.splat(0.0); 4]);
-                    for (index, vector) in several.0.iter_mut().enumerate() {
+                    let mut interleaved = Interleaved([isa.splat(0.0); 4]);
+                    for (index, vector) in interleaved.0.iter_mut().enumerate() {
                         *vector = isa.read(source.add((at + index * I::LANES) & mask));
                     }
-                    for vector in D::apply([Word(several); 3]).0.0 {
+                    for vector in D::apply([Word(interleaved); 3]).0.0 {
                         isa.write(out.add(at), vector);
                         at += I::LANES;
                     }

@@ -9,7 +9,7 @@ use super::memory::Allocation;
 use super::source::File;
 use super::{Gpu, GpuMode};
 use crate::error::Result;
-use crate::plan::{Axis, Layout, Op, Program};
+use crate::plan::{Axis, EpilogueSteps, FormulaBody, Layout, Op};
 use crate::tensor::Width;
 
 /// The axes that every layout has in a general shader.
@@ -33,7 +33,7 @@ pub enum Access {
 
 impl From<Width> for Access {
     fn from(width: Width) -> Self {
-        if width == Width::Word { Self::Words } else { Self::Narrow(width) }
+        if width == Width::Bits32 { Self::Words } else { Self::Narrow(width) }
     }
 }
 
@@ -71,11 +71,11 @@ pub enum Declaration {
     /// `fn name(address)`, which gives the address itself.
     Position(Name),
     /// The functions of a formula.
-    Formula(Program),
+    Formula(FormulaBody),
     /// `fn name(a, b)`, which is this step.
     Step(&'static str, Op),
-    /// `fn activate(x)`
-    Activation(Option<Op>),
+    /// `fn epilogue` and `fn residuals_at`. The steps' constants are parameters, and are zeros here.
+    Epilogue(EpilogueSteps),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -57,9 +57,9 @@ impl Gpu {
             Plan::Contraction(plan) if plan.winograd => fits(kernels::winograd_bytes(plan)),
             // A broadcast operand is read in place, so no buffer bounds the depth.
             Plan::Contraction(plan) => {
-                plan.products.iter().all(|product| i32::try_from(product.depth()).is_ok())
+                plan.gemms.iter().all(|gemm| i32::try_from(gemm.depth()).is_ok())
             }
-            Plan::Least(least) => fits(kernels::Tables::from(least).sorted_bytes()),
+            Plan::TopK(least) => fits(kernels::Tables::from(least).sorted_bytes()),
             // Operands may be broadcast or packed, so that 32 bits cannot count the domain.
             _ => plan.formula().is_none_or(|formula| u32::try_from(formula.len).is_ok()),
         };

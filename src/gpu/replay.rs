@@ -12,8 +12,8 @@ use super::stream::{Dispatch, encode};
 use super::tape::Tape;
 use crate::error::Result;
 use crate::plan::{
-    Check, Execute, Home, Input, InputBuffer, Instruction, OutputBuffer, Plan, Player, Replay,
-    Script, Source,
+    Argument, Check, Execute, Input, InputBuffer, Instruction, Location, OutputBuffer, Plan,
+    Program, Replay, Runner,
 };
 
 impl Replay for Gpu {
@@ -21,33 +21,33 @@ impl Replay for Gpu {
         self.device.limits.max_storage_buffers_per_shader_stage as usize - 1
     }
 
-    fn prepare(&self, script: &Script) -> Result<()> {
-        script.constants().try_for_each(|constant| self.upload(constant))
+    fn prepare(&self, program: &Program) -> Result<()> {
+        program.constants().try_for_each(|constant| self.upload(constant))
     }
 
-    fn player(&self, script: Arc<Script>) -> Result<Box<dyn Player>> {
-        Ok(match self.can_tape(&script) {
-            true => Box::new(Frame::new(self, script)?),
-            false => Box::new(StepByStep { gpu: self.clone(), script }),
+    fn runner(&self, program: Arc<Program>) -> Result<Box<dyn Runner>> {
+        Ok(match self.can_tape(&program) {
+            true => Box::new(Frame::new(self, program)?),
+            false => Box::new(StepByStep { gpu: self.clone(), program }),
         })
     }
 }
 
 impl Gpu {
-    fn can_tape(&self, script: &Script) -> bool {
+    fn can_tape(&self, program: &Program) -> bool {
         let runs_here = |Instruction { plan, inputs, .. }: &Instruction| {
             // A check that nothing passes has no safe value to hand on.
             !matches!(plan, Plan::Check(check) if check.rule.range()[1] == 0)
-                && self.can_bind(plan, inputs.iter().map(|source| script.size_of(source)))
+                && self.can_bind(plan, inputs.iter().map(|source| program.size_of(source)))
         };
         let fits_staging = |sizes: &[usize]| {
-            let spare = 4 * (sizes.len() + script.instructions.len());
+            let spare = 4 * (sizes.len() + program.instructions.len());
             sizes.iter().fold(spare, |total, &size| total.saturating_add(size))
                 <= self.device.largest_binding
         };
-        script.instructions.iter().all(runs_here)
-            && fits_staging(&script.input_bytes)
-            && fits_staging(&script.output_bytes)
+        program.instructions.iter().all(runs_here)
+            && fits_staging(&program.input_bytes)
+            && fits_staging(&program.output_bytes)
     }
 }
 
@@ -80,7 +80,7 @@ struct Checked {
 struct Frame {
     gpu: Gpu,
     /// Its constants own buffers that the dispatches read.
-    _script: Arc<Script>,
+    _script: Arc<Program>,
     dispatches: Vec<Dispatch>,
     /// How many of them there are by the end of each instruction.
     ends: Vec<usize>,
@@ -97,20 +97,20 @@ struct Frame {
 }
 
 impl Frame {
-    fn new(gpu: &Gpu, script: Arc<Script>) -> Result<Self> {
+    fn new(gpu: &Gpu, program: Arc<Program>) -> Result<Self> {
         let tape = Arc::new(Mutex::new(Tape::default()));
         let taping = &Gpu { tape: Some(tape.clone()), ..gpu.clone() };
         let (mut uploaded, mut downloaded) = (NO_FAULT.len(), 0);
         let input = |&len: &usize| Ok(Staged::new(taping.scratch(len)?, len, &mut uploaded));
-        let inputs: Vec<_> = script.input_bytes.iter().map(input).collect::<Result<_>>()?;
+        let inputs: Vec<_> = program.input_bytes.iter().map(input).collect::<Result<_>>()?;
 
         let (mut outputs, mut checks, mut ends) = (Vec::new(), Vec::new(), Vec::new());
         let mut results: Vec<Option<Arc<Allocation>>> = Vec::new();
-        for Instruction { plan, inputs: sources, home, expiring } in &script.instructions {
-            let buffer = |source: &Source| match source {
-                Source::Input(index) => Ok(inputs[*index].buffer.clone()),
-                Source::Constant(storage) => gpu.device.resident(Input::Stored(storage)),
-                Source::Result(earlier) => Ok(results[*earlier].clone().expect("it is live")),
+        for Instruction { plan, inputs: sources, location, expiring } in &program.instructions {
+            let buffer = |source: &Argument| match source {
+                Argument::Input(index) => Ok(inputs[*index].buffer.clone()),
+                Argument::Constant(storage) => gpu.device.resident(Input::Stored(storage)),
+                Argument::Result(earlier) => Ok(results[*earlier].clone().expect("it is live")),
             };
             let (buffers, out) = (
                 sources.iter().map(buffer).collect::<Result<Vec<_>>>()?,
@@ -122,7 +122,7 @@ impl Frame {
                 let fault = Staged::new(fault, NO_FAULT.len(), &mut downloaded);
                 checks.push(Checked { check: check.clone(), values: buffers[0].clone(), fault });
             }
-            if let Home::Output(index) = *home {
+            if let Location::Output(index) = *location {
                 outputs
                     .push((index, Staged::new(out.clone(), plan.output_bytes(), &mut downloaded)));
             }
@@ -138,7 +138,7 @@ impl Frame {
         );
         Ok(Self {
             gpu: gpu.clone(),
-            _script: script,
+            _script: program,
             dispatches,
             ends,
             next: None,
@@ -218,7 +218,7 @@ impl Frame {
     }
 }
 
-impl Player for Frame {
+impl Runner for Frame {
     fn step_times(&mut self, inputs: &[InputBuffer]) -> Result<Option<Vec<Duration>>> {
         let device = &self.gpu.device;
         let Some((commands, clock)) = device.timed(&self.dispatches, &self.ends)? else {
@@ -228,7 +228,7 @@ impl Player for Frame {
         clock.read(device).map(Some)
     }
 
-    fn play(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
+    fn run(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
         let commands = self.next.take().map_or_else(|| self.commands(), Ok)?;
         let (device, submission) = (&self.gpu.device, self.submit(inputs, commands)?);
         self.next = Some(self.commands()?);
@@ -258,15 +258,15 @@ impl Player for Frame {
 /// For scripts with a tensor too large to bind, whose steps go to the CPU as eager ones do.
 struct StepByStep {
     gpu: Gpu,
-    script: Arc<Script>,
+    program: Arc<Program>,
 }
 
-impl Player for StepByStep {
-    fn play(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
-        self.script.step_through(inputs, |number, inputs| {
-            let Instruction { plan, home, .. } = &self.script.instructions[number];
+impl Runner for StepByStep {
+    fn run(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
+        self.program.step_through(inputs, |number, inputs| {
+            let Instruction { plan, location, .. } = &self.program.instructions[number];
             let result = self.gpu.run(plan, inputs)?;
-            if let Home::Output(index) = *home {
+            if let Location::Output(index) = *location {
                 outputs[index].bytes.copy_from_slice(result.host()?.bytes());
             }
             Ok(result)

@@ -30,14 +30,14 @@ files! {
     Rows: "fold" "lanes_shared" "rows";
     ShuffledRows: "fold" "lanes_shuffled" "rows";
     Reduce: "fold" "reduce";
-    Assemble: "assemble";
-    Contraction: "floats" "patches" "stages" "contraction";
-    Channelwise: "floats" "patches" "stages" "channelwise";
-    Sliding: "floats" "patches" "stages" "sliding";
-    Winograd: "floats" "stages" "winograd";
-    Blocks: "floats" "stages" "blocks";
-    IntegerContraction: "integers" "patches" "stages" "contraction";
-    IntegerBlocks: "integers" "stages" "blocks";
+    StridedCopy: "strided_copy";
+    Contraction: "floats" "patches" "epilogue" "contraction";
+    Depthwise: "floats" "patches" "epilogue" "depthwise";
+    Sliding: "floats" "patches" "epilogue" "sliding";
+    Winograd: "floats" "epilogue" "winograd";
+    Blocks: "floats" "epilogue" "blocks";
+    IntegerContraction: "integers" "patches" "epilogue" "contraction";
+    IntegerBlocks: "integers" "epilogue" "blocks";
     Pool: "pool";
     Gather: "gather";
     Merge: "sorted" "merge";
@@ -92,9 +92,9 @@ pub fn write(key: &Key) -> String {
                 text += &(buffer("out".into(), *access, true, &mut bindings) + &stores(*access))
             }
             Declaration::Position(name) => text += &loads(*name, "address", None),
-            Declaration::Formula(program) => text += &trace::formula(program),
+            Declaration::Formula(body) => text += &trace::formula(body),
             Declaration::Step(name, op) => text += &trace::binary(name, *op),
-            Declaration::Activation(op) => text += &trace::activation(*op, key.mode),
+            Declaration::Epilogue(steps) => text += &trace::epilogue(steps, key.mode),
         }
     }
     text += &format!("struct Parameters {{ {}: u32 }}\n", fields.join(": u32, "));

@@ -8,7 +8,10 @@ use std::collections::HashSet;
 use std::fmt;
 
 use super::GpuMode;
-use crate::plan::{Arithmetic, Definition, Node, Op, Program, Several, Visitor, Word};
+use crate::plan::{
+    Arithmetic, Definition, EpilogueOperand, EpilogueStep, EpilogueSteps, FormulaBody, Interleaved,
+    Node, Op, Visitor, Word,
+};
 
 /// The value of line number `line`.
 #[derive(Clone, Copy)]
@@ -125,50 +128,81 @@ pub fn binary(name: &str, op: Op) -> String {
     step(op) + &format!("fn {name}(a: u32, b: u32) -> u32 {{ return step_{op:?}(a, b, a); }}\n")
 }
 
-/// `fn activate(x)` for four values, with the parameters `p.activation_00` and `p.activation_01`.
-pub fn activation(op: Option<Op>, mode: GpuMode) -> String {
-    struct InTurn;
+/// `fn step4_Name(a, b, c)`: the step on each of four lanes.
+fn step4(op: Op, mode: GpuMode) -> String {
+    struct InterleavedBody;
 
-    impl Visitor for InTurn {
+    impl Visitor for InterleavedBody {
         type Output = String;
 
         fn visit<D: Definition>(self) -> String {
             let lines = RefCell::default();
-            let named = |name: &str| Traced::new(&lines, name.into());
-            let [b, c] = PARAMETERS.map(|name| Several([named(name); 4]));
-            let a = Several(["x.x", "x.y", "x.z", "x.w"].map(named));
-            let [x, y, z, w] = D::apply([a, b, c].map(Word)).0.0;
+            let lanes = |name: &str| {
+                Interleaved(
+                    ["x", "y", "z", "w"].map(|lane| Traced::new(&lines, format!("{name}.{lane}"))),
+                )
+            };
+            let Interleaved([x, y, z, w]) = D::apply(["a", "b", "c"].map(lanes).map(Word)).0;
             format!("{}    return vec4({x}, {y}, {z}, {w});", lines.borrow().concat())
         }
     }
 
-    const PARAMETERS: [&str; 2] = ["p.activation_00", "p.activation_01"];
-    let (before, body) = match (op, mode) {
-        (None, _) => (String::new(), "return x;".into()),
-        (Some(op), GpuMode::Native) => (String::new(), op.visit(InTurn)),
-        // One copy compiles in a quarter of the time.
-        (Some(op), GpuMode::Emulated) => {
-            let call = format!("step_{op:?}(x[lane], {})", PARAMETERS.join(", "));
-            let each = format!("for (var lane = 0u; lane < 4u; lane++) {{ y[lane] = {call}; }}");
-            (step(op), format!("var y = x; {each} return y;"))
+    let signature = format!("fn step4_{op:?}(a: vec4u, b: vec4u, c: vec4u) -> vec4u");
+    match mode {
+        GpuMode::Native => format!("{signature} {{\n{}\n}}\n", op.visit(InterleavedBody)),
+        // A loop over the lanes compiles in a quarter of the time.
+        GpuMode::Emulated => {
+            let one_lane = format!("x[lane] = step_{op:?}(a[lane], b[lane], c[lane]);");
+            let lanes = format!("for (var lane = 0u; lane < 4u; lane++) {{ {one_lane} }}");
+            format!("{}{signature} {{ var x = a; {lanes} return x; }}\n", step(op))
         }
+    }
+}
+
+/// `fn epilogue(channel, count, sums, residuals)`, which applies the steps to four sums, and
+/// `fn residuals_at(address, count)`. The two are apart so that a tile can issue its loads early.
+pub fn epilogue(steps: &EpilogueSteps, mode: GpuMode) -> String {
+    let mut text = String::new();
+    let mut written = HashSet::new();
+    let mut body = String::from("    var x = sums;\n");
+    for (index, &EpilogueStep { op, operands }) in steps.0.iter().enumerate() {
+        if written.insert(op) {
+            text += &step4(op, mode);
+        }
+        let [b, c] = [0, 1].map(|place| match operands[place] {
+            EpilogueOperand::Constant(_) => {
+                format!("vec4(p.epilogue_constant_{:02})", 2 * index + place)
+            }
+            EpilogueOperand::PerChannel(input) => {
+                format!("epilogue_input_{input:02}4(channel, count)")
+            }
+            EpilogueOperand::PerElement(_) => "residuals".into(),
+        });
+        body += &format!("    x = step4_{op:?}(x, {b}, {c});\n");
+    }
+    let residuals = match steps.residual() {
+        Some(input) => format!("epilogue_input_{input:02}4(address, count)"),
+        None => "vec4(0u)".into(),
     };
-    format!("{before}fn activate(x: vec4u) -> vec4u {{\n{body}\n}}\n")
+    text +=
+        &format!("fn residuals_at(address: u32, count: u32) -> vec4u {{ return {residuals}; }}\n");
+    let signature = "fn epilogue(channel: u32, count: u32, sums: vec4u, residuals: vec4u) -> vec4u";
+    text + &format!("{signature} {{\n{body}    return x;\n}}\n")
 }
 
 /// `result(position)`, and what `fold.wgsl` and `rows.wgsl` need for each fold. Operand `i` is
 /// `input_i(operand_i(position))`. `result` takes the last fold's term from `last_term`.
-pub fn formula(program: &Program) -> String {
-    let mut text = format!("var<private> per_row: array<u32, {}>;\n", program.nodes.len());
+pub fn formula(body: &FormulaBody) -> String {
+    let mut text = format!("var<private> per_row: array<u32, {}>;\n", body.nodes.len());
     text += "var<private> last_term: u32;\n";
     let (mut written, mut last_term) = (HashSet::new(), None);
     let (mut terms, mut identities, mut combinations, mut lessons) =
         (vec![], vec![], vec![], vec![]);
-    for (index, node) in program.nodes.iter().enumerate() {
+    for (index, node) in body.nodes.iter().enumerate() {
         let op = match *node {
             Node::Apply(op, _) => op,
-            Node::Fold(fold, argument) => {
-                terms.push(value(program, argument, None));
+            Node::Reduce(fold, argument) => {
+                terms.push(value(body, argument, None));
                 last_term = Some(argument);
                 identities.push(format!("return pin({}u);", fold.identity()));
                 combinations.push(format!("return step_{:?}(a, b, a);", fold.op()));
@@ -178,11 +212,10 @@ pub fn formula(program: &Program) -> String {
             _ => continue,
         };
         if let (Node::Apply(_, arguments), true, Some(lesson)) =
-            (node, program.per_row[index], lessons.last_mut())
+            (node, body.per_row[index], lessons.last_mut())
         {
-            let needs = lines(program, *arguments, None);
-            *lesson +=
-                &format!(" {{ {needs} per_row[{index}] = {}; }}", expression(program, index));
+            let needs = lines(body, *arguments, None);
+            *lesson += &format!(" {{ {needs} per_row[{index}] = {}; }}", expression(body, index));
         }
         if written.insert(op) {
             text += &step(op);
@@ -190,7 +223,7 @@ pub fn formula(program: &Program) -> String {
     }
     text += &format!(
         "fn result(position: u32) -> u32 {{ {} }}\n",
-        value(program, program.nodes.len() - 1, last_term)
+        value(body, body.nodes.len() - 1, last_term)
     );
     text += &for_each_fold("term(fold: u32, position: u32) -> u32", &terms, "return 0u;");
     text += &for_each_fold("identity(fold: u32) -> u32", &identities, "return 0u;");
@@ -208,36 +241,36 @@ fn for_each_fold(signature: &str, bodies: &[String], otherwise: &str) -> String 
 }
 
 /// Statements that return a node's value.
-fn value(program: &Program, node: usize, last_term: Option<usize>) -> String {
-    format!("{} return n{node};", lines(program, [node], last_term))
+fn value(body: &FormulaBody, node: usize, last_term: Option<usize>) -> String {
+    format!("{} return n{node};", lines(body, [node], last_term))
 }
 
 /// Statements that define `nodes`, and all that they need. Values of the row are known already.
 fn lines(
-    program: &Program,
+    body: &FormulaBody,
     nodes: impl IntoIterator<Item = usize>,
     last_term: Option<usize>,
 ) -> String {
-    let mut needed = vec![false; program.nodes.len()];
+    let mut needed = vec![false; body.nodes.len()];
     nodes.into_iter().for_each(|node| needed[node] = true);
     for index in (0..needed.len()).rev() {
-        if needed[index] && !program.per_row[index] && last_term != Some(index) {
-            program.nodes[index].arguments().iter().for_each(|&argument| needed[argument] = true);
+        if needed[index] && !body.per_row[index] && last_term != Some(index) {
+            body.nodes[index].arguments().iter().for_each(|&argument| needed[argument] = true);
         }
     }
-    let line = |index: usize| match program.per_row[index] {
+    let line = |index: usize| match body.per_row[index] {
         true => format!("let n{index} = per_row[{index}]; "),
         false if last_term == Some(index) => format!("let n{index} = last_term; "),
-        false => format!("let n{index} = {}; ", expression(program, index)),
+        false => format!("let n{index} = {}; ", expression(body, index)),
     };
     (0..needed.len()).filter(|&index| needed[index]).map(line).collect()
 }
 
-fn expression(program: &Program, index: usize) -> String {
-    match program.nodes[index] {
+fn expression(body: &FormulaBody, index: usize) -> String {
+    match body.nodes[index] {
         Node::Operand(at) => format!("input_{at:02}(operand_{at:02}(position))"),
         Node::Constant(at) => format!("p.constant_{at:02}"),
         Node::Apply(op, [a, b, c]) => format!("step_{op:?}(n{a}, n{b}, n{c})"),
-        Node::Spread(argument) | Node::Fold(_, argument) => format!("n{argument}"),
+        Node::Broadcast(argument) | Node::Reduce(_, argument) => format!("n{argument}"),
     }
 }

@@ -10,8 +10,8 @@ use super::reports::Savings;
 use super::{Graph, Node, Pipeline, Port, Step, Work, epilogues, formulas, views};
 use crate::error::{KernelError, Result};
 use crate::plan::{
-    Assemble, Contraction, Home, Input, Instruction, Layout, Multiply, Origin, Piece, Plan, Replay,
-    Script, Source, Winograd, check_float_mode,
+    Argument, Contraction, DotKind, Input, Instruction, Layout, Location, Origin, Plan, Program,
+    Region, Replay, StridedCopy, Winograd, check_float_mode,
 };
 
 /// With fewer input channels, Winograd's transforms cost more than they save.
@@ -69,7 +69,7 @@ impl Graph {
         for node in 0..draft.nodes.len() {
             while draft.rewrite(node, views::reading_in_place) {}
             draft.rewrite(node, formulas::with_scalars);
-            draft.rewrite(node, epilogues::as_a_stage);
+            draft.rewrite(node, epilogues::fuse_into_contraction);
         }
         fuse_formulas(&mut draft, Producers::ViewsAndMaps, &*executor);
         for node in 0..draft.nodes.len() {
@@ -81,12 +81,12 @@ impl Graph {
             fused: live - folded - count(&draft.nodes),
         };
 
-        let (script, steps) = self.script(draft.nodes, &*executor)?;
-        executor.prepare(&script)?;
+        let (program, steps) = self.program(draft.nodes, &*executor)?;
+        executor.prepare(&program)?;
         let (inputs, outputs) = (self.inputs.clone(), self.outputs().cloned().collect());
         Ok(Pipeline(Arc::new(Compiled {
             executor,
-            script: Arc::new(script),
+            program: Arc::new(program),
             steps,
             inputs,
             outputs,
@@ -94,7 +94,7 @@ impl Graph {
         })))
     }
 
-    fn script(&self, mut nodes: Vec<Node>, executor: &dyn Replay) -> Result<(Script, Vec<Step>)> {
+    fn program(&self, mut nodes: Vec<Node>, executor: &dyn Replay) -> Result<(Program, Vec<Step>)> {
         // A step writes straight to an output. Any other value is copied to it.
         let mut output_of = vec![None; nodes.len()];
         for (index, &(ref port, node)) in self.outputs.iter().enumerate() {
@@ -111,18 +111,18 @@ impl Graph {
         for (index, node) in nodes.iter().enumerate() {
             let Node::Work(work) = node else { continue };
             let source = |&input: &usize| match &nodes[input] {
-                Node::Input(index) => Source::Input(*index),
-                Node::Constant(storage) => Source::Constant(storage.clone()),
-                _ => Source::Result(instruction_of[input]),
+                Node::Input(index) => Argument::Input(*index),
+                Node::Constant(storage) => Argument::Constant(storage.clone()),
+                _ => Argument::Result(instruction_of[input]),
             };
             let inputs: Vec<_> = work.inputs.iter().map(source).collect();
-            let (plan, home) = (
+            let (plan, location) = (
                 keeping_weights(work.plan.clone(), &inputs),
-                output_of[index].map_or(Home::Arena(0), Home::Output),
+                output_of[index].map_or(Location::Arena(0), Location::Output),
             );
             instruction_of[index] = instructions.len();
             steps.push(work.step.clone());
-            instructions.push(Instruction { plan, inputs, home, expiring: Vec::new() });
+            instructions.push(Instruction { plan, inputs, location, expiring: Vec::new() });
         }
         mark_expiring(&mut instructions);
         mark_banded(&mut instructions, executor);
@@ -130,16 +130,16 @@ impl Graph {
             lay_out(&mut instructions).ok_or(KernelError::OutOfMemory { bytes: usize::MAX })?;
         let (input_bytes, output_bytes) =
             (self.inputs().map(Port::bytes).collect(), self.outputs().map(Port::bytes).collect());
-        Ok((Script { instructions, input_bytes, output_bytes, arena_bytes }, steps))
+        Ok((Program { instructions, input_bytes, output_bytes, arena_bytes }, steps))
     }
 }
 
 fn by_winograd(Work { plan, inputs, step }: &Work) -> Option<Work> {
-    let Plan::Contraction(plan @ Contraction { multiply: Multiply::Float, .. }) = plan else {
+    let Plan::Contraction(plan @ Contraction { dot: DotKind::F32, .. }) = plan else {
         return None;
     };
-    let [product] = &*plan.products else { return None };
-    (Winograd::suits(product) && product.lhs.channels >= LEAST_WINOGRAD_CHANNELS).then(|| Work {
+    let [gemm] = &*plan.gemms else { return None };
+    (Winograd::suits(gemm) && gemm.lhs.channels >= LEAST_WINOGRAD_CHANNELS).then(|| Work {
         plan: Plan::Contraction(Contraction { winograd: true, ..plan.clone() }),
         inputs: inputs.clone(),
         step: step.clone(),
@@ -170,24 +170,22 @@ fn fold_constants(draft: &mut Draft, executor: &dyn Replay) -> Result<()> {
 
 fn copy(port: &Port, node: usize) -> Node {
     let (len, all) = (port.len(), Layout::contiguous(&[port.len()]));
-    let plan = Plan::Assemble(Assemble {
-        pieces: vec![Piece::new(all.clone(), all)],
+    let plan = Plan::StridedCopy(StridedCopy {
+        regions: vec![Region::new(all.clone(), all)],
         len,
-        width: port.kind.width(),
+        width: port.dtype.width(),
     });
-    let origin = Origin { operation: "output", shape: port.shape(), kind: port.kind };
+    let origin = Origin { operation: "output", shape: port.shape(), dtype: port.dtype };
     let step = Step::new(origin, None);
     Node::Work(Arc::new(Work { plan, inputs: vec![node], step }))
 }
 
 /// A contraction keeps its right operand packed only if that is constant, and is read whole and once.
-fn keeping_weights(mut plan: Plan, inputs: &[Source]) -> Plan {
-    if let Plan::Contraction(Contraction { products, rhs_is_weights, .. }) = &mut plan {
-        let read: usize = products
-            .iter()
-            .map(|product| product.batches() * product.depth() * product.columns.len)
-            .sum();
-        *rhs_is_weights = matches!(&inputs[1], Source::Constant(rhs) if *rhs_is_weights || rhs.size() / 4 == read);
+fn keeping_weights(mut plan: Plan, inputs: &[Argument]) -> Plan {
+    if let Plan::Contraction(Contraction { gemms, rhs_is_weights, .. }) = &mut plan {
+        let read: usize =
+            gemms.iter().map(|gemm| gemm.batches() * gemm.depth() * gemm.columns.len).sum();
+        *rhs_is_weights = matches!(&inputs[1], Argument::Constant(rhs) if *rhs_is_weights || rhs.size() / 4 == read);
     }
     plan
 }
@@ -196,7 +194,7 @@ fn mark_expiring(instructions: &mut [Instruction]) {
     let mut is_read_later = vec![false; instructions.len()];
     for Instruction { inputs, expiring, .. } in instructions.iter_mut().rev() {
         for source in inputs {
-            if let Source::Result(earlier) = *source
+            if let Argument::Result(earlier) = *source
                 && !std::mem::replace(&mut is_read_later[earlier], true)
             {
                 expiring.push(earlier);
@@ -210,8 +208,8 @@ fn mark_banded(instructions: &mut [Instruction], executor: &dyn Replay) {
     while first < instructions.len() {
         let hands_on = |&number: &usize| {
             let Instruction { inputs, expiring, .. } = &instructions[number];
-            let is_previous = |source: &Source| matches!(source, &Source::Result(earlier) if earlier + 1 == number);
-            matches!(instructions[number - 1].home, Home::Arena(_))
+            let is_previous = |source: &Argument| matches!(source, &Argument::Result(earlier) if earlier + 1 == number);
+            matches!(instructions[number - 1].location, Location::Arena(_))
                 && expiring.contains(&(number - 1))
                 && inputs.iter().rposition(is_previous) == Some(0)
         };
@@ -220,7 +218,9 @@ fn mark_banded(instructions: &mut [Instruction], executor: &dyn Replay) {
         let plans: Vec<_> =
             [first].into_iter().chain(followers).map(|number| &instructions[number].plan).collect();
         let last = first + executor.banded(&plans) - 1;
-        instructions[first..last].iter_mut().for_each(|instruction| instruction.home = Home::Next);
+        instructions[first..last]
+            .iter_mut()
+            .for_each(|instruction| instruction.location = Location::Next);
         first = last + 1;
     }
 }
@@ -229,16 +229,18 @@ fn mark_banded(instructions: &mut [Instruction], executor: &dyn Replay) {
 fn lay_out(instructions: &mut [Instruction]) -> Option<usize> {
     let (mut arena, mut expired) = (Arena::default(), Vec::new());
     for number in 0..instructions.len() {
-        let Instruction { plan, home, expiring, .. } = &mut instructions[number];
+        let Instruction { plan, location, expiring, .. } = &mut instructions[number];
         expired.extend_from_slice(expiring);
-        match home {
-            Home::Arena(offset) => *offset = arena.take(plan.output_bytes())?,
-            Home::Output(_) => {}
+        match location {
+            Location::Arena(offset) => *offset = arena.take(plan.output_bytes())?,
+            Location::Output(_) => {}
             // Steps that run together read their inputs until the last is done.
-            Home::Next => continue,
+            Location::Next => continue,
         }
         for earlier in expired.drain(..) {
-            if let Instruction { plan, home: Home::Arena(offset), .. } = &instructions[earlier] {
+            if let Instruction { plan, location: Location::Arena(offset), .. } =
+                &instructions[earlier]
+            {
                 arena.give_back(*offset, plan.output_bytes());
             }
         }

@@ -37,7 +37,7 @@ impl Builder {
         stand_in: &mut dyn FnMut(&mut Self, usize) -> Option<usize>,
     ) -> usize {
         let mut moved: Vec<usize> = Vec::new();
-        for &node in &source.program.nodes {
+        for &node in &source.body.nodes {
             let node = match node {
                 Node::Operand(index) => {
                     let Operand { input, ref layout } = source.operands[index];
@@ -49,8 +49,8 @@ impl Builder {
                 Node::Apply(op, arguments) => {
                     self.push(Node::Apply(op, arguments.map(|argument| moved[argument])))
                 }
-                Node::Fold(fold, argument) => self.push(Node::Fold(fold, moved[argument])),
-                Node::Spread(argument) => self.push(Node::Spread(moved[argument])),
+                Node::Reduce(fold, argument) => self.push(Node::Reduce(fold, moved[argument])),
+                Node::Broadcast(argument) => self.push(Node::Broadcast(moved[argument])),
             };
             moved.push(node);
         }
@@ -58,7 +58,7 @@ impl Builder {
     }
 
     fn push(&mut self, node: Node) -> usize {
-        self.formula.program.push(node)
+        self.formula.body.push(node)
     }
 
     fn constant(&mut self, bits: u32) -> usize {
@@ -70,21 +70,20 @@ impl Builder {
     fn operand(&mut self, input: Option<(usize, Width)>, layout: &Layout) -> usize {
         let input = input.map(|(node, width)| (index_in(&mut self.inputs, node), width));
         let index = index_in(&mut self.formula.operands, Operand { input, layout: layout.clone() });
-        let known =
-            self.formula.program.nodes.iter().position(|&node| node == Node::Operand(index));
+        let known = self.formula.body.nodes.iter().position(|&node| node == Node::Operand(index));
         known.unwrap_or_else(|| self.push(Node::Operand(index)))
     }
 
     /// Between bounds that are neither NaN nor zero, the quicker step has the same result.
     fn simplify_bounds(&mut self) {
-        let Formula { program, constants, .. } = &mut self.formula;
-        for index in 0..program.nodes.len() {
-            let is_plain = |bound: usize| matches!(program.nodes[bound], Node::Constant(at) if f32::from_bits(constants[at]).abs() > 0.0);
-            if let Node::Apply(Op::Bound, arguments @ [_, floor, ceiling]) = program.nodes[index]
+        let Formula { body, constants, .. } = &mut self.formula;
+        for index in 0..body.nodes.len() {
+            let is_plain = |bound: usize| matches!(body.nodes[bound], Node::Constant(at) if f32::from_bits(constants[at]).abs() > 0.0);
+            if let Node::Apply(Op::Bound, arguments @ [_, floor, ceiling]) = body.nodes[index]
                 && is_plain(floor)
                 && is_plain(ceiling)
             {
-                program.nodes[index] = Node::Apply(Op::Clamp, arguments);
+                body.nodes[index] = Node::Apply(Op::Clamp, arguments);
             }
         }
     }
@@ -120,7 +119,7 @@ pub(super) fn with_scalars(draft: &Draft, work: &Work) -> Option<Work> {
         .find_map(|&node| draft.constant(node).filter(|storage| storage.size() == 4))?;
     let reads_words = |node: usize| {
         let mut reads = formula.operands.iter().filter_map(|operand| operand.input);
-        reads.all(|(input, width)| work.inputs[input] != node || width == Width::Word)
+        reads.all(|(input, width)| work.inputs[input] != node || width == Width::Bits32)
     };
     let mut builder = Builder::default();
     builder.append(formula, &work.inputs, &mut |builder, node| {
@@ -138,7 +137,7 @@ fn as_view(plan: &Plan) -> Option<Formula> {
     matches!(layout.innermost().stride, 0 | 1).then(|| {
         let operands = vec![Operand { input: Some((0, width)), layout }];
         let mut formula = Formula { operands, len, ..Formula::default() };
-        formula.program.push(Node::Operand(0));
+        formula.body.push(Node::Operand(0));
         formula
     })
 }
@@ -181,7 +180,7 @@ pub(super) fn with_a_producer(
         let (mut builder, mut result) = (Builder::default(), None);
         let inline = |builder: &mut Builder| {
             let value = builder.append(&source, &producer.inputs, &mut |_, _| None);
-            if width == Width::Word || matches!(source, Cow::Owned(_)) {
+            if width == Width::Bits32 || matches!(source, Cow::Owned(_)) {
                 return value;
             }
             let mask = builder.constant((1 << width.bits()) - 1);
@@ -191,9 +190,9 @@ pub(super) fn with_a_producer(
             (input == node).then(|| *result.get_or_insert_with(|| inline(builder)))
         });
 
-        let Formula { program, operands, .. } = &builder.formula;
+        let Formula { body, operands, .. } = &builder.formula;
         let axes: usize = operands.iter().map(|operand| operand.layout.axes.len()).sum();
-        let fits = program.nodes.len() <= MOST_NODES
+        let fits = body.nodes.len() <= MOST_NODES
             && operands.len() <= MOST_OPERANDS.min(most_inputs)
             && axes <= MOST_AXES
             // A copy adds no node, and so would never reach those limits.

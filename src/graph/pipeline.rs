@@ -10,7 +10,7 @@ use super::reports::{Savings, Size};
 use super::{Port, Profile, Step, StepTime, Trace};
 use crate::error::Result;
 use crate::plan::{
-    Input, InputBuffer, Instruction, OutputBuffer, Player, Replay, Script, check_float_mode,
+    Input, InputBuffer, Instruction, OutputBuffer, Program, Replay, Runner, check_float_mode,
 };
 
 /// A profile gives each step's least time in this many runs.
@@ -23,7 +23,7 @@ pub struct Pipeline(pub(super) Arc<Compiled>);
 
 pub(super) struct Compiled {
     pub executor: Box<dyn Replay>,
-    pub script: Arc<Script>,
+    pub program: Arc<Program>,
     /// One for each instruction.
     pub steps: Vec<Step>,
     pub inputs: Vec<Port>,
@@ -59,20 +59,20 @@ impl Pipeline {
 
     /// The size of the arena that holds all intermediate results on a CPU.
     pub fn arena_bytes(&self) -> usize {
-        self.0.script.arena_bytes
+        self.0.program.arena_bytes
     }
 
     /// The size of the constants that the steps read. A CPU keeps a packed copy of weights as well.
     pub fn constant_bytes(&self) -> usize {
         let constants =
-            self.0.script.constants().map(|storage| (Arc::as_ptr(storage), storage.size()));
+            self.0.program.constants().map(|storage| (Arc::as_ptr(storage), storage.size()));
         constants.collect::<HashMap<_, _>>().values().sum()
     }
 
     /// Sets aside all the memory that a run needs. On a GPU this also compiles the shaders.
     pub fn workspace(&self) -> Result<Workspace> {
         Ok(Workspace {
-            player: self.0.executor.player(self.0.script.clone())?,
+            runner: self.0.executor.runner(self.0.program.clone())?,
             pipeline: self.clone(),
         })
     }
@@ -90,28 +90,28 @@ impl Pipeline {
     /// ```
     pub fn profile(&self, inputs: &[InputBuffer<'_>]) -> Result<Profile> {
         self.expect_inputs("Pipeline::profile", inputs)?;
-        let (script, mut player) = (&self.0.script, self.workspace()?.player);
+        let (program, mut runner) = (&self.0.program, self.workspace()?.runner);
         let mut least = vec![Duration::MAX; self.steps().len()];
         for _ in 0..PROFILED_RUNS {
-            let Some(times) = player.step_times(inputs)? else {
+            let Some(times) = runner.step_times(inputs)? else {
                 least = self.times_alone(inputs)?;
                 break;
             };
             least.iter_mut().zip(times).for_each(|(least, time)| *least = time.min(*least));
         }
         let row = |((step, instruction), time): ((&Step, &Instruction), Duration)| {
-            let read = instruction.inputs.iter().map(|source| script.size_of(source)).sum();
+            let read = instruction.inputs.iter().map(|source| program.size_of(source)).sum();
             StepTime::new(step.clone(), &instruction.plan, read, time)
         };
         Ok(Profile {
-            steps: self.steps().iter().zip(&script.instructions).zip(least).map(row).collect(),
+            steps: self.steps().iter().zip(&program.instructions).zip(least).map(row).collect(),
         })
     }
 
     fn times_alone(&self, inputs: &[InputBuffer]) -> Result<Vec<Duration>> {
-        let (Compiled { executor, script, .. }, mut times) = (&*self.0, Vec::new());
-        script.step_through(inputs, |number, inputs| {
-            let (plan, mut least) = (&script.instructions[number].plan, Duration::MAX);
+        let (Compiled { executor, program, .. }, mut times) = (&*self.0, Vec::new());
+        program.step_through(inputs, |number, inputs| {
+            let (plan, mut least) = (&program.instructions[number].plan, Duration::MAX);
             let mut timed = || {
                 let start = Instant::now();
                 let result = executor.run(plan, inputs)?;
@@ -142,10 +142,10 @@ impl Pipeline {
     /// ```
     pub fn trace(&self, inputs: &[InputBuffer<'_>]) -> Result<Trace> {
         self.expect_inputs("Pipeline::trace", inputs)?;
-        let (Compiled { executor, script, .. }, mut steps) = (&*self.0, Vec::new());
-        script.step_through(inputs, |number, inputs| {
+        let (Compiled { executor, program, .. }, mut steps) = (&*self.0, Vec::new());
+        program.step_through(inputs, |number, inputs| {
             let (step, result) =
-                (&self.steps()[number], executor.run(&script.instructions[number].plan, inputs)?);
+                (&self.steps()[number], executor.run(&program.instructions[number].plan, inputs)?);
             steps.push((step.clone(), step.digest(result.clone())?));
             Ok(result)
         })?;
@@ -154,11 +154,11 @@ impl Pipeline {
 
     fn expect_inputs(&self, operation: &'static str, inputs: &[InputBuffer]) -> Result<()> {
         check_float_mode()?;
-        let given = inputs.iter().map(|input| (input.kind, input.shape, input.values.size()));
+        let given = inputs.iter().map(|input| (input.dtype, input.shape, input.values.size()));
         expect_fitting(operation, "inputs", self.inputs(), given)?;
         inputs.iter().try_for_each(|input| match input.values {
             Input::Stored(storage) => storage.check(),
-            Input::Lent(_) => Ok(()),
+            Input::Borrowed(_) => Ok(()),
         })
     }
 }
@@ -193,7 +193,7 @@ impl fmt::Debug for Pipeline {
 /// The memory for running a [`Pipeline`], one call at a time.
 pub struct Workspace {
     pipeline: Pipeline,
-    player: Box<dyn Player>,
+    runner: Box<dyn Runner>,
 }
 
 impl Workspace {
@@ -218,11 +218,12 @@ impl Workspace {
     ) -> Result<()> {
         const OPERATION: &str = "Workspace::run";
         self.pipeline.expect_inputs(OPERATION, inputs)?;
-        let given =
-            outputs.iter().map(|output| (output.kind, output.shape.as_deref(), output.bytes.len()));
+        let given = outputs
+            .iter()
+            .map(|output| (output.dtype, output.shape.as_deref(), output.bytes.len()));
         expect_fitting(OPERATION, "outputs", self.pipeline.outputs(), given)?;
         outputs.iter().try_for_each(|output| output.usable.clone())?;
-        self.player.play(inputs, outputs)
+        self.runner.run(inputs, outputs)
     }
 
     /// The pipeline that it runs.
@@ -232,7 +233,7 @@ impl Workspace {
 
     /// The memory that it holds: the arena, or a GPU's buffers.
     pub fn bytes(&self) -> usize {
-        self.player.bytes()
+        self.runner.bytes()
     }
 }
 

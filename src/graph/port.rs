@@ -3,14 +3,14 @@
 use std::fmt;
 
 use crate::error::{KernelError, Result};
-use crate::tensor::{Element, Kind, Shape};
+use crate::tensor::{DType, Element, Shape};
 
 /// An input or an output of a [`Graph`](super::Graph). It prints as `"image": f32 [1, 224, 224, 3]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Port {
     pub(super) name: String,
     pub(super) shape: Shape,
-    pub(super) kind: Kind,
+    pub(super) dtype: DType,
 }
 
 impl Port {
@@ -26,7 +26,7 @@ impl Port {
 
     /// Whether its elements are `T`.
     pub fn holds<T: Element>(&self) -> bool {
-        self.kind == T::KIND
+        self.dtype == T::DTYPE
     }
 
     pub(super) fn len(&self) -> usize {
@@ -34,13 +34,13 @@ impl Port {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.kind.width().bytes(self.len())
+        self.dtype.width().bytes(self.len())
     }
 }
 
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: {} {:?}", self.name, self.kind.name(), self.shape)
+        write!(f, "{:?}: {} {:?}", self.name, self.dtype.name(), self.shape)
     }
 }
 
@@ -49,18 +49,19 @@ pub(super) fn expect_fitting<'a>(
     operation: &'static str,
     argument: &'static str,
     ports: &[Port],
-    buffers: impl ExactSizeIterator<Item = (Kind, Option<&'a [usize]>, usize)>,
+    buffers: impl ExactSizeIterator<Item = (DType, Option<&'a [usize]>, usize)>,
 ) -> Result<()> {
     if buffers.len() != ports.len() {
         let names: Vec<_> = ports.iter().map(Port::name).collect();
         let expected = format_args!("{}, for {names:?}", ports.len());
         return Err(KernelError::invalid(operation, argument, expected, buffers.len()));
     }
-    for (port, (kind, shape, bytes)) in ports.iter().zip(buffers) {
-        if kind != port.kind || shape.map_or(bytes != port.bytes(), |shape| shape != port.shape()) {
+    for (port, (dtype, shape, bytes)) in ports.iter().zip(buffers) {
+        if dtype != port.dtype || shape.map_or(bytes != port.bytes(), |shape| shape != port.shape())
+        {
             let found = match shape {
-                Some(shape) => format!("{} {shape:?}", kind.name()),
-                None => format!("a slice of {} {}", bytes / kind.width().bytes(1), kind.name()),
+                Some(shape) => format!("{} {shape:?}", dtype.name()),
+                None => format!("a slice of {} {}", bytes / dtype.width().bytes(1), dtype.name()),
             };
             return Err(KernelError::invalid(operation, argument, port, found));
         }

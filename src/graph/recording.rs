@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::{Graph, Node, Port, Step, Work};
 use crate::error::{KernelError, Result};
 use crate::plan::{Execute, Input, Origin, Plan};
-use crate::tensor::{Buffer, Element, Kind, Remote, Storage, TypedTensor, element_count};
+use crate::tensor::{Buffer, DType, Element, Remote, Storage, TypedTensor, element_count};
 
 pub struct Recording {
     /// Its address tells this recording's values from another's.
@@ -59,7 +59,7 @@ impl Recording {
         const OPERATION: &str = "Recorder::input";
         element_count(OPERATION, shape)?;
         let book = &mut *self.book();
-        let port = book.port(OPERATION, false, name, shape, T::KIND)?;
+        let port = book.port(OPERATION, false, name, shape, T::DTYPE)?;
         let (bytes, node) = (port.bytes(), book.push(Node::Input(book.graph.inputs.len())));
         book.graph.inputs.push(port);
         Ok(TypedTensor::from_storage(shape, self.storage(node, bytes, OPERATION)))
@@ -68,7 +68,7 @@ impl Recording {
     pub fn output<T: Element>(&self, name: &str, tensor: &TypedTensor<T>) -> Result<()> {
         let book = &mut *self.book();
         let node = self.node(book, Input::Stored(tensor.storage()))?;
-        let port = book.port("Recorder::output", true, name, tensor.shape(), T::KIND)?;
+        let port = book.port("Recorder::output", true, name, tensor.shape(), T::DTYPE)?;
         book.graph.outputs.push((port, node));
         Ok(())
     }
@@ -111,7 +111,7 @@ impl Book {
         is_output: bool,
         name: &str,
         shape: &[usize],
-        kind: Kind,
+        dtype: DType,
     ) -> Result<Port> {
         if !self.names.insert((is_output, name.into())) {
             return Err(KernelError::invalid(
@@ -121,13 +121,14 @@ impl Book {
                 format_args!("{name:?} again"),
             ));
         }
-        Ok(Port { name: name.into(), shape: shape.into(), kind })
+        Ok(Port { name: name.into(), shape: shape.into(), dtype })
     }
 }
 
 impl Execute for Recording {
     fn run(&self, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>> {
-        let origin = Origin { operation: "a plan", shape: &[plan.output_bytes()], kind: Kind::U8 };
+        let origin =
+            Origin { operation: "a plan", shape: &[plan.output_bytes()], dtype: DType::U8 };
         self.run_for(origin, plan, inputs)
     }
 

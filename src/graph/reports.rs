@@ -7,21 +7,21 @@ use std::time::Duration;
 use half::{bf16, f16};
 
 use crate::error::Result;
-use crate::plan::{Multiply, Origin, Plan};
-use crate::tensor::{Digest, Kind, Shape, Storage, TypedTensor};
+use crate::plan::{DotKind, Origin, Plan};
+use crate::tensor::{DType, Digest, Shape, Storage, TypedTensor};
 
 /// One pass of a [`Pipeline`](super::Pipeline). It prints as `conv + relu -> f32 [1, 56, 56, 64]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
     operations: Vec<&'static str>,
     shape: Shape,
-    kind: Kind,
+    dtype: DType,
     label: Option<Arc<str>>,
 }
 
 impl Step {
-    pub(super) fn new(Origin { operation, shape, kind }: Origin, label: Option<Arc<str>>) -> Self {
-        Self { operations: vec![operation], shape: shape.into(), kind, label }
+    pub(super) fn new(Origin { operation, shape, dtype }: Origin, label: Option<Arc<str>>) -> Self {
+        Self { operations: vec![operation], shape: shape.into(), dtype, label }
     }
 
     /// With `earlier` fused into it.
@@ -45,12 +45,12 @@ impl Step {
     }
 
     pub(super) fn digest(&self, result: Arc<Storage>) -> Result<Digest> {
-        match self.kind {
-            Kind::F32 => TypedTensor::<f32>::from_storage(&self.shape, result).try_digest(),
-            Kind::I32 => TypedTensor::<i32>::from_storage(&self.shape, result).try_digest(),
-            Kind::F16 => TypedTensor::<f16>::from_storage(&self.shape, result).try_digest(),
-            Kind::Bf16 => TypedTensor::<bf16>::from_storage(&self.shape, result).try_digest(),
-            Kind::U8 | Kind::Bool => {
+        match self.dtype {
+            DType::F32 => TypedTensor::<f32>::from_storage(&self.shape, result).try_digest(),
+            DType::I32 => TypedTensor::<i32>::from_storage(&self.shape, result).try_digest(),
+            DType::F16 => TypedTensor::<f16>::from_storage(&self.shape, result).try_digest(),
+            DType::Bf16 => TypedTensor::<bf16>::from_storage(&self.shape, result).try_digest(),
+            DType::U8 | DType::Bool => {
                 TypedTensor::<u8>::from_storage(&self.shape, result).try_digest()
             }
         }
@@ -59,7 +59,7 @@ impl Step {
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} -> {} {:?}", self.operations.join(" + "), self.kind.name(), self.shape)?;
+        write!(f, "{} -> {} {:?}", self.operations.join(" + "), self.dtype.name(), self.shape)?;
         self.label().map_or(Ok(()), |label| write!(f, " in {label}"))
     }
 }
@@ -90,14 +90,13 @@ impl StepTime {
     pub(super) fn new(step: Step, plan: &Plan, read: usize, time: Duration) -> Self {
         let mut flops = 0;
         if let Plan::Contraction(plan) = plan {
-            let per_word = match plan.multiply {
-                Multiply::Float => 1,
-                Multiply::Pairs => 2,
-                Multiply::Quads => 4,
+            let per_word = match plan.dot {
+                DotKind::F32 => 1,
+                DotKind::I16x2 => 2,
+                DotKind::U8I8x4 => 4,
             };
-            for product in &plan.products {
-                let sizes =
-                    [product.batches(), product.rows(), product.columns.len, product.depth()];
+            for gemm in &plan.gemms {
+                let sizes = [gemm.batches(), gemm.rows(), gemm.columns.len, gemm.depth()];
                 flops += sizes.iter().fold(2 * per_word, |flops, &size| flops * size as u64);
             }
         }

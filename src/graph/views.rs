@@ -3,7 +3,7 @@
 use super::Work;
 use super::draft::Draft;
 use super::formulas::is_flat;
-use crate::plan::{Assemble, Axis, Layout, Multiply, Piece, Plan, Product};
+use crate::plan::{Axis, DotKind, Gemm, Layout, Plan, Region, StridedCopy};
 use crate::tensor::Width;
 
 /// A step lists all that was fused into it, so a long run of copies is cut at this length.
@@ -11,8 +11,8 @@ const MOST_OPERATIONS: usize = 16;
 
 /// Where the values of a plan's result lie in its one input, if it only copies them.
 pub(super) fn view_of(plan: &Plan) -> Option<Layout> {
-    let Plan::Assemble(Assemble { pieces, len, .. }) = plan else { return None };
-    let [Piece { from, to }] = &**pieces else { return None };
+    let Plan::StridedCopy(StridedCopy { regions, len, .. }) = plan else { return None };
+    let [Region { from, to }] = &**regions else { return None };
     is_flat(&to.clone().coalesced(), *len).then(|| from.clone().coalesced())
 }
 
@@ -29,20 +29,20 @@ pub(super) fn reading_in_place(draft: &Draft, reader: &Work) -> Option<Work> {
         let (view, mut plan) = (view_of(&copy.plan)?, reader.plan.clone());
         match &mut plan {
             // A copy that others still need is quicker to read whole than its source is.
-            Plan::Assemble(Assemble { pieces, width, .. })
+            Plan::StridedCopy(StridedCopy { regions, width, .. })
                 if *width == copy.plan.output().1
                     && (draft.only_feeds(node, reader)
-                        || pieces[index].from.count() < view.count()) =>
+                        || regions[index].from.count() < view.count()) =>
             {
-                pieces[index] = piece_through(&pieces[index], &view)?;
+                regions[index] = piece_through(&regions[index], &view)?;
             }
             Plan::Contraction(plan)
                 if index < 2
-                    && (plan.multiply, plan.winograd) == (Multiply::Float, false)
+                    && (plan.dot, plan.winograd) == (DotKind::F32, false)
                     && view.innermost().stride == 1 =>
             {
-                let [product] = &mut *plan.products else { return None };
-                operand_through(product, index, &view)?;
+                let [gemm] = &mut *plan.gemms else { return None };
+                operand_through(gemm, index, &view)?;
             }
             _ => return None,
         }
@@ -56,7 +56,7 @@ pub(super) fn reading_in_place(draft: &Draft, reader: &Work) -> Option<Work> {
 pub(super) fn as_a_map(draft: &Draft, copy: &Work) -> Option<Work> {
     let view = view_of(&copy.plan).filter(|view| view.innermost().stride == 1)?;
     let map = draft.work(copy.inputs[0]).filter(|_| draft.only_feeds(copy.inputs[0], copy))?;
-    let Plan::Map(formula, Width::Word) = &map.plan else { return None };
+    let Plan::Map(formula, Width::Bits32) = &map.plan else { return None };
     if copy.plan.output() != map.plan.output() || map.step.operations().len() >= MOST_OPERATIONS {
         return None;
     }
@@ -64,20 +64,20 @@ pub(super) fn as_a_map(draft: &Draft, copy: &Work) -> Option<Work> {
     for operand in &mut formula.operands {
         operand.layout = view.through(&operand.layout)?.coalesced();
     }
-    let (plan, inputs) = (Plan::Map(formula, Width::Word), map.inputs.clone());
+    let (plan, inputs) = (Plan::Map(formula, Width::Bits32), map.inputs.clone());
     Some(Work { plan, inputs, step: copy.step.after(&map.step) })
 }
 
-fn piece_through(Piece { from, to }: &Piece, view: &Layout) -> Option<Piece> {
+fn piece_through(Region { from, to }: &Region, view: &Layout) -> Option<Region> {
     let from = Some(from).filter(|from| from.count() > 0)?.through(view)?;
     // The axes of `from` may have been split, and those of `to` are split to match.
-    Some(Piece::new(from.clone(), Layout::contiguous(&from.shape()).through(to)?))
+    Some(Region::new(from.clone(), Layout::contiguous(&from.shape()).through(to)?))
 }
 
 /// Changes the strides of the left operand or the right one, if its rows stay dense.
-fn operand_through(product: &mut Product, operand: usize, view: &Layout) -> Option<()> {
-    let entries: Vec<_> = product.batch_axes(operand).collect();
-    let Product { batch, lhs, rhs, columns, .. } = product;
+fn operand_through(gemm: &mut Gemm, operand: usize, view: &Layout) -> Option<()> {
+    let entries: Vec<_> = gemm.batch_axes(operand).collect();
+    let Gemm { batch, lhs, rhs, columns, .. } = gemm;
     let (offset, matrix) = match operand {
         0 if lhs.is_plain() => {
             let pixels = Axis { len: lhs.positions(), stride: lhs.pitch as isize };

@@ -3,7 +3,7 @@
 use super::elementwise::sum_to;
 use super::{Expr, Operation};
 use crate::error::Result;
-use crate::plan::{Finish, GELU_TANH, Op};
+use crate::plan::{GELU_TANH, Op};
 use crate::tensor::Tensor;
 
 /// A function of each element that can also end an [`Epilogue`](crate::Epilogue).
@@ -41,9 +41,10 @@ pub enum Activation {
 }
 
 impl Activation {
-    pub(crate) fn finish(self) -> Finish {
+    /// The step that computes it, and that step's second and third arguments.
+    pub(crate) fn as_step(self) -> (Op, [f32; 2]) {
         let plain = |op| (op, [0.0; 2]);
-        let (op, parameters) = match self {
+        match self {
             Self::Relu => (Op::Clamp, [0.0, f32::INFINITY]),
             Self::Relu6 => (Op::Clamp, [0.0, 6.0]),
             Self::Sigmoid => plain(Op::Sigmoid),
@@ -58,8 +59,7 @@ impl Activation {
             Self::HardSwish => plain(Op::HardSwish),
             Self::HardSigmoid => plain(Op::HardSigmoid),
             Self::Softplus => plain(Op::Softplus),
-        };
-        Finish { op, parameters }
+        }
     }
 
     /// `dy` times the derivative at `x`. At a kink it is PyTorch's.
@@ -97,7 +97,7 @@ impl Activation {
 }
 
 pub fn activate(op: Operation, input: &Tensor, activation: Activation) -> Result<Tensor> {
-    let Finish { op: step, parameters: [first, second] } = activation.finish();
+    let (step, [first, second]) = activation.as_step();
     op.map(input.shape(), &Expr::apply(step, [input.into(), first.into(), second.into()]))
 }
 

@@ -6,7 +6,8 @@ use super::activation::Activation;
 use super::norm::BatchNorm2dParams;
 use super::{Operation, View};
 use crate::error::Result;
-use crate::plan::{Contraction, Multiply, Plan, Product, Stages};
+use crate::plan::EpilogueOperand::{PerChannel, PerElement};
+use crate::plan::{Contraction, DotKind, EpilogueStep, EpilogueSteps, Gemm, Op, Plan};
 use crate::tensor::{Tensor, element_count};
 
 /// Layers to apply to a convolution's or linear layer's result before it leaves the registers:
@@ -62,7 +63,7 @@ pub struct Layer<'a> {
     pub epilogue: Epilogue<'a>,
     /// Whether the right operand is worth keeping packed.
     pub weights: bool,
-    pub multiply: Multiply,
+    pub dot: DotKind,
     pub winograd: bool,
 }
 
@@ -81,40 +82,44 @@ impl<'a> Layer<'a> {
         op: Operation,
         shape: &[usize],
         [lhs, rhs]: [&View; 2],
-        products: impl FnOnce() -> Result<Vec<Product>>,
+        gemms: impl FnOnce() -> Result<Vec<Gemm>>,
     ) -> Result<Tensor> {
         let Epilogue { batch_norm, residual, activation } = self.epilogue;
         element_count(op.name, shape)?;
         let channels = shape[shape.len() - 1];
         let scale = batch_norm.map(|norm| norm.scale(op, channels)).transpose()?;
         let mut inputs: SmallVec<[_; 8]> = smallvec![lhs.storage.as_ref(), rhs.storage.as_ref()];
+        // Makes a tensor an input of the epilogue, and returns its number among those.
+        let mut read = |storage| {
+            inputs.push(Some(storage));
+            inputs.len() - 3
+        };
+        let mut epilogue = EpilogueSteps::default();
         if let Some(bias) = self.bias {
             op.expect_shape("bias", bias, &[channels])?;
-            inputs.push(Some(bias.storage()));
+            epilogue.0.push(EpilogueStep::binary(Op::Add, PerChannel(read(bias.storage()))));
         }
         if let Some((norm, scale)) = batch_norm.zip(scale.as_ref()) {
-            inputs.extend([norm.mean, scale, norm.beta].map(|vector| Some(vector.storage())));
+            let [mean, scale, beta] =
+                [norm.mean, scale, norm.beta].map(|vector| PerChannel(read(vector.storage())));
+            epilogue.0.push(EpilogueStep::binary(Op::Sub, mean));
+            epilogue.0.push(EpilogueStep { op: Op::Fma, operands: [scale, beta] });
         }
         if let Some(residual) = residual {
             op.expect_shape("residual", residual, shape)?;
-            inputs.push(Some(residual.storage()));
+            epilogue.0.push(EpilogueStep::binary(Op::Add, PerElement(read(residual.storage()))));
         }
-        let stages = Stages {
-            bias: self.bias.is_some(),
-            norm: batch_norm.is_some(),
-            scale: false,
-            residual: residual.is_some(),
-            finish: activation.map(Activation::finish),
-        };
+        if let Some((step, constants)) = activation.map(Activation::as_step) {
+            epilogue.0.push(EpilogueStep::with_constants(step, constants));
+        }
         op.run(shape, &inputs, |len| {
-            let (products, rhs_is_weights, multiply) = (products()?, self.weights, self.multiply);
             Ok(Plan::Contraction(Contraction {
-                products,
-                multiply,
-                stages,
+                gemms: gemms()?,
+                dot: self.dot,
+                epilogue,
                 len,
                 channels,
-                rhs_is_weights,
+                rhs_is_weights: self.weights,
                 winograd: self.winograd,
             }))
         })

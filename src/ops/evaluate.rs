@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::expr::Term;
 use super::{Expr, Operation};
 use crate::error::Result;
-use crate::plan::{Fold, Formula, LONGEST_ROW, Layout, Node, Operand, Plan, Reduce, Rows};
+use crate::plan::{Formula, LONGEST_ROW, Layout, Node, Operand, Plan, Reduce, ReduceOp, Rows};
 use crate::tensor::{
     ByteTensor, Element, Number, Shape, Storage, Tensor, TypedTensor, Width, element_count,
 };
@@ -67,7 +67,7 @@ impl Operation<'_> {
         }
         let mut passes = Passes { op: self, shape, axes, folded: &folded, done: Vec::new() };
         match &*expr.0 {
-            Term::Fold(fold, argument) => passes.fold(*fold, argument),
+            Term::Reduce(fold, argument) => passes.fold(*fold, argument),
             _ => self.map(result, &passes.without_folds(expr)?),
         }
     }
@@ -84,7 +84,7 @@ fn is_per_row(expr: &Expr) -> Option<bool> {
     match &*expr.0 {
         Term::Constant(_) => None,
         Term::Read(_) | Term::Position(_) => Some(false),
-        Term::Fold(..) => Some(true),
+        Term::Reduce(..) => Some(true),
         Term::Apply(_, arguments) => {
             let mut kinds = arguments.iter().filter_map(is_per_row);
             Some(kinds.next()? && kinds.all(|per_row| per_row))
@@ -108,7 +108,7 @@ impl Passes<'_> {
             return Ok(known.clone());
         }
         let result = match &*expr.0 {
-            Term::Fold(fold, argument) => (&self.fold::<f32>(*fold, argument)?).into(),
+            Term::Reduce(fold, argument) => (&self.fold::<f32>(*fold, argument)?).into(),
             Term::Apply(op, arguments) => {
                 let per_element = is_per_row(expr) == Some(false);
                 let arguments = arguments.iter().map(|argument| {
@@ -128,7 +128,7 @@ impl Passes<'_> {
         Ok(result)
     }
 
-    fn fold<T: Element>(&mut self, fold: Fold, argument: &Expr) -> Result<TypedTensor<T>> {
+    fn fold<T: Element>(&mut self, fold: ReduceOp, argument: &Expr) -> Result<TypedTensor<T>> {
         let (op, shape, axes) = (self.op, self.shape, self.axes);
         let argument = self.without_folds(argument)?;
         // The folded axes come together, where the last of them is.
@@ -185,7 +185,7 @@ impl<'a> Compiled<'a> {
             return node;
         }
         let node = match &*expr.0 {
-            _ if spread => Node::Spread(self.node(expr, false, place)),
+            _ if spread => Node::Broadcast(self.node(expr, false, place)),
             Term::Read(view) => {
                 self.inputs.push(view.storage.as_ref());
                 let input = Some((self.inputs.len() - 1, view.width));
@@ -196,13 +196,13 @@ impl<'a> Compiled<'a> {
                 self.formula.constants.push(*bits);
                 Node::Constant(self.formula.constants.len() - 1)
             }
-            Term::Fold(fold, argument) => Node::Fold(*fold, self.per_element(argument, place)),
+            Term::Reduce(fold, argument) => Node::Reduce(*fold, self.per_element(argument, place)),
             Term::Apply(op, arguments) => {
                 let mut nodes: SmallVec<[usize; 3]> =
                     arguments.iter().map(|argument| self.node(argument, false, place)).collect();
-                let program = &self.formula.program;
+                let body = &self.formula.body;
                 let varies = |&node: &usize| {
-                    !program.per_row[node] && !matches!(program.nodes[node], Node::Constant(_))
+                    !body.per_row[node] && !matches!(body.nodes[node], Node::Constant(_))
                 };
                 if nodes.iter().any(varies) {
                     nodes = arguments
@@ -216,14 +216,14 @@ impl<'a> Compiled<'a> {
                 )
             }
         };
-        let index = self.formula.program.push(node);
+        let index = self.formula.body.push(node);
         self.nodes.push((term, spread, index));
         index
     }
 
     fn per_element(&mut self, expr: &'a Expr, place: &dyn Fn(&Layout) -> Layout) -> usize {
         let node = self.node(expr, false, place);
-        if self.formula.program.per_row[node] { self.node(expr, true, place) } else { node }
+        if self.formula.body.per_row[node] { self.node(expr, true, place) } else { node }
     }
 
     fn operand(&mut self, operand: Operand) -> Node {

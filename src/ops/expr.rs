@@ -6,7 +6,7 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 
 use super::View;
-use crate::plan::{Axis, Fold, Layout, Op};
+use crate::plan::{Axis, Layout, Op, ReduceOp};
 use crate::tensor::{Element, TypedTensor};
 
 /// A 32-bit value at each position of a domain, to which its tensors are broadcast. `+ - * /` are
@@ -21,7 +21,7 @@ pub(super) enum Term {
     Constant(u32),
     Apply(Op, SmallVec<[Expr; 3]>),
     /// Over the axes that the expression is evaluated along.
-    Fold(Fold, Expr),
+    Reduce(ReduceOp, Expr),
 }
 
 impl From<View> for Expr {
@@ -125,16 +125,16 @@ impl Expr {
         Self::from(1.0) - self
     }
 
-    pub fn fold(&self, fold: Fold) -> Self {
-        Self(Rc::new(Term::Fold(fold, self.clone())))
+    pub fn fold(&self, fold: ReduceOp) -> Self {
+        Self(Rc::new(Term::Reduce(fold, self.clone())))
     }
 
     pub fn sum(&self) -> Self {
-        self.fold(Fold::Sum)
+        self.fold(ReduceOp::Sum)
     }
 
     pub fn max(&self) -> Self {
-        self.fold(Fold::Max)
+        self.fold(ReduceOp::Max)
     }
 }
 

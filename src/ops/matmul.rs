@@ -5,7 +5,7 @@ use super::elementwise::sum_to;
 use super::epilogue::Layer;
 use super::{Operation, View};
 use crate::error::Result;
-use crate::plan::{Axis, BatchAxis, Layout, Patches, Product, WindowAxis};
+use crate::plan::{Axis, BatchAxis, Gemm, Layout, Patches, WindowAxis};
 use crate::tensor::{Shape, Tensor, element_count};
 
 /// The options of [`batched_matmul`](crate::Backend::batched_matmul).
@@ -54,7 +54,7 @@ pub struct LinearGradients {
 }
 
 /// `[batch…, M, K] × [batch…, K, N]`, with equal batch axes, as a tensor of `shape`.
-pub(super) fn product(
+pub(super) fn gemm(
     op: Operation,
     lhs: View,
     rhs: View,
@@ -66,7 +66,7 @@ pub(super) fn product(
     let dense = |axis: Axis| axis.stride == 1 || axis.len <= 1;
     let transposed = !dense(depth);
     if transposed && !dense(rows) {
-        return product(op, View::from(&op.copy::<f32>(lhs)?), rhs, shape, layer);
+        return gemm(op, View::from(&op.copy::<f32>(lhs)?), rhs, shape, layer);
     }
     layer.run(op, shape, [&lhs, &rhs], || {
         let columns = rhs.layout.axes[batch_rank + 1];
@@ -81,7 +81,7 @@ pub(super) fn product(
         let (pixels, channels) = if transposed { (depth, rows) } else { (rows, depth) };
         let line =
             WindowAxis { input: pixels.len.max(1), output: pixels.len.max(1), ..WindowAxis::UNIT };
-        Ok(vec![Product {
+        Ok(vec![Gemm {
             batch: batch.collect(),
             lhs: Patches {
                 offset: lhs.layout.offset,
@@ -98,11 +98,11 @@ pub(super) fn product(
     })
 }
 
-/// [`product`] alone, in its natural shape.
+/// [`gemm`] alone, in its natural shape.
 pub(super) fn multiply(op: Operation, lhs: View, rhs: View) -> Result<Tensor> {
     let (mut shape, last) = (lhs.shape(), lhs.rank() - 1);
     shape[last] = rhs.len(last);
-    product(op, lhs, rhs, &shape, Layer::default())
+    gemm(op, lhs, rhs, &shape, Layer::default())
 }
 
 fn result_shape(op: Operation, lhs: &Tensor, rhs: &Tensor) -> Result<[usize; 2]> {
@@ -146,7 +146,7 @@ fn rows_of(op: Operation, input: &Tensor, weight: &Tensor) -> Result<(View, Shap
 
 pub fn linear(op: Operation, input: &Tensor, weight: &Tensor, layer: Layer) -> Result<Tensor> {
     let (rows, shape) = rows_of(op, input, weight)?;
-    product(op, rows, weight.into(), &shape, layer)
+    gemm(op, rows, weight.into(), &shape, layer)
 }
 
 pub fn linear_backward(
@@ -160,7 +160,7 @@ pub fn linear_backward(
     let dy = View::shaped(upstream, &[rows.len(0), weight.shape()[1]]);
     let back = View::from(weight).transposed();
     Ok(LinearGradients {
-        input: product(op, dy.clone(), back, input.shape(), Layer::biased(None))?,
+        input: gemm(op, dy.clone(), back, input.shape(), Layer::biased(None))?,
         weight: multiply(op, rows.transposed(), dy)?,
         bias: bias_backward(op, upstream)?,
     })
@@ -283,7 +283,7 @@ pub(super) fn batched_layer(
 ) -> Result<Tensor> {
     let Batched { lhs, rhs, batch, shape } = Batched::new(op, lhs, rhs, options)?;
     let matrices = [&batch[..], &[lhs.size()[0], rhs.size()[1]]].concat();
-    product(op, lhs.view(op, &batch)?, rhs.view(op, &batch)?, &matrices, layer)?.reshape(shape)
+    gemm(op, lhs.view(op, &batch)?, rhs.view(op, &batch)?, &matrices, layer)?.reshape(shape)
 }
 
 pub fn batched_backward(

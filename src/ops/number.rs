@@ -4,7 +4,7 @@ use super::table::checked;
 use super::{Expr, Operation};
 use crate::error::Result;
 use crate::plan::{Op, Rule};
-use crate::tensor::{Element, IndexTensor, Kind, MaskTensor, Number, TypedTensor};
+use crate::tensor::{DType, Element, IndexTensor, MaskTensor, Number, TypedTensor};
 
 /// A relation for [`compare`](crate::TensorOps::compare). With a NaN, only `NotEqual` holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,7 +26,7 @@ pub enum Comparison {
 
 /// Whichever suits the type.
 pub fn by_type<T: Number, Choice>(float: Choice, integer: Choice) -> Choice {
-    if T::KIND == Kind::F32 { float } else { integer }
+    if T::DTYPE == DType::F32 { float } else { integer }
 }
 
 /// A function of each element that has no `Result` to fail through.
@@ -79,7 +79,7 @@ pub fn remainder<T: Number>(
     lhs: &TypedTensor<T>,
     rhs: &TypedTensor<T>,
 ) -> Result<TypedTensor<T>> {
-    if T::KIND == Kind::F32 {
+    if T::DTYPE == DType::F32 {
         return binary(op, Op::Remainder, lhs, rhs);
     }
     pairs(op, lhs, &checked(op, "rhs", rhs, Rule::NotZero)?, |a, b| {

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::View;
 use crate::error::{KernelError, Result, try_with_capacity};
-use crate::plan::{Assemble, Execute, Input, Layout, Origin, Piece, Plan, check_float_mode};
+use crate::plan::{Execute, Input, Layout, Origin, Plan, Region, StridedCopy, check_float_mode};
 use crate::tensor::{Element, Shape, Storage, Tensor, TypedTensor, element_count};
 
 #[derive(Clone, Copy)]
@@ -55,9 +55,9 @@ impl<'a> Operation<'a> {
         }
         let inputs: SmallVec<[Input; 8]> = inputs
             .iter()
-            .map(|input| input.map_or(Input::Lent(self.lent), Input::Stored))
+            .map(|input| input.map_or(Input::Borrowed(self.lent), Input::Stored))
             .collect();
-        let origin = Origin { operation: self.name, shape, kind: T::KIND };
+        let origin = Origin { operation: self.name, shape, dtype: T::DTYPE };
         Ok(TypedTensor::from_storage(shape, self.executor.run_for(origin, &plan(len)?, &inputs)?))
     }
 
@@ -80,8 +80,8 @@ impl<'a> Operation<'a> {
         let inputs: Vec<_> = pieces.iter().map(|(view, _)| view.storage.as_ref()).collect();
         self.run(shape, &inputs, |len| {
             let pieces =
-                pieces.iter().map(|(view, to)| Piece::new(view.layout.clone(), to.clone()));
-            Ok(Plan::Assemble(Assemble { pieces: pieces.collect(), len, width: T::WIDTH }))
+                pieces.iter().map(|(view, to)| Region::new(view.layout.clone(), to.clone()));
+            Ok(Plan::StridedCopy(StridedCopy { regions: pieces.collect(), len, width: T::WIDTH }))
         })
     }
 

@@ -16,14 +16,14 @@ use crate::tensor::{ByteTensor, IndexTensor, Tensor, Width, element_count};
 /// ```
 #[derive(Clone, Copy)]
 pub struct Pixels<'a> {
-    source: Source<'a>,
+    source: PixelData<'a>,
     offset: usize,
     shape: [usize; 3],
     row_stride: usize,
 }
 
 #[derive(Clone, Copy)]
-enum Source<'a> {
+enum PixelData<'a> {
     Bytes(&'a [u8]),
     Tensor(&'a ByteTensor),
 }
@@ -43,7 +43,7 @@ impl<'a> Pixels<'a> {
             let expected = format_args!("{len} bytes, for shape {shape:?}");
             return Err(KernelError::invalid("Pixels::new", "bytes", expected, bytes.len()));
         }
-        Ok(Self { source: Source::Bytes(bytes), offset: 0, shape, row_stride: width * channels })
+        Ok(Self { source: PixelData::Bytes(bytes), offset: 0, shape, row_stride: width * channels })
     }
 
     /// Rows that start `row_stride` bytes apart. The last needs no padding.
@@ -74,7 +74,7 @@ impl<'a> Pixels<'a> {
             return Err(KernelError::invalid(NAME, "bytes", expected, bytes.len()));
         }
         let row_stride = if height > 1 { row_stride } else { row };
-        Ok(Self { source: Source::Bytes(bytes), offset: 0, shape, row_stride })
+        Ok(Self { source: PixelData::Bytes(bytes), offset: 0, shape, row_stride })
     }
 
     /// The pixels of an `[H, W, C]` tensor, wherever it is stored.
@@ -84,7 +84,7 @@ impl<'a> Pixels<'a> {
             KernelError::invalid("Pixels::from_tensor", "tensor", "rank 3, [H, W, C]", found)
         })?;
         Ok(Self {
-            source: Source::Tensor(tensor),
+            source: PixelData::Tensor(tensor),
             offset: 0,
             shape,
             row_stride: shape[1] * shape[2],
@@ -125,10 +125,10 @@ impl<'a> Pixels<'a> {
             .zip(strides)
             .map(|(&len, stride)| Axis { len, stride: stride as isize });
         let (op, storage) = match self.source {
-            Source::Bytes(bytes) => (op.lending(bytes), None),
-            Source::Tensor(tensor) => (op, Some(tensor.storage().clone())),
+            PixelData::Bytes(bytes) => (op.lending(bytes), None),
+            PixelData::Tensor(tensor) => (op, Some(tensor.storage().clone())),
         };
-        (op, View { storage, width: Width::Byte, layout: Layout::new(self.offset, axes) })
+        (op, View { storage, width: Width::Bits8, layout: Layout::new(self.offset, axes) })
     }
 }
 

@@ -4,7 +4,7 @@ use super::number::by_type;
 use super::operation::{lengths, other_axes};
 use super::{Expr, Operation};
 use crate::error::Result;
-use crate::plan::{Fold, Op};
+use crate::plan::{Op, ReduceOp};
 use crate::tensor::{Element, IndexTensor, Number, Shape, Tensor, TypedTensor};
 
 /// Which end of the order is wanted.
@@ -17,10 +17,10 @@ pub enum Extreme {
 }
 
 impl Extreme {
-    pub(crate) fn fold<T: Number>(self) -> Fold {
+    pub(crate) fn fold<T: Number>(self) -> ReduceOp {
         match self {
-            Self::Largest => by_type::<T, _>(Fold::Max, Fold::IntMax),
-            Self::Smallest => by_type::<T, _>(Fold::Min, Fold::IntMin),
+            Self::Largest => by_type::<T, _>(ReduceOp::Max, ReduceOp::IntMax),
+            Self::Smallest => by_type::<T, _>(ReduceOp::Min, ReduceOp::IntMin),
         }
     }
 }
@@ -41,7 +41,7 @@ pub fn fold<T: Number>(
     op: Operation,
     input: &TypedTensor<T>,
     axes: &[usize],
-    fold: Fold,
+    fold: ReduceOp,
 ) -> Result<TypedTensor<T>> {
     op.expect_axes("axes", axes, input.rank())?;
     without(op, input.shape(), axes, &Expr::from(input).fold(fold))
@@ -69,5 +69,5 @@ pub fn place_of<T: Number>(
     let best = x.fold(extreme.fold::<T>());
     let integer = x.int_equal(&best).select(&place, i32::MAX);
     let candidates = by_type::<T, _>(Expr::apply(Op::IndexIfEqual, [x, best, place]), integer);
-    without(op, shape, &[axis], &candidates.fold(Fold::IntMin))
+    without(op, shape, &[axis], &candidates.fold(ReduceOp::IntMin))
 }

@@ -6,7 +6,7 @@ use super::reduce::Extreme;
 use super::table::Table;
 use super::{Expr, Operation, View};
 use crate::error::Result;
-use crate::plan::{Keep, Least, Op, Plan, Scan};
+use crate::plan::{Keep, Op, Plan, Scan, TopK};
 use crate::tensor::{IndexTensor, Number, Shape, TypedTensor};
 
 /// The options of [`cumsum`](crate::TensorOps::cumsum).
@@ -119,7 +119,7 @@ pub fn top_k<T: Number>(
     )?;
     let rows = kept[..shape.len() - 1].iter().product();
     let places: IndexTensor =
-        op.run(&kept, &[Some(keys.storage())], |_| Ok(Plan::Least(Least { rows, len, count })))?;
+        op.run(&kept, &[Some(keys.storage())], |_| Ok(Plan::TopK(TopK { rows, len, count })))?;
     let table = Table { rows: count, per_outer: true, ..Table::copying(places.clone()) };
     let values = table.gather(op, &lines, [rows, len, 1], &kept)?;
 

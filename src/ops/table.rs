@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Operation;
 use crate::error::{Result, try_with_capacity};
-use crate::plan::{Blend, Check, Fold, Gather, Plan, Rule, Scatter, Update};
+use crate::plan::{Blend, Check, Gather, Plan, ReduceOp, Rule, Scatter, Update};
 use crate::tensor::{Element, IndexTensor, Number, Tensor, TypedTensor};
 
 /// Indices and weights, each `[taps, rows]` or `[taps, outer, rows]`. A negative index is left out.
@@ -60,7 +60,7 @@ impl Table {
         onto: Option<&Tensor>,
     ) -> Result<Tensor> {
         let update =
-            if self.weights.is_some() { Update::Weighted } else { Update::Fold(Fold::Sum) };
+            if self.weights.is_some() { Update::Weighted } else { Update::Combine(ReduceOp::Sum) };
         self.update(op, upstream, extents, shape, onto, update)
     }
 

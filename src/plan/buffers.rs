@@ -4,26 +4,30 @@ use half::{bf16, f16};
 
 use super::Input;
 use crate::error::Result;
-use crate::tensor::{Element, Kind, Shape, Stored, TypedTensor};
+use crate::tensor::{DType, Element, Shape, Stored, TypedTensor};
 
 /// An input of [`Workspace::run`](crate::Workspace::run). It comes from a `&TypedTensor`, whose
 /// shape is checked, or from a slice of its values in row-major order.
 #[derive(Clone, Copy)]
 pub struct InputBuffer<'a> {
-    pub(crate) kind: Kind,
+    pub(crate) dtype: DType,
     pub(crate) shape: Option<&'a [usize]>,
     pub(crate) values: Input<'a>,
 }
 
 impl<'a, T: Element> From<&'a TypedTensor<T>> for InputBuffer<'a> {
     fn from(tensor: &'a TypedTensor<T>) -> Self {
-        Self { kind: T::KIND, shape: Some(tensor.shape()), values: Input::Stored(tensor.storage()) }
+        Self {
+            dtype: T::DTYPE,
+            shape: Some(tensor.shape()),
+            values: Input::Stored(tensor.storage()),
+        }
     }
 }
 
 impl<'a, T: Element> From<&'a [T]> for InputBuffer<'a> {
     fn from(values: &'a [T]) -> Self {
-        Self { kind: T::KIND, shape: None, values: Input::Lent(bytemuck::cast_slice(values)) }
+        Self { dtype: T::DTYPE, shape: None, values: Input::Borrowed(bytemuck::cast_slice(values)) }
     }
 }
 
@@ -37,7 +41,7 @@ impl<'a, T: Element> From<&'a Vec<T>> for InputBuffer<'a> {
 /// shape is checked, or from a mutable slice of numbers. A tensor that shares its values is copied
 /// first.
 pub struct OutputBuffer<'a> {
-    pub(crate) kind: Kind,
+    pub(crate) dtype: DType,
     pub(crate) shape: Option<Shape>,
     pub(crate) bytes: &'a mut [u8],
     /// Why a tensor has no bytes to write.
@@ -48,8 +52,8 @@ impl<'a, T: Element> From<&'a mut TypedTensor<T>> for OutputBuffer<'a> {
     fn from(tensor: &'a mut TypedTensor<T>) -> Self {
         let shape = Some(tensor.shape().into());
         match tensor.bytes_mut() {
-            Ok(bytes) => Self { kind: T::KIND, shape, bytes, usable: Ok(()) },
-            Err(error) => Self { kind: T::KIND, shape, bytes: &mut [], usable: Err(error) },
+            Ok(bytes) => Self { dtype: T::DTYPE, shape, bytes, usable: Ok(()) },
+            Err(error) => Self { dtype: T::DTYPE, shape, bytes: &mut [], usable: Err(error) },
         }
     }
 }
@@ -58,7 +62,7 @@ macro_rules! from_slices {
     ($($type:ty)*) => {$(
         impl<'a> From<&'a mut [$type]> for OutputBuffer<'a> {
             fn from(values: &'a mut [$type]) -> Self {
-                Self { kind: <$type>::KIND, shape: None, bytes: bytemuck::cast_slice_mut(values), usable: Ok(()) }
+                Self { dtype: <$type>::DTYPE, shape: None, bytes: bytemuck::cast_slice_mut(values), usable: Ok(()) }
             }
         }
 
@@ -76,7 +80,7 @@ macro_rules! debug_without_values {
     ($($type:ident)*) => {$(
         impl std::fmt::Debug for $type<'_> {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.debug_struct(stringify!($type)).field("type", &self.kind.name()).field("shape", &self.shape).finish_non_exhaustive()
+                f.debug_struct(stringify!($type)).field("type", &self.dtype.name()).field("shape", &self.shape).finish_non_exhaustive()
             }
         }
     )*};

@@ -1,64 +1,56 @@
-//! Sums of products: every matmul and convolution.
+//! Every matmul and convolution, as batched GEMMs with an epilogue.
+//!
+//! ```text
+//! out[b, m, n] = epilogue(Σₖ lhs[b, m, k] × rhs[b, k, n])
+//! ```
+//!
+//! A convolution is the GEMM whose left operand is its im2col matrix: `m` runs over the output
+//! pixels, `k` over the taps and input channels, and `n` over the output channels. That matrix is
+//! never built. [`Patches`] describes it, and kernels read the image through it (implicit im2col).
+//! `ops/conv/geometry.rs` makes a [`Gemm`] of a convolution or of one of its gradients.
 
 use smallvec::SmallVec;
 
-use super::{Axis, Layout, Op, WindowAxis};
+use super::{Axis, EpilogueSteps, Layout, WindowAxis};
 
-/// Products are summed in chains of this many `fma` steps from +0. The chains' results are then
+/// The length of a K block. Each block is one chain of `fma` steps from +0, and the blocks' sums are
 /// added in ascending order.
-pub const BLOCK: usize = 256;
-
-/// Matrix products that fill the result between them, and the stages that follow.
 ///
-/// Its inputs are listed by [`Contraction::operands`].
+/// Unlike a BLAS library's KC it cannot be tuned, because it fixes the rounding. It is the value
+/// that the `matrixmultiply` crate uses.
+pub const KC: usize = 256;
+
+/// GEMMs that fill the result between them, and the epilogue that they share.
+///
+/// Its inputs are the left operand, the right one, and then the epilogue's.
 #[derive(Clone, Debug)]
 pub struct Contraction {
-    /// One product, or one for each stride phase of a transposed convolution.
-    pub products: Vec<Product>,
-    pub multiply: Multiply,
-    /// Integer sums have none.
-    pub stages: Stages,
-    /// The size of the result.
+    /// One GEMM, or one for each stride phase of a transposed convolution.
+    pub gemms: Vec<Gemm>,
+    pub dot: DotKind,
+    pub epilogue: EpilogueSteps,
+    /// The number of elements in the result.
     pub len: usize,
-    /// The length of the result's last axis, which the per-channel stages follow.
+    /// The length of the result's last axis, which per-channel epilogue operands follow.
     pub channels: usize,
-    /// Whether the right operand is likely to come again, and so is worth keeping packed.
+    /// Whether the right operand is likely to be used again, and so is worth keeping packed.
     pub rhs_is_weights: bool,
-    /// Whether its one product is summed as [`Winograd`](super::Winograd) defines, and not in order.
+    /// Whether its one GEMM is a convolution to compute by [`Winograd`](super::Winograd)'s algorithm.
     pub winograd: bool,
 }
 
-/// What the 32-bit words of the operands hold. Integers fill a word from its low end, each meets the
-/// one in its place in the other word, and the sums are `i32` that wrap.
+/// What the operands' 32-bit elements hold, and so how two of them are multiplied and summed.
+///
+/// Packed integers fill a word from its low end. Two words give the dot product of their integers,
+/// and the sums are `i32` that wrap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Multiply {
+pub enum DotKind {
     #[default]
-    Float,
-    /// Two `i16`.
-    Pairs,
-    /// Four `u8` on the left, and four `i8` on the right.
-    Quads,
-}
-
-/// What happens to each sum, in this order.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Stages {
-    /// `x + bias[channel]`
-    pub bias: bool,
-    /// `fma(x - mean[channel], scale[channel], beta[channel])`
-    pub norm: bool,
-    /// `x * scale[channel]`, never together with `norm`
-    pub scale: bool,
-    /// `x + residual[address]`
-    pub residual: bool,
-    pub finish: Option<Finish>,
-}
-
-/// An activation: `op(x, parameters[0], parameters[1])`.
-#[derive(Clone, Copy, Debug)]
-pub struct Finish {
-    pub op: Op,
-    pub parameters: [f32; 2],
+    F32,
+    /// Two `i16`, as for x86's `pmaddwd`.
+    I16x2,
+    /// Four `u8` on the left and four `i8` on the right, as for x86's `vpdpbusd`.
+    U8I8x4,
 }
 
 /// A contraction's inputs by name.
@@ -66,78 +58,92 @@ pub struct Finish {
 pub struct Operands<T> {
     pub lhs: T,
     pub rhs: T,
-    pub bias: Option<T>,
-    /// Mean, scale and beta.
-    pub norm: Option<[T; 3]>,
-    pub scale: Option<T>,
-    pub residual: Option<T>,
+    /// The epilogue's inputs by number. The places that it does not use repeat `rhs`.
+    pub epilogue: [T; EpilogueSteps::MAX_INPUTS],
 }
 
-impl<T> Operands<T> {
-    /// Those of a contraction without stages.
+impl<T: Copy> Operands<T> {
+    /// Those of a contraction with no epilogue.
     pub fn bare(lhs: T, rhs: T) -> Self {
-        Self { lhs, rhs, bias: None, norm: None, scale: None, residual: None }
+        Self { lhs, rhs, epilogue: [rhs; EpilogueSteps::MAX_INPUTS] }
     }
 }
 
 impl Contraction {
-    /// Its kind of multiplication with no products and no stages, to go with products made on the way.
+    /// A copy with no GEMMs and no epilogue, for a caller that builds its own GEMMs.
     pub fn bare(&self) -> Self {
-        Self { products: Vec::new(), stages: Stages::default(), winograd: false, ..*self }
+        Self { gemms: Vec::new(), epilogue: EpilogueSteps::default(), winograd: false, ..*self }
     }
 
-    /// Whether `product` is of floats, and each batch entry is one channel of all three buffers, as
-    /// in a depthwise convolution.
-    pub fn is_channelwise(&self, product: &Product) -> bool {
-        self.multiply == Multiply::Float
-            && matches!(*product.batch, [BatchAxis { len: 2.., strides: [1, 1, 1] }])
-            && product.lhs.channels == 1
-            && product.columns.len == 1
+    /// Whether `gemm` is a float depthwise convolution, or a gradient of one: each batch entry is one
+    /// channel of all three buffers.
+    pub fn is_depthwise(&self, gemm: &Gemm) -> bool {
+        self.dot == DotKind::F32
+            && matches!(*gemm.batch, [BatchAxis { len: 2.., strides: [1, 1, 1] }])
+            && gemm.lhs.channels == 1
+            && gemm.columns.len == 1
     }
 
-    /// Names the inputs, which come in the order of the fields. `input` is given each one's index.
-    pub fn operands<T>(&self, mut input: impl FnMut(usize) -> T) -> Operands<T> {
-        let mut taken = 0;
-        let mut next = || {
-            taken += 1;
-            input(taken - 1)
-        };
-        Operands {
-            lhs: next(),
-            rhs: next(),
-            bias: self.stages.bias.then(&mut next),
-            norm: self.stages.norm.then(|| [next(), next(), next()]),
-            scale: self.stages.scale.then(&mut next),
-            residual: self.stages.residual.then(&mut next),
+    /// Whether kernels can find a sum's channel from its batch entry and column alone, as per-channel
+    /// epilogue operands require: all rows of an entry start at one channel, and none wraps around.
+    pub fn columns_are_channels(&self) -> bool {
+        let channels = self.channels;
+        self.gemms.iter().all(|gemm| {
+            let starts_a_pixel =
+                |axis: &Axis| axis.len <= 1 || axis.stride.unsigned_abs().is_multiple_of(channels);
+            let shift = |axis: &BatchAxis| (axis.len - 1) * (axis.strides[2] % channels);
+            let last_start: usize = gemm.batch.iter().map(shift).sum();
+            gemm.out.axes.iter().all(starts_a_pixel)
+                && gemm.out.offset.is_multiple_of(channels)
+                && last_start + gemm.columns.len <= channels
+                // Depthwise kernels take the number of the batch entry for the channel.
+                && (!self.is_depthwise(gemm) || gemm.batches() == channels)
+        })
+    }
+
+    /// Names the inputs. `input` is given the index of each among the plan's.
+    pub fn operands<T: Copy>(&self, mut input: impl FnMut(usize) -> T) -> Operands<T> {
+        let mut operands = Operands::bare(input(0), input(1));
+        for index in 0..self.epilogue.input_count() {
+            operands.epilogue[index] = input(2 + index);
         }
+        operands
     }
 }
 
-/// Images `[images, D, H, W, channels]` seen as a matrix with a row for each window position and a
-/// column for each tap and channel. A plain matrix is one line of pixels.
+/// The implicit im2col matrix of images `[images, D, H, W, channels]`. It has a row for each window
+/// position, and a column for each tap and channel. Taps in the padding are zeros.
+///
+/// An ordinary matrix is the special case of one line of pixels under a 1×1 window.
 #[derive(Clone, Copy, Debug)]
 pub struct Patches {
     pub offset: usize,
     pub images: usize,
     pub axes: [WindowAxis; 3],
     pub channels: usize,
-    /// The distance from one pixel to the next.
+    /// The distance from one pixel to the next. It exceeds `channels` in a grouped convolution.
     pub pitch: usize,
 }
 
 impl Patches {
+    /// The matrix's rows.
     pub fn positions(&self) -> usize {
         self.axes.iter().fold(self.images, |count, axis| count * axis.output)
     }
 
-    /// Whether each pixel is a patch, so that it is a plain matrix.
+    /// The matrix's columns.
+    pub fn patch_len(&self) -> usize {
+        self.axes.iter().fold(self.channels, |count, axis| count * axis.kernel)
+    }
+
+    /// Whether each patch is just one pixel, so that the images are the matrix.
     pub fn is_plain(&self) -> bool {
         self.axes.iter().all(|axis| {
-            (axis.kernel, axis.stride, axis.start, axis.output) == (1, 1, 0, axis.input)
+            axis.kernel == 1 && axis.stride == 1 && axis.start == 0 && axis.output == axis.input
         })
     }
 
-    /// As one line if it is plain, so that kernels meet no ends of rows.
+    /// As one line of pixels if it is plain, so that kernels meet no ends of lines.
     pub fn flattened(self) -> Self {
         let len = self.positions();
         if len == 0 || !self.is_plain() {
@@ -146,50 +152,50 @@ impl Patches {
         let line = WindowAxis { input: len, output: len, ..WindowAxis::UNIT };
         Self { images: 1, axes: [WindowAxis::UNIT, WindowAxis::UNIT, line], ..self }
     }
-
-    pub fn patch_len(&self) -> usize {
-        self.axes.iter().fold(self.channels, |count, axis| count * axis.kernel)
-    }
 }
 
-/// An axis along which a product repeats, with the step that it takes in each buffer.
+/// An axis along which a GEMM repeats.
 #[derive(Clone, Copy, Debug)]
 pub struct BatchAxis {
     pub len: usize,
+    /// In the left operand, the right one and the result.
     pub strides: [usize; 3],
 }
 
-/// `out[batch, row, column] = Σ lhs[batch, row, k] × rhs[batch, k, column]`, `k` ascending.
+/// A batch of matrix products of M [`rows`](Self::rows) by N `columns`, each element a sum of K
+/// ([`depth`](Self::depth)) products.
 #[derive(Clone, Debug)]
-pub struct Product {
+pub struct Gemm {
     /// Matmul's batch axes, or a convolution's groups.
     pub batch: SmallVec<[BatchAxis; 2]>,
     pub lhs: Patches,
-    /// Whether `k` runs over the positions of `lhs`, and the rows over its taps and channels.
+    /// Whether the left operand is the transpose of `lhs`, as in a weight gradient: `k` then runs
+    /// over the window positions, and the rows over the taps and channels.
     pub transposed: bool,
     /// The address in the right operand of each `k`. Coalesced.
     pub rhs: Layout,
-    /// The number of columns, and their stride in the right operand. In the result it is 1.
+    /// N, and the columns' stride in the right operand. In the result their stride is 1.
     pub columns: Axis,
     /// The address in the result of each row. Coalesced.
     pub out: Layout,
 }
 
-impl Product {
+impl Gemm {
     pub fn batches(&self) -> usize {
         self.batch.iter().map(|axis| axis.len).product()
     }
 
+    /// M
     pub fn rows(&self) -> usize {
         if self.transposed { self.lhs.patch_len() } else { self.lhs.positions() }
     }
 
-    /// The number of products in each sum.
+    /// K
     pub fn depth(&self) -> usize {
         if self.transposed { self.lhs.positions() } else { self.lhs.patch_len() }
     }
 
-    /// The batch axes within the left operand, the right one or the result.
+    /// The batch axes within the left operand (0), the right one (1) or the result (2).
     pub fn batch_axes(&self, buffer: usize) -> impl Iterator<Item = Axis> {
         self.batch
             .iter()

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Fold, Layout, Op};
+use super::{Layout, Op, ReduceOp};
 use crate::tensor::Width;
 
 /// Within a chunk, element `i` is folded into lane `i % LANES`. Lanes then fold by halving.
@@ -12,7 +12,7 @@ pub const CHUNK: usize = 1024;
 /// The longest row of a [`Rows`] plan: what fits a core's cache or one GPU workgroup.
 pub const LONGEST_ROW: usize = 8 * CHUNK;
 
-/// One value of a [`Program`]. Arguments are indices of earlier nodes.
+/// One value of a [`FormulaBody`]. Arguments are indices of earlier nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Node {
     /// The formula's operand of this index.
@@ -22,9 +22,9 @@ pub enum Node {
     /// Places past the arity repeat the first argument.
     Apply(Op, [usize; 3]),
     /// One value per row, from a value per element.
-    Fold(Fold, usize),
+    Reduce(ReduceOp, usize),
     /// A value per element, from one per row.
-    Spread(usize),
+    Broadcast(usize),
 }
 
 impl Node {
@@ -32,25 +32,25 @@ impl Node {
         match self {
             Self::Operand(_) | Self::Constant(_) => &[],
             Self::Apply(op, arguments) => &arguments[..op.arity()],
-            Self::Fold(_, argument) | Self::Spread(argument) => std::slice::from_ref(argument),
+            Self::Reduce(_, argument) | Self::Broadcast(argument) => std::slice::from_ref(argument),
         }
     }
 }
 
 /// A formula without its sizes and constants: all that a shader is compiled for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Program {
+pub struct FormulaBody {
     /// The last node is the result.
     pub nodes: Vec<Node>,
     /// Whether each node has one value per row.
     pub per_row: SmallVec<[bool; 32]>,
 }
 
-impl Program {
+impl FormulaBody {
     /// Appends `node` and returns its index.
     pub fn push(&mut self, node: Node) -> usize {
         let per_row = match node {
-            Node::Fold(..) => true,
+            Node::Reduce(..) => true,
             Node::Apply(..) => node.arguments().iter().any(|&argument| self.per_row[argument]),
             _ => false,
         };
@@ -67,7 +67,7 @@ impl Program {
     pub fn cost(&self) -> usize {
         let costs = self.nodes.iter().zip(&self.per_row).map(|(node, per_row)| match node {
             Node::Apply(op, _) if !per_row => op.cost(),
-            Node::Fold(..) => 1,
+            Node::Reduce(..) => 1,
             _ => 0,
         });
         costs.sum::<usize>().max(1)
@@ -87,7 +87,7 @@ pub struct Operand {
 /// A program, bound to operands over a domain of `len` positions.
 #[derive(Clone, Debug, Default)]
 pub struct Formula {
-    pub program: Program,
+    pub body: FormulaBody,
     pub operands: Vec<Operand>,
     pub constants: SmallVec<[u32; 8]>,
     pub len: usize,
@@ -102,8 +102,8 @@ pub struct Rows {
 
 impl Rows {
     pub fn output_len(&self) -> usize {
-        let Formula { program, len, .. } = &self.formula;
-        if program.result_is_per_row() { len / self.row_len } else { *len }
+        let Formula { body, len, .. } = &self.formula;
+        if body.result_is_per_row() { len / self.row_len } else { *len }
     }
 }
 
@@ -112,7 +112,7 @@ impl Rows {
 #[derive(Clone, Debug)]
 pub struct Reduce {
     pub formula: Formula,
-    pub fold: Fold,
+    pub fold: ReduceOp,
     pub outer: usize,
     pub len: usize,
     pub inner: usize,

@@ -1,6 +1,6 @@
 //! Primitives that read through tables of indices.
 
-use super::Fold;
+use super::ReduceOp;
 use crate::tensor::Width;
 
 /// The fractional bits of a [`Blend::FixedPoint`] weight, as in Pillow.
@@ -42,8 +42,8 @@ impl Gather {
     pub fn width(&self) -> Width {
         match self.blend {
             Blend::Copy(width) => width,
-            Blend::Weighted => Width::Word,
-            Blend::FixedPoint => Width::Byte,
+            Blend::Weighted => Width::Bits32,
+            Blend::FixedPoint => Width::Bits8,
         }
     }
 
@@ -58,7 +58,7 @@ impl Gather {
 pub enum Update {
     /// `fma(value, weight, old)`
     Weighted,
-    Fold(Fold),
+    Combine(ReduceOp),
     Replace,
 }
 

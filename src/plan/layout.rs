@@ -156,20 +156,20 @@ impl Layout {
 /// Strided copies: piece `i` moves elements of input `i` into the result. The pieces cover the
 /// result, and later ones overwrite earlier ones.
 #[derive(Clone, Debug)]
-pub struct Assemble {
-    pub pieces: Vec<Piece>,
+pub struct StridedCopy {
+    pub regions: Vec<Region>,
     pub len: usize,
     pub width: Width,
 }
 
 /// Two layouts of one shape, coalesced together. `to` names no address twice.
 #[derive(Clone, Debug)]
-pub struct Piece {
+pub struct Region {
     pub from: Layout,
     pub to: Layout,
 }
 
-impl Piece {
+impl Region {
     pub fn new(mut from: Layout, mut to: Layout) -> Self {
         Layout::coalesce_together(&mut [&mut from, &mut to]);
         Self { from, to }

@@ -7,17 +7,18 @@ mod arithmetic;
 mod buffers;
 mod check;
 mod contraction;
+mod epilogue;
 mod float_mode;
 mod formula;
 mod indexing;
+mod interleaved;
 mod layout;
 mod math;
 mod op;
 mod pool;
+mod program;
 mod random;
-mod script;
 mod sequence;
-mod several;
 mod window;
 mod winograd;
 
@@ -26,24 +27,23 @@ use std::sync::Arc;
 pub use arithmetic::{Arithmetic, Word};
 pub use buffers::{InputBuffer, OutputBuffer};
 pub use check::{Check, Rule};
-pub use contraction::{
-    BLOCK, BatchAxis, Contraction, Finish, Multiply, Operands, Patches, Product, Stages,
-};
+pub use contraction::{BatchAxis, Contraction, DotKind, Gemm, KC, Operands, Patches};
+pub use epilogue::{EpilogueOperand, EpilogueStep, EpilogueSteps};
 pub use float_mode::check_float_mode;
-pub use formula::{CHUNK, Formula, LANES, LONGEST_ROW, Node, Operand, Program, Reduce, Rows};
+pub use formula::{CHUNK, Formula, FormulaBody, LANES, LONGEST_ROW, Node, Operand, Reduce, Rows};
 pub use indexing::{Blend, FIXED_POINT_BITS, Gather, Scatter, Update};
-pub use layout::{Assemble, Axis, Layout, Piece};
+pub use interleaved::Interleaved;
+pub use layout::{Axis, Layout, Region, StridedCopy};
 pub use math::GELU_TANH;
-pub use op::{Definition, Fold, Op, Visitor, step};
+pub use op::{Definition, Op, ReduceOp, Visitor, step};
 pub use pool::{Pool, PoolAxis, PoolKind, Span};
-pub use script::{Home, Instruction, Player, Replay, Script, Source};
-pub use sequence::{Keep, Least, Scan};
-pub use several::Several;
+pub use program::{Argument, Instruction, Location, Program, Replay, Runner};
+pub use sequence::{Keep, Scan, TopK};
 pub use window::{WindowAxis, gcd};
 pub use winograd::{Transform, Winograd};
 
 use crate::error::Result;
-use crate::tensor::{Buffer, Kind, Storage, Width};
+use crate::tensor::{Buffer, DType, Storage, Width};
 
 /// One pass over some inputs.
 #[derive(Clone, Debug)]
@@ -52,13 +52,13 @@ pub enum Plan {
     Map(Formula, Width),
     Rows(Rows),
     Reduce(Reduce),
-    Assemble(Assemble),
+    StridedCopy(StridedCopy),
     Contraction(Contraction),
     Pool(Pool),
     Gather(Gather),
     Scatter(Scatter),
     Scan(Scan),
-    Least(Least),
+    TopK(TopK),
     Check(Check),
 }
 
@@ -67,16 +67,16 @@ impl Plan {
     pub fn output(&self) -> (usize, Width) {
         match self {
             Self::Map(formula, width) => (formula.len, *width),
-            Self::Rows(rows) => (rows.output_len(), Width::Word),
-            Self::Reduce(reduce) => (reduce.output_len(), Width::Word),
-            Self::Assemble(assemble) => (assemble.len, assemble.width),
-            Self::Contraction(contraction) => (contraction.len, Width::Word),
-            Self::Pool(pool) => (pool.output_len(), Width::Word),
+            Self::Rows(rows) => (rows.output_len(), Width::Bits32),
+            Self::Reduce(reduce) => (reduce.output_len(), Width::Bits32),
+            Self::StridedCopy(assemble) => (assemble.len, assemble.width),
+            Self::Contraction(contraction) => (contraction.len, Width::Bits32),
+            Self::Pool(pool) => (pool.output_len(), Width::Bits32),
             Self::Gather(gather) => (gather.output_len(), gather.width()),
-            Self::Scatter(scatter) => (scatter.output_len(), Width::Word),
-            Self::Scan(scan) => (scan.output_len(), Width::Word),
-            Self::Least(least) => (least.rows * least.count, Width::Word),
-            Self::Check(check) => (check.len, Width::Word),
+            Self::Scatter(scatter) => (scatter.output_len(), Width::Bits32),
+            Self::Scan(scan) => (scan.output_len(), Width::Bits32),
+            Self::TopK(least) => (least.rows * least.count, Width::Bits32),
+            Self::Check(check) => (check.len, Width::Bits32),
         }
     }
 
@@ -100,7 +100,7 @@ impl Plan {
 pub enum Input<'a> {
     Stored(&'a Arc<Storage>),
     /// The caller's memory or an arena's, valid for this call only.
-    Lent(&'a [u8]),
+    Borrowed(&'a [u8]),
 }
 
 impl<'a> Input<'a> {
@@ -108,7 +108,7 @@ impl<'a> Input<'a> {
     pub fn size(self) -> usize {
         match self {
             Self::Stored(storage) => storage.size(),
-            Self::Lent(bytes) => bytes.len(),
+            Self::Borrowed(bytes) => bytes.len(),
         }
     }
 
@@ -116,7 +116,7 @@ impl<'a> Input<'a> {
     pub fn to_storage(self) -> Result<Arc<Storage>> {
         match self {
             Self::Stored(storage) => Ok(storage.clone()),
-            Self::Lent(bytes) => Buffer::copy_of(bytes).map(Storage::on_host),
+            Self::Borrowed(bytes) => Buffer::copy_of(bytes).map(Storage::on_host),
         }
     }
 
@@ -124,7 +124,7 @@ impl<'a> Input<'a> {
     pub fn bytes(self) -> Result<&'a [u8]> {
         match self {
             Self::Stored(storage) => Ok(storage.host()?.bytes()),
-            Self::Lent(bytes) => Ok(bytes),
+            Self::Borrowed(bytes) => Ok(bytes),
         }
     }
 }
@@ -134,7 +134,7 @@ impl<'a> Input<'a> {
 pub struct Origin<'a> {
     pub operation: &'static str,
     pub shape: &'a [usize],
-    pub kind: Kind,
+    pub dtype: DType,
 }
 
 /// Runs plans.
@@ -158,7 +158,7 @@ pub trait Execute: Sync {
         1 << 16
     }
 
-    /// Whether [`Multiply::Quads`] is quicker than [`Multiply::Pairs`]. Every executor runs both.
+    /// Whether [`DotKind::U8I8x4`] is quicker than [`DotKind::I16x2`]. Every executor runs both.
     fn prefers_quads(&self) -> bool {
         false
     }

@@ -162,11 +162,11 @@ macro_rules! folds {
     ($($name:ident: $op:ident from $identity:expr;)*) => {
         /// A way to combine many values into one.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum Fold {
+        pub enum ReduceOp {
             $($name,)*
         }
 
-        impl Fold {
+        impl ReduceOp {
             /// The step that combines two values.
             pub fn op(self) -> Op {
                 match self {

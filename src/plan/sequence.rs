@@ -37,7 +37,7 @@ impl Scan {
 /// For each row of `len` unsigned keys, the places of the `count` least, in ascending order of key
 /// and then of place.
 #[derive(Clone, Debug)]
-pub struct Least {
+pub struct TopK {
     pub rows: usize,
     pub len: usize,
     pub count: usize,

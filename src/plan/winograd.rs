@@ -5,7 +5,7 @@
 
 use smallvec::smallvec;
 
-use super::{Axis, BatchAxis, Layout, Patches, Product, WindowAxis};
+use super::{Axis, BatchAxis, Gemm, Layout, Patches, WindowAxis};
 
 /// The matrix `T` of `T × square × Tᵀ`, which is applied down the columns and then along the rows.
 /// Each value is one `fma` chain from +0 over the entries that are not zero.
@@ -31,20 +31,20 @@ impl Winograd {
     /// These points round less than the usual ±1 and ±2, and their powers are still exact.
     pub const FOUR_BY_FOUR: Self = Self::at(&[0.0, 0.625, -0.625, 1.5, -1.5]);
 
-    pub fn suits(product: &Product) -> bool {
-        let [depth, sides @ ..] = product.lhs.axes;
+    pub fn suits(gemm: &Gemm) -> bool {
+        let [depth, sides @ ..] = gemm.lhs.axes;
         depth == WindowAxis::UNIT
             && sides.iter().all(|axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1))
-            && product.lhs.channels > 0
-            && !product.transposed
-            && product.batch.is_empty()
-            && (product.out.axes.len(), product.rhs.axes.len(), product.columns.stride) == (1, 1, 1)
+            && gemm.lhs.channels > 0
+            && !gemm.transposed
+            && gemm.batch.is_empty()
+            && (gemm.out.axes.len(), gemm.rhs.axes.len(), gemm.columns.stride) == (1, 1, 1)
     }
 
     /// By the size of one image alone, so that a batch changes no bit. On a small one, large squares
     /// would overhang more and have four times the weights to fetch.
-    pub fn of(product: &Product) -> &'static Self {
-        match product.lhs.axes[1..].iter().all(|axis| axis.output >= 16) {
+    pub fn of(gemm: &Gemm) -> &'static Self {
+        match gemm.lhs.axes[1..].iter().all(|axis| axis.output >= 16) {
             true => &Self::FOUR_BY_FOUR,
             false => &Self::TWO_BY_TWO,
         }
@@ -56,29 +56,29 @@ impl Winograd {
     }
 
     /// How many squares cover an image's outputs, down and across.
-    pub fn squares(&self, product: &Product) -> [usize; 2] {
-        [1, 2].map(|axis| product.lhs.axes[axis].output.div_ceil(self.outputs.rows))
+    pub fn squares(&self, gemm: &Gemm) -> [usize; 2] {
+        [1, 2].map(|axis| gemm.lhs.axes[axis].output.div_ceil(self.outputs.rows))
     }
 
     /// The planes' products for `squares` squares. Rows of the transformed inputs and of the sums are
     /// `pitches` apart, and their planes `strides`. The kernel is `[plane, input, output]`.
-    pub fn products(
+    pub fn gemms(
         &self,
-        product: &Product,
+        gemm: &Gemm,
         squares: usize,
         pitches: [usize; 2],
         strides: [usize; 2],
-    ) -> Product {
-        let (channels, columns) = (product.lhs.channels, product.columns.len);
+    ) -> Gemm {
+        let (channels, columns) = (gemm.lhs.channels, gemm.columns.len);
         let line = WindowAxis { input: squares, output: squares, ..WindowAxis::UNIT };
         let axes = [WindowAxis::UNIT, WindowAxis::UNIT, line];
         let strides = [strides[0], channels * columns, strides[1]];
-        Product {
+        Gemm {
             batch: smallvec![BatchAxis { len: self.planes(), strides }],
             lhs: Patches { offset: 0, images: 1, axes, channels, pitch: pitches[0] },
             transposed: false,
             rhs: Layout::new(0, [Axis { len: channels, stride: columns as isize }]),
-            columns: product.columns,
+            columns: gemm.columns,
             out: Layout::new(0, [Axis { len: squares, stride: pitches[1] as isize }]),
         }
     }

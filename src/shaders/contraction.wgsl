@@ -93,8 +93,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let batch = matrix % p.batches;
     let top = tile / p.tiles_across % p.tiles_down * TILE_ROWS;
     let left = tile % p.tiles_across * TILE_VECTORS * 4u;
-    let start = (p.first + matrix / p.batches) * BLOCK;
-    let end = min(select(p.end * BLOCK, start + BLOCK, SPLIT), p.depth);
+    let start = (p.first + matrix / p.batches) * KC;
+    let end = min(select(p.end * KC, start + KC, SPLIT), p.depth);
     // Thirty-two neighbours cover four rows of eight, which reads the least workgroup memory.
     let side_by_side = min(ACROSS, 8u);
     let y = thread / side_by_side % DOWN;
@@ -120,8 +120,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 
     fetch(thread, start, rhs_base, left);
     var side = 0u;
-    for (var block = start; block < end; block += BLOCK) {
-        for (var k = block; k < min(block + BLOCK, end); k += STEP) {
+    for (var block = start; block < end; block += KC) {
+        for (var k = block; k < min(block + KC, end); k += STEP) {
             share(thread, side);
             // Even after the last step: behind a branch, the loads would not overlap the products.
             fetch(thread, k + STEP, rhs_base, left);
@@ -154,13 +154,13 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         sums[index] = select(sums[index], totals[index], SEVERAL_BLOCKS);
         residuals[index] = residuals_at(out_base + out_row(row) + column, p.columns - column);
     }
-    // A real loop, which moves the next rows down each time: written out, the stages would outgrow
+    // A real loop, which moves the next rows down each time: written out, the epilogue would outgrow
     // the instruction cache and take seconds to compile.
     let first_channel = out_base % p.channels;
     for (var first = 0u; first < pin(ROWS); first += 2u) {
         for (var index = 0u; index < 2u * VECTORS; index++) { // unrolled
             let column = min(left + 4u * (x + index % VECTORS * ACROSS), last_column);
-            sums[index] = staged(first_channel + column, p.columns - column, sums[index], residuals[index]);
+            sums[index] = finished(first_channel + column, p.columns - column, sums[index], residuals[index]);
         }
         for (var index = 0u; index < 2u * VECTORS; index++) { // unrolled
             let row = top + tile_row(y, first + index / VECTORS);

@@ -2,7 +2,7 @@
 //
 // A point is (z, y, x, address), wrapping. A window's position plus one of its taps is an element.
 
-const BLOCK = 256u;
+const KC = 256u;
 
 fn point(image: u32, at: vec3u, channel: u32) -> vec4u {
     let pixel = ((image * p.input_z + at.x) * p.input_y + at.y) * p.input_x + at.z;

@@ -38,7 +38,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     }
     for (var output = 0u; output < WIDTH; output++) { // unrolled
         let address = out_row(min(row + output, p.rows - 1u)) + channel;
-        sums[output] = staged(channel, count, sums[output], residuals_at(address, count));
+        sums[output] = finished(channel, count, sums[output], residuals_at(address, count));
     }
     for (var output = 0u; output < WIDTH; output++) { // unrolled
         if left + output < p.output_x {

@@ -11,11 +11,11 @@ use super::Buffer;
 /// byte fill each byte from its low end, and only formulas read or write them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Width {
-    Crumb = 2,
-    Nibble = 4,
-    Byte = 8,
-    Half = 16,
-    Word = 32,
+    Bits2 = 2,
+    Bits4 = 4,
+    Bits8 = 8,
+    Bits16 = 16,
+    Bits32 = 32,
 }
 
 impl Width {
@@ -31,7 +31,7 @@ impl Width {
 
 /// An element type, as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum DType {
     F32,
     F16,
     Bf16,
@@ -40,7 +40,7 @@ pub enum Kind {
     Bool,
 }
 
-impl Kind {
+impl DType {
     /// As Rust spells it.
     pub fn name(self) -> &'static str {
         match self {
@@ -55,9 +55,9 @@ impl Kind {
 
     pub const fn width(self) -> Width {
         match self {
-            Self::F32 | Self::I32 => Width::Word,
-            Self::F16 | Self::Bf16 => Width::Half,
-            Self::U8 | Self::Bool => Width::Byte,
+            Self::F32 | Self::I32 => Width::Bits32,
+            Self::F16 | Self::Bf16 => Width::Bits16,
+            Self::U8 | Self::Bool => Width::Bits8,
         }
     }
 }
@@ -73,8 +73,8 @@ impl Number for f32 {}
 impl Number for i32 {}
 
 pub trait Stored: bytemuck::NoUninit + bytemuck::CheckedBitPattern {
-    const KIND: Kind;
-    const WIDTH: Width = Self::KIND.width();
+    const DTYPE: DType;
+    const WIDTH: Width = Self::DTYPE.width();
     const ONE: Self;
 
     fn into_buffer(values: Vec<Self>) -> Buffer;
@@ -95,7 +95,7 @@ pub trait Stored: bytemuck::NoUninit + bytemuck::CheckedBitPattern {
 
 impl Element for f32 {}
 impl Stored for f32 {
-    const KIND: Kind = Kind::F32;
+    const DTYPE: DType = DType::F32;
     const ONE: Self = 1.0;
 
     fn into_buffer(values: Vec<Self>) -> Buffer {
@@ -113,7 +113,7 @@ impl Stored for f32 {
 
 impl Element for i32 {}
 impl Stored for i32 {
-    const KIND: Kind = Kind::I32;
+    const DTYPE: DType = DType::I32;
     const ONE: Self = 1;
 
     fn into_buffer(values: Vec<Self>) -> Buffer {
@@ -131,7 +131,7 @@ impl Stored for i32 {
 
 impl Element for u8 {}
 impl Stored for u8 {
-    const KIND: Kind = Kind::U8;
+    const DTYPE: DType = DType::U8;
     const ONE: Self = 1;
 
     fn into_buffer(values: Vec<Self>) -> Buffer {
@@ -149,7 +149,7 @@ impl Stored for u8 {
 
 impl Element for bool {}
 impl Stored for bool {
-    const KIND: Kind = Kind::Bool;
+    const DTYPE: DType = DType::Bool;
     const ONE: Self = true;
 
     fn into_buffer(values: Vec<Self>) -> Buffer {
@@ -166,11 +166,11 @@ impl Stored for bool {
 }
 
 macro_rules! sixteen_bit_floats {
-    ($($type:ident is $kind:ident with NaN $nan:literal;)*) => {$(
+    ($($type:ident is $dtype:ident with NaN $nan:literal;)*) => {$(
         impl Element for $type {}
 
         impl Stored for $type {
-            const KIND: Kind = Kind::$kind;
+            const DTYPE: DType = DType::$dtype;
             const ONE: Self = $type::ONE;
 
             fn into_buffer(values: Vec<Self>) -> Buffer {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use buffer::{Buffer, release_buffers};
 pub use digest::Digest;
-pub use element::{Element, Kind, Number, Stored, Width};
+pub use element::{DType, Element, Number, Stored, Width};
 pub use quantized::QuantizedTensor;
 pub use scheme::{Granularity, QuantParams, QuantScheme, QuantType, WHOLE_AXIS, grid_shape};
 pub use storage::{Remote, Storage};

@@ -50,9 +50,9 @@ impl QuantType {
 
     pub(crate) fn width(self) -> Width {
         match self {
-            Self::I8 | Self::U8 => Width::Byte,
-            Self::I4 | Self::U4 => Width::Nibble,
-            Self::I2 | Self::U2 => Width::Crumb,
+            Self::I8 | Self::U8 => Width::Bits8,
+            Self::I4 | Self::U4 => Width::Bits4,
+            Self::I2 | Self::U2 => Width::Bits2,
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::cpu::memory::{Shared, with_scratch};
 use crate::cpu::simd::WIDEST;
 use crate::cpu::{Cpu, share};
 use crate::error::Result;
-use crate::plan::{Axis, Contraction, Input, Layout, Operands, Patches, Product, WindowAxis};
+use crate::plan::{Axis, Contraction, Gemm, Input, Layout, Operands, Patches, WindowAxis};
 
 /// A result with more values than this for each thread would leave the cache before it is read.
 const LARGE_RESULT: usize = 128 << 10;
@@ -25,20 +25,20 @@ const WEIGHTS: usize = 80 << 10;
 const PLAIN_LINE: usize = 48;
 
 /// A layer's product, if it turns dense images into dense images.
-fn product_of(plan: &Contraction) -> Option<&Product> {
-    let [product @ Product { lhs, transposed: false, .. }] = &*plan.products else { return None };
-    let rows = Layout::new(0, [Axis { len: product.rows(), stride: plan.channels as isize }]);
+fn product_of(plan: &Contraction) -> Option<&Gemm> {
+    let [gemm @ Gemm { lhs, transposed: false, .. }] = &*plan.gemms else { return None };
+    let rows = Layout::new(0, [Axis { len: gemm.rows(), stride: plan.channels as isize }]);
     let slides = lhs.axes[0] == WindowAxis::UNIT && lhs.axes[1].dilation > 0;
-    let is_whole = product.batch.is_empty() || plan.is_channelwise(product);
-    let is_dense = lhs.offset == 0 && lhs.pitch == lhs.channels * product.batches();
+    let is_whole = gemm.batch.is_empty() || plan.is_depthwise(gemm);
+    let is_dense = lhs.offset == 0 && lhs.pitch == lhs.channels * gemm.batches();
     (plan.rhs_is_weights
         && !plan.winograd
-        && product.depth() > 0
-        && product.out == rows
+        && gemm.depth() > 0
+        && gemm.out == rows
         && slides
         && is_whole
         && is_dense)
-        .then_some(product)
+        .then_some(gemm)
 }
 
 /// The pixels of its input that a layer reads to make `outputs`, which are whole lines of one image.
@@ -65,8 +65,8 @@ struct Cut {
 
 impl Cut {
     /// The tallest bands that fit the cache, if the layers' lines agree.
-    fn of(cpu: &Cpu, products: &[&Product]) -> Option<Self> {
-        let mut windows = products.iter().map(|product| &product.lhs).filter(|lhs| !lhs.is_plain());
+    fn of(cpu: &Cpu, gemms: &[&Gemm]) -> Option<Self> {
+        let mut windows = gemms.iter().map(|gemm| &gemm.lhs).filter(|lhs| !lhs.is_plain());
         let follows = |earlier: &Patches, later: &Patches| {
             (1..3).all(|axis| earlier.axes[axis].output == later.axes[axis].input)
         };
@@ -76,22 +76,19 @@ impl Cut {
                     .try_fold(first, |earlier, later| follows(earlier, later).then_some(later))?;
                 [last.axes[2].output, last.axes[1].output]
             }
-            None => [PLAIN_LINE, products[0].rows().div_ceil(PLAIN_LINE)],
+            None => [PLAIN_LINE, gemms[0].rows().div_ceil(PLAIN_LINE)],
         };
         let narrowing = if cpu.vectors.tile_geometry().0 == WIDEST { 1 } else { 2 };
-        let weights = products
-            .iter()
-            .map(|product| product.batches() * product.depth() * product.columns.len);
-        let fits = |cut: &Self| cut.held(products).iter().sum::<usize>() <= HELD / narrowing;
+        let weights = gemms.iter().map(|gemm| gemm.batches() * gemm.depth() * gemm.columns.len);
+        let fits = |cut: &Self| cut.held(gemms).iter().sum::<usize>() <= HELD / narrowing;
         let cuts = (1..=height).map(|band| Self { line, height, band });
         cuts.take_while(fits).last().filter(|_| weights.sum::<usize>() <= WEIGHTS / narrowing)
     }
 
     /// The most values of each layer's input that a band reads. The first layer's lie where they are.
-    fn held(&self, products: &[&Product]) -> SmallVec<[usize; 8]> {
-        let (mut held, mut pixels) =
-            (SmallVec::from_elem(0, products.len()), self.band * self.line);
-        for (held, Product { lhs, .. }) in held.iter_mut().zip(products).skip(1).rev() {
+    fn held(&self, gemms: &[&Gemm]) -> SmallVec<[usize; 8]> {
+        let (mut held, mut pixels) = (SmallVec::from_elem(0, gemms.len()), self.band * self.line);
+        for (held, Gemm { lhs, .. }) in held.iter_mut().zip(gemms).skip(1).rev() {
             if !lhs.is_plain() {
                 let [_, down, across] = lhs.axes;
                 let lines = (pixels / across.output - 1) * down.stride
@@ -107,9 +104,9 @@ impl Cut {
 
 /// How many of `plans`, each of which reads the one before, are best run together.
 pub fn count<'a>(cpu: &Cpu, plans: impl Iterator<Item = &'a Contraction>) -> usize {
-    let (mut products, mut handed) = (Vec::new(), None);
+    let (mut gemms, mut handed) = (Vec::new(), None);
     for plan in plans {
-        let Some(product @ Product { lhs, .. }) = product_of(plan) else { break };
+        let Some(gemm @ Gemm { lhs, .. }) = product_of(plan) else { break };
         let read =
             (lhs.axes.iter().fold(lhs.images, |pixels, axis| pixels * axis.input), lhs.pitch);
         let is_worth_it = |(pixels, channels)| pixels * channels > LARGE_RESULT * cpu.threads();
@@ -118,18 +115,18 @@ pub fn count<'a>(cpu: &Cpu, plans: impl Iterator<Item = &'a Contraction>) -> usi
         let last = down.origin(down.output - 1);
         let always_reads = down.start + (down.kernel as isize - 1) * down.dilation >= 0
             && last < down.input as isize;
-        products.push(product);
+        gemms.push(gemm);
         if !always_reads
             || handed.is_some_and(|handed| {
-                handed != read || !is_worth_it(handed) || Cut::of(cpu, &products).is_none()
+                handed != read || !is_worth_it(handed) || Cut::of(cpu, &gemms).is_none()
             })
         {
-            products.pop();
+            gemms.pop();
             break;
         }
-        handed = Some((product.rows(), plan.channels));
+        handed = Some((gemm.rows(), plan.channels));
     }
-    products.len().max(1)
+    gemms.len().max(1)
 }
 
 struct Layer<'a> {
@@ -153,15 +150,13 @@ pub fn run<'a>(
     let (out, alone) = (&Shared::new(out), &Cpu { workers: None, ..*cpu });
     let layer = |(plan, inputs): (&'a Contraction, &'a [Input])| {
         let operands = operands(plan, inputs)?;
-        let packed =
-            Job { cpu, plan, product: &plan.products[0], operands, out }.packed(inputs[1])?;
+        let packed = Job { cpu, plan, gemm: &plan.gemms[0], operands, out }.packed(inputs[1])?;
         Ok(Layer { plan, operands, packed })
     };
     let layers: SmallVec<[Layer; 8]> = plans.map(layer).collect::<Result<_>>()?;
-    let products: SmallVec<[&Product; 8]> =
-        layers.iter().map(|layer| &layer.plan.products[0]).collect();
-    let cut @ Cut { line, height, band } = &Cut::of(cpu, &products).expect("they were counted");
-    let (held, last) = (cut.held(&products), layers[layers.len() - 1].plan);
+    let gemms: SmallVec<[&Gemm; 8]> = layers.iter().map(|layer| &layer.plan.gemms[0]).collect();
+    let cut @ Cut { line, height, band } = &Cut::of(cpu, &gemms).expect("they were counted");
+    let (held, last) = (cut.held(&gemms), layers[layers.len() - 1].plan);
     let (pixels, threads) = (last.len / last.channels, cpu.threads());
     let lines = pixels.div_ceil(*line);
     // Each task works out again the lines that it shares with the one above, so they are few.
@@ -203,8 +198,8 @@ fn produce(
     else {
         return;
     };
-    let mut product = plan.products[0].clone();
-    let (inputs, pitch) = (needs(&product.lhs, &outputs), product.lhs.pitch);
+    let mut gemm = plan.gemms[0].clone();
+    let (inputs, pitch) = (needs(&gemm.lhs, &outputs), gemm.lhs.pitch);
     let lhs = if earlier.is_empty() {
         &operands.lhs[inputs.start * pitch..inputs.end * pitch]
     } else {
@@ -219,7 +214,7 @@ fn produce(
         &window.values[..inputs.len() * pitch]
     };
 
-    let (is_plain, [_, down, across]) = (product.lhs.is_plain(), &mut product.lhs.axes);
+    let (is_plain, [_, down, across]) = (gemm.lhs.is_plain(), &mut gemm.lhs.axes);
     if is_plain {
         (*down, across.input, across.output) = (WindowAxis::UNIT, outputs.len(), outputs.len());
     } else {
@@ -227,8 +222,10 @@ fn produce(
         (down.start, down.input, down.output) =
             (down.origin(top).min(0), inputs.len() / across.input, outputs.len() / across.output);
     }
-    (product.lhs.images, product.out.axes[0].len) = (1, outputs.len());
-    let residual = operands.residual.map(|values| &values[outputs.start * plan.channels..]);
-    let operands = Operands { lhs, residual, ..*operands };
-    Job { cpu, plan, product: &product, operands, out: &Shared::new(out) }.run(packed.as_deref());
+    (gemm.lhs.images, gemm.out.axes[0].len) = (1, outputs.len());
+    let mut operands = Operands { lhs, ..*operands };
+    if let Some(residual) = plan.epilogue.residual() {
+        operands.epilogue[residual] = &operands.epilogue[residual][outputs.start * plan.channels..];
+    }
+    Job { cpu, plan, gemm: &gemm, operands, out: &Shared::new(out) }.run(packed.as_deref());
 }

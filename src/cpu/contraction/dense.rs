@@ -13,7 +13,7 @@ use crate::cpu::memory::with_scratch;
 use crate::cpu::share;
 use crate::cpu::simd::{Isa, WIDEST, dispatch};
 use crate::cpu::steps::copy_run;
-use crate::plan::BLOCK;
+use crate::plan::KC;
 
 /// The most rows of a transposed left operand that are laid out at once.
 const STRIP_ROWS: usize = 96;
@@ -30,10 +30,10 @@ const ROWS_PER_PACKING: usize = 2048;
 const STACK_DEPTH: usize = 384;
 
 pub fn run(job: &Job, packed: Option<&Packed>) {
-    let product = job.product;
+    let gemm = job.gemm;
     let (lanes, vectors) = job.cpu.vectors.tile_geometry();
-    let (width, batches) = (lanes * vectors, product.batches());
-    let (rows, columns) = (product.rows(), product.columns.len);
+    let (width, batches) = (lanes * vectors, gemm.batches());
+    let (rows, columns) = (gemm.rows(), gemm.columns.len);
     let (tiles, panels) = (rows.div_ceil(ROWS), columns.div_ceil(width));
 
     // One block of a task's columns stays in the second-level cache: 256 KiB of it where there is
@@ -113,8 +113,8 @@ struct Sweep<'a> {
 impl Task<'_> {
     pub fn run(&self) {
         let padded = self.columns.len().next_multiple_of(WIDEST);
-        let rhs_len = if self.packed.is_some() { 0 } else { BLOCK * padded };
-        let lhs_len = BLOCK * if self.job.product.transposed { STRIP_PITCH } else { ROWS };
+        let rhs_len = if self.packed.is_some() { 0 } else { KC * padded };
+        let lhs_len = KC * if self.job.gemm.transposed { STRIP_PITCH } else { ROWS };
         with_scratch(rhs_len + lhs_len, |scratch| {
             let (rhs, lhs) = scratch.split_at_mut(rhs_len);
             dispatch!(self.job.cpu.vectors, |isa| self.run_with(isa, rhs, lhs));
@@ -123,10 +123,9 @@ impl Task<'_> {
 
     #[inline(always)]
     fn run_with<I: Isa>(&self, isa: I, rhs_scratch: &mut [f32], lhs_scratch: &mut [f32]) {
-        let (job, product) = (self.job, self.job.product);
-        let [lhs_offset, rhs_offset, out_offset] = product.batch_offsets(self.batch);
-        let (depth, channel) =
-            (product.depth(), out_offset % job.plan.channels + self.columns.start);
+        let (job, gemm) = (self.job, self.job.gemm);
+        let [lhs_offset, rhs_offset, out_offset] = gemm.batch_offsets(self.batch);
+        let (depth, channel) = (gemm.depth(), out_offset % job.plan.channels + self.columns.start);
         // Packed weights come from main memory, so the tiles of a block share out the fetching of the
         // next. A step is two values of `k`, and moves on by at most a cache line.
         let step_bytes = 2 * size_of::<f32>() * I::LANES * I::TILE_VECTORS;
@@ -155,15 +154,15 @@ impl Task<'_> {
                 block,
                 depth,
                 rhs,
-                out: Addresses::new(&product.out, self.rows.start),
+                out: Addresses::new(&gemm.out, self.rows.start),
                 out_offset: out_offset + self.columns.start,
                 ahead_step,
                 tiles_done: 0,
             };
-            let step = product.lhs.axes[2].stride.saturating_mul(product.lhs.pitch);
-            if !product.transposed {
+            let step = gemm.lhs.axes[2].stride.saturating_mul(gemm.lhs.pitch);
+            if !gemm.transposed {
                 sweep.over_positions(isa, lhs_offset, lhs_scratch);
-            } else if step <= ZEROS.len() / BLOCK && product.lhs.axes[2].output >= WIDEST {
+            } else if step <= ZEROS.len() / KC && gemm.lhs.axes[2].output >= WIDEST {
                 sweep.over_taps_in_place(isa, lhs_offset, step);
             } else {
                 sweep.over_taps(isa, lhs_offset, lhs_scratch);
@@ -176,7 +175,7 @@ impl Sweep<'_> {
     /// Rows are window positions, and are read where they lie.
     #[inline(always)]
     fn over_positions<I: Isa>(&mut self, isa: I, lhs_offset: usize, spare: &mut [f32]) {
-        let (job, patches) = (self.task.job, &self.task.job.product.lhs);
+        let (job, patches) = (self.task.job, &self.task.job.gemm.lhs);
         let runs: List<Run> = runs(patches, self.block.clone()).collect();
         let mut segments: List<Segment> = runs
             .iter()
@@ -207,7 +206,7 @@ impl Sweep<'_> {
                     segment.rows = std::array::from_fn(|row| start.wrapping_add(row * step));
                 }
             } else {
-                for (row, mut spare) in spare.chunks_exact_mut(BLOCK).take(height).enumerate() {
+                for (row, mut spare) in spare.chunks_exact_mut(KC).take(height).enumerate() {
                     let position = positions.advance();
                     for (run, segment) in runs.iter().zip(segments.iter_mut()) {
                         let own;
@@ -226,9 +225,9 @@ impl Sweep<'_> {
     /// Rows are taps and channels, and `k` runs over positions, so strips of them are laid out.
     #[inline(always)]
     fn over_taps<I: Isa>(&mut self, isa: I, lhs_offset: usize, strip: &mut [f32]) {
-        let (job, patches) = (self.task.job, &self.task.job.product.lhs);
+        let (job, patches) = (self.task.job, &self.task.job.gemm.lhs);
         let mut points = Points::positions(patches, lhs_offset, self.block.start);
-        let mut positions = [Point::default(); BLOCK];
+        let mut positions = [Point::default(); KC];
         let positions = &mut positions[..self.block.len()];
         positions.fill_with(|| points.advance());
         let mut spare = [0.0; STRIP_ROWS];
@@ -269,7 +268,7 @@ impl Sweep<'_> {
     /// As [`over_taps`](Self::over_taps), where positions are a short `step` apart, as a picture's are.
     #[inline(always)]
     fn over_taps_in_place<I: Isa>(&mut self, isa: I, lhs_offset: usize, step: usize) {
-        let (job, patches) = (self.task.job, &self.task.job.product.lhs);
+        let (job, patches) = (self.task.job, &self.task.job.gemm.lhs);
         let spans: List<Span> = spans(patches, lhs_offset, self.block.clone()).collect();
         let mut segments: List<Segment> = spans
             .iter()
@@ -301,7 +300,7 @@ impl Sweep<'_> {
     #[inline(always)]
     unsafe fn tiles<I: Isa>(&mut self, isa: I, segments: &[Segment], stack: Stack, step: usize) {
         let (task, target, width) = (self.task, &self.target, I::LANES * I::TILE_VECTORS);
-        let (height, row_step) = (stack.height, task.job.product.out.innermost().stride as usize);
+        let (height, row_step) = (stack.height, task.job.gemm.out.innermost().stride as usize);
         let (mut rows, is_even) = ([0; ROWS], self.out.left_in_run() >= height);
         for row in &mut rows[..height] {
             *row = self.out.advance() + self.out_offset;
@@ -318,7 +317,7 @@ impl Sweep<'_> {
             let pitch = columns.len().next_multiple_of(I::LANES);
             let start = column * depth + skipped * pitch;
             let next = match self.block.end < self.depth {
-                true => start + BLOCK * pitch,
+                true => start + KC * pitch,
                 false => (task.columns_to_next + column) * depth,
             };
             let panel = &values[start..];

@@ -5,8 +5,8 @@
 //! tile adds its block's sums to the result, and the last block applies the stages before storing.
 
 pub mod bands;
-mod channelwise;
 mod dense;
+mod depthwise;
 mod multiplier;
 mod narrow;
 mod pack;
@@ -23,17 +23,17 @@ use bytemuck::cast_slice;
 use super::Cpu;
 use super::memory::Shared;
 use crate::error::Result;
-use crate::plan::{BLOCK, Contraction, Input, Operands, Product};
+use crate::plan::{Contraction, Gemm, Input, KC, Operands};
 use pack::Packed;
 
 /// Stands in for padding: a block of it at a short step, or as many channels as are taken at once.
-static ZEROS: [f32; 16 * BLOCK] = [0.0; 16 * BLOCK];
+static ZEROS: [f32; 16 * KC] = [0.0; 16 * KC];
 
 /// One product of a contraction, with its buffers.
 struct Job<'a> {
     cpu: &'a Cpu,
     plan: &'a Contraction,
-    product: &'a Product,
+    gemm: &'a Gemm,
     operands: Operands<&'a [f32]>,
     out: &'a Shared<'a, f32>,
 }
@@ -45,8 +45,8 @@ fn operands<'a>(plan: &Contraction, inputs: &[Input<'a>]) -> Result<Operands<&'a
 
 pub fn run(cpu: &Cpu, plan: &Contraction, inputs: &[Input], out: &mut [f32]) -> Result<()> {
     let (operands, out) = (operands(plan, inputs)?, &Shared::new(out));
-    for product in &plan.products {
-        let job = Job { cpu, plan, product, operands, out };
+    for gemm in &plan.gemms {
+        let job = Job { cpu, plan, gemm, operands, out };
         match plan.winograd {
             true => winograd::run(&job, winograd::weights(&job, inputs[1])?.as_deref())?,
             false => job.run(job.packed(inputs[1])?.as_deref()),
@@ -60,8 +60,8 @@ pub fn pack_weights(cpu: &Cpu, plan: &Contraction, weights: Input) -> Result<()>
     let rhs = cast_slice(weights.bytes()?);
     let operands = plan.operands(|index| if index == 1 { rhs } else { &[] });
     let out = &Shared::new(&mut []);
-    plan.products.iter().try_for_each(|product| {
-        let job = Job { cpu, plan, product, operands, out };
+    plan.gemms.iter().try_for_each(|gemm| {
+        let job = Job { cpu, plan, gemm, operands, out };
         match plan.winograd {
             true => winograd::weights(&job, weights).map(drop),
             false => job.packed(weights).map(drop),
@@ -71,11 +71,11 @@ pub fn pack_weights(cpu: &Cpu, plan: &Contraction, weights: Input) -> Result<()>
 
 impl Job<'_> {
     fn run(&self, packed: Option<&Packed>) {
-        let is_channelwise = self.plan.is_channelwise(self.product);
+        let is_depthwise = self.plan.is_depthwise(self.gemm);
         match packed {
-            Some(packed) if narrow::suits(self.plan, self.product) => narrow::run(self, packed),
-            None if is_channelwise && sliding::suits(self.product) => sliding::run(self),
-            None if is_channelwise => channelwise::run(self),
+            Some(packed) if narrow::suits(self.plan, self.gemm) => narrow::run(self, packed),
+            None if is_depthwise && sliding::suits(self.gemm) => sliding::run(self),
+            None if is_depthwise => depthwise::run(self),
             packed => dense::run(self, packed),
         }
     }
@@ -84,7 +84,7 @@ impl Job<'_> {
     fn packed(&self, rhs: Input) -> Result<Option<Arc<Packed>>> {
         match rhs {
             Input::Stored(weights)
-                if self.plan.rhs_is_weights && !self.plan.is_channelwise(self.product) =>
+                if self.plan.rhs_is_weights && !self.plan.is_depthwise(self.gemm) =>
             {
                 weights.derived(|packed: &Packed| packed.serves(self), || pack::all(self)).map(Some)
             }
@@ -95,9 +95,8 @@ impl Job<'_> {
     /// How many tasks to aim for, if a product takes `cost` times as long as in a full tile.
     fn task_count(&self, cost: usize) -> usize {
         let config = self.cpu.config.matmul;
-        let product = self.product;
-        let (outputs, depth) =
-            (product.batches() * product.rows() * product.columns.len, product.depth());
+        let gemm = self.gemm;
+        let (outputs, depth) = (gemm.batches() * gemm.rows() * gemm.columns.len, gemm.depth());
         if outputs < config.min_parallel_output_elements || depth < config.min_parallel_shared_dim {
             return 1;
         }
@@ -108,7 +107,7 @@ impl Job<'_> {
 
     /// The ranges of `k` that are summed as one chain. An empty sum is one empty chain.
     fn blocks(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
-        let depth = self.product.depth();
-        (0..depth.max(1)).step_by(BLOCK).map(move |start| start..depth.min(start + BLOCK))
+        let depth = self.gemm.depth();
+        (0..depth.max(1)).step_by(KC).map(move |start| start..depth.min(start + KC))
     }
 }

@@ -11,9 +11,9 @@ use crate::cpu::list::List;
 use crate::cpu::memory::with_scratch;
 use crate::cpu::share;
 use crate::cpu::simd::{Isa, WIDEST, dispatch, enter};
-use crate::cpu::steps::finish_in_place;
+
 use crate::cpu::transpose::load_transposed;
-use crate::plan::{BLOCK, Contraction, Multiply, Product, Word};
+use crate::plan::{Contraction, DotKind, EpilogueOperand, Gemm, KC, Word};
 
 const MOST_COLUMNS: usize = 4;
 /// The most outputs along a line that are taken at once.
@@ -22,38 +22,40 @@ const STRETCH: usize = 128;
 const MOST_HELD: usize = 64 << 10;
 
 /// The distance between the channels of a transposed line: an odd number of cache lines.
-fn pitch(product: &Product) -> usize {
-    let across = product.lhs.axes[2];
+fn pitch(gemm: &Gemm) -> usize {
+    let across = gemm.lhs.axes[2];
     let reach = across.kernel.saturating_sub(1) * across.dilation.unsigned_abs();
     (((across.output.min(STRETCH) + reach).div_ceil(WIDEST) + 1) | 1) * WIDEST
 }
 
-fn held_len(product: &Product) -> usize {
-    let [depth, height, _] = product.lhs.axes.map(|axis| axis.kernel);
-    pitch(product).saturating_mul(depth * height * product.lhs.channels)
+fn held_len(gemm: &Gemm) -> usize {
+    let [depth, height, _] = gemm.lhs.axes.map(|axis| axis.kernel);
+    pitch(gemm).saturating_mul(depth * height * gemm.lhs.channels)
 }
 
-pub fn suits(plan: &Contraction, product: &Product) -> bool {
-    let across = product.lhs.axes[2];
-    plan.multiply == Multiply::Float
-        && product.columns.len <= MOST_COLUMNS
-        && (across.stride, product.transposed, plan.stages.residual) == (1, false, false)
+pub fn suits(plan: &Contraction, gemm: &Gemm) -> bool {
+    let across = gemm.lhs.axes[2];
+    plan.dot == DotKind::F32
+        && gemm.columns.len <= MOST_COLUMNS
+        && across.stride == 1
+        && !gemm.transposed
+        && plan.epilogue.residual().is_none()
         && across.output >= WIDEST
-        && product.lhs.channels >= 4
-        && product.depth() > 0
-        && held_len(product) <= MOST_HELD
+        && gemm.lhs.channels >= 4
+        && gemm.depth() > 0
+        && held_len(gemm) <= MOST_HELD
 }
 
 pub fn run(job: &Job, packed: &Packed) {
-    let (product, width) = (job.product, job.product.lhs.axes[2].output);
-    let (lines, stretches) = (product.rows() / width, width.div_ceil(STRETCH));
-    let parts = product.batches() * stretches;
+    let (gemm, width) = (job.gemm, job.gemm.lhs.axes[2].output);
+    let (lines, stretches) = (gemm.rows() / width, width.div_ceil(STRETCH));
+    let parts = gemm.batches() * stretches;
     let down = job.task_count(2).min(job.cpu.threads()).div_ceil(parts).min(lines);
     let task = |index: usize| {
         let (batch, stretch) = (index / down / stretches, index / down % stretches);
-        let weights = packed.panel(batch, 0, product.depth());
+        let weights = packed.panel(batch, 0, gemm.depth());
         let task = Task { job, batch, weights, across: share(width, stretches, stretch) };
-        with_scratch(held_len(product), |held| {
+        with_scratch(held_len(gemm), |held| {
             // What lies beside the image is never written again.
             held.fill(0.0);
             dispatch!(job.cpu.vectors, |isa| task.run(isa, share(lines, down, index % down), held));
@@ -80,11 +82,11 @@ type Line = Option<isize>;
 impl Task<'_> {
     #[inline(always)]
     fn run<I: Isa>(&self, isa: I, lines: Range<usize>, held: &mut [f32]) {
-        let (product, patches) = (self.job.product, &self.job.product.lhs);
+        let (gemm, patches) = (self.job.gemm, &self.job.gemm.lhs);
         let ([lhs_offset, _, out_offset], across) =
-            (product.batch_offsets(self.batch), patches.axes[2]);
+            (gemm.batch_offsets(self.batch), patches.axes[2]);
         let (line_len, kernel_rows) =
-            (pitch(product) * patches.channels, patches.axes[0].kernel * patches.axes[1].kernel);
+            (pitch(gemm) * patches.channels, patches.axes[0].kernel * patches.axes[1].kernel);
         let row_taps: List<Point> = (0..kernel_rows)
             .map(|row| Points::taps(patches, row * across.kernel).advance())
             .collect();
@@ -125,14 +127,14 @@ impl Task<'_> {
                 shifts.for_each(|shift| taps.push(slot * line_len + shift as usize));
             }
             self.sum_line(isa, held, &taps, &mut sums);
-            self.store(isa, &mut sums, first, out_offset);
+            self.store(&mut sums, first, out_offset);
         }
     }
 
     /// Lays out a line from coordinate `left` on, as a row for each channel.
     #[inline(always)]
     fn transpose<I: Isa>(&self, isa: I, line: Line, left: isize, out: &mut [f32]) {
-        let (patches, pitch) = (&self.job.product.lhs, pitch(self.job.product));
+        let (patches, pitch) = (&self.job.gemm.lhs, pitch(self.job.gemm));
         let Some(line) = line else { return out.fill(0.0) };
         let within = |x: isize| (x - left).clamp(0, (pitch - WIDEST) as isize) as usize;
         let (from, to) = (within(0), within(patches.axes[2].input as isize));
@@ -168,7 +170,7 @@ impl Task<'_> {
         while done < vectors {
             macro_rules! tiles {
                 ($(($columns:pat, $left:pat) => $c:literal by $v:literal,)*) => {
-                    match (self.job.product.columns.len, vectors - done) {
+                    match (self.job.gemm.columns.len, vectors - done) {
                         $(($columns, $left) => sum::<I, $c, $v>(isa, self, held, taps, done * I::LANES, sums),)*
                     }
                 };
@@ -190,34 +192,20 @@ impl Task<'_> {
 
     /// Takes `sums` through the stages to the rows from `first` on.
     #[inline(always)]
-    fn store<I: Isa>(
-        &self,
-        isa: I,
-        sums: &mut [[f32; STRETCH]; MOST_COLUMNS],
-        first: usize,
-        out_offset: usize,
-    ) {
-        let Job { plan, product, operands, out, cpu } = *self.job;
-        let (sums, len) = (&mut sums[..product.columns.len], self.across.len());
+    fn store(&self, sums: &mut [[f32; STRETCH]; MOST_COLUMNS], first: usize, out_offset: usize) {
+        let Job { plan, gemm, operands, out, cpu } = *self.job;
+        let (sums, len) = (&mut sums[..gemm.columns.len], self.across.len());
         for (sums, channel) in sums.iter_mut().zip(out_offset % plan.channels..) {
-            for sums in sums[..len.next_multiple_of(I::LANES)].chunks_exact_mut(I::LANES) {
-                let mut sum = Word(isa.load(sums));
-                if let Some(bias) = operands.bias {
-                    sum = sum + bias[channel];
-                }
-                if let Some([mean, scale, beta]) = operands.norm {
-                    sum = (sum - mean[channel]).fma(scale[channel], beta[channel]);
-                }
-                if let Some(scale) = operands.scale {
-                    sum = sum * scale[channel];
-                }
-                isa.store(sums, sum.0);
-            }
-            if let Some(finish) = plan.stages.finish {
-                finish_in_place(cpu.vectors, finish, &mut sums[..len]);
+            for step in &plan.epilogue.0 {
+                let others = step.operands.map(|operand| match operand {
+                    EpilogueOperand::Constant(bits) => f32::from_bits(bits),
+                    EpilogueOperand::PerChannel(input) => operands.epilogue[input][channel],
+                    EpilogueOperand::PerElement(_) => unreachable!("`suits` refuses a residual"),
+                });
+                cpu.apply_in_place(step.op, others, &mut sums[..len]);
             }
         }
-        let mut rows = Addresses::new(&product.out, first);
+        let mut rows = Addresses::new(&gemm.out, first);
         for x in 0..len {
             // SAFETY: tasks have disjoint rows, and a product names no address twice.
             let row = unsafe { out.part(rows.advance() + out_offset, sums.len()) };
@@ -237,7 +225,7 @@ fn sum<I: Isa, const C: usize, const V: usize>(
     out: &mut [[f32; STRETCH]; MOST_COLUMNS],
 ) -> usize {
     enter!(isa, {
-        let (pitch, channels) = (pitch(task.job.product), task.job.product.lhs.channels);
+        let (pitch, channels) = (pitch(task.job.gemm), task.job.gemm.lhs.channels);
         for block in task.job.blocks() {
             let mut sums = [[Word(isa.splat(0.0)); V]; C];
             let (mut k, mut tap, mut channel) =
@@ -267,7 +255,7 @@ fn sum<I: Isa, const C: usize, const V: usize>(
                 for (out, sum) in out[x..][..V * I::LANES].chunks_exact_mut(I::LANES).zip(sums) {
                     isa.store(
                         out,
-                        if block.start < BLOCK { sum } else { Word(isa.load(out)) + sum }.0,
+                        if block.start < KC { sum } else { Word(isa.load(out)) + sum }.0,
                     );
                 }
             }

@@ -30,12 +30,12 @@ struct Key {
 }
 
 impl Key {
-    fn of(Job { cpu, product, .. }: &Job) -> Self {
+    fn of(Job { cpu, gemm, .. }: &Job) -> Self {
         Self {
             tile_geometry: cpu.vectors.tile_geometry(),
-            batch: Layout::new(0, product.batch_axes(1)),
-            depth: product.rhs.clone(),
-            columns: product.columns,
+            batch: Layout::new(0, gemm.batch_axes(1)),
+            depth: gemm.rhs.clone(),
+            columns: gemm.columns,
         }
     }
 }
@@ -53,11 +53,11 @@ impl Packed {
 }
 
 pub fn all(job: &Job) -> Result<Packed> {
-    let (product, key) = (job.product, Key::of(job));
+    let (gemm, key) = (job.gemm, Key::of(job));
     let (lanes, vectors) = key.tile_geometry;
-    let (depth, columns) = (product.depth(), product.columns.len);
+    let (depth, columns) = (gemm.depth(), gemm.columns.len);
     let matrix_len = depth * columns.next_multiple_of(lanes);
-    let len = product.batches() * matrix_len;
+    let len = gemm.batches() * matrix_len;
     let mut buffer = Buffer::reused((len + WIDEST) * 4)?;
     let values: &mut [f32] = bytemuck::cast_slice_mut(buffer.bytes_mut());
     let start = line_start(values);
@@ -70,7 +70,7 @@ pub fn all(job: &Job) -> Result<Packed> {
     for (batch, matrix) in values[start..start + len].chunks_mut(matrix_len.max(1)).enumerate() {
         for_each_piece(job.cpu, matrix, piece_len, |first, out| {
             let piece = first / depth..columns.min((first + out.len()) / depth);
-            panels_of(job, product.batch_offsets(batch)[1], 0..depth, piece, out);
+            panels_of(job, gemm.batch_offsets(batch)[1], 0..depth, piece, out);
         });
     }
     Ok(Packed { key, buffer, start, matrix_len })
@@ -89,7 +89,7 @@ pub fn panels_of(
         return;
     }
     let source = Source { job, offset, depth, columns };
-    match (job.product.columns.stride, job.product.rhs.innermost().stride) {
+    match (job.gemm.columns.stride, job.gemm.rhs.innermost().stride) {
         (1, _) => dispatch!(job.cpu.vectors, |isa| source.copy_rows(isa, out)),
         (_, 1) => dispatch!(job.cpu.vectors, |isa| source.transpose_rows(isa, out)),
         _ => dispatch!(job.cpu.vectors, |isa| source.gather_rows(isa, out)),
@@ -116,13 +116,13 @@ impl Source<'_> {
 
     #[inline(always)]
     fn address(&self, row: usize, column: usize) -> usize {
-        (self.offset + row).wrapping_add_signed(column as isize * self.job.product.columns.stride)
+        (self.offset + row).wrapping_add_signed(column as isize * self.job.gemm.columns.stride)
     }
 
     #[inline(always)]
     fn copy_rows<I: Isa>(&self, isa: I, out: &mut [f32]) {
         let width = I::LANES * I::TILE_VECTORS;
-        let mut rows = Addresses::new(&self.job.product.rhs, self.depth.start);
+        let mut rows = Addresses::new(&self.job.gemm.rhs, self.depth.start);
         for k in 0..self.depth.len() {
             let first = self.offset + rows.advance() + self.columns.start;
             let row = &self.job.operands.rhs[first..first + self.columns.len()];
@@ -139,7 +139,7 @@ impl Source<'_> {
 
     #[inline(always)]
     fn transpose_rows<I: Isa>(&self, isa: I, out: &mut [f32]) {
-        let (layout, stride) = (&self.job.product.rhs, self.job.product.columns.stride);
+        let (layout, stride) = (&self.job.gemm.rhs, self.job.gemm.columns.stride);
         let run_len = layout.innermost().len;
         for column in self.columns.clone().step_by(I::LANES) {
             let ((place, pitch), width) = (self.place::<I>(column), self.columns.end - column);
@@ -164,7 +164,7 @@ impl Source<'_> {
 
     #[inline(always)]
     fn gather_rows<I: Isa>(&self, _: I, out: &mut [f32]) {
-        let mut rows = Addresses::new(&self.job.product.rhs, self.depth.start);
+        let mut rows = Addresses::new(&self.job.gemm.rhs, self.depth.start);
         for k in 0..self.depth.len() {
             let row = rows.advance();
             for first in self.columns.clone().step_by(I::LANES) {

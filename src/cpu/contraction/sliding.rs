@@ -12,7 +12,7 @@ use crate::cpu::list::List;
 use crate::cpu::memory::UNCACHED_WORDS;
 use crate::cpu::share;
 use crate::cpu::simd::{Isa, WIDEST, dispatch, enter, prefetch};
-use crate::plan::{BLOCK, Product, WindowAxis, Word};
+use crate::plan::{Gemm, KC, WindowAxis, Word};
 
 /// Outputs along a line in a tile. With seven taps and a pixel they fill AVX2's registers, and the
 /// sides of most networks' images are multiples of it.
@@ -24,20 +24,20 @@ const BAND: usize = 14;
 /// The input values that a tile shares with the one below should stay in the first-level cache.
 const CACHED: usize = 5 << 10;
 
-pub fn suits(product: &Product) -> bool {
-    let [depth, down, across] = product.lhs.axes;
+pub fn suits(gemm: &Gemm) -> bool {
+    let [depth, down, across] = gemm.lhs.axes;
     let slides = |axis: WindowAxis| matches!((axis.stride, axis.dilation), (1 | 2, 1) | (1, -1));
     matches!((across.kernel, across.stride), (3 | 5, _) | (7, 1))
         && (depth.input, depth.output, depth.kernel, depth.start) == (1, 1, 1, 0)
         && slides(down)
         && slides(across)
         && across.output >= WIDTH
-        && (1..=BLOCK).contains(&product.depth())
-        && (product.transposed, product.rhs.axes.len(), product.out.axes.len()) == (false, 1, 1)
+        && (1..=KC).contains(&gemm.depth())
+        && (gemm.transposed, gemm.rhs.axes.len(), gemm.out.axes.len()) == (false, 1, 1)
 }
 
 pub fn run(job: &Job) {
-    let (patches, channels) = (&job.product.lhs, job.product.batches());
+    let (patches, channels) = (&job.gemm.lhs, job.gemm.batches());
     let (height, vectors) = (patches.axes[1].output, channels.div_ceil(WIDEST));
     let (wanted, lines) = (job.task_count(2), patches.images * height);
     // Few lines are not cut, since each task reads the lines around its own.
@@ -48,7 +48,7 @@ pub fn run(job: &Job) {
         let (mut lines, vectors) =
             (share(lines, down, index / across), share(vectors, across, index % across));
         let channels = vectors.start * WIDEST..channels.min(vectors.end * WIDEST);
-        let target = &Target::new(job, channels.clone(), &(0..job.product.depth()));
+        let target = &Target::new(job, channels.clone(), &(0..job.gemm.depth()));
         while !lines.is_empty() {
             let (image, top) = (lines.start / height, lines.start % height);
             let band = &Band {
@@ -91,17 +91,16 @@ impl Band<'_> {
     #[inline(never)]
     fn run<I: Isa, const TAPS: usize, const STRIDE: usize>(&self, isa: I) {
         enter!(isa, {
-            let Self { job: Job { product, operands, .. }, target, image, ref lines, channel } =
-                *self;
-            let (patches, [_, down, across]) = (&product.lhs, product.lhs.axes);
+            let Self { job: Job { gemm, operands, .. }, target, image, ref lines, channel } = *self;
+            let (patches, [_, down, across]) = (&gemm.lhs, gemm.lhs.axes);
             let (reach, channels) = (STRIDE * (WIDTH - 1) + TAPS, target.columns);
-            let (out_step, tap_step) = (product.out.axes[0].stride, product.rhs.axes[0].stride);
+            let (out_step, tap_step) = (gemm.out.axes[0].stride, gemm.rhs.axes[0].stride);
             let address = |y: usize, x: usize| {
-                product.out.address((image * down.output + y) * across.output + x) + channel
+                gemm.out.address((image * down.output + y) * across.output + x) + channel
             };
             target.check(address(lines.end - 1, across.output - 1));
-            let weights = &operands.rhs[product.rhs.offset + channel..]
-                [..(product.depth() - 1) * tap_step as usize + channels];
+            let weights = &operands.rhs[gemm.rhs.offset + channel..]
+                [..(gemm.depth() - 1) * tap_step as usize + channels];
             let line_len = across.input * patches.pitch;
             let pixels = &operands.lhs[patches.offset + image * down.input * line_len + channel..]
                 [..(down.input * line_len + channels).saturating_sub(patches.pitch)];
@@ -221,7 +220,7 @@ impl Tile<'_> {
                     }
                 });
             }
-            self.target.store::<I, WIDTH, 1, Fused>(isa, sums, rows, (column, lanes));
+            self.target.store::<I, WIDTH, 1, Fused>(isa, sums, rows, column, lanes);
         }
     }
 }

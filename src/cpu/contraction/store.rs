@@ -1,4 +1,8 @@
-//! Taking a tile's sums from the registers to the result, through the stages.
+//! Writing a microkernel's accumulators to the result: C = epilogue(C + accumulators).
+//!
+//! The leading steps of the epilogue that are single instructions run on the accumulators, before the
+//! store. From the first longer step on, such as a GELU, they run on the stored rows while those are
+//! still in the L1 cache. That keeps the long functions out of every microkernel's code.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -6,60 +10,112 @@ use std::ops::Range;
 use super::Job;
 use super::multiplier::Multiplier;
 use crate::cpu::simd::{Isa, prefetch};
-use crate::cpu::steps::finish_in_place;
-use crate::plan::{Finish, Multiply, Op, Word};
+use crate::cpu::steps::{self, Values};
+use crate::plan::{
+    Definition, DotKind, EpilogueOperand, EpilogueStep, EpilogueSteps, Op, Word, step,
+};
 
-/// Where one block's sums go, for some adjacent columns. A row is named by the address of the first
-/// of those columns. Only the last block has stages.
+/// An epilogue step that runs in registers, with its operands found. Per-channel ones start at the
+/// target's first column.
+#[derive(Clone, Copy)]
+enum RegisterStep {
+    Add(*const f32),
+    Sub(*const f32),
+    Mul(*const f32),
+    Fma(*const f32, *const f32),
+    AddResidual,
+    /// A clamp with no ceiling, such as ReLU.
+    AtLeast(f32),
+    Clamp(f32, f32),
+}
+
+impl RegisterStep {
+    #[inline(always)]
+    fn of(step: &EpilogueStep, job: &Job, channels: &Range<usize>) -> Option<Self> {
+        use EpilogueOperand::{Constant, PerChannel, PerElement};
+        const INFINITY: u32 = f32::INFINITY.to_bits();
+        let vector = |input: usize| job.operands.epilogue[input][channels.clone()].as_ptr();
+        Some(match (step.op, step.operands) {
+            (Op::Add, [PerChannel(addend), _]) => Self::Add(vector(addend)),
+            (Op::Sub, [PerChannel(subtrahend), _]) => Self::Sub(vector(subtrahend)),
+            (Op::Mul, [PerChannel(factor), _]) => Self::Mul(vector(factor)),
+            (Op::Fma, [PerChannel(factor), PerChannel(addend)]) => {
+                Self::Fma(vector(factor), vector(addend))
+            }
+            (Op::Add, [PerElement(_), _]) => Self::AddResidual,
+            (Op::Clamp, [Constant(floor), Constant(INFINITY)]) => {
+                Self::AtLeast(f32::from_bits(floor))
+            }
+            (Op::Clamp, [Constant(floor), Constant(ceiling)]) => {
+                Self::Clamp(f32::from_bits(floor), f32::from_bits(ceiling))
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// Where one K block's sums go, for some adjacent columns of the result. A row is named by the
+/// address of the first of those columns. Only the last block has an epilogue.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     job: &'a Job<'a>,
     out: *mut f32,
+    first_channel: usize,
     pub columns: usize,
-    /// Whether the result holds the total of earlier blocks.
-    carries: bool,
-    bias: Option<&'a [f32]>,
-    norm: Option<[&'a [f32]; 3]>,
-    scale: Option<&'a [f32]>,
+    /// Whether the result already holds the total of earlier blocks: BLAS's β = 1.
+    accumulates: bool,
     residual: Option<&'a [f32]>,
-    /// An activation that is only a clamp is done in the registers.
-    clamp: Option<[f32; 2]>,
-    finish: Option<Finish>,
+    /// The epilogue's first `register_count` steps.
+    register_steps: [RegisterStep; EpilogueSteps::MAX_STEPS],
+    register_count: usize,
+    /// The rest, which [`finish`](Self::finish) applies.
+    later_steps: &'a [EpilogueStep],
 }
 
 impl<'a> Target<'a> {
     #[inline(always)]
     pub fn new(job: &'a Job<'a>, channels: Range<usize>, block: &Range<usize>) -> Self {
-        let (operands, is_last) = (&job.operands, block.end == job.product.depth());
-        let own = |values: &'a [f32]| &values[channels.clone()];
-        let finish = job.plan.stages.finish.filter(|_| is_last);
-        Self {
+        let mut target = Self {
             job,
             out: job.out.start(),
+            first_channel: channels.start,
             columns: channels.len(),
-            carries: block.start > 0,
-            bias: operands.bias.filter(|_| is_last).map(own),
-            norm: operands.norm.filter(|_| is_last).map(|vectors| vectors.map(own)),
-            scale: operands.scale.filter(|_| is_last).map(own),
-            residual: operands.residual.filter(|_| is_last),
-            clamp: finish.filter(|finish| finish.op == Op::Clamp).map(|clamp| clamp.parameters),
-            finish: finish.filter(|finish| finish.op != Op::Clamp),
+            accumulates: block.start > 0,
+            residual: None,
+            register_steps: [RegisterStep::AddResidual; EpilogueSteps::MAX_STEPS],
+            register_count: 0,
+            later_steps: &[],
+        };
+        if block.end < job.gemm.depth() {
+            return target;
         }
+        let epilogue = &job.plan.epilogue;
+        target.residual = epilogue.residual().map(|input| job.operands.epilogue[input]);
+        // The integer microkernels are compiled without these steps.
+        if job.plan.dot == DotKind::F32 {
+            for step in epilogue.0.iter().map_while(|step| RegisterStep::of(step, job, &channels)) {
+                target.register_steps[target.register_count] = step;
+                target.register_count += 1;
+            }
+        }
+        target.later_steps = &epilogue.0[target.register_count..];
+        target
     }
 
     #[inline(always)]
-    pub fn multiply(&self) -> Multiply {
-        self.job.plan.multiply
+    pub fn dot(&self) -> DotKind {
+        self.job.plan.dot
     }
 
-    /// Panics unless the row at `address`, and so every earlier one, lies within the buffers.
+    /// Panics unless the row at `address`, and so every earlier one, lies within the result and the
+    /// residual.
     #[inline(always)]
     pub fn check(&self, address: usize) {
         let len = self.residual.map_or(usize::MAX, <[f32]>::len).min(self.job.out.len());
         assert!(address <= len && self.columns <= len - address);
     }
 
-    /// Starts fetching what `store` will touch, so that it arrives while the tile is summed.
+    /// Prefetches what `store` will touch, so that it arrives while the tile is being summed.
     #[inline(always)]
     pub fn prefetch<const R: usize>(&self, rows: [usize; R], columns: Range<usize>) {
         let each_line = |start: *const f32| {
@@ -75,67 +131,76 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Stores `V` vectors from `column` on in each row. The last has `tail` lanes.
+    /// Stores `V` vectors from `column` on in each of `rows`. The last vector has `tail` lanes.
     ///
     /// # Safety
-    /// Those are among its columns, the rows pass [`check`](Self::check), and no other thread uses them.
+    /// Those lanes are among the target's columns, the rows pass [`check`](Self::check), and no other
+    /// thread uses that part of them.
     #[inline(always)]
     pub unsafe fn store<I: Isa, const R: usize, const V: usize, M: Multiplier>(
         &self,
         isa: I,
         mut sums: [[Word<I::Vector>; V]; R],
         rows: [usize; R],
-        (column, tail): (usize, usize),
+        column: usize,
+        tail: usize,
     ) {
         if cfg!(debug_assertions) {
             assert!(column + (V - 1) * I::LANES + tail <= self.columns);
             rows.into_iter().for_each(|row| self.check(row));
         }
-        macro_rules! each {
-            (|$row:ident, $vector:ident, $sum:ident| $body:expr) => {
+        // Each accumulator becomes `$op(accumulator, $second, $third)`.
+        macro_rules! apply {
+            ($op:ident, |$row:ident, $vector:ident| $second:expr $(, $third:expr)?) => {
                 for $row in 0..R {
                     for $vector in 0..V {
-                        let $sum = sums[$row][$vector];
-                        sums[$row][$vector] = $body;
+                        let sum = sums[$row][$vector];
+                        let others = [$second, $($third,)? sum];
+                        sums[$row][$vector] = step::$op::apply([sum, others[0], others[1]]);
                     }
                 }
             };
         }
-        macro_rules! at {
+        // Vector number `$vector` of the tile's columns, in the row that starts at `$start`.
+        macro_rules! load {
             ($start:expr, $vector:expr) => {
-                read::<I, V>(isa, $start.add(column), $vector, tail)
+                // SAFETY: `$start` is a per-channel operand, which was sliced to the target's columns,
+                // or a checked row of the result or the residual. The lanes are among those columns.
+                unsafe { read::<I, V>(isa, $start.add(column), $vector, tail) }
             };
         }
-        // SAFETY: the caller's promise.
-        unsafe {
-            if self.carries {
-                each!(|row, vector, sum| {
-                    let total = at!(self.out.add(rows[row]), vector);
-                    if M::IS_FLOAT { total + sum } else { total.int_add(sum) }
-                });
-            }
-            if M::IS_FLOAT {
-                if let Some(bias) = self.bias {
-                    each!(|row, vector, sum| sum + at!(bias.as_ptr(), vector));
-                }
-                if let Some([mean, scale, beta]) = self.norm {
-                    each!(|row, vector, sum| (sum - at!(mean.as_ptr(), vector))
-                        .fma(at!(scale.as_ptr(), vector), at!(beta.as_ptr(), vector)));
-                }
-                if let Some(scale) = self.scale {
-                    each!(|row, vector, sum| sum * at!(scale.as_ptr(), vector));
-                }
-                if let Some(residual) = self.residual {
-                    each!(|row, vector, sum| sum + at!(residual.as_ptr().add(rows[row]), vector));
-                }
-                if let Some([floor, ceiling]) = self.clamp {
-                    each!(|row, vector, sum| sum.at_least(floor));
-                    if ceiling < f32::INFINITY {
-                        each!(|row, vector, sum| sum.at_most(ceiling));
+        if self.accumulates && M::IS_FLOAT {
+            apply!(Add, |row, vector| load!(self.out.add(rows[row]), vector));
+        } else if self.accumulates {
+            apply!(IntAdd, |row, vector| load!(self.out.add(rows[row]), vector));
+        }
+        if M::IS_FLOAT {
+            for &step in self.register_steps.iter().take(self.register_count) {
+                match step {
+                    RegisterStep::Add(addend) => apply!(Add, |row, vector| load!(addend, vector)),
+                    RegisterStep::Sub(other) => apply!(Sub, |row, vector| load!(other, vector)),
+                    RegisterStep::Mul(factor) => apply!(Mul, |row, vector| load!(factor, vector)),
+                    RegisterStep::Fma(factor, addend) => {
+                        apply!(Fma, |row, vector| load!(factor, vector), load!(addend, vector))
+                    }
+                    RegisterStep::AddResidual => {
+                        let Some(residual) = self.residual else { continue };
+                        apply!(Add, |row, vector| load!(residual.as_ptr().add(rows[row]), vector))
+                    }
+                    RegisterStep::AtLeast(floor) => {
+                        apply!(AtLeast, |row, vector| Word(isa.splat(floor)))
+                    }
+                    RegisterStep::Clamp(floor, ceiling) => {
+                        let ceiling = Word(isa.splat(ceiling));
+                        apply!(Clamp, |row, vector| Word(isa.splat(floor)), ceiling)
                     }
                 }
             }
-            for (row, sums) in rows.into_iter().zip(sums) {
+        }
+        for (row, sums) in rows.into_iter().zip(sums) {
+            // SAFETY: the row was checked to lie in the result, these lanes are among its columns, and
+            // this thread alone uses them.
+            unsafe {
                 let out = self.out.add(row + column);
                 for (vector, sum) in sums[..V - 1].iter().enumerate() {
                     isa.write(out.add(vector * I::LANES), sum.0);
@@ -145,27 +210,43 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Applies an activation that `store` does not to `count` rows, while they are in cache.
+    /// Applies the epilogue steps that `store` left to `count` rows, `row_stride` apart from `first`.
     ///
     /// # Safety
-    /// No other thread uses those rows.
+    /// No other thread uses the target's columns of those rows.
     #[inline(always)]
-    pub unsafe fn finish(&self, first: usize, step: usize, count: usize) {
-        let Some(finish) = self.finish else { return };
-        let (runs, len) =
-            if step == self.columns { (1, count * step) } else { (count, self.columns) };
-        for run in 0..runs {
-            // SAFETY: the caller's promise.
-            let values = unsafe { self.job.out.part(first + run * step, len) };
-            finish_in_place(self.job.cpu.vectors, finish, values);
+    pub unsafe fn finish(&self, first: usize, row_stride: usize, count: usize) {
+        for step in self.later_steps {
+            let is_per_channel = |operand| matches!(operand, EpilogueOperand::PerChannel(_));
+            let is_one_run =
+                row_stride == self.columns && !step.operands.into_iter().any(is_per_channel);
+            let run_len = if is_one_run { count * self.columns } else { self.columns };
+            for row in 0..if is_one_run { 1 } else { count } {
+                let address = first + row * row_stride;
+                // SAFETY: this thread alone uses these rows, and holds no other part of them.
+                let values = unsafe { self.job.out.part(address, run_len) };
+                self.apply_in_place(step, address, values);
+            }
         }
+    }
+
+    fn apply_in_place(&self, step: &EpilogueStep, address: usize, values: &mut [f32]) {
+        let inputs = &self.job.operands.epilogue;
+        let operands = step.operands.map(|operand| match operand {
+            EpilogueOperand::Constant(bits) => Values::All(f32::from_bits(bits)),
+            EpilogueOperand::PerChannel(input) => {
+                Values::Each(&inputs[input][self.first_channel..])
+            }
+            EpilogueOperand::PerElement(input) => Values::Each(&inputs[input][address..]),
+        });
+        steps::update(self.job.cpu.vectors, step.op, values, operands);
     }
 }
 
-/// Vector number `vector` of a row of `V`, whose last has `tail` lanes.
+/// Loads vector number `vector` of a row of `V` vectors, whose last has `tail` lanes.
 ///
 /// # Safety
-/// That row can be read at `row`.
+/// That whole row can be read at `row`.
 #[inline(always)]
 pub unsafe fn read<I: Isa, const V: usize>(
     isa: I,
@@ -173,7 +254,7 @@ pub unsafe fn read<I: Isa, const V: usize>(
     vector: usize,
     tail: usize,
 ) -> Word<I::Vector> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the vector lies within the row, and of the last only `tail` lanes are read.
     Word(unsafe {
         let source = row.add(vector * I::LANES);
         if vector + 1 < V { isa.read(source) } else { isa.read_some(source, tail) }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::multiplier::{Dot, Fused, Multiplier, Pairs, Quads};
 use super::store::Target;
 use crate::cpu::simd::{Isa, enter, prefetch};
-use crate::plan::{Multiply, Word};
+use crate::plan::{DotKind, Word};
 
 /// The most rows in a tile.
 pub const ROWS: usize = 6;
@@ -90,8 +90,8 @@ impl Tile<'_> {
     pub unsafe fn run<I: Isa>(&self, isa: I, step: usize) {
         // SAFETY: the caller's promise.
         unsafe {
-            match self.target.multiply() {
-                Multiply::Float => self.run_with::<I, Fused>(isa, step),
+            match self.target.dot() {
+                DotKind::F32 => self.run_with::<I, Fused>(isa, step),
                 _ => self.run_integers(isa, step),
             }
         }
@@ -101,7 +101,7 @@ impl Tile<'_> {
     /// As for [`run`](Self::run).
     #[inline(never)]
     unsafe fn run_integers<I: Isa>(&self, isa: I, step: usize) {
-        let quads = self.target.multiply() == Multiply::Quads;
+        let quads = self.target.dot() == DotKind::U8I8x4;
         // SAFETY: the caller's promise, and the check for dot products.
         unsafe {
             match (quads, isa.has_dot_products()) {
@@ -174,7 +174,7 @@ unsafe fn sum<I: Isa, const R: usize, const V: usize, M: Multiplier>(
                 let _ = (rhs, at);
             }
             // SAFETY: the caller's promise.
-            unsafe { tile.target.store::<I, R, V, M>(isa, sums, out(), (column, tail)) };
+            unsafe { tile.target.store::<I, R, V, M>(isa, sums, out(), column, tail) };
         }
     });
 }

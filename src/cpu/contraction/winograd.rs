@@ -15,7 +15,7 @@ use crate::cpu::memory::{Shared, expect_scratch, with_scratch};
 use crate::cpu::share;
 use crate::cpu::simd::{Isa, WIDEST, dispatch, enter};
 use crate::error::Result;
-use crate::plan::{Arithmetic, Input, Layout, Operands, Product, Transform, Winograd, Word};
+use crate::plan::{Arithmetic, Gemm, Input, Layout, Operands, Transform, Winograd, Word};
 use crate::tensor::Buffer;
 
 const SIDE: usize = Winograd::LARGEST;
@@ -36,7 +36,7 @@ pub struct Weights {
 /// Calls a function with the constant that says whether `$job` has squares of 4×4.
 macro_rules! sized {
     ($job:expr, $function:ident($($argument:expr),*)) => {
-        dispatch!($job.cpu.vectors, |isa| match Winograd::of($job.product).outputs.rows {
+        dispatch!($job.cpu.vectors, |isa| match Winograd::of($job.gemm).outputs.rows {
             4 => $function::<_, true>(isa, $job, $($argument),*),
             _ => $function::<_, false>(isa, $job, $($argument),*),
         })
@@ -50,22 +50,22 @@ const fn transforms(large: bool) -> &'static Winograd {
 /// Runs `body` on the planes' products, as a job that has no stages.
 fn with_planes<R>(
     job: &Job,
-    product: &Product,
+    gemm: &Gemm,
     [lhs, rhs]: [&[f32]; 2],
     out: &mut [f32],
     body: impl FnOnce(&Job) -> R,
 ) -> R {
     let (plan, operands) = (&job.plan.bare(), Operands::bare(lhs, rhs));
-    body(&Job { cpu: job.cpu, plan, product, operands, out: &Shared::new(out) })
+    body(&Job { cpu: job.cpu, plan, gemm, operands, out: &Shared::new(out) })
 }
 
-fn kernel_len(product: &Product) -> usize {
-    Winograd::of(product).planes() * product.lhs.channels * product.columns.len
+fn kernel_len(gemm: &Gemm) -> usize {
+    Winograd::of(gemm).planes() * gemm.lhs.channels * gemm.columns.len
 }
 
 /// Fills `out` with the transformed kernel.
 fn fill_kernel(job: &Job, out: &mut [f32]) {
-    let (out, channels) = (&Shared::new(out), job.product.lhs.channels);
+    let (out, channels) = (&Shared::new(out), job.gemm.lhs.channels);
     let tasks = job.cpu.elementwise_tasks(out.len()).min(channels);
     job.cpu
         .run_tasks(tasks, |task| sized!(job, transform_kernel(share(channels, tasks, task), out)));
@@ -74,16 +74,16 @@ fn fill_kernel(job: &Job, out: &mut [f32]) {
 /// The kernel's transform in panels, if it is worth keeping so.
 pub fn weights(job: &Job, kernel: Input) -> Result<Option<Arc<Weights>>> {
     let (Input::Stored(kernel), true) = (kernel, job.plan.rhs_is_weights) else { return Ok(None) };
-    let planes = &Winograd::of(job.product).products(job.product, 1, [0; 2], [0; 2]);
+    let planes = &Winograd::of(job.gemm).gemms(job.gemm, 1, [0; 2], [0; 2]);
     let make = || {
-        let mut values = Buffer::reused(4 * kernel_len(job.product))?;
+        let mut values = Buffer::reused(4 * kernel_len(job.gemm))?;
         let values = bytemuck::cast_slice_mut(values.bytes_mut());
         fill_kernel(job, values);
         let packed = with_planes(job, planes, [&[], values], &mut [], pack::all)?;
-        Ok(Weights { source: job.product.rhs.clone(), packed })
+        Ok(Weights { source: job.gemm.rhs.clone(), packed })
     };
     let serves = |weights: &Weights| {
-        weights.source == job.product.rhs
+        weights.source == job.gemm.rhs
             && with_planes(job, planes, [&[]; 2], &mut [], |job| weights.packed.serves(job))
     };
     kernel.derived(serves, make).map(Some)
@@ -91,8 +91,8 @@ pub fn weights(job: &Job, kernel: Input) -> Result<Option<Arc<Weights>>> {
 
 pub fn run(job: &Job, weights: Option<&Weights>) -> Result<()> {
     let Some(weights) = weights else {
-        expect_scratch(kernel_len(job.product))?;
-        return with_scratch(kernel_len(job.product), |kernel| {
+        expect_scratch(kernel_len(job.gemm))?;
+        return with_scratch(kernel_len(job.gemm), |kernel| {
             fill_kernel(job, kernel);
             run_with(job, kernel, None)
         });
@@ -101,12 +101,12 @@ pub fn run(job: &Job, weights: Option<&Weights>) -> Result<()> {
 }
 
 fn run_with(job: &Job, kernel: &[f32], packed: Option<&Packed>) -> Result<()> {
-    let (product, winograd) = (job.product, Winograd::of(job.product));
-    let (channels, columns) = (product.lhs.channels, product.columns.len);
-    let squares = product.lhs.images * winograd.squares(product).iter().product::<usize>();
+    let (gemm, winograd) = (job.gemm, Winograd::of(job.gemm));
+    let (channels, columns) = (gemm.lhs.channels, gemm.columns.len);
+    let squares = gemm.lhs.images * winograd.squares(gemm).iter().product::<usize>();
     let (lanes, vectors) = job.cpu.vectors.tile_geometry();
     let (width, threads) = (lanes * vectors, job.cpu.threads().min(job.task_count(1)));
-    let is_cached = kernel_len(product) <= CACHED_WEIGHTS;
+    let is_cached = kernel_len(gemm) <= CACHED_WEIGHTS;
     let (tiles, panels) = (squares.div_ceil(ROWS), columns.div_ceil(width));
     // A cut of the columns repeats the inputs' transform, so it is made only for want of bands.
     let square_len = winograd.planes() * (channels + columns);
@@ -126,7 +126,7 @@ fn run_with(job: &Job, kernel: &[f32], packed: Option<&Packed>) -> Result<()> {
         let odd = |len: usize| (len.div_ceil(WIDEST) | 1) * WIDEST;
         let pitches = [odd(channels), odd(columns)];
         let strides = pitches.map(|pitch| odd(band.len() * pitch));
-        let planes = &winograd.products(product, band.len(), pitches, strides);
+        let planes = &winograd.gemms(gemm, band.len(), pitches, strides);
         with_scratch(winograd.planes() * (strides[0] + strides[1]), |scratch| {
             let (inputs, sums) = scratch.split_at_mut(winograd.planes() * strides[0]);
             let transformed = &mut *inputs;
@@ -191,8 +191,8 @@ fn transform<I: Isa>(
 }
 
 /// The image of a square, and the coordinates of its first output.
-fn place(product: &Product, winograd: &Winograd, square: usize) -> [usize; 3] {
-    let ([down, across], side) = (winograd.squares(product), winograd.outputs.rows);
+fn place(gemm: &Gemm, winograd: &Winograd, square: usize) -> [usize; 3] {
+    let ([down, across], side) = (winograd.squares(gemm), winograd.outputs.rows);
     [square / across / down, square / across % down * side, square % across * side]
 }
 
@@ -203,7 +203,7 @@ fn transform_kernel<I: Isa, const LARGE: bool>(
     own: Range<usize>,
     out: &Shared<f32>,
 ) {
-    let (channels, columns) = (job.product.lhs.channels, job.product.columns.len);
+    let (channels, columns) = (job.gemm.lhs.channels, job.gemm.columns.len);
     enter!(
         isa,
         for channel in own {
@@ -215,7 +215,7 @@ fn transform_kernel<I: Isa, const LARGE: bool>(
                     kernel,
                     #[inline(always)]
                     |y, x| {
-                        let row = job.product.rhs.address((3 * y + x) * channels + channel);
+                        let row = job.gemm.rhs.address((3 * y + x) * channels + channel);
                         Word(isa.load(&job.operands.rhs[row + column..][..lanes]))
                     },
                     #[inline(always)]
@@ -240,14 +240,14 @@ fn transform_inputs<I: Isa, const LARGE: bool>(
     out: &mut [f32],
     [pitch, stride]: [usize; 2],
 ) {
-    let (patches, [_, down, across]) = (&job.product.lhs, job.product.lhs.axes);
+    let (patches, [_, down, across]) = (&job.gemm.lhs, job.gemm.lhs.axes);
     assert!(out.len() >= transforms(LARGE).planes() * stride && stride >= band.len() * pitch);
     assert!(pitch >= patches.channels.next_multiple_of(I::LANES));
     enter!(
         isa,
         for (row, square) in band.enumerate() {
             let inputs = const { &transforms(LARGE).inputs };
-            let [image, top, left] = place(job.product, transforms(LARGE), square);
+            let [image, top, left] = place(job.gemm, transforms(LARGE), square);
             for first in (0..patches.channels).step_by(ZEROS.len()) {
                 let len = ZEROS.len().min(patches.channels - first);
                 let mut pixels = [[ZEROS.as_ptr(); SIDE]; SIDE];
@@ -297,25 +297,25 @@ fn transform_sums<I: Isa, const LARGE: bool>(
     sums: &[f32],
     [pitch, stride]: [usize; 2],
 ) {
-    let (product, [_, down, across]) = (job.product, job.product.lhs.axes);
-    let target = &Target::new(job, columns.clone(), &(0..product.depth()));
-    let step = product.out.axes[0].stride as usize;
+    let (gemm, [_, down, across]) = (job.gemm, job.gemm.lhs.axes);
+    let target = &Target::new(job, columns.clone(), &(0..gemm.depth()));
+    let step = gemm.out.axes[0].stride as usize;
     assert!(sums.len() >= transforms(LARGE).planes() * stride && stride >= band.len() * pitch);
     assert!(pitch >= columns.start + columns.len().next_multiple_of(I::LANES));
     enter!(
         isa,
         for (row, square) in band.enumerate() {
             let outputs = const { &transforms(LARGE).outputs };
-            let [image, top, left] = place(product, transforms(LARGE), square);
+            let [image, top, left] = place(gemm, transforms(LARGE), square);
             let (height, width) =
                 (outputs.rows.min(down.output - top), outputs.rows.min(across.output - left));
-            let first = product.out.address((image * down.output + top) * across.output + left)
+            let first = gemm.out.address((image * down.output + top) * across.output + left)
                 + columns.start;
             let address = |y: usize, x: usize| first + (y * across.output + x) * step;
             target.check(address(height - 1, width - 1));
             for column in (0..columns.len()).step_by(I::LANES) {
                 let sums = sums.as_ptr().wrapping_add(row * pitch + columns.start + column);
-                let part = (column, I::LANES.min(columns.len() - column));
+                let lanes = I::LANES.min(columns.len() - column);
                 transform(
                     isa,
                     outputs,
@@ -332,7 +332,8 @@ fn transform_sums<I: Isa, const LARGE: bool>(
                                         isa,
                                         [[value]],
                                         [address(y, x)],
-                                        part,
+                                        column,
+                                        lanes,
                                     )
                                 };
                             }

@@ -13,7 +13,7 @@ use crate::cpu::list::List;
 use crate::cpu::memory::with_scratch;
 use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch};
 use crate::cpu::steps::{self, Source, Values, fill_run};
-use crate::plan::{Axis, Fold, Formula, Node, Operand};
+use crate::plan::{Axis, Formula, Node, Operand, ReduceOp};
 use crate::tensor::Width;
 
 /// Where a node's values are: value `i` is at `start[i & mask]`.
@@ -31,7 +31,7 @@ pub struct Prepared<'a> {
     inputs: &'a [&'a [u8]],
     row_len: usize,
     /// The fold that takes in the results, unless an idiom does that itself.
-    fold: Option<Fold>,
+    fold: Option<ReduceOp>,
     schedule: Schedule,
 }
 
@@ -42,9 +42,9 @@ impl<'a> Prepared<'a> {
         formula: &'a Formula,
         inputs: &'a [&'a [u8]],
         row_len: usize,
-        fold: Option<Fold>,
+        fold: Option<ReduceOp>,
     ) -> Self {
-        let schedule = Schedule::new(formula, row_len, fold == Some(Fold::Sum));
+        let schedule = Schedule::new(formula, row_len, fold == Some(ReduceOp::Sum));
         let fold = fold.filter(|_| !schedule.accumulates);
         Self { vectors, formula, inputs, row_len, fold, schedule }
     }
@@ -63,8 +63,8 @@ impl<'a> Prepared<'a> {
     }
 
     /// Lends an evaluator for strips of up to `capacity` positions, in whole rows.
-    pub fn with_evaluator(&self, capacity: usize, body: impl FnOnce(&mut Evaluator)) {
-        let Formula { program, constants, operands, .. } = self.formula;
+    pub fn with_evaluator(&self, capacity: usize, work: impl FnOnce(&mut Evaluator)) {
+        let Formula { body, constants, operands, .. } = self.formula;
         // The extra line lets runs overshoot, and keeps registers off the same cache sets.
         let register_len = capacity.next_multiple_of(WIDEST) + WIDEST;
         let constants_len = constants.len() * WIDEST;
@@ -81,9 +81,9 @@ impl<'a> Prepared<'a> {
                 _ => Place { start: registers.wrapping_add(register * register_len), mask: !0 },
             };
             let homes: List<Place> =
-                program.nodes.iter().zip(self.schedule.register_of.iter()).map(home).collect();
-            let is_operand = |&index: &usize| matches!(program.nodes[index], Node::Operand(_));
-            body(&mut Evaluator {
+                body.nodes.iter().zip(self.schedule.register_of.iter()).map(home).collect();
+            let is_operand = |&index: &usize| matches!(body.nodes[index], Node::Operand(_));
+            work(&mut Evaluator {
                 prepared: self,
                 capacity,
                 register_len,
@@ -91,7 +91,7 @@ impl<'a> Prepared<'a> {
                 spare: registers.wrapping_add(self.schedule.registers * register_len),
                 places: homes.iter().copied().collect(),
                 homes,
-                operands: (0..program.nodes.len()).filter(is_operand).collect(),
+                operands: (0..body.nodes.len()).filter(is_operand).collect(),
                 held: List::filled(Held::default(), operands.len()),
                 ahead: Ahead::new(),
                 links: List::new(),
@@ -125,8 +125,8 @@ impl<'a> Evaluator<'a> {
     /// The results at all positions, if the formula only reads them in order.
     pub fn plain_values(&self) -> Option<&'a [f32]> {
         let Prepared { formula, inputs, .. } = *self.prepared;
-        let ([_], [Operand { input: Some((input, Width::Word)), layout }]) =
-            (&*formula.program.nodes, &*formula.operands)
+        let ([_], [Operand { input: Some((input, Width::Bits32)), layout }]) =
+            (&*formula.body.nodes, &*formula.operands)
         else {
             return None;
         };
@@ -161,7 +161,7 @@ impl<'a> Evaluator<'a> {
     /// As [`evaluate`](Self::evaluate), with the last step writing straight to `out`.
     pub fn evaluate_into(&mut self, start: usize, len: usize, out: &mut [f32]) {
         let last = self.places.len() - 1;
-        if !matches!(self.prepared.formula.program.nodes[last], Node::Apply(..) | Node::Fold(..)) {
+        if !matches!(self.prepared.formula.body.nodes[last], Node::Apply(..) | Node::Reduce(..)) {
             return out.copy_from_slice(self.evaluate(start, len));
         }
         assert_eq!(out.len(), self.len_of(last, len));
@@ -183,7 +183,7 @@ impl<'a> Evaluator<'a> {
 
     #[inline(always)]
     fn len_of(&self, node: usize, strip_len: usize) -> usize {
-        if self.prepared.formula.program.per_row[node] {
+        if self.prepared.formula.body.per_row[node] {
             strip_len / self.prepared.row_len
         } else {
             strip_len
@@ -211,7 +211,7 @@ impl<'a> Evaluator<'a> {
                 unsafe { std::slice::from_raw_parts_mut(start, strip_len).fill(start.read()) };
             }
             // An operand that is the same in every row is read from the first, which stays in cache.
-            let repeats = matches!(formula.program.nodes[node], Node::Operand(operand)
+            let repeats = matches!(formula.body.nodes[node], Node::Operand(operand)
                 if matches!(*formula.operands[operand].layout.axes, [Axis { stride: 0, .. }, Axis { len, .. }] if len == row_len));
             *leaf = (start, if repeats { 0 } else { row_len });
         }
@@ -274,7 +274,7 @@ impl<'a> Evaluator<'a> {
     #[inline(always)]
     fn run_chain<I: Isa>(&mut self, isa: I, stages: &[Stage], len: usize) {
         let (nodes, whole) =
-            (&self.prepared.formula.program.nodes, len - len % chain::block_len::<I>());
+            (&self.prepared.formula.body.nodes, len - len % chain::block_len::<I>());
         self.links.clear();
         for (index, &Stage { node, .. }) in stages.iter().enumerate() {
             let Node::Apply(op, mut arguments) = nodes[node] else { continue };
@@ -336,11 +336,11 @@ impl<'a> Evaluator<'a> {
                 continue;
             }
             self.ahead.fetch_a_share();
-            let len = if formula.program.per_row[node] { rows } else { strip_len };
+            let len = if formula.body.per_row[node] { rows } else { strip_len };
             let out = self.out_of(node);
             // SAFETY: as above. Arguments come before their nodes, and have the lengths read here.
             unsafe {
-                match (idiom, formula.program.nodes[node]) {
+                match (idiom, formula.body.nodes[node]) {
                     (Some((idiom, leaves)), _) => {
                         let (count, len) =
                             if row_len > 1 { (rows, row_len) } else { (1, strip_len) };
@@ -352,14 +352,14 @@ impl<'a> Evaluator<'a> {
                     (_, Node::Apply(op, arguments)) => {
                         steps::apply_at(isa, op, self.sources(arguments, 0), out, len);
                     }
-                    (_, Node::Fold(fold, argument)) => {
+                    (_, Node::Reduce(fold, argument)) => {
                         let out = std::slice::from_raw_parts_mut(out, len);
                         fold_rows(vectors, fold, self.each(argument, strip_len), row_len, out);
                     }
-                    (_, Node::Spread(argument)) if rows == 1 => {
+                    (_, Node::Broadcast(argument)) if rows == 1 => {
                         self.put(isa, node, Some(Values::All(*self.places[argument].start)));
                     }
-                    (_, Node::Spread(argument)) => {
+                    (_, Node::Broadcast(argument)) => {
                         let register = register(self.homes[node]);
                         for (row, &value) in self.each(argument, rows).iter().enumerate() {
                             fill_run(isa, value, &mut register[row * row_len..], row_len);

@@ -24,7 +24,7 @@ pub fn fetch<'a>(
     held: &mut Held,
 ) -> Option<Values<'a>> {
     let run = layout.innermost();
-    if let Some((input, Width::Word)) = *input
+    if let Some((input, Width::Bits32)) = *input
         && matches!(run.stride, 0 | 1)
         && (layout.axes.len() == 1 || start % run.len + len <= run.len)
     {
@@ -81,13 +81,13 @@ fn copy_strip<I: Isa>(
             let addresses = (0..count as isize).map(|at| first.wrapping_add_signed(at * stride));
             let out = &mut out[done..];
             match (source, stride) {
-                (Some((bytes, Width::Word)), 0) => {
+                (Some((bytes, Width::Bits32)), 0) => {
                     fill_run(isa, cast_slice(bytes)[first], out, count)
                 }
-                (Some((bytes, Width::Word)), 1) => {
+                (Some((bytes, Width::Bits32)), 1) => {
                     copy_run(isa, &cast_slice(bytes)[first..], out, count)
                 }
-                (Some((bytes, Width::Word)), _) => {
+                (Some((bytes, Width::Bits32)), _) => {
                     let words: &[f32] = cast_slice(bytes);
                     out.iter_mut().zip(addresses).for_each(|(out, address)| *out = words[address]);
                 }

@@ -2,10 +2,16 @@
 #![allow(unsafe_code)]
 
 use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch, prefetch};
-use crate::plan::{Arithmetic, CHUNK, Definition, Fold, LANES, Visitor, Word};
+use crate::plan::{Arithmetic, CHUNK, Definition, LANES, ReduceOp, Visitor, Word};
 
 /// Folds each row of `row_len` values, at most `CHUNK × LANES`, into a value of `out`.
-pub fn fold_rows(vectors: Vectors, fold: Fold, values: &[f32], row_len: usize, out: &mut [f32]) {
+pub fn fold_rows(
+    vectors: Vectors,
+    fold: ReduceOp,
+    values: &[f32],
+    row_len: usize,
+    out: &mut [f32],
+) {
     let identity = f32::from_bits(fold.identity());
     fold.visit(FoldRows { vectors, identity, values, row_len, out });
 }
@@ -46,7 +52,12 @@ impl Visitor for FoldRows<'_> {
 pub const STREAMS: usize = 4;
 
 /// Folds a value of each stream, in their order, into each of `lanes`.
-pub fn fold_streams(vectors: Vectors, fold: Fold, streams: [&[f32]; STREAMS], lanes: &mut [f32]) {
+pub fn fold_streams(
+    vectors: Vectors,
+    fold: ReduceOp,
+    streams: [&[f32]; STREAMS],
+    lanes: &mut [f32],
+) {
     fold.visit(FoldStreams {
         vectors,
         streams: streams.map(|stream| &stream[..lanes.len()]),

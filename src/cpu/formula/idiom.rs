@@ -46,7 +46,7 @@ struct Apply<D, A, B, C>(PhantomData<(D, A, B, C)>);
 
 impl<const N: usize> Tree for E<N> {
     fn matches(nodes: &[Node], node: usize, leaves: &mut Leaves<Option<usize>>) -> bool {
-        !matches!(nodes[node], Node::Constant(_) | Node::Spread(_))
+        !matches!(nodes[node], Node::Constant(_) | Node::Broadcast(_))
             && *leaves.streams[N].get_or_insert(node) == node
     }
 
@@ -61,7 +61,7 @@ impl<const N: usize> Tree for S<N> {
     fn matches(nodes: &[Node], node: usize, leaves: &mut Leaves<Option<usize>>) -> bool {
         let scalar = match nodes[node] {
             Node::Constant(_) => node,
-            Node::Spread(per_row) => per_row,
+            Node::Broadcast(per_row) => per_row,
             _ => return false,
         };
         *leaves.scalars[N].get_or_insert(scalar) == scalar

@@ -60,9 +60,9 @@ fn strip_len(formula: &Formula, is_one_pass: bool) -> usize {
 
 pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &mut [u8]) {
     let prepared = Prepared::new(cpu.vectors, formula, inputs, row_len(formula), None);
-    let is_one_pass = prepared.is_one_pass() && width == Width::Word;
+    let is_one_pass = prepared.is_one_pass() && width == Width::Bits32;
     let strip =
-        strip_len(formula, is_one_pass || (prepared.is_one_chain() && width == Width::Word));
+        strip_len(formula, is_one_pass || (prepared.is_one_chain() && width == Width::Bits32));
     let lead = (2 * strip).min(STRIP);
     // Main memory would idle through the later passes of each strip.
     let fetch_ahead = |evaluator: &mut Evaluator, start: usize, out: *const u8| {
@@ -78,8 +78,8 @@ pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &m
     let strip = if (strip * width.bits()).is_multiple_of(8) { strip } else { 4 * strip };
     let strip_bytes = width.bytes(strip);
     let has_long_runs = shortest_run(formula).is_none_or(|run| run > 2 * STRIP);
-    let cost = formula.program.cost();
-    if width != Width::Word {
+    let cost = formula.body.cost();
+    if width != Width::Bits32 {
         return cpu.fill(out, strip_bytes, (cost * 8).div_ceil(width.bits()), |start, out| {
             prepared.with_evaluator(strip, |evaluator| {
                 let starts = (start * 8 / width.bits()..).step_by(strip);
@@ -115,7 +115,7 @@ pub fn rows(cpu: &Cpu, Rows { formula, row_len }: &Rows, inputs: &[&[u8]], out: 
     let strip = rows_per_strip * row_len;
     let outputs = strip / positions_per_output;
     let prepared = Prepared::new(cpu.vectors, formula, inputs, *row_len, None);
-    cpu.fill(out, outputs, formula.program.cost() * positions_per_output, |start, out| {
+    cpu.fill(out, outputs, formula.body.cost() * positions_per_output, |start, out| {
         prepared.with_evaluator(strip, |evaluator| {
             for (index, out) in out.chunks_mut(outputs).enumerate() {
                 let first = start * positions_per_output + index * strip;
@@ -126,7 +126,7 @@ pub fn rows(cpu: &Cpu, Rows { formula, row_len }: &Rows, inputs: &[&[u8]], out: 
 }
 
 pub fn reduce(cpu: &Cpu, plan: &Reduce, inputs: &[&[u8]], out: &mut [f32]) {
-    let cost = plan.formula.program.cost() * plan.len.min(CHUNK);
+    let cost = plan.formula.body.cost() * plan.len.min(CHUNK);
     let unit = if plan.inner <= COLUMNS { plan.inner } else { WIDEST };
     let row_len = if (SHORTEST_ROW..=COLUMNS).contains(&plan.inner) { plan.inner } else { 1 };
     let by_columns = (plan.inner > 1).then_some(plan.fold);

@@ -7,8 +7,8 @@ use crate::tensor::Width;
 #[inline(always)]
 pub fn read(width: Width, bytes: &[u8], address: usize) -> f32 {
     f32::from_bits(match width {
-        Width::Byte => bytes[address].into(),
-        Width::Half => cast_slice::<_, u16>(bytes)[address].into(),
+        Width::Bits8 => bytes[address].into(),
+        Width::Bits16 => cast_slice::<_, u16>(bytes)[address].into(),
         _ => {
             let bit = address * width.bits();
             u32::from(bytes[bit / 8]) >> (bit % 8) & ((1 << width.bits()) - 1)
@@ -20,10 +20,10 @@ pub fn read(width: Width, bytes: &[u8], address: usize) -> f32 {
 #[inline(always)]
 pub fn widen(width: Width, bytes: &[u8], first: usize, out: &mut [f32]) {
     match width {
-        Width::Crumb => unpack::<4>(width, bytes, first, out),
-        Width::Nibble => unpack::<2>(width, bytes, first, out),
-        Width::Byte => unpack::<1>(width, bytes, first, out),
-        Width::Half | Width::Word => {
+        Width::Bits2 => unpack::<4>(width, bytes, first, out),
+        Width::Bits4 => unpack::<2>(width, bytes, first, out),
+        Width::Bits8 => unpack::<1>(width, bytes, first, out),
+        Width::Bits16 | Width::Bits32 => {
             let halves = &cast_slice::<_, u16>(bytes)[first..][..out.len()];
             out.iter_mut().zip(halves).for_each(|(out, &half)| *out = f32::from_bits(half.into()));
         }
@@ -50,10 +50,10 @@ fn unpack<const N: usize>(width: Width, bytes: &[u8], first: usize, out: &mut [f
 #[inline(always)]
 pub fn store(width: Width, words: &[f32], out: &mut [u8]) {
     match width {
-        Width::Crumb => pack::<4>(words, out),
-        Width::Nibble => pack::<2>(words, out),
-        Width::Byte => pack::<1>(words, out),
-        Width::Half | Width::Word => {
+        Width::Bits2 => pack::<4>(words, out),
+        Width::Bits4 => pack::<2>(words, out),
+        Width::Bits8 => pack::<1>(words, out),
+        Width::Bits16 | Width::Bits32 => {
             let halves = cast_slice_mut::<_, u16>(out).iter_mut();
             halves.zip(words).for_each(|(half, word)| *half = word.to_bits() as u16);
         }

@@ -3,7 +3,7 @@
 use super::chain::can_chain;
 use super::idiom::{Idiom, Leaves, Use};
 use crate::cpu::list::List;
-use crate::plan::{Axis, CHUNK, Fold, Formula, Node, Operand, Program};
+use crate::plan::{Axis, CHUNK, Formula, FormulaBody, Node, Operand, ReduceOp};
 use crate::tensor::Width;
 
 /// Rows shorter than this are quicker taken many to a vector.
@@ -22,20 +22,20 @@ pub struct Stage {
 }
 
 impl Stage {
-    fn new(program: &Program, nodes: &[Node], node: usize, row_len: usize, result: Use) -> Self {
+    fn new(body: &FormulaBody, nodes: &[Node], node: usize, row_len: usize, result: Use) -> Self {
         let read_once =
             |term| nodes.iter().filter(|node| node.arguments().contains(&term)).count() == 1;
         let (tree, wanted) = match nodes[node] {
             _ if node + 1 == nodes.len() && result == Use::Accumulate => (node, result),
-            Node::Fold(Fold::Sum, term) if row_len <= CHUNK && read_once(term) => {
+            Node::Reduce(ReduceOp::Sum, term) if row_len <= CHUNK && read_once(term) => {
                 (term, Use::SumRows)
             }
-            Node::Apply(..) if !program.per_row[node] => (node, Use::Store),
+            Node::Apply(..) if !body.per_row[node] => (node, Use::Store),
             _ => return Self { node, idiom: None, chained: 0, is_passing: false },
         };
         let idiom = Idiom::find(nodes, tree, wanted).filter(|(_, leaves)| {
             let by_rows = wanted == Use::SumRows
-                || leaves.scalars.iter().flatten().any(|&leaf| program.per_row[leaf]);
+                || leaves.scalars.iter().flatten().any(|&leaf| body.per_row[leaf]);
             !by_rows || row_len >= SHORTEST_IDIOM_ROW
         });
         Self { node, idiom, chained: 0, is_passing: false }
@@ -62,11 +62,11 @@ pub struct Schedule {
 
 impl Schedule {
     /// If `summed`, the results are wanted only to be added to running sums.
-    pub fn new(Formula { program, operands, .. }: &Formula, row_len: usize, summed: bool) -> Self {
-        let nodes = &program.nodes;
+    pub fn new(Formula { body, operands, .. }: &Formula, row_len: usize, summed: bool) -> Self {
+        let nodes = &body.nodes;
         // To an idiom, an operand that has one value is a constant.
         let as_matched = |&node: &Node| match node {
-            Node::Operand(index) if matches!(operands[index], Operand { input: Some((_, Width::Word)), ref layout } if matches!(*layout.axes, [Axis { stride: 0, .. }])) => {
+            Node::Operand(index) if matches!(operands[index], Operand { input: Some((_, Width::Bits32)), ref layout } if matches!(*layout.axes, [Axis { stride: 0, .. }])) => {
                 Node::Constant(0)
             }
             _ => node,
@@ -81,7 +81,7 @@ impl Schedule {
         let mut stages = List::<Stage>::new();
         for node in (0..nodes.len()).rev() {
             let stage =
-                last_reader[node].map(|_| Stage::new(program, &matched, node, row_len, result));
+                last_reader[node].map(|_| Stage::new(body, &matched, node, row_len, result));
             if let Some(stage) = stage.filter(|stage| stage.arguments(nodes).next().is_some()) {
                 stage
                     .arguments(nodes)
@@ -90,7 +90,7 @@ impl Schedule {
             }
         }
         stages.reverse();
-        if !summed && !program.per_row.contains(&true) {
+        if !summed && !body.per_row.contains(&true) {
             chain(&mut stages, nodes, &last_reader);
         }
 

@@ -82,7 +82,7 @@ pub trait Isa: Copy + Send + Sync {
         false
     }
 
-    /// A step of [`Multiply::Quads`](crate::plan::Multiply), or else of pairs, from the left
+    /// A step of [`DotKind::U8I8x4`](crate::plan::Multiply), or else of pairs, from the left
     /// operand, the right one and the sums.
     ///
     /// # Safety

@@ -10,12 +10,13 @@ use crate::gpu::memory::Allocation;
 use crate::gpu::source::File;
 use crate::gpu::{Gpu, GpuMode};
 use crate::plan::{
-    Axis, BLOCK, Contraction, Layout, Multiply, Operands, Piece, Product, WindowAxis,
+    Axis, Contraction, DotKind, EpilogueOperand, EpilogueSteps, Gemm, KC, Layout, Operands, Region,
+    WindowAxis,
 };
 use crate::tensor::Width;
 
-/// The workgroup sizes of `channelwise.wgsl` and `sliding.wgsl`, and of `blocks.wgsl`.
-const CHANNELWISE_THREADS: usize = 128;
+/// The workgroup sizes of `depthwise.wgsl` and `sliding.wgsl`, and of `blocks.wgsl`.
+const DEPTHWISE_THREADS: usize = 128;
 const BLOCKS_THREADS: usize = 64;
 /// The most blocks' sums that it loads at once.
 const BLOCKS_BATCH: usize = 16;
@@ -33,17 +34,17 @@ pub fn run(
     out: &Allocation,
 ) -> Result<()> {
     let operands = plan.operands(|index| &*inputs[index]);
-    plan.products.iter().try_for_each(|product| Job::new(gpu, plan, product, operands, out).run())
+    plan.gemms.iter().try_for_each(|gemm| Job::new(gpu, plan, gemm, operands, out).run())
 }
 
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
     gpu: &'a Gpu,
     plan: &'a Contraction,
-    product: &'a Product,
+    gemm: &'a Gemm,
     operands: Operands<&'a Allocation>,
     out: &'a Allocation,
-    channelwise: bool,
+    depthwise: bool,
     size: Problem,
     /// Whether the right operand's rows have room for a whole last vector.
     rhs_is_padded: bool,
@@ -53,25 +54,22 @@ impl<'a> Job<'a> {
     pub fn new(
         gpu: &'a Gpu,
         plan: &'a Contraction,
-        product: &'a Product,
+        gemm: &'a Gemm,
         operands: Operands<&'a Allocation>,
         out: &'a Allocation,
     ) -> Self {
-        let channelwise = plan.is_channelwise(product);
+        let depthwise = plan.is_depthwise(gemm);
         // A channelwise product's batch is the columns of a single matrix.
-        let (batches, columns) = if channelwise {
-            (1, product.batches())
-        } else {
-            (product.batches(), product.columns.len)
-        };
-        let size = Problem { batches, rows: product.rows(), columns, depth: product.depth() };
+        let (batches, columns) =
+            if depthwise { (1, gemm.batches()) } else { (gemm.batches(), gemm.columns.len) };
+        let size = Problem { batches, rows: gemm.rows(), columns, depth: gemm.depth() };
         Self {
             gpu,
             plan,
-            product,
+            gemm,
             operands,
             out,
-            channelwise,
+            depthwise,
             size,
             rhs_is_padded: columns.is_multiple_of(4),
         }
@@ -87,16 +85,16 @@ impl<'a> Job<'a> {
     }
 
     fn rhs_access(&self) -> Access {
-        let is_dense = self.channelwise || self.product.columns.stride == 1;
-        self.access(is_dense && self.rhs_is_padded, [&self.product.rhs, &self.batch(1)])
+        let is_dense = self.depthwise || self.gemm.columns.stride == 1;
+        self.access(is_dense && self.rhs_is_padded, [&self.gemm.rhs, &self.batch(1)])
     }
 
     /// The tile, and whether to sum the blocks side by side.
     fn choose(&self) -> (Tile, bool) {
         let block_bytes = self.size.block_bytes();
         let may_split = self.size.blocks() > 1 && block_bytes <= SCRATCH_BYTES / 4;
-        if self.channelwise || self.gpu.mode == GpuMode::Emulated {
-            let few_outputs = block_bytes < if self.channelwise { 1 << 20 } else { 1 << 10 };
+        if self.depthwise || self.gpu.mode == GpuMode::Emulated {
+            let few_outputs = block_bytes < if self.depthwise { 1 << 20 } else { 1 << 10 };
             return (Tile::SMALLEST, may_split && few_outputs);
         }
         self.size
@@ -105,17 +103,17 @@ impl<'a> Job<'a> {
 
     pub fn run(&self) -> Result<()> {
         let (Problem { batches, rows, columns, depth }, [z, y, x]) =
-            (self.size, self.product.lhs.axes);
+            (self.size, self.gemm.lhs.axes);
         if self.gpu.mode == GpuMode::Emulated {
             return self.run_in_passes();
         }
-        if self.channelwise {
+        if self.depthwise {
             let is_common = (2..=7).contains(&x.kernel)
                 && (1..=7).contains(&y.kernel)
                 && x.stride <= 2
                 && x.input.min(y.input) > 0;
             let slides =
-                is_common && z == WindowAxis::UNIT && x.dilation == 1 && !self.product.transposed;
+                is_common && z == WindowAxis::UNIT && x.dilation == 1 && !self.gemm.transposed;
             return if slides { self.run_sliding() } else { self.run_in_passes() };
         }
         let rhs_len = (batches * depth).saturating_mul(columns.next_multiple_of(4));
@@ -130,30 +128,27 @@ impl<'a> Job<'a> {
     }
 
     fn run_with_a_copy(&self, len: usize) -> Result<()> {
-        let (Problem { columns, depth, .. }, mut product) = (self.size, self.product.clone());
-        let axes = self
-            .product
-            .batch_axes(1)
-            .chain(product.rhs.axes.iter().copied())
-            .chain([product.columns]);
-        let from = Layout::new(product.rhs.offset, axes);
+        let (Problem { columns, depth, .. }, mut gemm) = (self.size, self.gemm.clone());
+        let axes =
+            self.gemm.batch_axes(1).chain(gemm.rhs.axes.iter().copied()).chain([gemm.columns]);
+        let from = Layout::new(gemm.rhs.offset, axes);
         let (mut padded, last, pitch) =
             (from.shape(), from.axes.len() - 1, columns.next_multiple_of(4));
         padded[last] = pitch;
         let to = Layout::contiguous(&padded).sliced(last, 0, columns, 1);
-        for (axis, entry) in product.batch.iter_mut().zip(&to.axes) {
+        for (axis, entry) in gemm.batch.iter_mut().zip(&to.axes) {
             axis.strides[1] = entry.stride as usize;
         }
-        (product.rhs, product.columns.stride) =
+        (gemm.rhs, gemm.columns.stride) =
             (Layout::new(0, [Axis { len: depth, stride: pitch as isize }]), 1);
         let rhs = &*self.gpu.scratch(4 * len)?;
-        copy(self.gpu, &Piece::new(from, to), Width::Word, self.operands.rhs, rhs)?;
+        copy(self.gpu, &Region::new(from, to), Width::Bits32, self.operands.rhs, rhs)?;
         let operands = Operands { rhs, ..self.operands };
-        Job { product: &product, operands, rhs_is_padded: true, ..*self }.run_in_passes()
+        Job { gemm: &gemm, operands, rhs_is_padded: true, ..*self }.run_in_passes()
     }
 
     fn run_sliding(&self) -> Result<()> {
-        let (Problem { rows, columns, .. }, [_, down, across]) = (self.size, self.product.lhs.axes);
+        let (Problem { rows, columns, .. }, [_, down, across]) = (self.size, self.gemm.lhs.axes);
         let invocations =
             |width| rows / across.output * across.output.div_ceil(width) * columns.div_ceil(4);
         let widest = if across.output.is_multiple_of(7) && across.stride == 1 { 7 } else { 4 };
@@ -162,39 +157,39 @@ impl<'a> Job<'a> {
             .find(|&width| invocations(width) >= MANY_INVOCATIONS)
             .unwrap_or(1);
         let mut launch = self.patches(&Pass { rounds: 0..1, last: true }, File::Sliding, false);
-        let access = self.stages(&mut launch, true);
+        let access = self.epilogue(&mut launch, true);
         launch
             .constant("TAPS_DOWN", down.kernel)
             .constant("TAPS_ACROSS", across.kernel)
             .constant("STRIDE", across.stride)
             .constant("WIDTH", width)
             .constant("REACH", (width - 1) * across.stride + across.kernel)
-            .run(self.out, access, invocations(width).div_ceil(CHANNELWISE_THREADS))
+            .run(self.out, access, invocations(width).div_ceil(DEPTHWISE_THREADS))
     }
 
     fn run_in_passes(&self) -> Result<()> {
         let (tile, split) = self.choose();
         let blocks_per_pass = match (split, self.gpu.mode) {
             (true, _) => (SCRATCH_BYTES / self.size.block_bytes()).min(LOOP_BUDGET),
-            (false, GpuMode::Native) => LOOP_BUDGET / BLOCK,
+            (false, GpuMode::Native) => LOOP_BUDGET / KC,
             // Its loops are not unrolled, so each product takes several rounds.
-            (false, GpuMode::Emulated) => LOOP_BUDGET / BLOCK / 16,
+            (false, GpuMode::Emulated) => LOOP_BUDGET / KC / 16,
         };
         for pass in Pass::all(self.size.blocks(), blocks_per_pass) {
             if !split {
                 let (mut launch, groups) = self.sums(&pass, tile, false);
-                let access = self.stages(&mut launch, true);
+                let access = self.epilogue(&mut launch, true);
                 launch.run(self.out, access, groups)?;
                 continue;
             }
             let partial = self.gpu.scratch(self.size.block_bytes() * pass.rounds.len())?;
             let (mut launch, groups) = self.sums(&pass, tile, true);
-            self.stages(&mut launch, false);
+            self.epilogue(&mut launch, false);
             let access = if launch.is_general() { Access::Words } else { Access::Vectors };
             launch.run(&partial, access, groups)?;
 
             let mut launch = self.launch(&pass, File::Blocks);
-            let access = self.stages(&mut launch, true);
+            let access = self.epilogue(&mut launch, true);
             let groups = (self.size.block_bytes() / 16).div_ceil(BLOCKS_THREADS);
             let batch = if launch.is_general() { 1 } else { pass.rounds.len().min(BLOCKS_BATCH) };
             launch.constant("BATCH", batch);
@@ -205,67 +200,58 @@ impl<'a> Job<'a> {
 
     /// The offsets of the batch entries in the left operand, the right one or the result.
     fn batch(&self, buffer: usize) -> Layout {
-        Layout::new(0, self.product.batch_axes(buffer).filter(|_| !self.channelwise)).coalesced()
+        Layout::new(0, self.gemm.batch_axes(buffer).filter(|_| !self.depthwise)).coalesced()
     }
 
     fn launch(&self, pass: &Pass, file: File) -> Launch<'a> {
-        let multiply = self.plan.multiply;
-        let file = match (multiply, file) {
-            (Multiply::Float, _) => file,
+        let dot = self.plan.dot;
+        let file = match (dot, file) {
+            (DotKind::F32, _) => file,
             (_, File::Blocks) => File::IntegerBlocks,
             _ => File::IntegerContraction,
         };
         let mut launch = pass.launch(self.gpu, file);
-        if multiply != Multiply::Float {
-            launch.flag("QUADS", multiply == Multiply::Quads);
+        if dot != DotKind::F32 {
+            launch.flag("QUADS", dot == DotKind::U8I8x4);
         }
         launch
             .parameter("batches", self.size.batches)
-            .parameter("rows", self.product.rows())
+            .parameter("rows", self.gemm.rows())
             .parameter("columns", self.size.columns)
             .parameter("padded_columns", self.size.columns.next_multiple_of(4))
             .parameter("channels", self.plan.channels)
             .layout("out_batch", &self.batch(2))
-            .layout("out_row", &self.product.out);
+            .layout("out_row", &self.gemm.out);
         launch
     }
 
-    /// Declares what `stages.wgsl` uses, with no stage unless `wanted`. Returns the result's access.
-    pub fn stages(&self, launch: &mut Launch<'a>, wanted: bool) -> Access {
+    /// Declares what `epilogue.wgsl` uses: the plan's steps if `wanted`, and otherwise none. Returns
+    /// how the result can be accessed.
+    pub fn epilogue(&self, launch: &mut Launch<'a>, wanted: bool) -> Access {
         let whole_vectors =
             self.size.columns.is_multiple_of(4) && self.plan.channels.is_multiple_of(4);
-        let access = self.access(whole_vectors, [&self.product.out, &self.batch(2)]);
-        let Operands { bias, norm, scale, residual, .. } = self.operands;
-        let (bias, norm, scale, residual) =
-            if wanted { (bias, norm, scale, residual) } else { Default::default() };
-        launch
-            .flag("BIAS", bias.is_some())
-            .flag("NORM", norm.is_some())
-            .flag("SCALE", scale.is_some())
-            .flag("RESIDUAL", residual.is_some());
-        let stand_in = launch.is_general().then_some(self.operands.rhs);
-        let [mean, scale, beta] = norm.map_or([None, scale, None], |vectors| vectors.map(Some));
-        let inputs = [
-            ("bias", bias),
-            ("residual", residual),
-            ("mean", mean),
-            ("scale", scale),
-            ("beta", beta),
-        ];
-        for (name, input) in inputs {
-            launch.input(name, input.or(stand_in), access);
+        let access = self.access(whole_vectors, [&self.gemm.out, &self.batch(2)]);
+        let mut steps = if wanted { self.plan.epilogue.clone() } else { EpilogueSteps::default() };
+        for (place, operand) in steps.0.iter_mut().flat_map(|step| &mut step.operands).enumerate() {
+            match *operand {
+                // It becomes a parameter, so that one shader serves every value.
+                EpilogueOperand::Constant(bits) => {
+                    launch.hidden(Name("epilogue_constant", Some(place)), bits);
+                    *operand = EpilogueOperand::UNUSED;
+                }
+                EpilogueOperand::PerChannel(input) | EpilogueOperand::PerElement(input) => {
+                    let name = Name("epilogue_input", Some(input));
+                    launch.input(name, self.operands.epilogue[input], access);
+                }
+            }
         }
-        let finish = self.plan.stages.finish.filter(|_| wanted);
-        for (index, parameter) in finish.iter().flat_map(|finish| finish.parameters).enumerate() {
-            launch.hidden(Name("activation", Some(index)), parameter.to_bits());
-        }
-        launch.declare(Declaration::Activation(finish.map(|finish| finish.op)));
+        launch.declare(Declaration::Epilogue(steps));
         access
     }
 
     fn lhs_access(&self) -> Access {
-        let patches = &self.product.lhs;
-        let run = if self.channelwise { self.size.columns } else { patches.channels };
+        let patches = &self.gemm.lhs;
+        let run = if self.depthwise { self.size.columns } else { patches.channels };
         let pixels = Layout::new(patches.offset, [Axis { len: 2, stride: patches.pitch as isize }]);
         self.access(run.is_multiple_of(4), [&pixels, &self.batch(0)])
     }
@@ -277,7 +263,7 @@ impl<'a> Job<'a> {
 
     /// A launch with the operands, and with what `patches.wgsl` uses.
     fn patches(&self, pass: &Pass, file: File, split: bool) -> Launch<'a> {
-        let (product, patches) = (self.product, &self.product.lhs);
+        let (gemm, patches) = (self.gemm, &self.gemm.lhs);
         let (mut launch, axes) = (self.launch(pass, file), patches.axes);
         // Two axes serve for one.
         let real_axes = match axes {
@@ -288,12 +274,12 @@ impl<'a> Job<'a> {
         };
         let as_matrix = |values: [usize; 3], unit| if real_axes == 0 { [unit; 3] } else { values };
         launch
-            .flag("TRANSPOSED", product.transposed)
+            .flag("TRANSPOSED", gemm.transposed)
             .flag("SPLIT", split)
             .flag("CARRIES", !split && pass.rounds.start > 0)
             .constant("AXES", real_axes)
             .parameter("matrices", self.matrices(pass, split))
-            .parameter("depth", product.depth())
+            .parameter("depth", gemm.depth())
             .parameter("lhs_offset", patches.offset)
             .parameter("pitch", patches.pitch)
             .parameter("patch_channels", patches.channels.max(1))
@@ -303,7 +289,7 @@ impl<'a> Job<'a> {
             .axes("stride", axes.map(|axis| axis.stride))
             .axes("dilation", axes.map(|axis| axis.dilation.cast_unsigned()))
             .axes("start", axes.map(|axis| axis.start.cast_unsigned()))
-            .layout("rhs_row", &product.rhs)
+            .layout("rhs_row", &gemm.rhs)
             .input("lhs", self.operands.lhs, self.lhs_access())
             .input("rhs", self.operands.rhs, self.rhs_access());
         launch
@@ -311,20 +297,17 @@ impl<'a> Job<'a> {
 
     /// The launch that sums a pass's blocks, and its number of workgroups.
     fn sums(&self, pass: &Pass, tile: Tile, split: bool) -> (Launch<'a>, usize) {
-        let file = if self.channelwise { File::Channelwise } else { File::Contraction };
+        let file = if self.depthwise { File::Depthwise } else { File::Contraction };
         let (mut launch, matrices) = (self.patches(pass, file, split), self.matrices(pass, split));
-        let (product, lhs) = (self.product, self.lhs_access());
-        if self.channelwise {
-            return (
-                launch,
-                (matrices * self.size.block_bytes() / 16).div_ceil(CHANNELWISE_THREADS),
-            );
+        let (gemm, lhs) = (self.gemm, self.lhs_access());
+        if self.depthwise {
+            return (launch, (matrices * self.size.block_bytes() / 16).div_ceil(DEPTHWISE_THREADS));
         }
 
         let ([down, across], threads) = (tile.counts(self.size), tile.down * tile.across);
         launch
             .flag("SEVERAL_BLOCKS", !split && self.size.blocks() > 1)
-            .flag("FOUR_ROWS", product.transposed && lhs == Access::Vectors)
+            .flag("FOUR_ROWS", gemm.transposed && lhs == Access::Vectors)
             .constant("STEP", tile.step)
             .constant("DOWN", tile.down)
             .constant("ACROSS", tile.across)
@@ -335,7 +318,7 @@ impl<'a> Job<'a> {
             .constant("RHS_LOADS", tile.width() * tile.step / 4 / threads)
             .parameter("tiles_down", down)
             .parameter("tiles_across", across)
-            .parameter("column_stride", product.columns.stride.cast_unsigned())
+            .parameter("column_stride", gemm.columns.stride.cast_unsigned())
             .layout("lhs_batch", &self.batch(0))
             .layout("rhs_batch", &self.batch(1));
         (launch, matrices * down * across)

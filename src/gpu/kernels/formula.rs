@@ -8,7 +8,7 @@ use crate::gpu::launch::{Access, Declaration, Launch, Name};
 use crate::gpu::memory::Allocation;
 use crate::gpu::source::File;
 use crate::gpu::{Gpu, GpuMode};
-use crate::plan::{CHUNK, Formula, LANES, Node, Program, Reduce, Rows};
+use crate::plan::{CHUNK, Formula, FormulaBody, LANES, Node, Reduce, Rows};
 use crate::tensor::Width;
 
 /// The positions that one invocation of `map.wgsl` takes.
@@ -18,7 +18,7 @@ fn launch<'a>(
     gpu: &'a Gpu,
     file: File,
     formula: &Formula,
-    program: Program,
+    body: FormulaBody,
     inputs: &'a [Arc<Allocation>],
 ) -> Launch<'a> {
     let mut launch = Launch::new(gpu, file);
@@ -33,7 +33,7 @@ fn launch<'a>(
     for (index, &bits) in formula.constants.iter().enumerate() {
         launch.hidden(Name("constant", Some(index)), bits);
     }
-    launch.declare(Declaration::Formula(program));
+    launch.declare(Declaration::Formula(body));
     launch
 }
 
@@ -44,17 +44,19 @@ pub fn map(
     inputs: &[Arc<Allocation>],
     out: &Allocation,
 ) -> Result<()> {
-    if width != Width::Word {
+    if width != Width::Bits32 {
         let words = width.bytes(formula.len).div_ceil(4);
-        return launch(gpu, File::NarrowMap, formula, formula.program.clone(), inputs)
+        return launch(gpu, File::NarrowMap, formula, formula.body.clone(), inputs)
             .size("BITS", width.bits())
             .parameter("len", formula.len)
             .parameter("words", words)
             .run(out, Access::Words, words.div_ceil(THREADS));
     }
-    launch(gpu, File::Map, formula, formula.program.clone(), inputs)
-        .parameter("len", formula.len)
-        .run(out, Access::Words, formula.len.div_ceil(THREADS * EACH))
+    launch(gpu, File::Map, formula, formula.body.clone(), inputs).parameter("len", formula.len).run(
+        out,
+        Access::Words,
+        formula.len.div_ceil(THREADS * EACH),
+    )
 }
 
 pub fn rows(
@@ -63,7 +65,7 @@ pub fn rows(
     inputs: &[Arc<Allocation>],
     out: &Allocation,
 ) -> Result<()> {
-    let (program, rows) = (&formula.program, formula.len / row_len);
+    let (body, rows) = (&formula.body, formula.len / row_len);
     let chunks = row_len.div_ceil(CHUNK).next_power_of_two();
     let rounds = CHUNK.min(*row_len).div_ceil(LANES);
     let batch = if gpu.mode == GpuMode::Native { rounds } else { 1 };
@@ -73,15 +75,15 @@ pub fn rows(
         gpu,
         if shuffles { File::ShuffledRows } else { File::Rows },
         formula,
-        program.clone(),
+        body.clone(),
         inputs,
     )
     .size("ROUNDS", rounds)
     .constant("BATCH", batch)
     .size("BATCHES", rounds / batch)
     .size("CHUNKS", chunks)
-    .constant("FOLDS", program.nodes.iter().filter(|node| matches!(node, Node::Fold(..))).count())
-    .flag("RESULT_PER_ROW", program.result_is_per_row())
+    .constant("FOLDS", body.nodes.iter().filter(|node| matches!(node, Node::Reduce(..))).count())
+    .flag("RESULT_PER_ROW", body.result_is_per_row())
     .parameter("rows", rows)
     .parameter("row_len", *row_len)
     .run(out, Access::Words, rows.div_ceil(THREADS / LANES / chunks))
@@ -93,9 +95,9 @@ pub fn reduce(
     inputs: &[Arc<Allocation>],
     out: &Allocation,
 ) -> Result<()> {
-    let mut program = plan.formula.program.clone();
-    program.push(Node::Fold(plan.fold, program.nodes.len() - 1));
-    launch(gpu, File::Reduce, &plan.formula, program, inputs)
+    let mut body = plan.formula.body.clone();
+    body.push(Node::Reduce(plan.fold, body.nodes.len() - 1));
+    launch(gpu, File::Reduce, &plan.formula, body, inputs)
         .flag("ALONG_ROWS", plan.inner == 1)
         .parameter("len", plan.len)
         .parameter("inner", plan.inner)

@@ -18,7 +18,7 @@ use super::memory::Allocation;
 use super::source::File;
 use super::{Gpu, GpuMode};
 use crate::error::Result;
-use crate::plan::{Check, Keep, Op, Piece, Plan, Scan};
+use crate::plan::{Check, Keep, Op, Plan, Region, Scan};
 use crate::tensor::Width;
 
 /// The size of a workgroup, where a shader has one invocation for each output.
@@ -41,18 +41,18 @@ pub fn run(
         Plan::Map(map, width) => formula::map(gpu, map, *width, buffers, out),
         Plan::Rows(rows) => formula::rows(gpu, rows, buffers, out),
         Plan::Reduce(reduce) => formula::reduce(gpu, reduce, buffers, out),
-        Plan::Assemble(plan) => plan
-            .pieces
+        Plan::StridedCopy(plan) => plan
+            .regions
             .iter()
             .zip(buffers)
-            .try_for_each(|(piece, input)| copy(gpu, piece, plan.width, input, out)),
+            .try_for_each(|(region, input)| copy(gpu, region, plan.width, input, out)),
         Plan::Contraction(plan) if plan.winograd => winograd::run(gpu, plan, buffers, out),
-        Plan::Contraction(products) => contraction::run(gpu, products, buffers, out),
+        Plan::Contraction(gemms) => contraction::run(gpu, gemms, buffers, out),
         Plan::Pool(pool) => windows::pool(gpu, pool, buffers, out),
         Plan::Gather(gather) => windows::gather(gpu, gather, buffers, out),
         Plan::Scatter(plan) => scatter::run(gpu, plan, buffers, out),
         Plan::Scan(plan) => scan(gpu, plan, buffers, out),
-        Plan::Least(plan) => scatter::least(gpu, plan, &buffers[0], out),
+        Plan::TopK(plan) => scatter::least(gpu, plan, &buffers[0], out),
         Plan::Check(plan) => return check(gpu, plan, &buffers[0], out).map(Some),
     };
     launched.map(|()| None)
@@ -92,20 +92,20 @@ impl Pass {
 
 fn copy(
     gpu: &Gpu,
-    piece: &Piece,
+    region: &Region,
     width: Width,
     input: &Allocation,
     out: &Allocation,
 ) -> Result<()> {
-    if piece.from.count() == 0 {
+    if region.from.count() == 0 {
         return Ok(());
     }
-    Launch::new(gpu, File::Assemble)
-        .parameter("len", piece.from.count())
-        .layout("source_address", &piece.from)
-        .layout("target_address", &piece.to)
+    Launch::new(gpu, File::StridedCopy)
+        .parameter("len", region.from.count())
+        .layout("source_address", &region.from)
+        .layout("target_address", &region.to)
         .input("source", input, width.into())
-        .run(out, width.into(), piece.from.count().div_ceil(THREADS))
+        .run(out, width.into(), region.from.count().div_ceil(THREADS))
 }
 
 fn scan(gpu: &Gpu, plan: &Scan, inputs: &[Arc<Allocation>], out: &Allocation) -> Result<()> {

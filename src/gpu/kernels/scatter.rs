@@ -9,7 +9,7 @@ use crate::gpu::Gpu;
 use crate::gpu::launch::{Access, Declaration, Launch};
 use crate::gpu::memory::Allocation;
 use crate::gpu::source::File;
-use crate::plan::{Layout, Least, Op, Piece, Scatter, Update};
+use crate::plan::{Layout, Op, Region, Scatter, TopK, Update};
 use crate::tensor::Width;
 
 /// Tables of `[taps, tables, rows]` keys, to be sorted each on its own.
@@ -26,8 +26,8 @@ impl From<&Scatter> for Tables {
     }
 }
 
-impl From<&Least> for Tables {
-    fn from(plan: &Least) -> Self {
+impl From<&TopK> for Tables {
+    fn from(plan: &TopK) -> Self {
         Self { tables: plan.rows, rows: plan.len, taps: 1 }
     }
 }
@@ -36,7 +36,7 @@ pub fn run(gpu: &Gpu, plan: &Scatter, inputs: &[Arc<Allocation>], out: &Allocati
     let entries = plan.rows * plan.taps;
     let sorted = Tables::from(plan).sort(gpu, &inputs[1])?;
     let step = match plan.update {
-        Update::Fold(fold) => fold.op(),
+        Update::Combine(fold) => fold.op(),
         _ => Op::Replace,
     };
     let [weights, initial] = plan.optional_inputs(inputs).map(|input| input.map(|input| &**input));
@@ -62,12 +62,12 @@ pub fn run(gpu: &Gpu, plan: &Scatter, inputs: &[Arc<Allocation>], out: &Allocati
     })
 }
 
-pub fn least(gpu: &Gpu, plan: &Least, keys: &Allocation, out: &Allocation) -> Result<()> {
+pub fn least(gpu: &Gpu, plan: &TopK, keys: &Allocation, out: &Allocation) -> Result<()> {
     let pairs = Layout::contiguous(&[plan.rows, plan.len, 2]);
     let places = pairs.sliced(1, 0, plan.count, 1).sliced(2, 1, 1, 1);
-    let piece = Piece::new(places, Layout::contiguous(&[plan.rows, plan.count, 1]));
+    let piece = Region::new(places, Layout::contiguous(&[plan.rows, plan.count, 1]));
     let sorted = Tables::from(plan).sort(gpu, keys)?;
-    sorted.map_or(Ok(()), |sorted| copy(gpu, &piece, Width::Word, &sorted, out))
+    sorted.map_or(Ok(()), |sorted| copy(gpu, &piece, Width::Bits32, &sorted, out))
 }
 
 impl Tables {

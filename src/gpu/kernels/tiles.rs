@@ -1,6 +1,6 @@
 //! The shapes of a contraction's tile, and choosing one.
 
-use crate::plan::BLOCK;
+use crate::plan::KC;
 
 /// The multiprocessors of a large card. A wrong guess costs only speed.
 const PROCESSORS: usize = 132;
@@ -53,7 +53,7 @@ pub struct Problem {
 
 impl Problem {
     pub fn blocks(self) -> usize {
-        self.depth.div_ceil(BLOCK).max(1)
+        self.depth.div_ceil(KC).max(1)
     }
 
     /// The size of one block's sums, with the rows padded to whole vectors.
@@ -73,9 +73,9 @@ impl Problem {
 
     fn nanoseconds(self, tile: Tile, split: bool) -> u64 {
         let [down, across] = tile.counts(self);
-        let (pieces, depth) = if split { (self.blocks(), BLOCK) } else { (1, self.depth) };
+        let (pieces, depth) = if split { (self.blocks(), KC) } else { (1, self.depth) };
         let each = (self.batches * down * across * pieces).div_ceil(PROCESSORS);
-        let rate = tile.rates[usize::from(depth > BLOCK)];
+        let rate = tile.rates[usize::from(depth > KC)];
         let busy = (each * tile.height() * tile.width()) as f64 / rate as f64;
         let waiting = (each.div_ceil(tile.resident) * tile.latency) as f64;
         let sums =

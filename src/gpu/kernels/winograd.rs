@@ -14,8 +14,8 @@ use crate::plan::{Contraction, Operands, Transform, Winograd};
 
 /// The size of the transformed kernel.
 pub fn winograd_bytes(plan: &Contraction) -> usize {
-    let product = &plan.products[0];
-    (4 * Winograd::of(product).planes()).saturating_mul(product.lhs.channels * product.columns.len)
+    let gemm = &plan.gemms[0];
+    (4 * Winograd::of(gemm).planes()).saturating_mul(gemm.lhs.channels * gemm.columns.len)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,14 +31,14 @@ pub fn run(
     inputs: &[Arc<Allocation>],
     out: &Allocation,
 ) -> Result<()> {
-    let (product, operands) = (&plan.products[0], plan.operands(|index| &*inputs[index]));
-    let (winograd, patches) = (Winograd::of(product), &product.lhs);
+    let (gemm, operands) = (&plan.gemms[0], plan.operands(|index| &*inputs[index]));
+    let (winograd, patches) = (Winograd::of(gemm), &gemm.lhs);
     let (channels, columns, [down, across]) =
-        (patches.channels, product.columns.len, winograd.squares(product));
+        (patches.channels, gemm.columns.len, winograd.squares(gemm));
     let transform = |part: Part, items: Range<usize>, source: &Allocation, target: &Allocation| {
         let (transform, width, offset, pitch): (&Transform, _, _, _) = match part {
             Part::Kernel => {
-                (&winograd.kernel, columns, product.rhs.offset, product.rhs.axes[0].stride as usize)
+                (&winograd.kernel, columns, gemm.rhs.offset, gemm.rhs.axes[0].stride as usize)
             }
             Part::Inputs => (&winograd.inputs, channels, patches.offset, patches.pitch),
             Part::Sums => (&winograd.outputs, columns, 0, columns),
@@ -46,7 +46,7 @@ pub fn run(
         let table = gpu.table(bytemuck::cast_slice(&transform.entries))?;
         let mut launch = Pass { rounds: items.clone(), last: true }.launch(gpu, File::Winograd);
         let access =
-            Job::new(gpu, plan, product, operands, out).stages(&mut launch, part == Part::Sums);
+            Job::new(gpu, plan, gemm, operands, out).epilogue(&mut launch, part == Part::Sums);
         let invocations = transform.rows * transform.rows * items.len() * width.div_ceil(4);
         launch
             .flag("FROM_PIXELS", part == Part::Inputs)
@@ -64,7 +64,7 @@ pub fn run(
             .axes("input", patches.axes.map(|axis| axis.input))
             .axes("output", patches.axes.map(|axis| axis.output))
             .axes("start", patches.axes.map(|axis| axis.start.cast_unsigned()))
-            .layout("out_row", &product.out)
+            .layout("out_row", &gemm.out)
             .input("source", source, Access::Words)
             .input("table", &*table, Access::Words)
             .run(
@@ -84,7 +84,7 @@ pub fn run(
             let [lhs, sums] = strides.map(|stride| gpu.scratch(4 * winograd.planes() * stride));
             let (lhs, sums) = (&*lhs?, &*sums?);
             transform(Part::Inputs, squares.clone(), operands.lhs, lhs)?;
-            let planes = winograd.products(product, squares.len(), [channels, columns], strides);
+            let planes = winograd.gemms(gemm, squares.len(), [channels, columns], strides);
             Job::new(gpu, bare, &planes, Operands::bare(lhs, rhs), sums).run()?;
             transform(Part::Sums, squares, sums, out)
         },

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::iter;
 
 use super::convert::convert;
-use super::stored_type::{Kind, StoredType};
-use super::{Source, bad_data};
+use super::stored_type::{Category, StoredType};
+use super::{FileReader, bad_data};
 use crate::error::{KernelError, Result};
 use crate::tensor::{Buffer, Element, Storage, TypedTensor, Width, element_count};
 
@@ -25,17 +25,17 @@ impl Encoding {
     /// `subject`.
     pub fn read<T: Element>(
         self,
-        source: &Source,
+        source: &FileReader,
         offset: u64,
         shape: &[usize],
         subject: &str,
     ) -> Result<TypedTensor<T>> {
         let (stored, held) = (self.stored_type, StoredType::of::<T>());
-        if stored.kind() != held.kind() {
-            let fitting = match stored.kind() {
-                Kind::Bool => "a `MaskTensor`",
-                Kind::Integer => "an `IndexTensor` or a `ByteTensor`",
-                Kind::Float => "a `Tensor`",
+        if stored.category() != held.category() {
+            let fitting = match stored.category() {
+                Category::Bool => "a `MaskTensor`",
+                Category::Integer => "an `IndexTensor` or a `ByteTensor`",
+                Category::Float => "a `Tensor`",
             };
             let reason = format!("{subject} is {stored}, not {held}; read it as {fitting}");
             return Err(source.error(bad_data(reason)));
@@ -45,7 +45,7 @@ impl Encoding {
         })?;
         let mut buffer = match T::WIDTH {
             // In this form the values can leave the tensor without a copy.
-            Width::Byte => Buffer::from_bytes(
+            Width::Bits8 => Buffer::from_bytes(
                 bytemuck::allocation::try_zeroed_vec(len)
                     .map_err(|()| KernelError::OutOfMemory { bytes: len })?,
             ),

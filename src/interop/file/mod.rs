@@ -10,7 +10,7 @@ mod stored_type;
 pub(crate) use content::Content;
 pub(crate) use encoding::Encoding;
 pub(crate) use replace::replace_file;
-pub(crate) use source::Source;
+pub(crate) use source::FileReader;
 pub use stored_type::StoredType;
 
 pub(crate) use super::faults::{bad_data, file_error};

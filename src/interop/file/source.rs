@@ -11,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use super::{Content, bad_data, file_error};
 use crate::error::{KernelError, Result};
 
-pub struct Source<'a> {
+pub struct FileReader<'a> {
     path: Option<PathBuf>,
     bytes: Bytes<'a>,
     len: u64,
@@ -22,7 +22,7 @@ enum Bytes<'a> {
     InMemory(Cow<'a, [u8]>),
 }
 
-impl<'a> Source<'a> {
+impl<'a> FileReader<'a> {
     pub fn open(path: &Path, format: Content) -> Result<Self> {
         let open = || {
             if path.is_dir() {
@@ -103,7 +103,7 @@ impl<'a> Source<'a> {
     }
 }
 
-impl fmt::Debug for Source<'_> {
+impl fmt::Debug for FileReader<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { path, len, .. } = self;
         f.debug_struct("Source").field("path", path).field("len", len).finish_non_exhaustive()

@@ -46,7 +46,7 @@ pub enum StoredType {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum Category {
     Bool,
     Integer,
     Float,
@@ -61,13 +61,13 @@ impl StoredType {
     /// assert_eq!(StoredType::of::<i32>(), StoredType::I32);
     /// ```
     pub fn of<T: Element>() -> Self {
-        match T::KIND {
-            tensor::Kind::F32 => Self::F32,
-            tensor::Kind::F16 => Self::F16,
-            tensor::Kind::Bf16 => Self::BF16,
-            tensor::Kind::I32 => Self::I32,
-            tensor::Kind::U8 => Self::U8,
-            tensor::Kind::Bool => Self::Bool,
+        match T::DTYPE {
+            tensor::DType::F32 => Self::F32,
+            tensor::DType::F16 => Self::F16,
+            tensor::DType::Bf16 => Self::BF16,
+            tensor::DType::I32 => Self::I32,
+            tensor::DType::U8 => Self::U8,
+            tensor::DType::Bool => Self::Bool,
         }
     }
 
@@ -81,25 +81,25 @@ impl StoredType {
         }
     }
 
-    pub(super) fn kind(self) -> Kind {
+    pub(super) fn category(self) -> Category {
         match self {
-            Self::Bool => Kind::Bool,
-            Self::U8 | Self::U16 | Self::U32 | Self::U64 => Kind::Integer,
-            Self::I8 | Self::I16 | Self::I32 | Self::I64 => Kind::Integer,
-            Self::F16 | Self::BF16 | Self::F32 | Self::F64 => Kind::Float,
+            Self::Bool => Category::Bool,
+            Self::U8 | Self::U16 | Self::U32 | Self::U64 => Category::Integer,
+            Self::I8 | Self::I16 | Self::I32 | Self::I64 => Category::Integer,
+            Self::F16 | Self::BF16 | Self::F32 | Self::F64 => Category::Float,
         }
     }
 
     /// Fails unless a tensor of `T` can be saved as this type.
     pub(crate) fn expect_kind_of<T: Element>(self, operation: &'static str) -> Result<()> {
         let held = Self::of::<T>();
-        let kind = match held.kind() {
-            kind if kind == self.kind() => return Ok(()),
-            Kind::Bool => "bool",
-            Kind::Integer => "an integer type",
-            Kind::Float => "a float type",
+        let category = match held.category() {
+            category if category == self.category() => return Ok(()),
+            Category::Bool => "bool",
+            Category::Integer => "an integer type",
+            Category::Float => "a float type",
         };
-        let expected = format_args!("{kind}, for a tensor of {held}");
+        let expected = format_args!("{category}, for a tensor of {held}");
         Err(KernelError::invalid(operation, "stored_type", expected, self))
     }
 }

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::dictionary::Dictionary;
-use crate::interop::file::{Content, Encoding, Source, StoredType, bad_data};
+use crate::interop::file::{Content, Encoding, FileReader, StoredType, bad_data};
 
 /// NumPy's own limit.
 pub const MOST_AXES: usize = 64;
@@ -37,7 +37,7 @@ pub struct Header {
 
 impl Header {
     /// The header and its size, if the values that it describes are just the rest of the file.
-    pub fn read(source: &Source) -> io::Result<(Self, u64)> {
+    pub fn read(source: &FileReader) -> io::Result<(Self, u64)> {
         let bytes = |offset, len| source.header_bytes(offset, len, LONGEST_DICTIONARY);
         let start = bytes(0, 8)?;
         let (major, minor) = (start[6], start[7]);

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::SUBJECT;
 use super::header::Header;
 use crate::error::Result;
-use crate::interop::file::{Content, Source, StoredType};
+use crate::interop::file::{Content, FileReader, StoredType};
 use crate::tensor::{Element, TypedTensor};
 
 /// An open `.npy` file, whose type and shape can be seen before its values are read. Needs the
@@ -23,7 +23,7 @@ use crate::tensor::{Element, TypedTensor};
 /// ```
 #[derive(Debug)]
 pub struct NpyReader<'a> {
-    source: Source<'a>,
+    source: FileReader<'a>,
     header: Header,
     values_offset: u64,
 }
@@ -31,15 +31,15 @@ pub struct NpyReader<'a> {
 impl<'a> NpyReader<'a> {
     /// Reads the header, and checks it against the file's length.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::new(Source::open(path.as_ref(), Content::Npy)?)
+        Self::new(FileReader::open(path.as_ref(), Content::Npy)?)
     }
 
     /// As [`open`](Self::open), for a file's content.
     pub fn from_bytes(bytes: &'a [u8]) -> Result<Self> {
-        Self::new(Source::from_bytes(bytes, Content::Npy)?)
+        Self::new(FileReader::from_bytes(bytes, Content::Npy)?)
     }
 
-    fn new(source: Source<'a>) -> Result<Self> {
+    fn new(source: FileReader<'a>) -> Result<Self> {
         let (header, values_offset) = Header::read(&source).map_err(|error| source.error(error))?;
         Ok(Self { source, header, values_offset })
     }

@@ -9,7 +9,7 @@ use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::{DTYPES, LONGEST_HEADER, encoding, subject};
 use crate::error::Result;
-use crate::interop::file::{Content, Source, StoredType, bad_data};
+use crate::interop::file::{Content, FileReader, StoredType, bad_data};
 use crate::tensor::{Element, TypedTensor};
 
 /// An open safetensors file, from which tensors are read one at a time. Needs the `safetensors`
@@ -25,7 +25,7 @@ use crate::tensor::{Element, TypedTensor};
 /// ```
 #[derive(Debug)]
 pub struct SafetensorsReader<'a> {
-    source: Source<'a>,
+    source: FileReader<'a>,
     tensors: BTreeMap<String, TensorInfo>,
     metadata: BTreeMap<String, String>,
     values_offset: u64,
@@ -34,15 +34,15 @@ pub struct SafetensorsReader<'a> {
 impl<'a> SafetensorsReader<'a> {
     /// Reads the header, and checks it against the file's length.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::new(Source::open(path.as_ref(), Content::Safetensors)?)
+        Self::new(FileReader::open(path.as_ref(), Content::Safetensors)?)
     }
 
     /// As [`open`](Self::open), for a file's content.
     pub fn from_bytes(bytes: &'a [u8]) -> Result<Self> {
-        Self::new(Source::from_bytes(bytes, Content::Safetensors)?)
+        Self::new(FileReader::from_bytes(bytes, Content::Safetensors)?)
     }
 
-    fn new(source: Source<'a>) -> Result<Self> {
+    fn new(source: FileReader<'a>) -> Result<Self> {
         let (header, values_offset) = read_header(&source).map_err(|error| source.error(error))?;
         let tensors = header.tensors().into_iter().map(|(name, info)| (name, info.clone()));
         let metadata = header.metadata().clone().into_iter().flatten().collect();
@@ -89,7 +89,7 @@ impl<'a> SafetensorsReader<'a> {
 }
 
 /// The header and its size, if the values that it describes are just the rest of the file.
-fn read_header(source: &Source) -> io::Result<(Metadata, u64)> {
+fn read_header(source: &FileReader) -> io::Result<(Metadata, u64)> {
     let mut len = [0; 8];
     source.read_at(0, &mut len)?;
     let len = u64::from_le_bytes(len);

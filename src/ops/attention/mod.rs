@@ -8,7 +8,7 @@ use pieces::{Attention, Collected, Scores};
 
 use super::elementwise::sum_to;
 use super::epilogue::{Epilogue, Layer};
-use super::matmul::{multiply, product};
+use super::matmul::{gemm, multiply};
 use super::softmax::{finite_max, softmax_gradient};
 use super::{Expr, Operation, View};
 use crate::error::Result;
@@ -104,7 +104,7 @@ fn accumulate(op: Operation, sums: Option<Tensor>, weights: &Tensor, rows: View)
         epilogue: Epilogue { residual: sums.as_ref(), ..Epilogue::new() },
         ..Layer::default()
     };
-    product(op, View::from(weights).transposed(), rows, &shape, layer)
+    gemm(op, View::from(weights).transposed(), rows, &shape, layer)
 }
 
 pub fn backward(

@@ -6,12 +6,12 @@ use super::{AttentionOptions, Causal};
 use crate::error::Result;
 use crate::ops::matmul::multiply;
 use crate::ops::{Expr, Operation, View};
-use crate::plan::{BLOCK, Layout};
+use crate::plan::{KC, Layout};
 use crate::tensor::{Tensor, element_count};
 
 /// The queries in a strip. It is a contraction's block, so adding up the strips' gradients keeps
 /// the order of one long sum.
-const STRIP: usize = BLOCK;
+const STRIP: usize = KC;
 
 /// Ranges of the batch, the keys' heads, and the queries' heads that share one of those.
 pub type Heads = [Range<usize>; 3];

@@ -6,7 +6,7 @@ use super::{ConvAlgorithm, ConvOptions, ConvTransposeOptions};
 use crate::error::{Result, try_with_capacity};
 use crate::ops::Operation;
 use crate::ops::window::{Sliding, Window, image_shape, split_images};
-use crate::plan::{Axis, BatchAxis, Layout, Patches, Product, WindowAxis};
+use crate::plan::{Axis, BatchAxis, Gemm, Layout, Patches, WindowAxis};
 use crate::tensor::{Shape, element_count};
 
 /// The channels of a convolution.
@@ -150,9 +150,9 @@ impl Geometry {
     }
 
     /// `kernel` is `[D, H, W, groups, outputs, inputs]`, whatever its order in memory.
-    pub fn forward(&self, kernel: &Layout) -> Product {
+    pub fn forward(&self, kernel: &Layout) -> Gemm {
         let (Channels { inputs, outputs, .. }, lhs) = (self.channels, self.patches());
-        Product {
+        Gemm {
             batch: self.channels.batch([inputs, kernel.axes[3].stride as usize, outputs]),
             lhs,
             transposed: false,
@@ -163,9 +163,9 @@ impl Geometry {
     }
 
     /// The product of the input and a tensor shaped like the output that is shaped like the kernel.
-    pub fn kernel_gradient(&self) -> Product {
+    pub fn kernel_gradient(&self) -> Gemm {
         let (Channels { inputs, outputs, .. }, lhs) = (self.channels, self.patches());
-        Product {
+        Gemm {
             batch: self.channels.batch([inputs, outputs, outputs]),
             lhs,
             transposed: true,
@@ -176,11 +176,11 @@ impl Geometry {
     }
 
     /// The products that carry a tensor shaped like the output back to one shaped like the input.
-    pub fn transposed(&self, kernel: &Layout) -> Result<Vec<Product>> {
+    pub fn transposed(&self, kernel: &Layout) -> Result<Vec<Gemm>> {
         let Channels { groups, inputs, outputs } = self.channels;
         let [depth, height, width] = self.window.axes.map(|axis| axis.input);
         let pixels = Layout::contiguous(&[self.images, depth, height, width, groups * inputs]);
-        let product = |phases: [Phase; 3], step: [usize; 3]| {
+        let gemm = |phases: [Phase; 3], step: [usize; 3]| {
             let (mut rhs, mut out) = (kernel.clone(), pixels.clone());
             for (axis, Phase { first_tap, tap_step, first_pixel, window }) in
                 phases.into_iter().enumerate()
@@ -191,7 +191,7 @@ impl Geometry {
             let axes = phases.map(|phase| phase.window);
             let (images, pitch) = (self.images, groups * outputs);
             let lhs = Patches { offset: 0, images, axes, channels: outputs, pitch };
-            Product {
+            Gemm {
                 batch: self.channels.batch([outputs, rhs.axes[3].stride as usize, inputs]),
                 // Kernels take a line of positions to be evenly spaced in the result.
                 lhs: if step == [1; 3] { lhs.flattened() } else { lhs },
@@ -203,7 +203,7 @@ impl Geometry {
         };
 
         let phases = self.window.axes.map(Phase::all);
-        let mut products = try_with_capacity(1 + phases.iter().map(Vec::len).product::<usize>())?;
+        let mut gemms = try_with_capacity(1 + phases.iter().map(Vec::len).product::<usize>())?;
         let covered =
             |(phases, axis): (&Vec<Phase>, WindowAxis)| phases.len() == axis.stride.min(axis.input);
         if !phases.iter().zip(self.window.axes).all(covered) {
@@ -214,15 +214,15 @@ impl Geometry {
                 first_pixel: 0,
                 window: WindowAxis { output: axis.input, kernel: 0, ..WindowAxis::UNIT },
             });
-            products.push(product(tapless, [1; 3]));
+            gemms.push(gemm(tapless, [1; 3]));
         }
         for &z in &phases[0] {
             for &y in &phases[1] {
                 let step = self.window.axes.map(|axis| axis.stride);
-                products.extend(phases[2].iter().map(|&x| product([z, y, x], step)));
+                gemms.extend(phases[2].iter().map(|&x| gemm([z, y, x], step)));
             }
         }
-        Ok(products)
+        Ok(gemms)
     }
 }
 

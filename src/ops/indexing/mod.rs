@@ -11,7 +11,7 @@ use super::reduce::Extreme;
 use super::table::{checked_indices, take};
 use super::{Expr, Operation, View};
 use crate::error::Result;
-use crate::plan::{Fold, Update};
+use crate::plan::{ReduceOp, Update};
 use crate::tensor::{Element, IndexTensor, Number, Shape, TypedTensor, Width};
 
 fn expect_fit(
@@ -107,10 +107,12 @@ pub fn scatter<T: Number>(
     expect_room(op, "updates", &sizes, operand.shape(), &windows)?;
     let update = match mode {
         ScatterMode::Replace => Update::Replace,
-        ScatterMode::Add => Update::Fold(by_type::<T, _>(Fold::Sum, Fold::IntSum)),
-        ScatterMode::Multiply => Update::Fold(by_type::<T, _>(Fold::Product, Fold::IntProduct)),
-        ScatterMode::Min => Update::Fold(Extreme::Smallest.fold::<T>()),
-        ScatterMode::Max => Update::Fold(Extreme::Largest.fold::<T>()),
+        ScatterMode::Add => Update::Combine(by_type::<T, _>(ReduceOp::Sum, ReduceOp::IntSum)),
+        ScatterMode::Multiply => {
+            Update::Combine(by_type::<T, _>(ReduceOp::Product, ReduceOp::IntProduct))
+        }
+        ScatterMode::Min => Update::Combine(Extreme::Smallest.fold::<T>()),
+        ScatterMode::Max => Update::Combine(Extreme::Largest.fold::<T>()),
     };
     let (table, extents) = windows.table(op, "indices", &sizes)?;
     table.update(op, updates, extents, operand.shape(), Some(operand), update)
@@ -164,7 +166,7 @@ pub fn dynamic_update_slice<T: Element>(
         tensor: &TypedTensor<T>,
     ) -> Result<TypedTensor<U>> {
         match (T::WIDTH, U::WIDTH) {
-            (Width::Word, Width::Word) => {
+            (Width::Bits32, Width::Bits32) => {
                 Ok(TypedTensor::from_storage(tensor.shape(), tensor.storage().clone()))
             }
             _ => op.map(tensor.shape(), &View::from(tensor).into()),

@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::ops::pad::{Pad, PadMode, pad};
 use crate::ops::table::checked;
 use crate::ops::{Expr, Operation};
-use crate::plan::{Fold, Rule};
+use crate::plan::{ReduceOp, Rule};
 use crate::tensor::{QuantParams, QuantScheme, Shape, Tensor, grid_shape};
 
 pub fn min_max(op: Operation, input: &Tensor, scheme: &QuantScheme) -> Result<QuantParams> {
@@ -24,8 +24,10 @@ pub fn min_max(op: Operation, input: &Tensor, scheme: &QuantScheme) -> Result<Qu
     let (scale, lowest) = if symmetric {
         (extreme(values.abs().max())?.maximum(0.0) / (steps / 2) as f32, None)
     } else {
-        let (low, high) =
-            (extreme(values.fold(Fold::Min))?.minimum(0.0), extreme(values.max())?.maximum(0.0));
+        let (low, high) = (
+            extreme(values.fold(ReduceOp::Min))?.minimum(0.0),
+            extreme(values.max())?.maximum(0.0),
+        );
         // Halved, so that the span cannot overflow.
         ((high * 0.5 - &low * 0.5) / (steps as f32 * 0.5), Some(low))
     };

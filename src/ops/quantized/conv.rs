@@ -12,7 +12,7 @@ use crate::ops::conv::{ConvOptions, Geometry, conv};
 use crate::ops::epilogue::Layer;
 use crate::ops::pad::{Pad, pad_with};
 use crate::ops::{Expr, Operation, View};
-use crate::plan::Multiply;
+use crate::plan::DotKind;
 use crate::tensor::{
     IndexTensor, Number, QuantizedTensor, Shape, Tensor, TypedTensor, WHOLE_AXIS, element_count,
 };
@@ -58,13 +58,7 @@ impl Products for Windows<'_> {
         size(|axis| axis.iter().sum()) / MOST_GROWTH <= size(|axis| axis[0])
     }
 
-    fn contract(
-        &self,
-        op: Operation,
-        lhs: &Lanes,
-        rhs: &Tensor,
-        multiply: Multiply,
-    ) -> Result<Tensor> {
+    fn contract(&self, op: Operation, lhs: &Lanes, rhs: &Tensor, dot: DotKind) -> Result<Tensor> {
         let is_padded = self.axes.iter().any(|&[_, before, after]| before + after > 0);
         let (words, options) = match lhs.excess.as_ref().filter(|_| is_padded) {
             Some(excess) => (self.padded(op, &lhs.words, excess)?, self.options.clone().padding(0)),
@@ -75,7 +69,7 @@ impl Products for Windows<'_> {
         let pixels = self.shape.len() - 2;
         let input = words.reshape([&words.shape()[..pixels], &[groups * inputs]].concat())?;
         let kernel = rhs.reshape([self.kernel, &[inputs, groups * outputs]].concat())?;
-        let sums = conv(op, &input, &kernel, &options, Layer { multiply, ..Layer::default() })?;
+        let sums = conv(op, &input, &kernel, &options, Layer { dot, ..Layer::default() })?;
         sums.reshape([&self.shape[..pixels], &[groups, outputs]].concat())
     }
 }

@@ -6,7 +6,7 @@ use super::{centred, decoded};
 use crate::error::Result;
 use crate::ops::pad::{Pad, PadMode, pad};
 use crate::ops::{Expr, Operation, View};
-use crate::plan::Multiply;
+use crate::plan::DotKind;
 use crate::tensor::{Element, QuantType, Tensor, TypedTensor, Width};
 
 /// Codes whose zero points do not change along `axis`, which is summed.
@@ -32,15 +32,13 @@ impl Codes {
     }
 
     /// As the left operand of a contraction, or else as the right.
-    pub fn lanes(&self, op: Operation, multiply: Multiply, is_left: bool) -> Result<Lanes> {
-        let words = match multiply {
-            Multiply::Float => {
+    pub fn lanes(&self, op: Operation, dot: DotKind, is_left: bool) -> Result<Lanes> {
+        let words = match dot {
+            DotKind::F32 => {
                 op.map(&self.packed.shape(), &self.centred(self.packed.clone()).to_float())
             }
-            Multiply::Pairs => {
-                self.joined::<f16>(op, false, |packed| self.centred(packed) & 0xffff)
-            }
-            Multiply::Quads => return self.quads(op, is_left),
+            DotKind::I16x2 => self.joined::<f16>(op, false, |packed| self.centred(packed) & 0xffff),
+            DotKind::U8I8x4 => return self.quads(op, is_left),
         };
         Ok(Lanes { words: words?, excess: None })
     }
@@ -52,7 +50,7 @@ impl Codes {
             QuantType::U8 => -128,
             _ => 0,
         };
-        let (is_byte, is_signed) = (self.packed.width == Width::Byte, self.code_type.least() < 0);
+        let (is_byte, is_signed) = (self.packed.width == Width::Bits8, self.code_type.least() < 0);
         let words = self.joined::<u8>(op, is_byte && shift == 0, |packed| match shift {
             0 if is_signed && !is_byte => decoded(packed, self.code_type) & 0xff,
             0 => packed.into(),

@@ -25,7 +25,7 @@ fn moved(
 ) -> Result<QuantizedTensor> {
     let (grid, layout) = (Grid::of(op, input)?, view.layout.clone());
     let bytes = match view.width {
-        Width::Byte => op.copy(view)?,
+        Width::Bits8 => op.copy(view)?,
         width => op.map_packed(&view.shape(), width, &view.into())?,
     };
     let block = (0..layout.axes.len()).map(|axis| side(&grid, axis)).collect();

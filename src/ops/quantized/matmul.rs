@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::ops::Operation;
 use crate::ops::epilogue::Layer;
 use crate::ops::matmul::{MatmulOptions, batched, batched_layer};
-use crate::plan::Multiply;
+use crate::plan::DotKind;
 use crate::tensor::{IndexTensor, QuantizedTensor, Shape, Tensor, element_count};
 
 /// An operand of [`quantized_matmul`](crate::QuantizedOps::quantized_matmul). A reference to either
@@ -88,20 +88,8 @@ impl Products for Matrices {
         self.rhs_rank - 2..self.rhs_rank - 1
     }
 
-    fn contract(
-        &self,
-        op: Operation,
-        lhs: &Lanes,
-        rhs: &Tensor,
-        multiply: Multiply,
-    ) -> Result<Tensor> {
-        batched_layer(
-            op,
-            &lhs.words,
-            rhs,
-            &MatmulOptions::new(),
-            Layer { multiply, ..Layer::default() },
-        )
+    fn contract(&self, op: Operation, lhs: &Lanes, rhs: &Tensor, dot: DotKind) -> Result<Tensor> {
+        batched_layer(op, &lhs.words, rhs, &MatmulOptions::new(), Layer { dot, ..Layer::default() })
     }
 }
 

@@ -9,7 +9,7 @@ use super::lanes::{Codes, Lanes};
 use super::{Grid, packed};
 use crate::error::Result;
 use crate::ops::{Expr, Operation, View};
-use crate::plan::{Fold, Multiply};
+use crate::plan::{DotKind, ReduceOp};
 use crate::tensor::{
     ByteTensor, IndexTensor, QuantType, QuantizedTensor, Shape, Tensor, WHOLE_AXIS,
 };
@@ -32,13 +32,7 @@ pub(super) trait Products {
     }
 
     /// The sums, as the bits of floats or of integers. The result's last axis is that of `rhs`.
-    fn contract(
-        &self,
-        op: Operation,
-        lhs: &Lanes,
-        rhs: &Tensor,
-        multiply: Multiply,
-    ) -> Result<Tensor>;
+    fn contract(&self, op: Operation, lhs: &Lanes, rhs: &Tensor, dot: DotKind) -> Result<Tensor>;
 }
 
 /// An operand with a scale for each index, or one for all, of each axis but the summed one.
@@ -167,23 +161,22 @@ impl<P: Products> Sums<'_, P> {
 
     fn of_run(&self, run: &Range<usize>) -> Result<Expr> {
         let Self { op, ref products, .. } = *self;
-        let multiply = match run.len() {
+        let dot = match run.len() {
             // A depthwise convolution would fill a quarter of each word, and floats have a kernel for it.
-            1 if self.taps() <= EXACT_IN_FLOATS => Multiply::Float,
-            _ if op.prefers_quads() && products.allows_excess() => Multiply::Quads,
-            _ => Multiply::Pairs,
+            1 if self.taps() <= EXACT_IN_FLOATS => DotKind::F32,
+            _ if op.prefers_quads() && products.allows_excess() => DotKind::U8I8x4,
+            _ => DotKind::I16x2,
         };
         let codes = self.rhs.codes(run);
-        let (lhs, rhs) =
-            (self.lhs.codes(run).lanes(op, multiply, true)?, codes.lanes(op, multiply, false)?);
-        let mut sum = Expr::from(&products.contract(op, &lhs, &rhs.words, multiply)?);
-        if multiply == Multiply::Float {
+        let (lhs, rhs) = (self.lhs.codes(run).lanes(op, dot, true)?, codes.lanes(op, dot, false)?);
+        let mut sum = Expr::from(&products.contract(op, &lhs, &rhs.words, dot)?);
+        if dot == DotKind::F32 {
             return Ok(sum.to_int());
         }
         // Σ a·b = Σ (a + x)(b + y) - x·Σ b - y·Σ (a + x). Terms may wrap, since the result fits.
         if let Some(excess) = &lhs.excess {
             let axes: Shape = products.summed_axes().collect();
-            let column = codes.centred(codes.packed.clone()).fold(Fold::IntSum);
+            let column = codes.centred(codes.packed.clone()).fold(ReduceOp::IntSum);
             sum = sum.int_sub(excess.int_mul(&op.along::<i32>(
                 &codes.packed.shape(),
                 &axes,
@@ -191,9 +184,8 @@ impl<P: Products> Sums<'_, P> {
             )?));
         }
         if let Some(excess) = &rhs.excess {
-            let ones = column_of_ones(&codes).lanes(op, multiply, false)?;
-            sum =
-                sum.int_sub(excess.int_mul(&products.contract(op, &lhs, &ones.words, multiply)?));
+            let ones = column_of_ones(&codes).lanes(op, dot, false)?;
+            sum = sum.int_sub(excess.int_mul(&products.contract(op, &lhs, &ones.words, dot)?));
         }
         Ok(sum)
     }

@@ -1,6 +1,6 @@
 //! Sums of products.
 
-use samebits::internals::{Contraction, Multiply, Operands, Patches};
+use samebits::internals::{Contraction, DotKind, EpilogueOperand, Operands, Patches};
 
 use super::scalar::{apply, fma};
 use super::{Memory, coordinates};
@@ -36,35 +36,29 @@ pub fn dot(lhs: &[f32], rhs: &[f32]) -> f32 {
 }
 
 /// The wrapping sum of the products of the integers that the words hold.
-fn integer_dot(multiply: Multiply, lhs: &[f32], rhs: &[f32]) -> u32 {
-    let products = |(a, b): (&f32, &f32)| {
+fn integer_dot(kind: DotKind, lhs: &[f32], rhs: &[f32]) -> u32 {
+    let gemms = |(a, b): (&f32, &f32)| {
         let (a, b) = (a.to_le_bytes(), b.to_le_bytes());
         let half =
             |bytes: [u8; 4], at: usize| i64::from(i16::from_le_bytes([bytes[at], bytes[at + 1]]));
-        match multiply {
-            Multiply::Pairs => half(a, 0) * half(b, 0) + half(a, 2) * half(b, 2),
+        match kind {
+            DotKind::I16x2 => half(a, 0) * half(b, 0) + half(a, 2) * half(b, 2),
             _ => (0..4).map(|at| i64::from(a[at]) * i64::from(b[at].cast_signed())).sum(),
         }
     };
-    lhs.iter().zip(rhs).map(products).sum::<i64>() as u32
+    lhs.iter().zip(rhs).map(gemms).sum::<i64>() as u32
 }
 
-pub fn stages(plan: &Contraction, operands: &Operands<Memory>, address: usize, mut x: f32) -> u32 {
-    let channel = address % plan.channels;
-    if let Some(bias) = operands.bias {
-        x += bias.float(channel);
-    }
-    if let Some([mean, scale, beta]) = operands.norm {
-        x = fma(x - mean.float(channel), scale.float(channel), beta.float(channel));
-    }
-    if let Some(scale) = operands.scale {
-        x *= scale.float(channel);
-    }
-    if let Some(residual) = operands.residual {
-        x += residual.float(address);
-    }
-    plan.stages.finish.map_or(x.to_bits(), |finish| {
-        apply(finish.op, [x, finish.parameters[0], finish.parameters[1]].map(f32::to_bits))
+pub fn epilogue(plan: &Contraction, operands: &Operands<Memory>, address: usize, sum: u32) -> u32 {
+    plan.epilogue.0.iter().fold(sum, |x, step| {
+        let [second, third] = step.operands.map(|operand| match operand {
+            EpilogueOperand::Constant(bits) => bits,
+            EpilogueOperand::PerChannel(input) => {
+                operands.epilogue[input].float(address % plan.channels).to_bits()
+            }
+            EpilogueOperand::PerElement(input) => operands.epilogue[input].float(address).to_bits(),
+        });
+        apply(step.op, [x, second, third])
     })
 }
 
@@ -74,30 +68,29 @@ pub fn run(plan: &Contraction, inputs: &[Memory]) -> Vec<u32> {
         return super::winograd::run(plan, &operands);
     }
     let mut out = vec![None; plan.len];
-    for product in &plan.products {
-        for batch in 0..product.batches() {
-            let [lhs_offset, rhs_offset, out_offset] = product.batch_offsets(batch);
+    for gemm in &plan.gemms {
+        for batch in 0..gemm.batches() {
+            let [lhs_offset, rhs_offset, out_offset] = gemm.batch_offsets(batch);
             let rhs_at = |k, column: usize| {
-                let row = rhs_offset + product.rhs.address(k);
-                operands
-                    .rhs
-                    .float(row.wrapping_add_signed(column as isize * product.columns.stride))
+                let row = rhs_offset + gemm.rhs.address(k);
+                operands.rhs.float(row.wrapping_add_signed(column as isize * gemm.columns.stride))
             };
-            let columns: Vec<Vec<f32>> = (0..product.columns.len)
-                .map(|column| (0..product.depth()).map(|k| rhs_at(k, column)).collect())
+            let columns: Vec<Vec<f32>> = (0..gemm.columns.len)
+                .map(|column| (0..gemm.depth()).map(|k| rhs_at(k, column)).collect())
                 .collect();
-            for row in 0..product.rows() {
+            for row in 0..gemm.rows() {
                 let lhs_at = |k| {
-                    let (position, column) = if product.transposed { (k, row) } else { (row, k) };
-                    unfolded(&product.lhs, operands.lhs, lhs_offset, position, column)
+                    let (position, column) = if gemm.transposed { (k, row) } else { (row, k) };
+                    unfolded(&gemm.lhs, operands.lhs, lhs_offset, position, column)
                 };
-                let lhs: Vec<f32> = (0..product.depth()).map(lhs_at).collect();
+                let lhs: Vec<f32> = (0..gemm.depth()).map(lhs_at).collect();
                 for (column, rhs) in columns.iter().enumerate() {
-                    let address = out_offset + product.out.address(row) + column;
-                    out[address] = Some(match plan.multiply {
-                        Multiply::Float => stages(plan, &operands, address, dot(&lhs, rhs)),
+                    let address = out_offset + gemm.out.address(row) + column;
+                    let sum = match plan.dot {
+                        DotKind::F32 => dot(&lhs, rhs).to_bits(),
                         integers => integer_dot(integers, &lhs, rhs),
-                    });
+                    };
+                    out[address] = Some(epilogue(plan, &operands, address, sum));
                 }
             }
         }

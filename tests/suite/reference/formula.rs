@@ -1,12 +1,12 @@
 //! Formulas and folds.
 
-use samebits::internals::{Fold, Formula, Node, Reduce};
+use samebits::internals::{Formula, Node, Reduce, ReduceOp};
 
 use super::scalar::apply;
 use super::{Memory, coordinates};
 
 /// Chunks of 1,024, dealt to 32 lanes that fold by halving; then the chunks, by the same rule.
-fn fold(fold: Fold, values: &[u32]) -> u32 {
+fn fold(fold: ReduceOp, values: &[u32]) -> u32 {
     if values.len() > 1024 {
         let chunks: Vec<u32> = values.chunks(1024).map(|chunk| self::fold(fold, chunk)).collect();
         return self::fold(fold, &chunks);
@@ -27,7 +27,7 @@ fn fold(fold: Fold, values: &[u32]) -> u32 {
 /// Evaluates each node over the whole domain.
 pub fn rows(formula: &Formula, row_len: usize, inputs: &[Memory]) -> Vec<u32> {
     let mut values: Vec<Vec<u32>> = Vec::new();
-    for (node, &per_row) in formula.program.nodes.iter().zip(&formula.program.per_row) {
+    for (node, &per_row) in formula.body.nodes.iter().zip(&formula.body.per_row) {
         let value_at = |index: usize| match *node {
             Node::Constant(constant) => formula.constants[constant],
             Node::Operand(operand) => {
@@ -40,10 +40,10 @@ pub fn rows(formula: &Formula, row_len: usize, inputs: &[Memory]) -> Vec<u32> {
             Node::Apply(op, arguments) => {
                 apply(op, arguments.map(|argument| values[argument][index]))
             }
-            Node::Fold(kind, argument) => {
+            Node::Reduce(kind, argument) => {
                 fold(kind, &values[argument][index * row_len..][..row_len])
             }
-            Node::Spread(argument) => values[argument][index / row_len],
+            Node::Broadcast(argument) => values[argument][index / row_len],
         };
         values.push(
             (0..if per_row { formula.len / row_len } else { formula.len }).map(value_at).collect(),

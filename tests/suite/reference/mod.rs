@@ -10,7 +10,7 @@ mod winograd;
 
 use std::sync::Arc;
 
-use samebits::internals::{Assemble, Buffer, Execute, Input, Plan, Storage, Width};
+use samebits::internals::{Buffer, Execute, Input, Plan, Storage, StridedCopy, Width};
 use samebits::{Backend, BackwardOps, Executor, KernelError};
 
 pub struct ReferenceBackend;
@@ -34,17 +34,17 @@ impl Memory<'_> {
             u32::from(self.0[at / 8] >> (at % 8) & 1) << index
         };
         match width {
-            Width::Word => u32::from_le_bytes(self.0[4 * address..][..4].try_into().unwrap()),
+            Width::Bits32 => u32::from_le_bytes(self.0[4 * address..][..4].try_into().unwrap()),
             _ => (0..width.bits()).map(bit).sum(),
         }
     }
 
     fn float(self, address: usize) -> f32 {
-        f32::from_bits(self.bits(Width::Word, address))
+        f32::from_bits(self.bits(Width::Bits32, address))
     }
 
     fn int(self, address: usize) -> i32 {
-        self.bits(Width::Word, address).cast_signed()
+        self.bits(Width::Bits32, address).cast_signed()
     }
 }
 
@@ -56,13 +56,13 @@ impl Execute for ReferenceBackend {
             Plan::Map(map, _) => formula::rows(map, 1, &inputs),
             Plan::Rows(rows) => formula::rows(&rows.formula, rows.row_len, &inputs),
             Plan::Reduce(reduce) => formula::reduce(reduce, &inputs),
-            Plan::Assemble(pieces) => assemble(pieces, &inputs),
+            Plan::StridedCopy(regions) => assemble(regions, &inputs),
             Plan::Contraction(products) => contraction::run(products, &inputs),
             Plan::Pool(pool) => windows::pool(pool, &inputs),
             Plan::Gather(gather) => windows::gather(gather, &inputs),
             Plan::Scatter(scatter) => windows::scatter(scatter, &inputs),
             Plan::Scan(scan) => sequence::scan(scan, &inputs),
-            Plan::Least(least) => sequence::least(least, inputs[0]),
+            Plan::TopK(least) => sequence::least(least, inputs[0]),
             Plan::Check(check) => check.all(inputs[0].0).collect::<Result<_, _>>()?,
         };
         let (_, width) = plan.output();
@@ -77,12 +77,12 @@ impl Execute for ReferenceBackend {
     }
 }
 
-fn assemble(plan: &Assemble, inputs: &[Memory]) -> Vec<u32> {
+fn assemble(plan: &StridedCopy, inputs: &[Memory]) -> Vec<u32> {
     let mut out = vec![None; plan.len];
-    for (piece, input) in plan.pieces.iter().zip(inputs) {
-        for position in 0..piece.from.count() {
-            out[piece.to.address(position)] =
-                Some(input.bits(plan.width, piece.from.address(position)));
+    for (region, input) in plan.regions.iter().zip(inputs) {
+        for position in 0..region.from.count() {
+            out[region.to.address(position)] =
+                Some(input.bits(plan.width, region.from.address(position)));
         }
     }
     out.into_iter().map(|value| value.expect("the pieces cover the result")).collect()

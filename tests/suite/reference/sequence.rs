@@ -1,6 +1,6 @@
 //! Running sums and sorting.
 
-use samebits::internals::{Keep, Least, Scan, Width};
+use samebits::internals::{Keep, Scan, TopK, Width};
 
 use super::{Memory, coordinates};
 
@@ -13,7 +13,7 @@ pub fn scan(plan: &Scan, inputs: &[Memory]) -> Vec<u32> {
     let shape = [plan.outer, plan.len, plan.inner];
     for index in 0..shape.iter().product() {
         let ([outer, at, column], value) =
-            (coordinates(index, shape), inputs[0].bits(Width::Word, index));
+            (coordinates(index, shape), inputs[0].bits(Width::Bits32, index));
         sums[column] = if at % 1024 == 0 { value } else { add(sums[column], value) };
         match plan.keeps {
             Keep::Totals if at % 1024 == 1023 || at + 1 == plan.len => out.push(sums[column]),
@@ -21,17 +21,17 @@ pub fn scan(plan: &Scan, inputs: &[Memory]) -> Vec<u32> {
             Keep::Sums if at < 1024 => out.push(sums[column]),
             Keep::Sums => {
                 let before = (outer * plan.chunks() + at / 1024 - 1) * plan.inner + column;
-                out.push(add(inputs[1].bits(Width::Word, before), sums[column]));
+                out.push(add(inputs[1].bits(Width::Bits32, before), sums[column]));
             }
         }
     }
     out
 }
 
-pub fn least(plan: &Least, keys: Memory) -> Vec<u32> {
+pub fn least(plan: &TopK, keys: Memory) -> Vec<u32> {
     let row = |row: usize| {
         let mut places: Vec<u32> = (0..plan.len as u32).collect();
-        places.sort_by_key(|&place| keys.bits(Width::Word, row * plan.len + place as usize));
+        places.sort_by_key(|&place| keys.bits(Width::Bits32, row * plan.len + place as usize));
         places.into_iter().take(plan.count)
     };
     (0..plan.rows).flat_map(row).collect()

@@ -70,7 +70,7 @@ pub fn gather(plan: &Gather, inputs: &[Memory]) -> Vec<u32> {
             }
             Blend::FixedPoint => {
                 let products = taps.map(|(address, entry)| {
-                    inputs[0].bits(Width::Byte, address) as i32 * inputs[2].int(entry)
+                    inputs[0].bits(Width::Bits8, address) as i32 * inputs[2].int(entry)
                 });
                 ((products.sum::<i32>() + (1 << 21)) >> 22).clamp(0, 255) as u32
             }
@@ -91,7 +91,7 @@ pub fn scatter(plan: &Scatter, inputs: &[Memory]) -> Vec<u32> {
         let sum = &mut sums[(outer * plan.destinations + destination) * plan.inner + inner];
         *sum = match plan.update {
             Update::Weighted => fma(value, weights.unwrap().float(entry), *sum),
-            Update::Fold(fold) => {
+            Update::Combine(fold) => {
                 f32::from_bits(apply(fold.op(), [*sum, value, *sum].map(f32::to_bits)))
             }
             Update::Replace => value,

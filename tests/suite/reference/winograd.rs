@@ -2,7 +2,7 @@
 
 use samebits::internals::{Contraction, Operands};
 
-use super::contraction::{dot, stages};
+use super::contraction::{dot, epilogue};
 use super::scalar::fma;
 use super::{Memory, coordinates};
 
@@ -69,7 +69,7 @@ fn by_element(channels: usize, square: impl Fn(usize) -> Vec<f32>) -> Vec<Vec<f3
 }
 
 pub fn run(plan: &Contraction, operands: &Operands<Memory>) -> Vec<u32> {
-    let (patches, columns) = (&plan.products[0].lhs, plan.channels);
+    let (patches, columns) = (&plan.gemms[0].lhs, plan.channels);
     let ([_, down, across], channels) = (patches.axes, patches.channels);
     let [inputs, kernel, outputs] =
         if down.output.min(across.output) >= 16 { FOUR_BY_FOUR } else { TWO_BY_TWO };
@@ -104,7 +104,7 @@ pub fn run(plan: &Contraction, operands: &Operands<Memory>) -> Vec<u32> {
                 if y < down.output && x < across.output {
                     let address =
                         ((image * down.output + y) * across.output + x) * columns + column;
-                    out[address] = stages(plan, operands, address, value);
+                    out[address] = epilogue(plan, operands, address, value.to_bits());
                 }
             }
         }

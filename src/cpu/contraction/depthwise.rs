@@ -19,11 +19,11 @@ const HEIGHT: usize = 4;
 
 pub fn run(job: &Job) {
     let (lanes, vectors) = job.cpu.vectors.tile_geometry();
-    let (rows, channels, width) = (job.product.rows(), job.product.batches(), lanes * vectors);
+    let (rows, channels, width) = (job.gemm.rows(), job.gemm.batches(), lanes * vectors);
     let (wanted, tiles, panels) =
         (job.task_count(4), rows.div_ceil(HEIGHT), channels.div_ceil(width));
     // Rows are cut first, unless they are a weight gradient's taps, which all read the same pixels.
-    let across = if job.product.transposed { wanted } else { wanted / tiles }.clamp(1, panels);
+    let across = if job.gemm.transposed { wanted } else { wanted / tiles }.clamp(1, panels);
     let down = wanted.div_ceil(across).min(tiles);
     job.cpu.run_tasks(down * across, |index| {
         let (tiles, panels) =
@@ -32,7 +32,7 @@ pub fn run(job: &Job) {
         let channels = panels.start * width..channels.min(panels.end * width);
         for first in channels.clone().step_by(ZEROS.len()) {
             let (rows, channels) = (rows.clone(), first..channels.end.min(first + ZEROS.len()));
-            match job.product.transposed {
+            match job.gemm.transposed {
                 true => dispatch!(job.cpu.vectors, |isa| over_taps(isa, job, rows, channels)),
                 false => dispatch!(job.cpu.vectors, |isa| over_positions(isa, job, rows, channels)),
             }
@@ -43,11 +43,11 @@ pub fn run(job: &Job) {
 /// Rows are positions, and `k` runs over the taps: a span at a time.
 #[inline(always)]
 fn over_positions<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usize>) {
-    let (product, patches) = (job.product, &job.product.lhs);
+    let (gemm, patches) = (job.gemm, &job.gemm.lhs);
     let (mut taps, mut terms) = (List::<Point>::new(), List::<Term>::new());
     for block in job.blocks() {
         let (mut lhs, mut rhs) =
-            (Points::taps(patches, block.start), Addresses::new(&product.rhs, block.start));
+            (Points::taps(patches, block.start), Addresses::new(&gemm.rhs, block.start));
         let target = &Target::new(job, channels.clone(), &block);
         taps.clear();
         terms.clear();
@@ -61,8 +61,8 @@ fn over_positions<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range
                 term.pixels = span.pixels(patches, job.operands.lhs, tap, channels.clone());
             }
             let (first, step) = (
-                product.out.address(span.index) + channels.start,
-                product.out.innermost().stride as usize,
+                gemm.out.address(span.index) + channels.start,
+                gemm.out.innermost().stride as usize,
             );
             let mut done = 0;
             for height in tile_heights::<HEIGHT>(span.len) {
@@ -78,17 +78,13 @@ fn over_positions<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range
 /// Rows are taps, and `k` runs over the positions, as in a weight gradient.
 #[inline(always)]
 fn over_taps<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usize>) {
-    let (product, patches) = (job.product, &job.product.lhs);
+    let (gemm, patches) = (job.gemm, &job.gemm.lhs);
     for block in job.blocks() {
         let spans: List<Span> = spans(patches, 0, block.clone()).collect();
         let stretch = |span: &Span| {
-            let rhs = &job.operands.rhs[product.rhs.address(span.index) + channels.start..];
-            let rhs = Strided::new(
-                rhs,
-                product.rhs.innermost().stride as usize,
-                span.len,
-                channels.len(),
-            );
+            let rhs = &job.operands.rhs[gemm.rhs.address(span.index) + channels.start..];
+            let rhs =
+                Strided::new(rhs, gemm.rhs.innermost().stride as usize, span.len, channels.len());
             Stretch { lhs: [Strided::PADDING; HEIGHT], rhs, len: span.len }
         };
         let mut stretches: List<Stretch> = spans.iter().map(stretch).collect();
@@ -102,10 +98,8 @@ fn over_taps<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usiz
                         span.pixels(patches, job.operands.lhs, tap, channels.clone());
                 }
             }
-            let out = (
-                product.out.address(done) + channels.start,
-                product.out.innermost().stride as usize,
-            );
+            let out =
+                (gemm.out.address(done) + channels.start, gemm.out.innermost().stride as usize);
             // SAFETY: each stretch was checked over its span. Tasks have disjoint rectangles.
             unsafe { run_tile(isa, &Taps(&stretches), target, out, height) };
             done += height;
@@ -228,7 +222,7 @@ unsafe fn sum<I: Isa, const R: usize, const V: usize, T: Operands>(
                     },
                 );
                 // SAFETY: the caller's promise.
-                unsafe { target.store::<I, R, V, Fused>(isa, sums, out, ($column, $tail)) };
+                unsafe { target.store::<I, R, V, Fused>(isa, sums, out, $column, $tail) };
             }};
         }
         match columns.len() % I::LANES {

@@ -6,13 +6,13 @@
 use super::Arithmetic;
 
 #[derive(Clone, Copy)]
-pub struct Several<A>(pub [A; 4]);
+pub struct Interleaved<A>(pub [A; 4]);
 
 macro_rules! in_turn {
     ($($name:ident($($vector:ident: $kind:ty),* $(; $count:ident)?) -> $result:ty;)*) => {$(
         #[inline(always)]
         fn $name(self, $($vector: $kind,)* $($count: u32)?) -> $result {
-            Several([
+            Interleaved([
                 self.0[0].$name($($vector.0[0],)* $($count)?),
                 self.0[1].$name($($vector.0[1],)* $($count)?),
                 self.0[2].$name($($vector.0[2],)* $($count)?),
@@ -22,8 +22,8 @@ macro_rules! in_turn {
     )*};
 }
 
-impl<A: Arithmetic> Arithmetic for Several<A> {
-    type Mask = Several<A::Mask>;
+impl<A: Arithmetic> Arithmetic for Interleaved<A> {
+    type Mask = Interleaved<A::Mask>;
 
     in_turn! {
         constant(; bits) -> Self;

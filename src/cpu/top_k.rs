@@ -4,14 +4,14 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::Cpu;
 use super::memory::with_scratch;
-use crate::plan::Least;
+use crate::plan::TopK;
 
 /// Keys that are passed over together.
 const GROUP: usize = 32;
 
 /// Keys that can still be among the least are collected, and thinned out whenever they fill twice
 /// the room that is needed. So the time is linear in the row.
-pub fn run(cpu: &Cpu, &Least { len, count, .. }: &Least, keys: &[u8], out: &mut [u32]) {
+pub fn run(cpu: &Cpu, &TopK { len, count, .. }: &TopK, keys: &[u8], out: &mut [u32]) {
     let room = (2 * count).max(64).min(len + 1);
     cpu.fill(out, count, 4 * len / count, |start, out| {
         with_scratch(2 * room, |scratch| {

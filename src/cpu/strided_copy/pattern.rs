@@ -4,7 +4,7 @@
 use crate::cpu::list::List;
 use crate::cpu::memory::Shared;
 use crate::cpu::{Cpu, share};
-use crate::plan::{Axis, Layout, Piece};
+use crate::plan::{Axis, Layout, Region};
 
 /// Runs up to this long leave most of a vector empty.
 const SHORT_RUN: usize = 4;
@@ -22,7 +22,7 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    pub fn of(Piece { from, to }: &Piece) -> Option<Self> {
+    pub fn of(Region { from, to }: &Region) -> Option<Self> {
         let source_run =
             from.axes.iter().find(|axis| axis.stride == 1).map_or(usize::MAX, |axis| axis.len);
         let is_short = source_run.min(to.innermost().len) <= SHORT_RUN;

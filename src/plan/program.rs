@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::tensor::Storage;
 
 /// What a compiled pipeline does.
-pub struct Script {
+pub struct Program {
     pub instructions: Vec<Instruction>,
     /// The size of each input and of each output, for an executor that stages them.
     pub input_bytes: Vec<usize>,
@@ -19,13 +19,13 @@ pub struct Script {
 
 pub struct Instruction {
     pub plan: Plan,
-    pub inputs: Vec<Source>,
-    pub home: Home,
+    pub inputs: Vec<Argument>,
+    pub location: Location,
     /// The instructions whose results nothing reads after this one.
     pub expiring: Vec<usize>,
 }
 
-pub enum Source {
+pub enum Argument {
     Input(usize),
     Constant(Arc<Storage>),
     /// The result of an earlier instruction.
@@ -34,7 +34,7 @@ pub enum Source {
 
 /// Where a result goes.
 #[derive(Clone, Copy)]
-pub enum Home {
+pub enum Location {
     /// This many bytes into the arena: whole cache lines, which no live result shares.
     Arena(usize),
     Output(usize),
@@ -56,15 +56,15 @@ pub trait Replay: Execute + Send {
     }
 
     /// Packs or uploads the constants. All players share them.
-    fn prepare(&self, script: &Script) -> Result<()>;
+    fn prepare(&self, program: &Program) -> Result<()>;
 
-    fn player(&self, script: Arc<Script>) -> Result<Box<dyn Player>>;
+    fn runner(&self, program: Arc<Program>) -> Result<Box<dyn Runner>>;
 }
 
 /// The memory for one replay at a time.
-pub trait Player: Send {
+pub trait Runner: Send {
     /// The buffers have the script's sizes.
-    fn play(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()>;
+    fn run(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()>;
 
     /// Each instruction's time within one run, if the executor has a clock of its own.
     fn step_times(&mut self, _inputs: &[InputBuffer]) -> Result<Option<Vec<Duration>>> {
@@ -75,7 +75,7 @@ pub trait Player: Send {
     fn bytes(&self) -> usize;
 }
 
-impl Script {
+impl Program {
     /// Goes through the instructions as eager calls would, with new storage for each result. `run` is
     /// given an instruction's number and its inputs.
     pub fn step_through(
@@ -89,9 +89,9 @@ impl Script {
         for (number, instruction) in self.instructions.iter().enumerate() {
             let sources = instruction.inputs.iter().map(|source| {
                 Input::Stored(match source {
-                    Source::Input(index) => &inputs[*index],
-                    Source::Constant(storage) => storage,
-                    Source::Result(earlier) => results[*earlier].as_ref().expect("it is live"),
+                    Argument::Input(index) => &inputs[*index],
+                    Argument::Constant(storage) => storage,
+                    Argument::Result(earlier) => results[*earlier].as_ref().expect("it is live"),
                 })
             });
             let result = run(number, &sources.collect::<Vec<_>>())?;
@@ -101,11 +101,11 @@ impl Script {
         Ok(())
     }
 
-    pub fn size_of(&self, source: &Source) -> usize {
+    pub fn size_of(&self, source: &Argument) -> usize {
         match source {
-            Source::Input(index) => self.input_bytes[*index],
-            Source::Constant(storage) => storage.size(),
-            Source::Result(earlier) => self.instructions[*earlier].plan.output_bytes(),
+            Argument::Input(index) => self.input_bytes[*index],
+            Argument::Constant(storage) => storage.size(),
+            Argument::Result(earlier) => self.instructions[*earlier].plan.output_bytes(),
         }
     }
 
@@ -113,7 +113,7 @@ impl Script {
     pub fn constants(&self) -> impl Iterator<Item = &Arc<Storage>> {
         let sources = self.instructions.iter().flat_map(|instruction| &instruction.inputs);
         sources.filter_map(|source| match source {
-            Source::Constant(storage) => Some(storage),
+            Argument::Constant(storage) => Some(storage),
             _ => None,
         })
     }

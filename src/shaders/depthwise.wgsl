@@ -25,7 +25,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     }
     for (var block = first; block < select(p.end, first + 1u, SPLIT); block++) {
         var sums = vec4(pin(0u));
-        for (var k = block * BLOCK; k < min((block + 1u) * BLOCK, p.depth); k++) {
+        for (var k = block * KC; k < min((block + 1u) * KC, p.depth); k++) {
             let element = origin + depth_point(k);
             let weights = rhs4(rhs_row(k) + channel, count);
             var values = vec4(pin(0u));

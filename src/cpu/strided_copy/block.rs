@@ -6,7 +6,7 @@ use crate::cpu::simd::{Isa, WIDEST, finish_streaming, prefetch};
 use crate::cpu::steps::copy_run;
 use crate::cpu::transpose::load_transposed;
 use crate::cpu::{Cpu, share};
-use crate::plan::{Axis, Layout, Piece};
+use crate::plan::{Axis, Layout, Region};
 
 /// How many rows ahead of a copy their memory is asked for.
 const ROWS_AHEAD: isize = 4;
@@ -37,8 +37,8 @@ pub struct Block {
 
 /// Cuts a piece into blocks whose columns are its last axis, and whose rows are the axis along
 /// which the source is contiguous, if there is another such.
-pub fn for_each_block(cpu: &Cpu, piece: &Piece, size: Size, task: impl Fn(Block) + Sync) {
-    let mut outer = [piece.from.clone(), piece.to.clone()];
+pub fn for_each_block(cpu: &Cpu, region: &Region, size: Size, task: impl Fn(Block) + Sync) {
+    let mut outer = [region.from.clone(), region.to.clone()];
     let columns = outer.each_mut().map(|layout| layout.axes.pop().unwrap_or(Axis::UNIT));
     let contiguous = outer[0].axes.iter().position(|axis| axis.stride == 1);
     let row_axis = contiguous.or(outer[0].axes.len().checked_sub(1));
@@ -53,7 +53,7 @@ pub fn for_each_block(cpu: &Cpu, piece: &Piece, size: Size, task: impl Fn(Block)
     let height = size.len / width;
     let (down, across) = (rows[0].len.div_ceil(height), columns[0].len.div_ceil(width));
     let blocks = outer[0].count() * down * across;
-    let tasks = cpu.elementwise_tasks(piece.from.count()).min(blocks);
+    let tasks = cpu.elementwise_tasks(region.from.count()).min(blocks);
     cpu.run_tasks(tasks, |index| {
         for block in share(blocks, tasks, index) {
             let (row, column) = (block / across % down * height, block % across * width);
