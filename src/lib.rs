@@ -30,6 +30,7 @@
 //! `docs/numerics.md` gives the order of every sum.
 
 mod backend;
+#[cfg_attr(feature = "internals", allow(missing_docs))]
 mod cpu;
 mod error;
 mod functions;
@@ -116,6 +117,7 @@ pub const NUMERICS_VERSION: u32 = 1;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
+    pub use crate::cpu::{FusedKernel, Workers, fused_kernels};
     pub use crate::plan::*;
     pub use crate::tensor::{Buffer, Storage, Width};
 
@@ -123,7 +125,13 @@ pub mod internals {
         crate::Executor(execute)
     }
 
-    pub fn execute(executor: crate::Executor<'_>) -> &dyn Execute {
+    /// The executor behind a backend, which does not check the plans that it is given.
+    ///
+    /// # Safety
+    /// Each plan that is run on it passes [`Plan::validate`] with its inputs, any indices that are not
+    /// on the host are in range, and each program that is replayed is one that the compiler made.
+    #[expect(unsafe_code, reason = "an invalid plan is undefined behaviour")]
+    pub unsafe fn execute(executor: crate::Executor<'_>) -> &dyn Execute {
         executor.0
     }
 

@@ -3,8 +3,8 @@
 /// When a matmul or a convolution runs on several threads. It changes speed only.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ParallelMatmulConfig {
-    /// Smaller results are computed on the calling thread. So is work too brief to give two threads
-    /// 1,024 products for each element of this threshold.
+    /// Smaller results are computed on the calling thread. This also sets the size of a task: at least
+    /// 1,024 times this many multiply-adds. Work too small for two such tasks stays on the calling thread.
     pub min_parallel_output_elements: usize,
     /// Sums of fewer products are computed on the calling thread.
     pub min_parallel_shared_dim: usize,

@@ -1,4 +1,4 @@
-//! Gathers, with vectors along the inner axis.
+//! Gathers: `out[o, r, i] = Σₜ source[o, indices[t, r], i] × weights[t, r]`, with vectors along `i`.
 //!
 //! A row's last, partial vector runs on into the next row, which then overwrites it. So three
 //! channels cost one vector and no masking.
@@ -58,7 +58,8 @@ impl Tables<'_> {
     #[inline(always)]
     fn rows(&self, start: usize) -> impl Iterator<Item = (usize, usize)> {
         let plan = self.plan;
-        let (mut outer, mut row) = (start / plan.inner / plan.rows, start / plan.inner % plan.rows);
+        let mut outer = start / plan.inner / plan.rows;
+        let mut row = start / plan.inner % plan.rows;
         std::iter::repeat_with(move || {
             let entry = if plan.tables_per_outer { outer * plan.rows + row } else { row };
             let source = plan.source_offset + outer * plan.source_outer_stride;
@@ -155,7 +156,8 @@ fn blend<I: Isa, T: Sample>(
     mut start: usize,
     mut out: &mut [T],
 ) {
-    let (plan, inner) = (tables.plan, tables.plan.inner);
+    let plan = tables.plan;
+    let inner = tables.plan.inner;
     if shares_lookups(plan) {
         let line = plan.rows * inner;
         let mut groups = out.chunks_exact_mut(GROUP * line);
@@ -200,7 +202,8 @@ fn blend<I: Isa, T: Sample>(
                 &mut line[row * inner..],
             );
         }
-        (start, out) = (start + line.len(), rest);
+        start += line.len();
+        out = rest;
     }
     let mut taps = List::<_>::new();
     for (first, (entry, base)) in (0..out.len()).step_by(inner).zip(tables.rows(start)) {
@@ -236,8 +239,8 @@ fn blend_short_rows<I: Isa, T: Sample>(
     let whole_rows = source.len().saturating_sub(I::LANES) / source_row_stride.max(1);
     let mut sums = [Word(isa.splat(f32::from_bits(T::START))); SHORT_ROWS];
     for entry in (0..taps).map(|tap| entry + tap * tables.plan.tap_stride()) {
-        let (indices, weights) =
-            (&tables.indices[entry..][..SHORT_ROWS], &tables.weights[entry..][..SHORT_ROWS]);
+        let indices = &tables.indices[entry..][..SHORT_ROWS];
+        let weights = &tables.weights[entry..][..SHORT_ROWS];
         for (row, sum) in sums.iter_mut().enumerate() {
             let index = indices[row] as usize;
             if index < whole_rows {
@@ -290,7 +293,8 @@ fn sums<I: Isa, T: Sample, const N: usize>(
     for tap in 0..tables.plan.taps {
         let entry = entry + tap * tap_stride;
         let Some(offset) = tables.row_offset(entry) else { continue };
-        let (values, weight) = (&source[base + offset..], tables.weights[entry]);
+        let values = &source[base + offset..];
+        let weight = tables.weights[entry];
         // One check serves all the vectors, except at the very end of the source.
         if let Some(values) = values.get(..(N - 1) * step + I::LANES) {
             for (index, sum) in sums.iter_mut().enumerate() {

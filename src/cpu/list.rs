@@ -6,16 +6,17 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 
-type Room = Vec<MaybeUninit<u64>>;
+type Memory = Vec<MaybeUninit<u64>>;
 
-/// Every list starts with room for a block of the largest items, so that any serves any use.
+/// Every list starts large enough for a K block of the largest items, so that a reused one
+/// never has to grow.
 const FIRST_BYTES: usize = 16 << 10;
 
-thread_local!(static IDLE: RefCell<Vec<Room>> = const { RefCell::new(Vec::new()) });
+thread_local!(static IDLE: RefCell<Vec<Memory>> = const { RefCell::new(Vec::new()) });
 
 /// A vector whose memory its thread keeps for the next.
 pub struct List<T: Copy> {
-    room: Room,
+    memory: Memory,
     len: usize,
     item: PhantomData<T>,
 }
@@ -24,8 +25,8 @@ impl<T: Copy> List<T> {
     pub fn new() -> Self {
         const { assert!(align_of::<T>() <= align_of::<u64>() && size_of::<T>() <= FIRST_BYTES) };
         let idle = IDLE.try_with(|idle| idle.borrow_mut().pop()).ok().flatten();
-        let room = idle.unwrap_or_else(|| vec![MaybeUninit::uninit(); FIRST_BYTES / 8]);
-        Self { room, len: 0, item: PhantomData }
+        let memory = idle.unwrap_or_else(|| vec![MaybeUninit::uninit(); FIRST_BYTES / 8]);
+        Self { memory, len: 0, item: PhantomData }
     }
 
     pub fn filled(item: T, len: usize) -> Self {
@@ -34,17 +35,17 @@ impl<T: Copy> List<T> {
 
     #[inline(always)]
     pub fn push(&mut self, item: T) {
-        if (self.len + 1) * size_of::<T>() > size_of_val(&*self.room) {
+        if (self.len + 1) * size_of::<T>() > size_of_val(&*self.memory) {
             self.grow();
         }
-        // SAFETY: the room is aligned for `T`, and holds one more.
-        unsafe { self.room.as_mut_ptr().cast::<T>().add(self.len).write(item) };
+        // SAFETY: the memory is aligned for `T`, and holds one more.
+        unsafe { self.memory.as_mut_ptr().cast::<T>().add(self.len).write(item) };
         self.len += 1;
     }
 
     #[cold]
     fn grow(&mut self) {
-        self.room.resize(2 * self.room.len(), MaybeUninit::uninit());
+        self.memory.resize(2 * self.memory.len(), MaybeUninit::uninit());
     }
 
     pub fn clear(&mut self) {
@@ -54,7 +55,7 @@ impl<T: Copy> List<T> {
 
 impl<T: Copy> Drop for List<T> {
     fn drop(&mut self) {
-        let _ = IDLE.try_with(|idle| idle.borrow_mut().push(std::mem::take(&mut self.room)));
+        let _ = IDLE.try_with(|idle| idle.borrow_mut().push(std::mem::take(&mut self.memory)));
     }
 }
 
@@ -64,15 +65,15 @@ impl<T: Copy> Deref for List<T> {
     #[inline(always)]
     fn deref(&self) -> &[T] {
         // SAFETY: `push` has written the first `len` items.
-        unsafe { std::slice::from_raw_parts(self.room.as_ptr().cast(), self.len) }
+        unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.len) }
     }
 }
 
 impl<T: Copy> DerefMut for List<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: as in `deref`.
-        unsafe { std::slice::from_raw_parts_mut(self.room.as_mut_ptr().cast(), self.len) }
+        // SAFETY: `push` has written the first `len` items, and `self` is borrowed uniquely.
+        unsafe { std::slice::from_raw_parts_mut(self.memory.as_mut_ptr().cast(), self.len) }
     }
 }
 

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use super::simd::WIDEST;
 use crate::error::{Result, try_with_capacity};
 
-/// So many words are taken to lie in main memory, and not in a cache.
+/// A buffer of this many 32-bit words is assumed to lie in main memory, and not in a cache.
 pub const UNCACHED_WORDS: usize = 2 << 20;
 
 /// The index of the first value that starts a cache line. It is less than `WIDEST`.
@@ -104,7 +104,8 @@ pub(super) fn for_each_part<T: Send>(
     let len = values.len();
     let shared = Shared::new(values);
     cpu.run_tasks(parts, |part| {
-        let (first, end) = (start(part), if part + 1 < parts { start(part + 1) } else { len });
+        let first = start(part);
+        let end = if part + 1 < parts { start(part + 1) } else { len };
         // SAFETY: each part comes once, and ends where the next starts.
         task(part, unsafe { shared.part(first, end - first) });
     });

@@ -23,6 +23,8 @@ use std::sync::{Arc, LazyLock};
 use bytemuck::cast_slice_mut;
 
 pub use config::{ParallelElementwiseConfig, ParallelMatmulConfig, ThreadedCpuBackendConfig};
+#[cfg(feature = "internals")]
+pub use formula::{FusedKernel, fused_kernels};
 pub use simd::{InstructionSet, Vectors};
 pub use workers::Workers;
 
@@ -112,7 +114,7 @@ impl Cpu {
             Plan::Map(map, width) => formula::map(self, map, *width, &bytes, out),
             Plan::Rows(rows) => formula::rows(self, rows, &bytes, cast_slice_mut(out)),
             Plan::Reduce(reduce) => formula::reduce(self, reduce, &bytes, cast_slice_mut(out)),
-            Plan::StridedCopy(pieces) => strided_copy::run(self, pieces, &bytes, out),
+            Plan::StridedCopy(copy) => strided_copy::run(self, copy, &bytes, out),
             Plan::Contraction(plan) => contraction::run(self, plan, inputs, cast_slice_mut(out))?,
             Plan::Pool(windows) => pool::run(self, windows, &bytes, cast_slice_mut(out)),
             Plan::Gather(taps) => gather::run(self, taps, &bytes, out),

@@ -1,4 +1,4 @@
-//! Pooling, with vectors across the channels.
+//! Pooling: `out[pixel, c]` combines `image[window of pixel, c]`, with vectors across the channels `c`.
 
 use bytemuck::cast_slice;
 
@@ -130,17 +130,19 @@ fn pixels<I: Isa, C: Combine>(
     start: usize,
     out: &mut [f32],
 ) {
-    let ([depth, height, width], channels) = (&plan.axes, plan.channels);
-    let (line, plane) = (width.input, height.input * width.input);
+    let [depth, height, width] = &plan.axes;
+    let channels = plan.channels;
+    let line = width.input;
+    let plane = height.input * width.input;
     let steps = [depth.step * plane, height.step * line, width.step];
     let outputs = depth.spans.len() * height.spans.len() * width.spans.len();
     let mut done = 0;
     while done < out.len() {
-        let (image, pixel) =
-            ((start + done) / channels / outputs, (start + done) / channels % outputs);
+        let image = (start + done) / channels / outputs;
+        let pixel = (start + done) / channels % outputs;
         let row = pixel / width.spans.len();
-        let (z, y) =
-            (depth.spans[row / height.spans.len()], height.spans[row % height.spans.len()]);
+        let z = depth.spans[row / height.spans.len()];
+        let y = height.spans[row % height.spans.len()];
         let row_start = z.first as usize * plane + y.first as usize * line;
         let base = image * depth.input * plane * channels;
         let spans = width.spans[pixel % width.spans.len()..].iter().zip(pixel..);
@@ -155,7 +157,8 @@ fn pixels<I: Isa, C: Combine>(
             // A last, partial vector runs on into the next pixel, which then overwrites it.
             let mut channel = 0;
             while channel < channels {
-                let (from, out) = (base + channel, &mut out[done + channel..]);
+                let from = base + channel;
+                let out = &mut out[done + channel..];
                 channel += match channels - channel >= GROUP * I::LANES {
                     true => pool::<I, C, GROUP>(isa, window, sources, from, channels, out),
                     false => pool::<I, C, 1>(isa, window, sources, from, channels, out),
@@ -181,7 +184,8 @@ fn pool<I: Isa, C: Combine, const N: usize>(
         if N > 1 { &source[address..address + N * I::LANES] } else { &source[address..] }
     }
 
-    let (start, is_large) = (Word(isa.splat(C::START)), values.len() >= UNCACHED_WORDS);
+    let start = Word(isa.splat(C::START));
+    let is_large = values.len() >= UNCACHED_WORDS;
     let mut states = [[start, start.constant(window.first as u32)]; N];
     for z in 0..window.counts[0] as usize {
         for y in 0..window.counts[1] as usize {

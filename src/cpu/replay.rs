@@ -1,4 +1,4 @@
-//! Replaying a script in one arena.
+//! Replaying a program in one arena.
 
 use std::sync::Arc;
 
@@ -76,21 +76,23 @@ impl<'a, T> Around<'a, T> {
 impl Runner for Arena {
     fn run(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
         let _helpers_stay = self.cpu.workers.as_ref().map(Workers::hold);
-        let (memory, instructions) = (self.memory.bytes_mut(), &self.program.instructions);
+        let memory = self.memory.bytes_mut();
+        let instructions = &self.program.instructions;
         let first = 4 * line_start(bytemuck::cast_slice(memory));
         let arena = &mut memory[first..];
         for together in
             instructions.chunk_by(|earlier, _| matches!(earlier.location, Location::Next))
         {
             let Instruction { plan, location, .. } = &together[together.len() - 1];
+            // The result takes a range of the arena or one of the outputs, and an empty range of the other.
             let ([offset, len], [index, count]) = match *location {
                 Location::Arena(offset) => ([offset, plan.output_bytes()], [0, 0]),
                 Location::Output(index) => ([0, 0], [index, 1]),
                 Location::Next => unreachable!("the last instruction has no next"),
             };
-            let ((in_arena, arena), (output, outputs)) =
-                (Around::split(arena, offset, len), Around::split(outputs, index, count));
-            let locate = |source| match source {
+            let (in_arena, arena) = Around::split(arena, offset, len);
+            let (output, outputs) = Around::split(outputs, index, count);
+            let locate = |argument| match argument {
                 &Argument::Input(index) => inputs[index].values,
                 Argument::Constant(storage) => Input::Stored(storage),
                 &Argument::Result(earlier) => {
@@ -103,16 +105,16 @@ impl Runner for Arena {
                     })
                 }
             };
-            let sources = together.iter().flat_map(|instruction| &instruction.inputs);
-            let sources: List<Input> = sources.map(locate).collect();
+            let arguments = together.iter().flat_map(|instruction| &instruction.inputs);
+            let arguments: List<Input> = arguments.map(locate).collect();
             let out = output.first_mut().map_or(in_arena, |output| output.bytes);
             if together.len() == 1 {
-                self.cpu.run_into(plan, &sources, out)?;
+                self.cpu.run_into(plan, &arguments, out)?;
                 continue;
             }
-            let mut sources = &*sources;
+            let mut arguments = &*arguments;
             let layers = together.iter().filter_map(|Instruction { plan, inputs, .. }| {
-                as_contraction(plan).zip(sources.split_off(..inputs.len()))
+                as_contraction(plan).zip(arguments.split_off(..inputs.len()))
             });
             bands::run(&self.cpu, layers, bytemuck::cast_slice_mut(out))?;
         }

@@ -1,4 +1,6 @@
-//! Running sums.
+//! Running sums: `out[o, l, i] = carry + Σ values[o, ..=l, i]`, within each chunk of `l`.
+//!
+//! A sum is a serial chain, so vectors run along `i`, or across transposed lines where `i` has length 1.
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -72,8 +74,8 @@ impl<'a, D: Definition> Sums<'a, D> {
             }
             with_scratch(COLUMNS.min(self.plan.inner), |sums| {
                 for line in lines.clone() {
-                    let (sums, out) =
-                        (&mut *sums, &mut out[self.place(line) - self.place(lines.start)..]);
+                    let sums = &mut *sums;
+                    let out = &mut out[self.place(line) - self.place(lines.start)..];
                     dispatch!(cpu.vectors, |isa| self.columns(isa, line, sums, out));
                 }
             });
@@ -85,22 +87,24 @@ impl<'a, D: Definition> Sums<'a, D> {
     fn side_by_side<I: Isa>(&self, isa: I, mut lines: Range<usize>, out: &mut [f32]) {
         let offset = self.place(lines.start);
         while !lines.is_empty() {
-            let (first, len) = (lines.start, self.values(lines.start).len());
+            let first = lines.start;
+            let len = self.values(lines.start).len();
             let count = lines
                 .clone()
                 .take(I::LANES)
                 .take_while(|&line| self.values(line).len() == len)
                 .count();
-            let (values, out) =
-                (&self.values[self.start(first)..], &mut out[self.place(first) - offset..]);
+            let values = &self.values[self.start(first)..];
+            let out = &mut out[self.place(first) - offset..];
             let mut carries = [self.zero; WIDEST];
             for (carry, line) in carries.iter_mut().zip(first..first + count) {
                 *carry = self.carries(line).map_or(self.zero, |row| row[0]);
             }
-            let (carries, mut sums) = (isa.load(&carries), isa.splat(self.zero));
+            let carries = isa.load(&carries);
+            let mut sums = isa.splat(self.zero);
             for at in (0..len).step_by(I::LANES) {
-                let (mut square, width) =
-                    (load_transposed(isa, values, at, len as isize, count), I::LANES.min(len - at));
+                let mut square = load_transposed(isa, values, at, len as isize, count);
+                let width = I::LANES.min(len - at);
                 for (index, vector) in square[..I::LANES].iter_mut().enumerate() {
                     // The next lines follow these, and are fetched in their own order.
                     let ahead = count * len + (at + index) * count;
@@ -130,7 +134,8 @@ impl<'a, D: Definition> Sums<'a, D> {
 
     #[inline(always)]
     fn columns<I: Isa>(&self, isa: I, line: usize, sums: &mut [f32], out: &mut [f32]) {
-        let (inner, carries) = (self.plan.inner, self.carries(line));
+        let inner = self.plan.inner;
+        let carries = self.carries(line);
         for first in (0..inner).step_by(COLUMNS) {
             let width = COLUMNS.min(inner - first);
             sums.fill(self.zero);

@@ -1,4 +1,6 @@
-//! Scatters. A task owns some destinations and walks the tables in order, so no sum is shared.
+//! Scatters: `out[o, indices[t, r], i]` takes in `source[o, r, i]`, with vectors along `i`.
+//!
+//! A task owns some destinations and walks the whole table in order, so no sum is shared.
 
 use bytemuck::cast_slice;
 
@@ -24,12 +26,13 @@ pub fn run(cpu: &Cpu, plan: &Scatter, inputs: &[&[u8]], out: &mut [f32]) {
         while let Some(part) = out.split_off_mut(..out.len().min(outer_len - start % outer_len))
             && !part.is_empty()
         {
-            let (outer, first) = (start / outer_len, start % outer_len / plan.inner);
+            let outer = start / outer_len;
+            let first = start % outer_len / plan.inner;
             start += part.len();
             let part = Part { vectors: cpu.vectors, tables, source, outer, first, out: part };
             match plan.update {
                 Update::Weighted => part.visit::<step::Fma>(),
-                Update::Combine(fold) => fold.visit(part),
+                Update::Combine(reduction) => reduction.visit(part),
                 Update::Replace => part.visit::<step::Replace>(),
             }
         }
@@ -72,7 +75,8 @@ impl Tables<'_> {
         out: &mut [f32],
     ) {
         let Scatter { rows, inner, taps, .. } = *self.plan;
-        let (tap_stride, owned) = (self.plan.tables() * rows, out.len() / inner);
+        let tap_stride = self.plan.tables() * rows;
+        let owned = out.len() / inner;
         let source = source[outer * rows * inner..][..rows * inner].chunks_exact(inner);
         for (values, row) in source.zip(outer % self.plan.tables() * rows..) {
             for tap in 0..taps {
@@ -99,7 +103,8 @@ fn updated<I: Isa, D: Definition>(
     value: I::Vector,
     weight: f32,
 ) -> I::Vector {
-    let (old, value) = (Word(old), Word(value));
+    let old = Word(old);
+    let value = Word(value);
     D::apply(if D::OP == Op::Fma {
         [value, Word(isa.splat(weight)), old]
     } else {
@@ -110,7 +115,8 @@ fn updated<I: Isa, D: Definition>(
 
 #[inline(always)]
 fn update_row<I: Isa, D: Definition>(isa: I, values: &[f32], weight: f32, sums: &mut [f32]) {
-    let (mut sums, mut values) = (sums.chunks_exact_mut(I::LANES), values.chunks_exact(I::LANES));
+    let mut sums = sums.chunks_exact_mut(I::LANES);
+    let mut values = values.chunks_exact(I::LANES);
     for (sums, values) in (&mut sums).zip(&mut values) {
         let sum = updated::<I, D>(isa, isa.load(sums), isa.load(values), weight);
         isa.store(sums, sum);

@@ -13,11 +13,12 @@ pub enum Values<'a> {
 }
 
 /// Value `i` is at `pointer[i & mask]`. A mask of 0 repeats a vector, so one loop serves all.
-pub type Source = (*const f32, usize);
+pub type Stream = (*const f32, usize);
 
 /// `values[i] = op(values[i], second[i], third[i])`
 pub fn update(vectors: Vectors, op: Op, values: &mut [f32], others: [Values; 2]) {
-    let (len, out) = (values.len(), values.as_mut_ptr());
+    let len = values.len();
+    let out = values.as_mut_ptr();
     dispatch!(vectors, |isa| {
         let mut repeated = [[0.0; WIDEST]; 2];
         let mut sources = [(out.cast_const(), !0); 3];
@@ -39,11 +40,11 @@ pub fn update(vectors: Vectors, op: Op, values: &mut [f32], others: [Values; 2])
 /// `out` and every source that advances hold `len` values, and the others a whole vector. A source
 /// that overlaps `out` is `out`.
 #[inline(never)]
-pub unsafe fn apply_at<I: Isa>(isa: I, op: Op, sources: [Source; 3], out: *mut f32, len: usize) {
+pub unsafe fn apply_at<I: Isa>(isa: I, op: Op, sources: [Stream; 3], out: *mut f32, len: usize) {
     op.visit(Apply { isa, sources: &sources, out, len });
 }
 
-/// Those that are worth the code for [`Interleaved`] vectors at once.
+/// Whether a step is slow and common enough to be worth a second loop, over [`Interleaved`] vectors.
 const fn is_long_activation(op: Op) -> bool {
     matches!(
         op,
@@ -54,7 +55,7 @@ const fn is_long_activation(op: Op) -> bool {
 /// Made only by [`apply_at`].
 struct Apply<'a, I> {
     isa: I,
-    sources: &'a [Source; 3],
+    sources: &'a [Stream; 3],
     out: *mut f32,
     len: usize,
 }
@@ -65,9 +66,11 @@ impl<I: Isa> Visitor for Apply<'_, I> {
     #[inline(always)]
     fn visit<D: Definition>(self) {
         let Self { isa, sources, out, len } = self;
-        // SAFETY: the promise made to `apply_at`.
+        // SAFETY: only `apply_at` makes an `Apply`, so `out` and each advancing source hold `len` values.
+        // No access goes past `len`, and a repeated source is read at offset 0.
         enter!(isa, unsafe {
-            let (sources, mut words) = (*sources, [Word(isa.splat(0.0)); 3]);
+            let sources = *sources;
+            let mut words = [Word(isa.splat(0.0)); 3];
             let whole = len - len % I::LANES;
             let mut at = 0;
             if const { I::LANES >= 8 && is_long_activation(D::OP) } {

@@ -1,4 +1,4 @@
-//! The least keys of each row.
+//! Top-k: the places of each row's least keys, by a quickselect over a short list of candidates.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
@@ -18,7 +18,8 @@ pub fn run(cpu: &Cpu, &TopK { len, count, .. }: &TopK, keys: &[u8], out: &mut [u
             let pairs: &mut [u64] = cast_slice_mut(scratch);
             let rows = cast_slice::<_, u32>(keys).chunks_exact(len).skip(start / count);
             for (keys, out) in rows.zip(out.chunks_exact_mut(count)) {
-                let (mut held, mut limit) = (0, u64::MAX);
+                let mut held = 0;
+                let mut limit = u64::MAX;
                 for (group, keys) in keys.chunks(GROUP).enumerate() {
                     // Soon most groups have no candidate, which this finds with vectors.
                     if !keys.iter().fold(false, |any, &key| any | (key <= (limit >> 32) as u32)) {
@@ -30,7 +31,8 @@ pub fn run(cpu: &Cpu, &TopK { len, count, .. }: &TopK, keys: &[u8], out: &mut [u
                             pairs[held] = pair;
                             held += 1;
                             if held == room {
-                                (held, limit) = (count, *pairs.select_nth_unstable(count - 1).1);
+                                held = count;
+                                limit = *pairs.select_nth_unstable(count - 1).1;
                             }
                         }
                     }

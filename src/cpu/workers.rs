@@ -11,7 +11,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
 use std::time::{Duration, Instant};
 
 use rayon::ThreadPool;
@@ -30,12 +30,13 @@ pub struct Workers {
     /// `None` is rayon's current pool.
     pool: Option<Arc<ThreadPool>>,
     threads: usize,
-    board: Arc<Board>,
+    queue: Arc<Queue>,
 }
 
+/// The jobs that want help.
 #[derive(Default)]
-struct Board {
-    jobs: RwLock<Vec<Posted>>,
+struct Queue {
+    jobs: RwLock<Vec<JobRef>>,
     /// Counts the jobs ever posted, so that idle helpers need not take the lock.
     posts: AtomicUsize,
     helpers: AtomicUsize,
@@ -44,7 +45,7 @@ struct Board {
 }
 
 /// See [`Workers::hold`].
-pub struct Hold<'a>(&'a Board);
+pub struct Hold<'a>(&'a Queue);
 
 impl Drop for Hold<'_> {
     fn drop(&mut self) {
@@ -65,27 +66,61 @@ struct Job<'a> {
     is_drained: AtomicBool,
     /// The helpers that hold a reference to this job.
     visitors: AtomicUsize,
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
+    /// Kept for the caller. Dropping one could panic again, which a helper must not.
+    panics: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
-/// A job on some caller's stack, which stays there while it is posted or visited.
+/// A job on some caller's stack. A [`Posting`] keeps it there while it is queued or visited.
 #[derive(Clone, Copy, PartialEq)]
-struct Posted(*const Job<'static>);
+struct JobRef(*const Job<'static>);
 
 // SAFETY: it is a shared reference to a `Job`, which is `Sync`, with the lifetime erased.
-unsafe impl Send for Posted {}
-// SAFETY: as above.
-unsafe impl Sync for Posted {}
+unsafe impl Send for JobRef {}
+// SAFETY: sharing it only shares that reference further.
+unsafe impl Sync for JobRef {}
+
+/// A job's place in the queue. Dropping it, on return or while unwinding, withdraws the job and waits
+/// for its helpers, so that none outlives what the job borrows.
+struct Posting<'a> {
+    queue: &'a Queue,
+    job: &'a Job<'a>,
+}
+
+impl<'a> Posting<'a> {
+    fn new(queue: &'a Queue, job: &'a Job<'a>) -> Self {
+        let posting = Self { queue, job };
+        posting.jobs().push(posting.job_ref());
+        queue.posts.fetch_add(1, SeqCst);
+        posting
+    }
+
+    fn job_ref(&self) -> JobRef {
+        JobRef(std::ptr::from_ref(self.job).cast())
+    }
+
+    fn jobs(&self) -> RwLockWriteGuard<'_, Vec<JobRef>> {
+        self.queue.jobs.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Posting<'_> {
+    fn drop(&mut self) {
+        self.jobs().retain(|&other| other != self.job_ref());
+        while !spin_until(|| self.job.visitors.load(Acquire) == 0) {
+            std::thread::yield_now();
+        }
+    }
+}
 
 impl Workers {
     pub fn new(pool: Arc<ThreadPool>) -> Self {
-        Self { threads: pool.current_num_threads(), pool: Some(pool), board: Arc::default() }
+        Self { threads: pool.current_num_threads(), pool: Some(pool), queue: Arc::default() }
     }
 
     /// Rayon's global pool, or the one that the caller is running in.
     pub fn current() -> Self {
-        thread_local!(static BOARD: Arc<Board> = Arc::default());
-        Self { pool: None, threads: rayon::current_num_threads(), board: BOARD.with(Arc::clone) }
+        thread_local!(static QUEUE: Arc<Queue> = Arc::default());
+        Self { pool: None, threads: rayon::current_num_threads(), queue: QUEUE.with(Arc::clone) }
     }
 
     pub fn threads(&self) -> usize {
@@ -105,46 +140,48 @@ impl Workers {
 
     /// Keeps helpers awake between jobs, so that a run of jobs enters the pool once.
     pub fn hold(&self) -> Hold<'_> {
-        self.board.holds.fetch_add(1, Relaxed);
-        Hold(&self.board)
+        self.queue.holds.fetch_add(1, Relaxed);
+        Hold(&self.queue)
     }
 
-    /// Calls `task` once with each number below `tasks`, and returns when all calls have.
+    /// Calls `task` once with each number below `tasks`, and returns when all calls have. If a call
+    /// panics, some may be left out, and the panic resumes here once no other call is running.
     pub fn run(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-        let (counters, is_drained, visitors, panic): ([Counter; MOST_SHARES], _, _, _) =
-            Default::default();
-        let taken = &counters[..self.threads.min(tasks).min(MOST_SHARES)];
-        let job = Job { task, tasks, taken, is_drained, visitors, panic };
-        let posted = Posted(std::ptr::from_ref(&job).cast());
-        let jobs = || self.board.jobs.write().unwrap_or_else(PoisonError::into_inner);
-
-        jobs().push(posted);
-        self.board.posts.fetch_add(1, SeqCst);
-        self.recruit(self.threads.min(tasks) - 1);
+        let threads = self.threads.min(tasks).max(1);
+        let counters: [Counter; MOST_SHARES] = Default::default();
+        let job = Job {
+            task,
+            tasks,
+            taken: &counters[..threads.min(MOST_SHARES)],
+            is_drained: AtomicBool::new(false),
+            visitors: AtomicUsize::new(0),
+            panics: Mutex::default(),
+        };
+        let posting = Posting::new(&self.queue, &job);
+        self.recruit(threads - 1);
         job.work(0);
-        jobs().retain(|other| *other != posted);
-        while !spin_until(|| job.visitors.load(Acquire) == 0) {
-            std::thread::yield_now();
-        }
-        if let Some(panic) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
-            resume_unwind(panic);
+        drop(posting);
+        let panics = job.panics.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let first = panics.into_iter().next();
+        if let Some(first) = first {
+            resume_unwind(first);
         }
     }
 
     fn recruit(&self, wanted: usize) {
         let one_more = |helpers| (helpers < wanted).then_some(helpers + 1);
-        while let Ok(others) = self.board.helpers.fetch_update(SeqCst, SeqCst, one_more) {
-            let board = self.board.clone();
+        while let Ok(others) = self.queue.helpers.fetch_update(SeqCst, SeqCst, one_more) {
+            let queue = self.queue.clone();
             match &self.pool {
-                Some(pool) => pool.spawn(move || board.help(others + 1)),
-                None => rayon::spawn(move || board.help(others + 1)),
+                Some(pool) => pool.spawn(move || queue.help(others + 1)),
+                None => rayon::spawn(move || queue.help(others + 1)),
             }
         }
     }
 }
 
-impl Board {
-    fn help(&self, seat: usize) {
+impl Queue {
+    fn help(&self, first_share: usize) {
         // A thread that would give other bits leaves the work to the rest.
         if check_float_mode().is_err() {
             self.helpers.fetch_sub(1, SeqCst);
@@ -152,7 +189,7 @@ impl Board {
         }
         loop {
             let seen = self.posts.load(SeqCst);
-            while self.visit_a_job(seat) {}
+            while self.visit_a_job(first_share) {}
             let idle_since = Instant::now();
             while !spin_until(|| self.posts.load(Relaxed) != seen) {
                 if idle_since.elapsed() > LINGER && self.holds.load(Relaxed) == 0 {
@@ -169,27 +206,29 @@ impl Board {
     }
 
     /// Works on a job that has tasks left, if there is one.
-    fn visit_a_job(&self, seat: usize) -> bool {
+    fn visit_a_job(&self, first_share: usize) -> bool {
         let jobs = self.jobs.read().unwrap_or_else(PoisonError::into_inner);
-        // SAFETY: a job's caller takes it off the board, for which it needs this lock, and then
-        // waits for its visitors before it returns. It cannot unwind in between.
+        // SAFETY: a queued job is alive until its `Posting` is dropped. That needs this lock, and then
+        // waits for the visitors, which this thread joins before it lets the lock go.
         let mut posted = jobs.iter().map(|posted| unsafe { &*posted.0 });
         let Some(job) = posted.find(|job| !job.is_drained.load(Relaxed)) else { return false };
         job.visitors.fetch_add(1, Relaxed);
         drop(jobs);
-        job.work(seat);
+        job.work(first_share);
         job.visitors.fetch_sub(1, Release);
         true
     }
 }
 
 impl Job<'_> {
-    /// Takes tasks from share number `seat`, and then from those after it.
-    fn work(&self, seat: usize) {
+    /// Takes tasks from share number `first_share`, and then from those after it.
+    fn work(&self, first_share: usize) {
         let work = AssertUnwindSafe(|| {
-            for index in (seat..seat + self.taken.len()).map(|index| index % self.taken.len()) {
-                let (Counter(taken), tasks) =
-                    (&self.taken[index], share(self.tasks, self.taken.len(), index));
+            for index in
+                (first_share..first_share + self.taken.len()).map(|index| index % self.taken.len())
+            {
+                let Counter(taken) = &self.taken[index];
+                let tasks = share(self.tasks, self.taken.len(), index);
                 let one_more = |taken| (taken < tasks.len()).then_some(taken + 1);
                 while let Ok(taken) = taken.fetch_update(Relaxed, Relaxed, one_more) {
                     (self.task)(tasks.start + taken);
@@ -198,7 +237,7 @@ impl Job<'_> {
             self.is_drained.store(true, Relaxed);
         });
         if let Err(panic) = catch_unwind(work) {
-            *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
+            self.panics.lock().unwrap_or_else(PoisonError::into_inner).push(panic);
         }
     }
 }

@@ -82,6 +82,7 @@ impl Graph {
         };
 
         let (program, steps) = self.program(draft.nodes, &*executor)?;
+        debug_assert_eq!(program.validate(), Ok(()));
         executor.prepare(&program)?;
         let (inputs, outputs) = (self.inputs.clone(), self.outputs().cloned().collect());
         Ok(Pipeline(Arc::new(Compiled {

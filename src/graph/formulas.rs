@@ -94,8 +94,8 @@ impl Builder {
             Formula { len: work.plan.formula().map_or(0, |formula| formula.len), ..self.formula };
         let plan = match work.plan {
             Plan::Rows(Rows { row_len, .. }) => Plan::Rows(Rows { formula, row_len }),
-            Plan::Reduce(Reduce { fold, outer, len, inner, .. }) => {
-                Plan::Reduce(Reduce { formula, fold, outer, len, inner })
+            Plan::Reduce(Reduce { reduction, outer, len, inner, .. }) => {
+                Plan::Reduce(Reduce { formula, reduction, outer, len, inner })
             }
             ref map => Plan::Map(formula, map.output().1),
         };

@@ -145,7 +145,7 @@ impl Passes<'_> {
             return op.map(self.folded, &fold.identity().cast_signed().into());
         }
         let level = |Compiled { formula, inputs, .. }: Compiled, len: usize| -> Result<Tensor> {
-            let reduce = Reduce { formula, fold, outer, len, inner };
+            let reduce = Reduce { formula, reduction: fold, outer, len, inner };
             op.run(&[outer, reduce.chunks(), inner], &inputs, |_| Ok(Plan::Reduce(reduce)))
         };
         let mut partial = level(compiled, len)?;

@@ -58,7 +58,16 @@ impl<'a> Operation<'a> {
             .map(|input| input.map_or(Input::Borrowed(self.lent), Input::Stored))
             .collect();
         let origin = Origin { operation: self.name, shape, dtype: T::DTYPE };
-        Ok(TypedTensor::from_storage(shape, self.executor.run_for(origin, &plan(len)?, &inputs)?))
+        let plan = plan(len)?;
+        if cfg!(debug_assertions) {
+            let facts: SmallVec<[_; 8]> = inputs.iter().map(|&input| input.into()).collect();
+            assert_eq!(plan.validate(&facts), Ok(()), "{}: {plan:?}", self.name);
+        }
+        let result = self.executor.run_for(origin, &plan, &inputs)?;
+        result.check()?;
+        // Later plans take a tensor's shape for its size, whichever executor made it.
+        assert_eq!(result.size(), T::WIDTH.bytes(len), "{}: the result's size", self.name);
+        Ok(TypedTensor::from_storage(shape, result))
     }
 
     /// Refuses a result that cannot be allocated, before the host spends seconds on its tables.

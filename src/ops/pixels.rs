@@ -212,6 +212,7 @@ fn resize_axis(
                 inner: shape[axis + 1..].iter().product(),
                 taps: taps.count,
                 tables_per_outer: false,
+                source_rows: view.len(axis),
                 source_offset: view.layout.offset,
                 source_outer_stride: view.layout.axes[0].stride as usize,
                 source_row_stride: view.layout.axes[axis].stride as usize,

@@ -43,6 +43,7 @@ impl Table {
                 inner,
                 taps: self.taps,
                 tables_per_outer: self.per_outer,
+                source_rows: len,
                 source_offset: 0,
                 source_outer_stride: len * inner,
                 source_row_stride: inner,

@@ -48,14 +48,16 @@ pub trait Arithmetic: Copy {
     /// The larger operand, NaN if either is, and +0 over -0: the same in either order.
     #[inline(always)]
     fn maximum(self, other: Self) -> Self {
-        let (first, second) = (Word(self.at_least(other)), Word(other.at_least(self)));
+        let first = Word(self.at_least(other));
+        let second = Word(other.at_least(self));
         first.equal(second).then(first & second, f32::NAN).0
     }
 
     /// The smaller operand, NaN if either is, and -0 under +0.
     #[inline(always)]
     fn minimum(self, other: Self) -> Self {
-        let (first, second) = (Word(self.at_most(other)), Word(other.at_most(self)));
+        let first = Word(self.at_most(other));
+        let second = Word(other.at_most(self));
         first.equal(second).then(first | second, f32::NAN).0
     }
 

@@ -53,7 +53,8 @@ impl Check {
     /// What is passed on for these bits at `position`.
     #[inline]
     pub fn one(&self, position: usize, bits: u32) -> Result<u32, KernelError> {
-        let ([first, count], float) = (self.rule.range(), f32::from_bits(bits));
+        let [first, count] = self.rule.range();
+        let float = f32::from_bits(bits);
         let passed = if self.rule.converts() { (float as i32).cast_unsigned() } else { bits };
         let is_exact = !self.rule.converts() || passed.cast_signed() as f32 == float;
         if passed.wrapping_sub(first) < count && is_exact {

@@ -1,13 +1,13 @@
-//! Short programs over strided operands, and the three primitives that evaluate them.
+//! Elementwise expressions over strided operands, and the three primitives that evaluate them.
 
 use smallvec::SmallVec;
 
 use super::{Layout, Op, ReduceOp};
 use crate::tensor::Width;
 
-/// Within a chunk, element `i` is folded into lane `i % LANES`. Lanes then fold by halving.
+/// Within a chunk, element `i` is accumulated in lane `i % LANES`. A halving tree then reduces the lanes.
 pub const LANES: usize = 32;
-/// Folds take this many elements at a time, then fold the chunks' results by the same rule.
+/// Reductions take this many elements at a time, then reduce the chunks' results by the same rule.
 pub const CHUNK: usize = 1024;
 /// The longest row of a [`Rows`] plan: what fits a core's cache or one GPU workgroup.
 pub const LONGEST_ROW: usize = 8 * CHUNK;
@@ -84,7 +84,7 @@ pub struct Operand {
     pub layout: Layout,
 }
 
-/// A program, bound to operands over a domain of `len` positions.
+/// A body, bound to operands over a domain of `len` positions.
 #[derive(Clone, Debug, Default)]
 pub struct Formula {
     pub body: FormulaBody,
@@ -93,7 +93,7 @@ pub struct Formula {
     pub len: usize,
 }
 
-/// A formula with folds, over rows of 1 to [`LONGEST_ROW`] consecutive positions.
+/// A formula with reductions, over rows of 1 to [`LONGEST_ROW`] consecutive positions.
 #[derive(Clone, Debug)]
 pub struct Rows {
     pub formula: Formula,
@@ -107,12 +107,12 @@ impl Rows {
     }
 }
 
-/// One level of a fold: a formula without folds over `[outer, len, inner]`, with each chunk of the
-/// middle axis folded, giving `[outer, chunks, inner]`. No axis is empty.
+/// One level of a reduction: a formula without reductions over `[outer, len, inner]`, with each chunk of the
+/// middle axis reduced, giving `[outer, chunks, inner]`. No axis is empty.
 #[derive(Clone, Debug)]
 pub struct Reduce {
     pub formula: Formula,
-    pub fold: ReduceOp,
+    pub reduction: ReduceOp,
     pub outer: usize,
     pub len: usize,
     pub inner: usize,

@@ -19,7 +19,7 @@ pub enum Blend {
 
 /// `out[o, r, i]` blends `source[o, indices[t, r], i]` by `weights[t, r]` over the taps `t`.
 ///
-/// Its inputs are the source, the indices and the weights. No index reaches past the source.
+/// Its inputs are the source, the indices and the weights.
 #[derive(Clone, Debug)]
 pub struct Gather {
     pub blend: Blend,
@@ -29,6 +29,8 @@ pub struct Gather {
     pub taps: usize,
     /// Whether the tables are `[taps, outer, rows]` rather than `[taps, rows]`.
     pub tables_per_outer: bool,
+    /// The rows of the source for each `o`. Every index is less.
+    pub source_rows: usize,
     pub source_offset: usize,
     pub source_outer_stride: usize,
     pub source_row_stride: usize,
@@ -47,9 +49,13 @@ impl Gather {
         }
     }
 
+    pub fn tables(&self) -> usize {
+        if self.tables_per_outer { self.outer } else { 1 }
+    }
+
     /// The distance in the tables from one tap to the next.
     pub fn tap_stride(&self) -> usize {
-        if self.tables_per_outer { self.outer * self.rows } else { self.rows }
+        self.tables() * self.rows
     }
 }
 

@@ -91,14 +91,16 @@ impl Layout {
         let mut reached: Shape = places.iter().map(coordinate).collect();
         let mut result = Self::new(view.address(self.offset), []);
         for &Axis { mut len, stride } in &self.axes {
-            let (outermost, mut stride) = (result.axes.len(), usize::try_from(stride).ok()?);
+            let outermost = result.axes.len();
+            let mut stride = usize::try_from(stride).ok()?;
             if len <= 1 || stride == 0 {
                 result.axes.push(Axis { len, stride: 0 });
                 continue;
             }
             while len > 1 {
                 let axis = places.iter().position(|place| place.stride as usize <= stride)?;
-                let (unit, room) = (places[axis].stride as usize, places[axis].len);
+                let unit = places[axis].stride as usize;
+                let room = places[axis].len;
                 let step = stride / unit;
                 let taken = if (len - 1) * step < room { len } else { room / step };
                 reached[axis] += taken.checked_sub(1)? * step;
@@ -108,7 +110,8 @@ impl Layout {
                 }
                 let part = Axis { len: taken, stride: step as isize * view.axes[axis].stride };
                 result.axes.insert(outermost, part);
-                (len, stride) = (len / taken, stride * taken);
+                len /= taken;
+                stride *= taken;
             }
         }
         Some(result)
@@ -153,7 +156,7 @@ impl Layout {
     }
 }
 
-/// Strided copies: piece `i` moves elements of input `i` into the result. The pieces cover the
+/// Strided copies: region `i` moves elements of input `i` into the result. The regions cover the
 /// result, and later ones overwrite earlier ones.
 #[derive(Clone, Debug)]
 pub struct StridedCopy {

@@ -67,7 +67,8 @@ pub fn expm1<A: Arithmetic>(x: Word<A>) -> Word<A> {
     let bounded = x.at_least(-20.0).at_most(89.0);
     let rounded = bounded.fma(std::f32::consts::LOG2_E, ROUNDER);
     let n = rounded - ROUNDER;
-    let (high, low) = (n.fma(-LN_2[0], bounded), n * -LN_2[1]);
+    let high = n.fma(-LN_2[0], bounded);
+    let low = n * -LN_2[1];
     let r = high + low;
     let series = [0.499_999_97, 0.166_665_46, 0.041_667_435, 0.008_366_259, 0.001_387_064_6];
     let rest = (r * r).fma(polynomial(r, series), low);

@@ -3,6 +3,7 @@
 //! A plan describes one pass that reads some inputs and fills one new buffer. Its result is fixed
 //! to the bit by the plan and the inputs, whichever executor runs it.
 
+mod access;
 mod arithmetic;
 mod buffers;
 mod check;
@@ -19,11 +20,13 @@ mod pool;
 mod program;
 mod random;
 mod sequence;
+mod validate;
 mod window;
 mod winograd;
 
 use std::sync::Arc;
 
+pub use access::{ElementType, Extent, Read};
 pub use arithmetic::{Arithmetic, Word};
 pub use buffers::{InputBuffer, OutputBuffer};
 pub use check::{Check, Rule};
@@ -39,6 +42,7 @@ pub use op::{Definition, Op, ReduceOp, Visitor, step};
 pub use pool::{Pool, PoolAxis, PoolKind, Span};
 pub use program::{Argument, Instruction, Location, Program, Replay, Runner};
 pub use sequence::{Keep, Scan, TopK};
+pub use validate::InputFacts;
 pub use window::{WindowAxis, gcd};
 pub use winograd::{Transform, Winograd};
 
@@ -48,7 +52,7 @@ use crate::tensor::{Buffer, DType, Storage, Width};
 /// One pass over some inputs.
 #[derive(Clone, Debug)]
 pub enum Plan {
-    /// A formula without folds, at every position. A narrow result keeps each value's low bits.
+    /// A formula without reductions, at every position. A narrow result keeps each value's low bits.
     Map(Formula, Width),
     Rows(Rows),
     Reduce(Reduce),
@@ -69,13 +73,13 @@ impl Plan {
             Self::Map(formula, width) => (formula.len, *width),
             Self::Rows(rows) => (rows.output_len(), Width::Bits32),
             Self::Reduce(reduce) => (reduce.output_len(), Width::Bits32),
-            Self::StridedCopy(assemble) => (assemble.len, assemble.width),
+            Self::StridedCopy(copy) => (copy.len, copy.width),
             Self::Contraction(contraction) => (contraction.len, Width::Bits32),
             Self::Pool(pool) => (pool.output_len(), Width::Bits32),
             Self::Gather(gather) => (gather.output_len(), gather.width()),
             Self::Scatter(scatter) => (scatter.output_len(), Width::Bits32),
             Self::Scan(scan) => (scan.output_len(), Width::Bits32),
-            Self::TopK(least) => (least.rows * least.count, Width::Bits32),
+            Self::TopK(top_k) => (top_k.rows * top_k.count, Width::Bits32),
             Self::Check(check) => (check.len, Width::Bits32),
         }
     }
@@ -112,7 +116,7 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// Storage that outlives the call. Lent bytes are copied.
+    /// Storage that outlives the call. Borrowed bytes are copied.
     pub fn to_storage(self) -> Result<Arc<Storage>> {
         match self {
             Self::Stored(storage) => Ok(storage.clone()),
@@ -139,7 +143,8 @@ pub struct Origin<'a> {
 
 /// Runs plans.
 pub trait Execute: Sync {
-    /// Runs `plan`, whose result is never empty. Its inputs may be.
+    /// Runs `plan`, which passes [`Plan::validate`] with these inputs. Its result is never empty, but
+    /// its inputs may be.
     fn run(&self, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>>;
 
     /// [`run`](Self::run), as operations call it.

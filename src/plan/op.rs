@@ -158,7 +158,7 @@ ops! {
     Normal(index, seed_low, seed_high) costs 30 => random::normal(index, [seed_low, seed_high]);
 }
 
-macro_rules! folds {
+macro_rules! reductions {
     ($($name:ident: $op:ident from $identity:expr;)*) => {
         /// A way to combine many values into one.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -181,7 +181,7 @@ macro_rules! folds {
                 }
             }
 
-            /// As [`Op::visit`], without compiling the visitor for steps that never fold.
+            /// As [`Op::visit`], without compiling the visitor for steps that never reduce.
             pub fn visit<V: Visitor>(self, visitor: V) -> V::Output {
                 match self {
                     $(Self::$name => visitor.visit::<step::$op>(),)*
@@ -191,7 +191,7 @@ macro_rules! folds {
     };
 }
 
-folds! {
+reductions! {
     Sum: Add from 0;
     Product: Mul from 1.0_f32.to_bits();
     Max: Maximum from f32::NEG_INFINITY.to_bits();

@@ -28,7 +28,8 @@ impl PoolAxis {
         for (output, span) in self.spans.iter().enumerate().rev() {
             for tap in 0..span.count as usize {
                 let reader = &mut spans[span.first as usize + tap * self.step];
-                (reader.first, reader.count) = (output as u32, reader.count + 1);
+                reader.first = output as u32;
+                reader.count += 1;
             }
         }
         Ok(Self { input: self.spans.len(), step, spans })

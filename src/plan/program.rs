@@ -12,7 +12,7 @@ pub struct Program {
     pub instructions: Vec<Instruction>,
     /// The size of each input and of each output, for an executor that stages them.
     pub input_bytes: Vec<usize>,
-    #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
+
     pub output_bytes: Vec<usize>,
     pub arena_bytes: usize,
 }
@@ -42,7 +42,7 @@ pub enum Location {
     Next,
 }
 
-/// An executor that scripts can be compiled for.
+/// An executor that programs can be compiled for.
 pub trait Replay: Execute + Send {
     /// The most inputs that a plan may have.
     fn most_inputs(&self) -> usize {
@@ -55,7 +55,7 @@ pub trait Replay: Execute + Send {
         1
     }
 
-    /// Packs or uploads the constants. All players share them.
+    /// Packs or uploads the constants. All runners share them.
     fn prepare(&self, program: &Program) -> Result<()>;
 
     fn runner(&self, program: Arc<Program>) -> Result<Box<dyn Runner>>;
@@ -63,7 +63,7 @@ pub trait Replay: Execute + Send {
 
 /// The memory for one replay at a time.
 pub trait Runner: Send {
-    /// The buffers have the script's sizes.
+    /// The buffers have the program's sizes.
     fn run(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()>;
 
     /// Each instruction's time within one run, if the executor has a clock of its own.
@@ -87,22 +87,22 @@ impl Program {
         let inputs: Vec<_> = inputs.collect::<Result<_>>()?;
         let mut results: Vec<Option<Arc<Storage>>> = Vec::new();
         for (number, instruction) in self.instructions.iter().enumerate() {
-            let sources = instruction.inputs.iter().map(|source| {
-                Input::Stored(match source {
+            let arguments = instruction.inputs.iter().map(|argument| {
+                Input::Stored(match argument {
                     Argument::Input(index) => &inputs[*index],
                     Argument::Constant(storage) => storage,
                     Argument::Result(earlier) => results[*earlier].as_ref().expect("it is live"),
                 })
             });
-            let result = run(number, &sources.collect::<Vec<_>>())?;
+            let result = run(number, &arguments.collect::<Vec<_>>())?;
             results.push(Some(result));
             instruction.expiring.iter().for_each(|&earlier| results[earlier] = None);
         }
         Ok(())
     }
 
-    pub fn size_of(&self, source: &Argument) -> usize {
-        match source {
+    pub fn size_of(&self, argument: &Argument) -> usize {
+        match argument {
             Argument::Input(index) => self.input_bytes[*index],
             Argument::Constant(storage) => storage.size(),
             Argument::Result(earlier) => self.instructions[*earlier].plan.output_bytes(),
@@ -111,8 +111,8 @@ impl Program {
 
     /// Each use of a constant.
     pub fn constants(&self) -> impl Iterator<Item = &Arc<Storage>> {
-        let sources = self.instructions.iter().flat_map(|instruction| &instruction.inputs);
-        sources.filter_map(|source| match source {
+        let arguments = self.instructions.iter().flat_map(|instruction| &instruction.inputs);
+        arguments.filter_map(|argument| match argument {
             Argument::Constant(storage) => Some(storage),
             _ => None,
         })

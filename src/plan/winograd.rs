@@ -60,16 +60,17 @@ impl Winograd {
         [1, 2].map(|axis| gemm.lhs.axes[axis].output.div_ceil(self.outputs.rows))
     }
 
-    /// The planes' products for `squares` squares. Rows of the transformed inputs and of the sums are
+    /// The planes' GEMMs for `squares` squares. Rows of the transformed inputs and of the sums are
     /// `pitches` apart, and their planes `strides`. The kernel is `[plane, input, output]`.
-    pub fn gemms(
+    pub fn plane_gemms(
         &self,
         gemm: &Gemm,
         squares: usize,
         pitches: [usize; 2],
         strides: [usize; 2],
     ) -> Gemm {
-        let (channels, columns) = (gemm.lhs.channels, gemm.columns.len);
+        let channels = gemm.lhs.channels;
+        let columns = gemm.columns.len;
         let line = WindowAxis { input: squares, output: squares, ..WindowAxis::UNIT };
         let axes = [WindowAxis::UNIT, WindowAxis::UNIT, line];
         let strides = [strides[0], channels * columns, strides[1]];
@@ -85,7 +86,8 @@ impl Winograd {
 
     /// Toom-Cook's matrices for these points and infinity, each entry rounded once.
     const fn at(points: &[f64]) -> Self {
-        let (side, last) = (points.len() + 1, points.len());
+        let side = points.len() + 1;
+        let last = points.len();
         let entries = [[0.0; Self::LARGEST]; Self::LARGEST];
         let mut inputs = Transform { rows: side, columns: side, entries };
         let mut kernel = Transform { rows: side, columns: 3, entries };
@@ -93,7 +95,8 @@ impl Winograd {
         let mut point = 0;
         while point < side {
             let (polynomial, value) = vanishing_at_all_but(point, points);
-            let (mut index, mut power) = (0, 1.0);
+            let mut index = 0;
+            let mut power = 1.0;
             while index < side {
                 inputs.entries[point][index] = polynomial[index] as f32;
                 if point < last {
@@ -105,17 +108,21 @@ impl Winograd {
             }
             point += 1;
         }
-        (kernel.entries[last][2], outputs.entries[side - 3][last]) = (1.0, 1.0);
+        kernel.entries[last][2] = 1.0;
+        outputs.entries[side - 3][last] = 1.0;
         Self { inputs, kernel, outputs }
     }
 }
 
 /// The monic polynomial whose roots are the other points, lowest power first, and its value at this one.
 const fn vanishing_at_all_but(point: usize, points: &[f64]) -> ([f64; Winograd::LARGEST], f64) {
-    let (mut polynomial, mut value, mut root) = ([1.0, 0.0, 0.0, 0.0, 0.0, 0.0], 1.0, 0);
+    let mut polynomial = [1.0, 0.0, 0.0, 0.0, 0.0, 0.0];
+    let mut value = 1.0;
+    let mut root = 0;
     while root < points.len() {
         if root != point {
-            let (mut power, mut lower) = (0, 0.0);
+            let mut power = 0;
+            let mut lower = 0.0;
             while power < polynomial.len() {
                 (polynomial[power], lower) =
                     (lower - points[root] * polynomial[power], polynomial[power]);

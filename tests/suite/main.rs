@@ -18,6 +18,7 @@ pub mod examples;
 #[cfg(target_arch = "x86_64")]
 mod float_mode;
 mod free_functions;
+mod fused_kernels;
 mod golden;
 #[cfg(feature = "gpu")]
 mod gpu;
@@ -36,6 +37,9 @@ mod quantized;
 mod randomness;
 mod reference;
 mod sgemm;
+mod spy;
 mod stress;
 mod sweeps;
 pub mod table;
+mod validation;
+mod workers;

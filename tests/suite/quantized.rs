@@ -210,7 +210,10 @@ fn every_executor_runs_both_packings() {
     #[cfg(feature = "gpu")]
     let executors = executors.chain(crate::gpu::backends().iter().map(Backend::executor));
     let cases = products(&mut Random::new(0));
-    for backend in executors.map(|executor| Contrary(samebits::internals::execute(executor))) {
+    for executor in executors {
+        #[expect(unsafe_code, reason = "the only way to a bare executor")]
+        // SAFETY: `Contrary` passes on only the plans that operations give it, which are valid.
+        let backend = Contrary(unsafe { samebits::internals::execute(executor) });
         let exact = cases.iter().filter(|case| case.op.starts_with("integer"));
         check_each(exact, |case| same_bits(table::run(&backend, case), &on_cpu(case)));
     }

@@ -1,4 +1,4 @@
-//! Running a few layers together, a band of lines at a time, so that what passes between them stays
+//! Depth-first execution: a few layers run together, a band of lines at a time, so that what passes between them stays
 //! in the second-level cache. Each output is summed as ever, so no bit changes.
 #![allow(unsafe_code)]
 
@@ -24,8 +24,8 @@ const WEIGHTS: usize = 80 << 10;
 /// The pixels that stand for a line where no layer has a window.
 const PLAIN_LINE: usize = 48;
 
-/// A layer's product, if it turns dense images into dense images.
-fn product_of(plan: &Contraction) -> Option<&Gemm> {
+/// A layer's GEMM, if it turns dense images into dense images.
+fn dense_gemm(plan: &Contraction) -> Option<&Gemm> {
     let [gemm @ Gemm { lhs, transposed: false, .. }] = &*plan.gemms else { return None };
     let rows = Layout::new(0, [Axis { len: gemm.rows(), stride: plan.channels as isize }]);
     let slides = lhs.axes[0] == WindowAxis::UNIT && lhs.axes[1].dilation > 0;
@@ -47,8 +47,10 @@ fn needs(patches: &Patches, outputs: &Range<usize>) -> Range<usize> {
         return outputs.clone();
     }
     let [_, down, across] = patches.axes;
-    let (line, lines) = (outputs.start / across.output, outputs.len() / across.output);
-    let (image, top) = (line / down.output, line % down.output);
+    let line = outputs.start / across.output;
+    let lines = outputs.len() / across.output;
+    let image = line / down.output;
+    let top = line % down.output;
     let end = down.origin(top + lines - 1) + (down.kernel as isize - 1) * down.dilation + 1;
     let pixel =
         |y: isize| (image * down.input + y.clamp(0, down.input as isize) as usize) * across.input;
@@ -78,7 +80,7 @@ impl Cut {
             }
             None => [PLAIN_LINE, gemms[0].rows().div_ceil(PLAIN_LINE)],
         };
-        let narrowing = if cpu.vectors.tile_geometry().0 == WIDEST { 1 } else { 2 };
+        let narrowing = if cpu.vectors.lanes() == WIDEST { 1 } else { 2 };
         let weights = gemms.iter().map(|gemm| gemm.batches() * gemm.depth() * gemm.columns.len);
         let fits = |cut: &Self| cut.held(gemms).iter().sum::<usize>() <= HELD / narrowing;
         let cuts = (1..=height).map(|band| Self { line, height, band });
@@ -87,7 +89,8 @@ impl Cut {
 
     /// The most values of each layer's input that a band reads. The first layer's lie where they are.
     fn held(&self, gemms: &[&Gemm]) -> SmallVec<[usize; 8]> {
-        let (mut held, mut pixels) = (SmallVec::from_elem(0, gemms.len()), self.band * self.line);
+        let mut held = SmallVec::from_elem(0, gemms.len());
+        let mut pixels = self.band * self.line;
         for (held, Gemm { lhs, .. }) in held.iter_mut().zip(gemms).skip(1).rev() {
             if !lhs.is_plain() {
                 let [_, down, across] = lhs.axes;
@@ -104,9 +107,10 @@ impl Cut {
 
 /// How many of `plans`, each of which reads the one before, are best run together.
 pub fn count<'a>(cpu: &Cpu, plans: impl Iterator<Item = &'a Contraction>) -> usize {
-    let (mut gemms, mut handed) = (Vec::new(), None);
+    let mut gemms = Vec::new();
+    let mut passed_on = None;
     for plan in plans {
-        let Some(gemm @ Gemm { lhs, .. }) = product_of(plan) else { break };
+        let Some(gemm @ Gemm { lhs, .. }) = dense_gemm(plan) else { break };
         let read =
             (lhs.axes.iter().fold(lhs.images, |pixels, axis| pixels * axis.input), lhs.pitch);
         let is_worth_it = |(pixels, channels)| pixels * channels > LARGE_RESULT * cpu.threads();
@@ -117,14 +121,14 @@ pub fn count<'a>(cpu: &Cpu, plans: impl Iterator<Item = &'a Contraction>) -> usi
             && last < down.input as isize;
         gemms.push(gemm);
         if !always_reads
-            || handed.is_some_and(|handed| {
-                handed != read || !is_worth_it(handed) || Cut::of(cpu, &gemms).is_none()
+            || passed_on.is_some_and(|passed_on| {
+                passed_on != read || !is_worth_it(passed_on) || Cut::of(cpu, &gemms).is_none()
             })
         {
             gemms.pop();
             break;
         }
-        handed = Some((gemm.rows(), plan.channels));
+        passed_on = Some((gemm.rows(), plan.channels));
     }
     gemms.len().max(1)
 }
@@ -147,7 +151,8 @@ pub fn run<'a>(
     plans: impl Iterator<Item = (&'a Contraction, &'a [Input<'a>])>,
     out: &mut [f32],
 ) -> Result<()> {
-    let (out, alone) = (&Shared::new(out), &Cpu { workers: None, ..*cpu });
+    let out = &Shared::new(out);
+    let alone = &Cpu { workers: None, ..*cpu };
     let layer = |(plan, inputs): (&'a Contraction, &'a [Input])| {
         let operands = operands(plan, inputs)?;
         let packed = Job { cpu, plan, gemm: &plan.gemms[0], operands, out }.packed(inputs[1])?;
@@ -156,8 +161,10 @@ pub fn run<'a>(
     let layers: SmallVec<[Layer; 8]> = plans.map(layer).collect::<Result<_>>()?;
     let gemms: SmallVec<[&Gemm; 8]> = layers.iter().map(|layer| &layer.plan.gemms[0]).collect();
     let cut @ Cut { line, height, band } = &Cut::of(cpu, &gemms).expect("they were counted");
-    let (held, last) = (cut.held(&gemms), layers[layers.len() - 1].plan);
-    let (pixels, threads) = (last.len / last.channels, cpu.threads());
+    let held = cut.held(&gemms);
+    let last = layers[layers.len() - 1].plan;
+    let pixels = last.len / last.channels;
+    let threads = cpu.threads();
     let lines = pixels.div_ceil(*line);
     // Each task works out again the lines that it shares with the one above, so they are few.
     let tasks =
@@ -199,7 +206,8 @@ fn produce(
         return;
     };
     let mut gemm = plan.gemms[0].clone();
-    let (inputs, pitch) = (needs(&gemm.lhs, &outputs), gemm.lhs.pitch);
+    let inputs = needs(&gemm.lhs, &outputs);
+    let pitch = gemm.lhs.pitch;
     let lhs = if earlier.is_empty() {
         &operands.lhs[inputs.start * pitch..inputs.end * pitch]
     } else {
@@ -214,15 +222,20 @@ fn produce(
         &window.values[..inputs.len() * pitch]
     };
 
-    let (is_plain, [_, down, across]) = (gemm.lhs.is_plain(), &mut gemm.lhs.axes);
+    let is_plain = gemm.lhs.is_plain();
+    let [_, down, across] = &mut gemm.lhs.axes;
     if is_plain {
-        (*down, across.input, across.output) = (WindowAxis::UNIT, outputs.len(), outputs.len());
+        *down = WindowAxis::UNIT;
+        across.input = outputs.len();
+        across.output = outputs.len();
     } else {
         let top = outputs.start / across.output % down.output;
-        (down.start, down.input, down.output) =
-            (down.origin(top).min(0), inputs.len() / across.input, outputs.len() / across.output);
+        down.start = down.origin(top).min(0);
+        down.input = inputs.len() / across.input;
+        down.output = outputs.len() / across.output;
     }
-    (gemm.lhs.images, gemm.out.axes[0].len) = (1, outputs.len());
+    gemm.lhs.images = 1;
+    gemm.out.axes[0].len = outputs.len();
     let mut operands = Operands { lhs, ..*operands };
     if let Some(residual) = plan.epilogue.residual() {
         operands.epilogue[residual] = &operands.epilogue[residual][outputs.start * plan.channels..];

@@ -1,13 +1,19 @@
-//! Products that keep the channels apart, as depthwise convolutions and their gradients do. Vectors
-//! run across the channels, and the weights are used where they lie.
+//! Depthwise convolutions with any window, and their gradients.
+//!
+//! ```text
+//! out[position, c] = Σ over taps of image[position + tap, c] × weight[tap, c]
+//! ```
+//!
+//! For the weight gradient, positions and taps change places. Vectors run across the channels `c`, and
+//! the register tile is four rows by NR channels. Nothing is packed.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
 
-use super::multiplier::Fused;
-use super::patches::{Addresses, Point, Points, Span, Strided, spans};
+use super::im2col::{Addresses, Point, Points, PositionRun, Strided, position_runs};
+use super::microkernel::{tile_heights, with_tile_size};
+use super::multiply_add::FloatFma;
 use super::store::{Target, read};
-use super::tile::{tile_heights, with_tile_size};
 use super::{Job, ZEROS};
 use crate::cpu::list::List;
 use crate::cpu::share;
@@ -18,20 +24,23 @@ use crate::plan::Word;
 const HEIGHT: usize = 4;
 
 pub fn run(job: &Job) {
-    let (lanes, vectors) = job.cpu.vectors.tile_geometry();
-    let (rows, channels, width) = (job.gemm.rows(), job.gemm.batches(), lanes * vectors);
-    let (wanted, tiles, panels) =
-        (job.task_count(4), rows.div_ceil(HEIGHT), channels.div_ceil(width));
+    let rows = job.gemm.rows();
+    let channels = job.gemm.batches();
+    let width = job.cpu.vectors.nr();
+    let wanted = job.task_count(4);
+    let tiles = rows.div_ceil(HEIGHT);
+    let panels = channels.div_ceil(width);
     // Rows are cut first, unless they are a weight gradient's taps, which all read the same pixels.
     let across = if job.gemm.transposed { wanted } else { wanted / tiles }.clamp(1, panels);
     let down = wanted.div_ceil(across).min(tiles);
     job.cpu.run_tasks(down * across, |index| {
-        let (tiles, panels) =
-            (share(tiles, down, index / across), share(panels, across, index % across));
+        let tiles = share(tiles, down, index / across);
+        let panels = share(panels, across, index % across);
         let rows = tiles.start * HEIGHT..rows.min(tiles.end * HEIGHT);
         let channels = panels.start * width..channels.min(panels.end * width);
         for first in channels.clone().step_by(ZEROS.len()) {
-            let (rows, channels) = (rows.clone(), first..channels.end.min(first + ZEROS.len()));
+            let rows = rows.clone();
+            let channels = first..channels.end.min(first + ZEROS.len());
             match job.gemm.transposed {
                 true => dispatch!(job.cpu.vectors, |isa| over_taps(isa, job, rows, channels)),
                 false => dispatch!(job.cpu.vectors, |isa| over_positions(isa, job, rows, channels)),
@@ -40,14 +49,16 @@ pub fn run(job: &Job) {
     });
 }
 
-/// Rows are positions, and `k` runs over the taps: a span at a time.
+/// Rows are positions, and `k` runs over the taps: a run of positions at a time.
 #[inline(always)]
 fn over_positions<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usize>) {
-    let (gemm, patches) = (job.gemm, &job.gemm.lhs);
-    let (mut taps, mut terms) = (List::<Point>::new(), List::<Term>::new());
-    for block in job.blocks() {
-        let (mut lhs, mut rhs) =
-            (Points::taps(patches, block.start), Addresses::new(&gemm.rhs, block.start));
+    let gemm = job.gemm;
+    let patches = &job.gemm.lhs;
+    let mut taps = List::<Point>::new();
+    let mut terms = List::<Term>::new();
+    for block in job.k_blocks() {
+        let mut lhs = Points::taps(patches, block.start);
+        let mut rhs = Addresses::new(&gemm.rhs, block.start);
         let target = &Target::new(job, channels.clone(), &block);
         taps.clear();
         terms.clear();
@@ -56,18 +67,17 @@ fn over_positions<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range
             let weights = job.operands.rhs[rhs.advance()..][channels.clone()].as_ptr();
             terms.push(Term { pixels: Strided::PADDING, weights });
         }
-        for span in spans(patches, 0, rows.clone()) {
+        for span in position_runs(patches, 0, rows.clone()) {
             for (term, tap) in terms.iter_mut().zip(taps.iter()) {
                 term.pixels = span.pixels(patches, job.operands.lhs, tap, channels.clone());
             }
-            let (first, step) = (
-                gemm.out.address(span.index) + channels.start,
-                gemm.out.innermost().stride as usize,
-            );
+            let first = gemm.out.address(span.index) + channels.start;
+            let step = gemm.out.innermost().stride as usize;
             let mut done = 0;
             for height in tile_heights::<HEIGHT>(span.len) {
                 let tile = Pixels { terms: &terms, first: done };
-                // SAFETY: the terms were checked over the span. Tasks have disjoint rectangles.
+                // SAFETY: each term was sliced to the task's channels at every position of the run, and
+                // tasks have disjoint rectangles.
                 unsafe { run_tile(isa, &tile, target, (first + done * step, step), height) };
                 done += height;
             }
@@ -78,29 +88,32 @@ fn over_positions<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range
 /// Rows are taps, and `k` runs over the positions, as in a weight gradient.
 #[inline(always)]
 fn over_taps<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usize>) {
-    let (gemm, patches) = (job.gemm, &job.gemm.lhs);
-    for block in job.blocks() {
-        let spans: List<Span> = spans(patches, 0, block.clone()).collect();
-        let stretch = |span: &Span| {
+    let gemm = job.gemm;
+    let patches = &job.gemm.lhs;
+    for block in job.k_blocks() {
+        let position_runs: List<PositionRun> = position_runs(patches, 0, block.clone()).collect();
+        let stretch = |span: &PositionRun| {
             let rhs = &job.operands.rhs[gemm.rhs.address(span.index) + channels.start..];
             let rhs =
                 Strided::new(rhs, gemm.rhs.innermost().stride as usize, span.len, channels.len());
             Stretch { lhs: [Strided::PADDING; HEIGHT], rhs, len: span.len }
         };
-        let mut stretches: List<Stretch> = spans.iter().map(stretch).collect();
-        let (mut taps, mut done) = (Points::taps(patches, rows.start), rows.start);
+        let mut stretches: List<Stretch> = position_runs.iter().map(stretch).collect();
+        let mut taps = Points::taps(patches, rows.start);
+        let mut done = rows.start;
         let target = &Target::new(job, channels.clone(), &block);
         for height in tile_heights::<HEIGHT>(rows.len()) {
             for index in 0..height {
                 let tap = &taps.advance();
-                for (stretch, span) in stretches.iter_mut().zip(spans.iter()) {
+                for (stretch, span) in stretches.iter_mut().zip(position_runs.iter()) {
                     stretch.lhs[index] =
                         span.pixels(patches, job.operands.lhs, tap, channels.clone());
                 }
             }
             let out =
                 (gemm.out.address(done) + channels.start, gemm.out.innermost().stride as usize);
-            // SAFETY: each stretch was checked over its span. Tasks have disjoint rectangles.
+            // SAFETY: each stretch was sliced to the task's channels at all of its positions, and
+            // tasks have disjoint rectangles.
             unsafe { run_tile(isa, &Taps(&stretches), target, out, height) };
             done += height;
         }
@@ -108,24 +121,25 @@ fn over_taps<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usiz
 }
 
 /// The operands of one block of a tile, as pointers to a task's first channel.
-trait Operands {
+trait TileOperands {
     /// Calls `step` for each `k` with each row's pointer, and with that of the right operand.
     fn each<const R: usize>(&self, step: impl FnMut([*const f32; R], *const f32));
 }
 
+/// One tap's operands along a run of positions.
 #[derive(Clone, Copy)]
 struct Term {
     pixels: Strided,
     weights: *const f32,
 }
 
-/// The pixels of a span from number `first` on.
+/// The pixels of a run from number `first` on.
 struct Pixels<'a> {
     terms: &'a [Term],
     first: usize,
 }
 
-impl Operands for Pixels<'_> {
+impl TileOperands for Pixels<'_> {
     #[inline(always)]
     fn each<const R: usize>(&self, mut step: impl FnMut([*const f32; R], *const f32)) {
         for Term { pixels, weights } in self.terms {
@@ -138,6 +152,7 @@ impl Operands for Pixels<'_> {
     }
 }
 
+/// The operands of a tile of taps along a run of positions.
 #[derive(Clone, Copy)]
 struct Stretch {
     lhs: [Strided; HEIGHT],
@@ -147,11 +162,12 @@ struct Stretch {
 
 struct Taps<'a>(&'a [Stretch]);
 
-impl Operands for Taps<'_> {
+impl TileOperands for Taps<'_> {
     #[inline(always)]
     fn each<const R: usize>(&self, mut step: impl FnMut([*const f32; R], *const f32)) {
         for Stretch { lhs, rhs, len } in self.0 {
-            let (mut rows, mut other) = (std::array::from_fn(|row| lhs[row].start), rhs.start);
+            let mut rows = std::array::from_fn(|row| lhs[row].start);
+            let mut other = rhs.start;
             for _ in 0..*len {
                 step(rows, other);
                 for (row, lhs) in rows.iter_mut().zip(lhs) {
@@ -170,14 +186,16 @@ impl Operands for Taps<'_> {
 #[inline(always)]
 unsafe fn run_tile<I: Isa>(
     isa: I,
-    tile: &impl Operands,
+    tile: &impl TileOperands,
     target: &Target,
     out: (usize, usize),
     height: usize,
 ) {
-    let (len, width) = (target.columns, I::LANES * I::TILE_VECTORS);
+    let len = target.columns;
+    let width = I::LANES * I::NR_VECTORS;
     target.check(out.0 + (height - 1) * out.1);
-    // SAFETY: the caller's promise.
+    // SAFETY: the operands and the rows are as this function requires, `check` has bounded the rows,
+    // and each range of columns is within the target's.
     unsafe {
         for columns in [0..len - len % width, len - len % width..len] {
             if !columns.is_empty() {
@@ -194,7 +212,7 @@ unsafe fn run_tile<I: Isa>(
 /// # Safety
 /// As for [`run_tile`].
 #[inline(never)]
-unsafe fn sum<I: Isa, const R: usize, const V: usize, T: Operands>(
+unsafe fn sum<I: Isa, const R: usize, const V: usize, T: TileOperands>(
     isa: I,
     tile: &T,
     columns: Range<usize>,
@@ -210,9 +228,9 @@ unsafe fn sum<I: Isa, const R: usize, const V: usize, T: Operands>(
                     #[inline(always)]
                     |rows, other| {
                         for vector in 0..V {
-                            // SAFETY: the caller's promise.
-                            unsafe {
-                                let factor = read::<I, V>(isa, other.add($column), vector, $tail);
+                            // SAFETY: every operand reaches over the target's columns, and so this panel's.
+ unsafe {
+ let factor = read::<I, V>(isa, other.add($column), vector, $tail);
                                 for (sums, row) in sums.iter_mut().zip(rows) {
                                     let value = read::<I, V>(isa, row.add($column), vector, $tail);
                                     sums[vector] = value.fma(factor, sums[vector]);
@@ -221,8 +239,8 @@ unsafe fn sum<I: Isa, const R: usize, const V: usize, T: Operands>(
                         }
                     },
                 );
-                // SAFETY: the caller's promise.
-                unsafe { target.store::<I, R, V, Fused>(isa, sums, out, $column, $tail) };
+                // SAFETY: `run_tile` checked these rows, which no other thread has.
+                unsafe { target.store::<I, R, V, FloatFma>(isa, sums, out, $column, $tail) };
             }};
         }
         match columns.len() % I::LANES {

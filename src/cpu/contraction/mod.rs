@@ -1,19 +1,27 @@
-//! Matmul and convolution.
+//! Matmul and convolution: `C = epilogue(A × B)`, where a convolution's A is its implicit im2col matrix.
 //!
-//! A task owns a rectangle of the result. For each block of 256 products it sweeps register tiles
-//! over that rectangle: the left operand is read where it lies, the right from packed panels. Each
-//! tile adds its block's sums to the result, and the last block applies the stages before storing.
+//! [`Job::run`] picks one of these kernels for each [`Gemm`] of a plan. All sum in the same order.
+//!
+//! | Kernel | For | Vectors run along |
+//! |---|---|---|
+//! | [`gemm`], around [`microkernel`] | Nearly everything | N |
+//! | [`few_channels`] | Convolutions to at most four channels | M |
+//! | [`sliding`] | Depthwise convolutions with the common windows | The channels |
+//! | [`depthwise`] | Other depthwise convolutions, and their weight gradients | The channels |
+//!
+//! [`winograd`] has an order of its own, and runs only when the plan names it. They share [`im2col`],
+//! which finds A's elements in the image, [`pack`], which lays out B, and [`store`], which writes C.
 
 pub mod bands;
-mod dense;
 mod depthwise;
-mod multiplier;
-mod narrow;
+mod few_channels;
+mod gemm;
+mod im2col;
+mod microkernel;
+mod multiply_add;
 mod pack;
-mod patches;
 mod sliding;
 mod store;
-mod tile;
 mod winograd;
 
 use std::sync::Arc;
@@ -26,10 +34,11 @@ use crate::error::Result;
 use crate::plan::{Contraction, Gemm, Input, KC, Operands};
 use pack::Packed;
 
-/// Stands in for padding: a block of it at a short step, or as many channels as are taken at once.
+/// What a pointer to a pixel in the padding points at. It is long enough for a K block read at a stride
+/// of up to 16, and bounds how many channels the depthwise kernels take at once.
 static ZEROS: [f32; 16 * KC] = [0.0; 16 * KC];
 
-/// One product of a contraction, with its buffers.
+/// One GEMM of a contraction, with its buffers.
 struct Job<'a> {
     cpu: &'a Cpu,
     plan: &'a Contraction,
@@ -44,7 +53,8 @@ fn operands<'a>(plan: &Contraction, inputs: &[Input<'a>]) -> Result<Operands<&'a
 }
 
 pub fn run(cpu: &Cpu, plan: &Contraction, inputs: &[Input], out: &mut [f32]) -> Result<()> {
-    let (operands, out) = (operands(plan, inputs)?, &Shared::new(out));
+    let operands = operands(plan, inputs)?;
+    let out = &Shared::new(out);
     for gemm in &plan.gemms {
         let job = Job { cpu, plan, gemm, operands, out };
         match plan.winograd {
@@ -73,10 +83,12 @@ impl Job<'_> {
     fn run(&self, packed: Option<&Packed>) {
         let is_depthwise = self.plan.is_depthwise(self.gemm);
         match packed {
-            Some(packed) if narrow::suits(self.plan, self.gemm) => narrow::run(self, packed),
+            Some(packed) if few_channels::suits(self.plan, self.gemm) => {
+                few_channels::run(self, packed)
+            }
             None if is_depthwise && sliding::suits(self.gemm) => sliding::run(self),
             None if is_depthwise => depthwise::run(self),
-            packed => dense::run(self, packed),
+            packed => gemm::run(self, packed),
         }
     }
 
@@ -92,21 +104,22 @@ impl Job<'_> {
         }
     }
 
-    /// How many tasks to aim for, if a product takes `cost` times as long as in a full tile.
+    /// How many tasks to aim for, if a multiply-add takes `cost` times as long as in the microkernel.
     fn task_count(&self, cost: usize) -> usize {
         let config = self.cpu.config.matmul;
         let gemm = self.gemm;
-        let (outputs, depth) = (gemm.batches() * gemm.rows() * gemm.columns.len, gemm.depth());
+        let outputs = gemm.batches() * gemm.rows() * gemm.columns.len;
+        let depth = gemm.depth();
         if outputs < config.min_parallel_output_elements || depth < config.min_parallel_shared_dim {
             return 1;
         }
-        // Storing an output takes about as long as this many of its products.
+        // Storing an output takes about as long as 16 multiply-adds.
         let work = outputs.saturating_mul(depth * cost + 16);
         self.cpu.task_count(work, config.min_parallel_output_elements.saturating_mul(1024))
     }
 
-    /// The ranges of `k` that are summed as one chain. An empty sum is one empty chain.
-    fn blocks(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+    /// The K blocks, each summed as one chain. K = 0 gives one empty block, so that C is still written.
+    fn k_blocks(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
         let depth = self.gemm.depth();
         (0..depth.max(1)).step_by(KC).map(move |start| start..depth.min(start + KC))
     }

@@ -1,9 +1,12 @@
-//! Copying the right operand into panels: a tile's width of columns, with one row for each `k`.
+//! Packing B into panels of NR columns, so that the microkernel reads it as one contiguous stream.
+//!
+//! Weights are packed once, and the copy is kept with their storage. Any other B is packed by each
+//! task, a K block at a time.
 
 use std::ops::Range;
 
 use super::Job;
-use super::patches::Addresses;
+use super::im2col::Addresses;
 use crate::cpu::memory::{for_each_piece, line_start};
 use crate::cpu::simd::{Isa, WIDEST, dispatch};
 use crate::cpu::transpose::load_transposed;
@@ -23,7 +26,8 @@ pub struct Packed {
 /// All that decides what a packed operand holds, besides its values.
 #[derive(PartialEq)]
 struct Key {
-    tile_geometry: (usize, usize),
+    lanes: usize,
+    nr: usize,
     batch: Layout,
     depth: Layout,
     columns: Axis,
@@ -32,7 +36,8 @@ struct Key {
 impl Key {
     fn of(Job { cpu, gemm, .. }: &Job) -> Self {
         Self {
-            tile_geometry: cpu.vectors.tile_geometry(),
+            lanes: cpu.vectors.lanes(),
+            nr: cpu.vectors.nr(),
             batch: Layout::new(0, gemm.batch_axes(1)),
             depth: gemm.rhs.clone(),
             columns: gemm.columns,
@@ -53,20 +58,20 @@ impl Packed {
 }
 
 pub fn all(job: &Job) -> Result<Packed> {
-    let (gemm, key) = (job.gemm, Key::of(job));
-    let (lanes, vectors) = key.tile_geometry;
-    let (depth, columns) = (gemm.depth(), gemm.columns.len);
+    let gemm = job.gemm;
+    let key = Key::of(job);
+    let Key { lanes, nr, .. } = key;
+    let depth = gemm.depth();
+    let columns = gemm.columns.len;
     let matrix_len = depth * columns.next_multiple_of(lanes);
     let len = gemm.batches() * matrix_len;
     let mut buffer = Buffer::reused((len + WIDEST) * 4)?;
     let values: &mut [f32] = bytemuck::cast_slice_mut(buffer.bytes_mut());
     let start = line_start(values);
 
-    let panels = columns.div_ceil(lanes * vectors);
-    let piece_len = panels.div_ceil(job.task_count(1).min(job.cpu.elementwise_tasks(matrix_len)))
-        * lanes
-        * vectors
-        * depth;
+    let panels = columns.div_ceil(nr);
+    let tasks = job.task_count(1).min(job.cpu.elementwise_tasks(matrix_len));
+    let piece_len = panels.div_ceil(tasks) * nr * depth;
     for (batch, matrix) in values[start..start + len].chunks_mut(matrix_len.max(1)).enumerate() {
         for_each_piece(job.cpu, matrix, piece_len, |first, out| {
             let piece = first / depth..columns.min((first + out.len()) / depth);
@@ -88,27 +93,29 @@ pub fn panels_of(
     if depth.is_empty() {
         return;
     }
-    let source = Source { job, offset, depth, columns };
+    let block = Block { job, offset, depth, columns };
     match (job.gemm.columns.stride, job.gemm.rhs.innermost().stride) {
-        (1, _) => dispatch!(job.cpu.vectors, |isa| source.copy_rows(isa, out)),
-        (_, 1) => dispatch!(job.cpu.vectors, |isa| source.transpose_rows(isa, out)),
-        _ => dispatch!(job.cpu.vectors, |isa| source.gather_rows(isa, out)),
+        (1, _) => dispatch!(job.cpu.vectors, |isa| block.copy_rows(isa, out)),
+        (_, 1) => dispatch!(job.cpu.vectors, |isa| block.transpose_rows(isa, out)),
+        _ => dispatch!(job.cpu.vectors, |isa| block.gather_rows(isa, out)),
     }
 }
 
-struct Source<'a> {
+/// Some rows and columns of one batch entry's B.
+struct Block<'a> {
     job: &'a Job<'a>,
     offset: usize,
     depth: Range<usize>,
     columns: Range<usize>,
 }
 
-impl Source<'_> {
+impl Block<'_> {
     /// Where the vector of columns from `column` on goes: its place in the first row, and the
     /// distance between rows.
     #[inline(always)]
     fn place<I: Isa>(&self, column: usize) -> (usize, usize) {
-        let (width, column) = (I::LANES * I::TILE_VECTORS, column - self.columns.start);
+        let width = I::LANES * I::NR_VECTORS;
+        let column = column - self.columns.start;
         let panel = column - column % width;
         let pitch = (self.columns.len() - panel).next_multiple_of(I::LANES).min(width);
         (panel * self.depth.len() + column % width, pitch)
@@ -121,12 +128,13 @@ impl Source<'_> {
 
     #[inline(always)]
     fn copy_rows<I: Isa>(&self, isa: I, out: &mut [f32]) {
-        let width = I::LANES * I::TILE_VECTORS;
+        let width = I::LANES * I::NR_VECTORS;
         let mut rows = Addresses::new(&self.job.gemm.rhs, self.depth.start);
         for k in 0..self.depth.len() {
             let first = self.offset + rows.advance() + self.columns.start;
             let row = &self.job.operands.rhs[first..first + self.columns.len()];
-            let (panels, rest) = (row.chunks_exact(width), row.len() % width);
+            let panels = row.chunks_exact(width);
+            let rest = row.len() % width;
             for (index, panel) in panels.enumerate() {
                 out[(index * self.depth.len() + k) * width..][..width].copy_from_slice(panel);
             }
@@ -139,10 +147,12 @@ impl Source<'_> {
 
     #[inline(always)]
     fn transpose_rows<I: Isa>(&self, isa: I, out: &mut [f32]) {
-        let (layout, stride) = (&self.job.gemm.rhs, self.job.gemm.columns.stride);
+        let layout = &self.job.gemm.rhs;
+        let stride = self.job.gemm.columns.stride;
         let run_len = layout.innermost().len;
         for column in self.columns.clone().step_by(I::LANES) {
-            let ((place, pitch), width) = (self.place::<I>(column), self.columns.end - column);
+            let (place, pitch) = self.place::<I>(column);
+            let width = self.columns.end - column;
             let mut k = self.depth.start;
             while k < self.depth.end {
                 let run = (run_len - k % run_len).min(self.depth.end - k);

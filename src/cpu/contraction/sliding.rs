@@ -1,12 +1,19 @@
-//! Depthwise convolutions with the common windows. A row of taps stays in registers while it slides
-//! over a few outputs, so each pixel is loaded once for a row of the kernel and not once for a tap.
+//! Depthwise convolutions with 3, 5 or 7 taps across.
+//!
+//! ```text
+//! out[y, x, c] = Σ over (i, j) of image[y × stride + i, x × stride + j, c] × weight[i, j, c]
+//! ```
+//!
+//! The register tile is seven outputs along `x` by one vector of channels. A row of taps stays in
+//! registers while it slides over the tile, so each pixel is loaded once for each kernel row and not once
+//! for each tap. Tiles are visited down a band of lines, for a group of channels that fits L1.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
 
-use super::multiplier::Fused;
+use super::microkernel::unrolled;
+use super::multiply_add::FloatFma;
 use super::store::{Target, read};
-use super::tile::unrolled;
 use super::{Job, ZEROS};
 use crate::cpu::list::List;
 use crate::cpu::memory::UNCACHED_WORDS;
@@ -37,20 +44,24 @@ pub fn suits(gemm: &Gemm) -> bool {
 }
 
 pub fn run(job: &Job) {
-    let (patches, channels) = (&job.gemm.lhs, job.gemm.batches());
-    let (height, vectors) = (patches.axes[1].output, channels.div_ceil(WIDEST));
-    let (wanted, lines) = (job.task_count(2), patches.images * height);
+    let patches = &job.gemm.lhs;
+    let channels = job.gemm.batches();
+    let height = patches.axes[1].output;
+    let vectors = channels.div_ceil(WIDEST);
+    let wanted = job.task_count(2);
+    let lines = patches.images * height;
     // Few lines are not cut, since each task reads the lines around its own.
     let down = wanted.min(lines.div_ceil(WIDTH));
     let across =
         (wanted / down).clamp(1, vectors.div_ceil(4)).max(channels.div_ceil(ZEROS.len() - WIDEST));
     job.cpu.run_tasks(down * across, |index| {
-        let (mut lines, vectors) =
-            (share(lines, down, index / across), share(vectors, across, index % across));
+        let mut lines = share(lines, down, index / across);
+        let vectors = share(vectors, across, index % across);
         let channels = vectors.start * WIDEST..channels.min(vectors.end * WIDEST);
         let target = &Target::new(job, channels.clone(), &(0..job.gemm.depth()));
         while !lines.is_empty() {
-            let (image, top) = (lines.start / height, lines.start % height);
+            let image = lines.start / height;
+            let top = lines.start % height;
             let band = &Band {
                 job,
                 target,
@@ -92,9 +103,12 @@ impl Band<'_> {
     fn run<I: Isa, const TAPS: usize, const STRIDE: usize>(&self, isa: I) {
         enter!(isa, {
             let Self { job: Job { gemm, operands, .. }, target, image, ref lines, channel } = *self;
-            let (patches, [_, down, across]) = (&gemm.lhs, gemm.lhs.axes);
-            let (reach, channels) = (STRIDE * (WIDTH - 1) + TAPS, target.columns);
-            let (out_step, tap_step) = (gemm.out.axes[0].stride, gemm.rhs.axes[0].stride);
+            let patches = &gemm.lhs;
+            let [_, down, across] = gemm.lhs.axes;
+            let reach = STRIDE * (WIDTH - 1) + TAPS;
+            let channels = target.columns;
+            let out_step = gemm.out.axes[0].stride;
+            let tap_step = gemm.rhs.axes[0].stride;
             let address = |y: usize, x: usize| {
                 gemm.out.address((image * down.output + y) * across.output + x) + channel
             };
@@ -112,7 +126,8 @@ impl Band<'_> {
             for left in (0..across.output).step_by(WIDTH) {
                 // The last tile overlaps the one before, and stores the same values again.
                 let left = left.min(across.output - WIDTH);
-                let (y, x) = (leading(down, lines), leading(across, &(left..left + WIDTH)));
+                let y = leading(down, lines);
+                let x = leading(across, &(left..left + WIDTH));
                 table.clear();
                 for line in 0..(lines.len() - 1) * down.stride + down.kernel {
                     let y = (down.origin(y) + line as isize * down.dilation).cast_unsigned();
@@ -127,8 +142,8 @@ impl Band<'_> {
                     }
                     table.push(pointers);
                 }
-                let (first, line_step) =
-                    (address(y, x), across.output as isize * out_step * down.dilation);
+                let first = address(y, x);
+                let line_step = across.output as isize * out_step * down.dilation;
                 for start in (0..channels).step_by(group) {
                     for line in 0..lines.len() {
                         let tile = Tile {
@@ -156,7 +171,7 @@ impl Band<'_> {
                     }
                 }
                 for y in lines.clone() {
-                    // SAFETY: as above.
+                    // SAFETY: these are the rows that were just stored, which are this task's alone.
                     unsafe { target.finish(address(y, left), out_step as usize, WIDTH) };
                 }
             }
@@ -201,7 +216,8 @@ impl Tile<'_> {
             let next = rows.map(|row| row.wrapping_add_signed(WIDTH as isize * self.out.1.abs()));
             self.target.prefetch(next, column..column + lanes);
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: only `lanes` channels from `column` are read of each pixel and tap, and `rows` are the
+        // tile's outputs, as this function requires.
         unsafe {
             for pixels in self.pixels {
                 let mut taps = [Word(isa.splat(0.0)); TAPS];
@@ -220,7 +236,7 @@ impl Tile<'_> {
                     }
                 });
             }
-            self.target.store::<I, WIDTH, 1, Fused>(isa, sums, rows, column, lanes);
+            self.target.store::<I, WIDTH, 1, FloatFma>(isa, sums, rows, column, lanes);
         }
     }
 }

@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use super::Job;
-use super::multiplier::Multiplier;
+use super::multiply_add::MultiplyAdd;
 use crate::cpu::simd::{Isa, prefetch};
 use crate::cpu::steps::{self, Values};
 use crate::plan::{
@@ -137,7 +137,7 @@ impl<'a> Target<'a> {
     /// Those lanes are among the target's columns, the rows pass [`check`](Self::check), and no other
     /// thread uses that part of them.
     #[inline(always)]
-    pub unsafe fn store<I: Isa, const R: usize, const V: usize, M: Multiplier>(
+    pub unsafe fn store<I: Isa, const R: usize, const V: usize, M: MultiplyAdd>(
         &self,
         isa: I,
         mut sums: [[Word<I::Vector>; V]; R],

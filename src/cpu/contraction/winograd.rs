@@ -1,15 +1,23 @@
-//! Winograd's convolution: a task transforms a band of squares, multiplies each plane with the dense
-//! tiles, and transforms the sums back through the stages.
+//! Winograd's 3×3 convolution, F(2×2, 3×3) or F(4×4, 3×3).
+//!
+//! ```text
+//! U[plane, c, n]      = G × taps[c, n] × Gᵀ                      once for constant weights
+//! V[plane, square, c] = Bᵀ × pixels[square, c] × B
+//! M[plane]            = V[plane] × U[plane]                      a GEMM for each of 16 or 36 planes
+//! out[square, n]      = epilogue(Aᵀ × M[·, square, n] × A)
+//! ```
+//!
+//! A task takes a band of squares through the last three lines, so that V and M stay in its cache.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::dense::Task;
-use super::multiplier::Fused;
+use super::gemm::Task;
+use super::microkernel::{MR, unrolled};
+use super::multiply_add::FloatFma;
 use super::pack::{self, Packed};
 use super::store::{Target, read};
-use super::tile::{ROWS, unrolled};
 use super::{Job, ZEROS};
 use crate::cpu::memory::{Shared, expect_scratch, with_scratch};
 use crate::cpu::share;
@@ -22,8 +30,8 @@ const SIDE: usize = Winograd::LARGEST;
 /// Transformed weights of this many values stay in the second-level cache beside a short band. More
 /// are fetched again for each band, which is then long.
 const CACHED_WEIGHTS: usize = 160 << 10;
-const SHORT_BAND: usize = 4 * ROWS;
-const LONG_BAND: usize = 16 * ROWS;
+const SHORT_BAND: usize = 4 * MR;
+const LONG_BAND: usize = 16 * MR;
 /// The most values of a band's transformed inputs and sums, unless one tile of squares has more.
 const MOST_HELD: usize = 4 << 20;
 
@@ -47,7 +55,7 @@ const fn transforms(large: bool) -> &'static Winograd {
     if large { &Winograd::FOUR_BY_FOUR } else { &Winograd::TWO_BY_TWO }
 }
 
-/// Runs `body` on the planes' products, as a job that has no stages.
+/// Runs `body` on the planes' GEMMs, as a job that has no epilogue.
 fn with_planes<R>(
     job: &Job,
     gemm: &Gemm,
@@ -55,7 +63,8 @@ fn with_planes<R>(
     out: &mut [f32],
     body: impl FnOnce(&Job) -> R,
 ) -> R {
-    let (plan, operands) = (&job.plan.bare(), Operands::bare(lhs, rhs));
+    let plan = &job.plan.bare();
+    let operands = Operands::bare(lhs, rhs);
     body(&Job { cpu: job.cpu, plan, gemm, operands, out: &Shared::new(out) })
 }
 
@@ -65,7 +74,8 @@ fn kernel_len(gemm: &Gemm) -> usize {
 
 /// Fills `out` with the transformed kernel.
 fn fill_kernel(job: &Job, out: &mut [f32]) {
-    let (out, channels) = (&Shared::new(out), job.gemm.lhs.channels);
+    let out = &Shared::new(out);
+    let channels = job.gemm.lhs.channels;
     let tasks = job.cpu.elementwise_tasks(out.len()).min(channels);
     job.cpu
         .run_tasks(tasks, |task| sized!(job, transform_kernel(share(channels, tasks, task), out)));
@@ -74,7 +84,7 @@ fn fill_kernel(job: &Job, out: &mut [f32]) {
 /// The kernel's transform in panels, if it is worth keeping so.
 pub fn weights(job: &Job, kernel: Input) -> Result<Option<Arc<Weights>>> {
     let (Input::Stored(kernel), true) = (kernel, job.plan.rhs_is_weights) else { return Ok(None) };
-    let planes = &Winograd::of(job.gemm).gemms(job.gemm, 1, [0; 2], [0; 2]);
+    let planes = &Winograd::of(job.gemm).plane_gemms(job.gemm, 1, [0; 2], [0; 2]);
     let make = || {
         let mut values = Buffer::reused(4 * kernel_len(job.gemm))?;
         let values = bytemuck::cast_slice_mut(values.bytes_mut());
@@ -101,32 +111,36 @@ pub fn run(job: &Job, weights: Option<&Weights>) -> Result<()> {
 }
 
 fn run_with(job: &Job, kernel: &[f32], packed: Option<&Packed>) -> Result<()> {
-    let (gemm, winograd) = (job.gemm, Winograd::of(job.gemm));
-    let (channels, columns) = (gemm.lhs.channels, gemm.columns.len);
+    let gemm = job.gemm;
+    let winograd = Winograd::of(job.gemm);
+    let channels = gemm.lhs.channels;
+    let columns = gemm.columns.len;
     let squares = gemm.lhs.images * winograd.squares(gemm).iter().product::<usize>();
-    let (lanes, vectors) = job.cpu.vectors.tile_geometry();
-    let (width, threads) = (lanes * vectors, job.cpu.threads().min(job.task_count(1)));
+    let lanes = job.cpu.vectors.lanes();
+    let width = job.cpu.vectors.nr();
+    let threads = job.cpu.threads().min(job.task_count(1));
     let is_cached = kernel_len(gemm) <= CACHED_WEIGHTS;
-    let (tiles, panels) = (squares.div_ceil(ROWS), columns.div_ceil(width));
-    // A cut of the columns repeats the inputs' transform, so it is made only for want of bands.
+    let tiles = squares.div_ceil(MR);
+    let panels = columns.div_ceil(width);
     let square_len = winograd.planes() * (channels + columns);
     let longest =
-        (MOST_HELD / square_len).clamp(ROWS, if is_cached { SHORT_BAND } else { LONG_BAND });
-    expect_scratch(threads * longest.next_multiple_of(ROWS) * square_len)?;
+        (MOST_HELD / square_len).clamp(MR, if is_cached { SHORT_BAND } else { LONG_BAND });
+    expect_scratch(threads * longest.next_multiple_of(MR) * square_len)?;
     let bands = squares.div_ceil(longest);
+    // A cut of the columns repeats the inputs' transform, so it is made only if bands are too few.
     let across = (threads / bands).clamp(1, panels);
     let down = bands.next_multiple_of(threads.div_ceil(across)).min(tiles);
 
     let task = |index: usize| {
-        let (tiles, panels) =
-            (share(tiles, down, index / across), share(panels, across, index % across));
-        let band = &(tiles.start * ROWS..squares.min(tiles.end * ROWS));
+        let tiles = share(tiles, down, index / across);
+        let panels = share(panels, across, index % across);
+        let band = &(tiles.start * MR..squares.min(tiles.end * MR));
         let own = panels.start * width..columns.min(panels.end * width);
         // Odd numbers of cache lines, so that rows and planes spread over the cache's sets.
         let odd = |len: usize| (len.div_ceil(WIDEST) | 1) * WIDEST;
         let pitches = [odd(channels), odd(columns)];
         let strides = pitches.map(|pitch| odd(band.len() * pitch));
-        let planes = &winograd.gemms(gemm, band.len(), pitches, strides);
+        let planes = &winograd.plane_gemms(gemm, band.len(), pitches, strides);
         with_scratch(winograd.planes() * (strides[0] + strides[1]), |scratch| {
             let (inputs, sums) = scratch.split_at_mut(winograd.planes() * strides[0]);
             let transformed = &mut *inputs;
@@ -192,7 +206,8 @@ fn transform<I: Isa>(
 
 /// The image of a square, and the coordinates of its first output.
 fn place(gemm: &Gemm, winograd: &Winograd, square: usize) -> [usize; 3] {
-    let ([down, across], side) = (winograd.squares(gemm), winograd.outputs.rows);
+    let [down, across] = winograd.squares(gemm);
+    let side = winograd.outputs.rows;
     [square / across / down, square / across % down * side, square % across * side]
 }
 
@@ -203,7 +218,8 @@ fn transform_kernel<I: Isa, const LARGE: bool>(
     own: Range<usize>,
     out: &Shared<f32>,
 ) {
-    let (channels, columns) = (job.gemm.lhs.channels, job.gemm.columns.len);
+    let channels = job.gemm.lhs.channels;
+    let columns = job.gemm.columns.len;
     enter!(
         isa,
         for channel in own {
@@ -240,7 +256,8 @@ fn transform_inputs<I: Isa, const LARGE: bool>(
     out: &mut [f32],
     [pitch, stride]: [usize; 2],
 ) {
-    let (patches, [_, down, across]) = (&job.gemm.lhs, job.gemm.lhs.axes);
+    let patches = &job.gemm.lhs;
+    let [_, down, across] = job.gemm.lhs.axes;
     assert!(out.len() >= transforms(LARGE).planes() * stride && stride >= band.len() * pitch);
     assert!(pitch >= patches.channels.next_multiple_of(I::LANES));
     enter!(
@@ -253,7 +270,8 @@ fn transform_inputs<I: Isa, const LARGE: bool>(
                 let mut pixels = [[ZEROS.as_ptr(); SIDE]; SIDE];
                 for (y, pixels) in (down.origin(top)..).zip(&mut pixels[..inputs.rows]) {
                     for (x, pixel) in (across.origin(left)..).zip(&mut pixels[..inputs.rows]) {
-                        let (y, x) = (y.cast_unsigned(), x.cast_unsigned());
+                        let y = y.cast_unsigned();
+                        let x = x.cast_unsigned();
                         if y < down.input && x < across.input {
                             let number = (image * down.input + y) * across.input + x;
                             *pixel = job.operands.lhs
@@ -275,7 +293,7 @@ fn transform_inputs<I: Isa, const LARGE: bool>(
                         #[inline(always)]
                         |y, line| {
                             for (x, value) in line[..inputs.rows].iter().enumerate() {
-                                // SAFETY: the assertions above.
+                                // SAFETY: `out` was asserted to hold every plane, each of whole rows of whole vectors.
                                 unsafe {
                                     isa.write(out.add((y * inputs.rows + x) * stride), value.0)
                                 };
@@ -297,7 +315,8 @@ fn transform_sums<I: Isa, const LARGE: bool>(
     sums: &[f32],
     [pitch, stride]: [usize; 2],
 ) {
-    let (gemm, [_, down, across]) = (job.gemm, job.gemm.lhs.axes);
+    let gemm = job.gemm;
+    let [_, down, across] = job.gemm.lhs.axes;
     let target = &Target::new(job, columns.clone(), &(0..gemm.depth()));
     let step = gemm.out.axes[0].stride as usize;
     assert!(sums.len() >= transforms(LARGE).planes() * stride && stride >= band.len() * pitch);
@@ -307,8 +326,8 @@ fn transform_sums<I: Isa, const LARGE: bool>(
         for (row, square) in band.enumerate() {
             let outputs = const { &transforms(LARGE).outputs };
             let [image, top, left] = place(gemm, transforms(LARGE), square);
-            let (height, width) =
-                (outputs.rows.min(down.output - top), outputs.rows.min(across.output - left));
+            let height = outputs.rows.min(down.output - top);
+            let width = outputs.rows.min(across.output - left);
             let first = gemm.out.address((image * down.output + top) * across.output + left)
                 + columns.start;
             let address = |y: usize, x: usize| first + (y * across.output + x) * step;
@@ -319,16 +338,17 @@ fn transform_sums<I: Isa, const LARGE: bool>(
                 transform(
                     isa,
                     outputs,
-                    // SAFETY: the assertions above.
+                    // SAFETY: `sums` was asserted to hold every plane, each of whole rows of whole vectors.
                     #[inline(always)]
                     |y, x| Word(unsafe { isa.read(sums.add((y * outputs.columns + x) * stride)) }),
                     #[inline(always)]
                     |y, line| {
                         for (x, &value) in line[..outputs.rows].iter().enumerate() {
                             if y < height && x < width {
-                                // SAFETY: the check above. Tasks have disjoint rectangles.
+                                // SAFETY: the square's last output passed `check`, and tasks have disjoint
+                                // rectangles.
                                 unsafe {
-                                    target.store::<I, 1, 1, Fused>(
+                                    target.store::<I, 1, 1, FloatFma>(
                                         isa,
                                         [[value]],
                                         [address(y, x)],
@@ -341,7 +361,7 @@ fn transform_sums<I: Isa, const LARGE: bool>(
                     },
                 );
             }
-            // SAFETY: as above.
+            // SAFETY: these are the rows that were just stored, which are this task's alone.
             (0..height).for_each(|y| unsafe { target.finish(address(y, 0), step, width) });
         }
     );

@@ -3,9 +3,9 @@
 //! A loop for each such step would spend most of its time on storing and loading again.
 #![allow(unsafe_code)]
 
-use super::ahead::Ahead;
+use super::prefetcher::Prefetcher;
 use crate::cpu::simd::{Isa, enter};
-use crate::cpu::steps::Source;
+use crate::cpu::steps::Stream;
 use crate::plan::{Definition, Op, Word, step};
 
 type Block<I> = [Word<<I as Isa>::Vector>; 16];
@@ -26,11 +26,11 @@ macro_rules! each {
 
 /// The positions in a block: half of the registers.
 pub const fn block_len<I: Isa>() -> usize {
-    4 * I::TILE_VECTORS * I::LANES
+    4 * I::NR_VECTORS * I::LANES
 }
 
-/// Whether link number `index` of each block fetches ahead: about once for every 256 values stepped.
-pub const fn fetches_before<I: Isa>(index: usize) -> bool {
+/// Whether link number `index` of each block prefetches: about once for every 256 values stepped.
+pub const fn prefetches_before<I: Isa>(index: usize) -> bool {
     (index * block_len::<I>()).is_multiple_of(256)
 }
 
@@ -38,7 +38,7 @@ pub const fn fetches_before<I: Isa>(index: usize) -> bool {
 #[derive(Clone, Copy)]
 pub struct Link {
     pub op: Op,
-    pub sources: [Source; 3],
+    pub sources: [Stream; 3],
     /// Whether the first argument is the result of the link before, and is not to be read.
     pub continues: bool,
     /// Where the result goes, if more than the next link wants it.
@@ -55,7 +55,7 @@ macro_rules! chained {
         /// As for [`run`], with a block at `at`.
         #[inline(always)]
         unsafe fn apply<I: Isa>(isa: I, link: &Link, at: usize, block: &mut Block<I>) {
-            // SAFETY: the caller's promise.
+            // SAFETY: the link's sources hold a block at `at`, as this function requires.
             unsafe {
                 match link.op {
                     $(Op::$name => apply_step::<I, step::$name>(isa, link, at, block),)*
@@ -78,9 +78,11 @@ pub fn commutes(op: Op) -> bool {
 #[inline(always)]
 unsafe fn apply_step<I: Isa, D: Definition>(isa: I, link: &Link, at: usize, block: &mut Block<I>) {
     let [_, (second, second_mask), (third, third_mask)] = link.sources;
-    // SAFETY: the caller's promise.
+    // SAFETY: a source that advances holds a block at `at`, and one that repeats is read at
+    // offset 0.
     unsafe {
-        let (second, third) = (second.add(at & second_mask), third.add(at & third_mask));
+        let second = second.add(at & second_mask);
+        let third = third.add(at & third_mask);
         macro_rules! with_steps {
             ($second:expr, $third:expr) => {
                 each!(block, |value, offset| {
@@ -114,14 +116,15 @@ unsafe fn apply_step<I: Isa, D: Definition>(isa: I, link: &Link, at: usize, bloc
 /// Each `out`, and each source that advances, holds `len` values, and the others a whole vector. Those
 /// that overlap start together. The first link does not continue.
 #[inline(never)]
-pub unsafe fn run<I: Isa>(isa: I, links: &[Link], len: usize, ahead: &mut Ahead) {
-    // SAFETY: the caller's promise.
+pub unsafe fn run<I: Isa>(isa: I, links: &[Link], len: usize, prefetcher: &mut Prefetcher) {
+    // SAFETY: `at` is the start of a whole block within `len`, which every `out` and every advancing
+    // source holds.
     enter!(isa, unsafe {
         let block = &mut [Word(isa.splat(0.0)); 16];
         for at in (0..len).step_by(block_len::<I>()) {
             for (index, link) in links.iter().enumerate() {
-                if fetches_before::<I>(index) {
-                    ahead.fetch_a_share();
+                if prefetches_before::<I>(index) {
+                    prefetcher.step();
                 }
                 match (link.continues, link.sources[0]) {
                     (true, _) => {}

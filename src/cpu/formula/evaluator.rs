@@ -1,18 +1,20 @@
-//! Evaluates a formula a strip at a time, so that its intermediate values stay in cache.
+//! Interprets a formula a strip at a time: one vector loop for each pass of its schedule.
+//!
+//! A register here is a strip's worth of scratch, so intermediate values stay in the L1 cache.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
 
-use super::ahead::Ahead;
 use super::chain::{self, Link};
 use super::fetch::{Held, fetch};
-use super::fold::fold_rows;
-use super::idiom::{Leaves, Rows};
-use super::schedule::{Schedule, Stage};
+use super::fused::{Leaves, Strip};
+use super::prefetcher::Prefetcher;
+use super::reduce::reduce_each_row;
+use super::schedule::{Pass, Schedule};
 use crate::cpu::list::List;
 use crate::cpu::memory::with_scratch;
 use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch};
-use crate::cpu::steps::{self, Source, Values, fill_run};
+use crate::cpu::steps::{self, Stream, Values, fill_run};
 use crate::plan::{Axis, Formula, Node, Operand, ReduceOp};
 use crate::tensor::Width;
 
@@ -30,36 +32,41 @@ pub struct Prepared<'a> {
     formula: &'a Formula,
     inputs: &'a [&'a [u8]],
     row_len: usize,
-    /// The fold that takes in the results, unless an idiom does that itself.
-    fold: Option<ReduceOp>,
+    /// The reduction that takes in the results, unless a fused kernel does that itself.
+    reduction: Option<ReduceOp>,
     schedule: Schedule,
 }
 
 impl<'a> Prepared<'a> {
-    /// For a domain in rows of `row_len`. With a `fold`, it is for [`Evaluator::accumulate`] alone.
+    /// For a domain in rows of `row_len`. With a `reduction`, it is for [`Evaluator::accumulate`] alone.
     pub fn new(
         vectors: Vectors,
         formula: &'a Formula,
         inputs: &'a [&'a [u8]],
         row_len: usize,
-        fold: Option<ReduceOp>,
+        reduction: Option<ReduceOp>,
     ) -> Self {
-        let schedule = Schedule::new(formula, row_len, fold == Some(ReduceOp::Sum));
-        let fold = fold.filter(|_| !schedule.accumulates);
-        Self { vectors, formula, inputs, row_len, fold, schedule }
+        let schedule = Schedule::new(formula, row_len, reduction == Some(ReduceOp::Sum));
+        let reduction = reduction.filter(|_| !schedule.accumulates);
+        Self { vectors, formula, inputs, row_len, reduction, schedule }
+    }
+
+    #[cfg(feature = "internals")]
+    pub fn fused_kernels(&self) -> Vec<super::FusedKernel> {
+        self.schedule.passes.iter().filter_map(|pass| Some(pass.fused?.0)).collect()
     }
 
     /// Whether it keeps no intermediate values, so that a strip need not fit a cache.
     pub fn is_one_pass(&self) -> bool {
-        self.schedule.stages.len() <= 1
+        self.schedule.passes.len() <= 1
     }
 
     /// Whether it is a single chain, whose intermediate values stay in registers.
     pub fn is_one_chain(&self) -> bool {
         self.schedule
-            .stages
+            .passes
             .first()
-            .is_some_and(|first| first.chained == self.schedule.stages.len())
+            .is_some_and(|first| first.chained == self.schedule.passes.len())
     }
 
     /// Lends an evaluator for strips of up to `capacity` positions, in whole rows.
@@ -73,27 +80,28 @@ impl<'a> Prepared<'a> {
             for (values, &bits) in repeated.chunks_exact_mut(WIDEST).zip(constants) {
                 values.fill(f32::from_bits(bits));
             }
-            let (repeated, registers) = (repeated.as_mut_ptr(), registers.as_mut_ptr());
-            let home = |(node, register): (&Node, &usize)| match *node {
+            let repeated = repeated.as_mut_ptr();
+            let registers = registers.as_mut_ptr();
+            let register = |(node, register): (&Node, &usize)| match *node {
                 Node::Constant(index) => {
                     Place { start: repeated.wrapping_add(index * WIDEST), mask: 0 }
                 }
                 _ => Place { start: registers.wrapping_add(register * register_len), mask: !0 },
             };
-            let homes: List<Place> =
-                body.nodes.iter().zip(self.schedule.register_of.iter()).map(home).collect();
+            let registers_of: List<Place> =
+                body.nodes.iter().zip(self.schedule.register_of.iter()).map(register).collect();
             let is_operand = |&index: &usize| matches!(body.nodes[index], Node::Operand(_));
             work(&mut Evaluator {
                 prepared: self,
                 capacity,
                 register_len,
-                result: homes[homes.len() - 1].start,
+                result: registers_of[registers_of.len() - 1].start,
                 spare: registers.wrapping_add(self.schedule.registers * register_len),
-                places: homes.iter().copied().collect(),
-                homes,
+                places: registers_of.iter().copied().collect(),
+                registers_of,
                 operands: (0..body.nodes.len()).filter(is_operand).collect(),
                 held: List::filled(Held::default(), operands.len()),
-                ahead: Ahead::new(),
+                prefetcher: Prefetcher::new(),
                 links: List::new(),
                 scratch: PhantomData,
             });
@@ -110,13 +118,13 @@ pub struct Evaluator<'a> {
     /// A register that no node has.
     spare: *mut f32,
     /// Each node's register. Nodes that are needed at the same time have different ones.
-    homes: List<Place>,
+    registers_of: List<Place>,
     /// Where each node's values for the current strip are.
     places: List<Place>,
     /// The nodes that are operands, in the operands' order.
     operands: List<usize>,
     held: List<Held>,
-    ahead: Ahead,
+    prefetcher: Prefetcher,
     links: List<Link>,
     scratch: PhantomData<&'a mut [f32]>,
 }
@@ -134,9 +142,9 @@ impl<'a> Evaluator<'a> {
             .then(|| &bytemuck::cast_slice(inputs[*input])[layout.offset..])
     }
 
-    /// Has the next evaluation fetch, between its stages, the operands that are read in order at `len`
+    /// Has the next evaluation prefetch, between its passes, the operands that are read in order at `len`
     /// positions from `start`, and the memory at `out` that their results will take.
-    pub fn fetch_meanwhile(&mut self, start: usize, len: usize, (out, width): (*const u8, Width)) {
+    pub fn prefetch_strip(&mut self, start: usize, len: usize, (out, width): (*const u8, Width)) {
         let Prepared { formula, inputs, .. } = *self.prepared;
         let streams = formula.operands.iter().filter_map(|Operand { input, layout }| {
             let (Some((input, width)), [Axis { stride: 1, .. }]) = (*input, &*layout.axes) else {
@@ -147,13 +155,13 @@ impl<'a> Evaluator<'a> {
                 width.bytes(len),
             ))
         });
-        self.ahead.want(streams.chain([(out, width.bytes(len))]));
+        self.prefetcher.aim_at(streams.chain([(out, width.bytes(len))]));
     }
 
     /// The result for `len` positions from `start`.
     pub fn evaluate(&mut self, start: usize, len: usize) -> &[f32] {
         let last = self.places.len() - 1;
-        self.run_to(start, len, self.homes[last].start);
+        self.run_to(start, len, self.registers_of[last].start);
         // SAFETY: the result was just worked out, and stays until the evaluator is next used.
         unsafe { self.each(last, self.len_of(last, len)) }
     }
@@ -168,12 +176,14 @@ impl<'a> Evaluator<'a> {
         self.run_to(start, len, out.as_mut_ptr());
     }
 
-    /// Folds the results from `start` on into `lanes`, one into each.
+    /// Reduces the results from `start` on into `lanes`, one into each.
     pub fn accumulate(&mut self, start: usize, lanes: &mut [f32]) {
-        let Prepared { vectors, fold, .. } = *self.prepared;
-        let Some(fold) = fold else { return self.run_to(start, lanes.len(), lanes.as_mut_ptr()) };
+        let Prepared { vectors, reduction, .. } = *self.prepared;
+        let Some(reduction) = reduction else {
+            return self.run_to(start, lanes.len(), lanes.as_mut_ptr());
+        };
         let values = Values::Each(self.evaluate(start, lanes.len()));
-        steps::update(vectors, fold.op(), lanes, [values; 2]);
+        steps::update(vectors, reduction.op(), lanes, [values; 2]);
     }
 
     fn run_to(&mut self, start: usize, len: usize, result: *mut f32) {
@@ -190,7 +200,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// The addresses of an idiom's leaves over a strip, in rows of `row_len`.
+    /// The addresses of a fused kernel's leaves over a strip, in rows of `row_len`.
     #[inline(always)]
     fn locate(
         &mut self,
@@ -230,7 +240,8 @@ impl<'a> Evaluator<'a> {
     #[inline(always)]
     unsafe fn each<'v>(&self, node: usize, len: usize) -> &'v [f32] {
         let Place { start, mask } = self.places[node];
-        // SAFETY: the caller's promise. Places and the spare register hold a strip.
+        // SAFETY: a computed node's place holds `len` values, as does the spare register, and by the
+        // contract neither is written while the slice lives.
         unsafe {
             if mask != 0 {
                 return std::slice::from_raw_parts(start, len);
@@ -244,14 +255,14 @@ impl<'a> Evaluator<'a> {
     /// Makes `values` those of `node`.
     #[inline(always)]
     fn put<I: Isa>(&mut self, isa: I, node: usize, values: Option<Values>) {
-        let home = self.homes[node];
+        let register = self.registers_of[node];
         self.places[node] = match values {
-            None => home,
+            None => register,
             Some(Values::Each(values)) => Place { start: values.as_ptr().cast_mut(), mask: !0 },
             Some(Values::All(value)) => {
                 // SAFETY: a register holds a vector, and this one is the node's own.
-                unsafe { isa.write(home.start, isa.splat(value)) };
-                Place { mask: 0, ..home }
+                unsafe { isa.write(register.start, isa.splat(value)) };
+                Place { mask: 0, ..register }
             }
         };
     }
@@ -263,7 +274,7 @@ impl<'a> Evaluator<'a> {
 
     /// Where a step's arguments are, from position `skipped` of the strip on.
     #[inline(always)]
-    fn sources(&self, arguments: [usize; 3], skipped: usize) -> [Source; 3] {
+    fn sources(&self, arguments: [usize; 3], skipped: usize) -> [Stream; 3] {
         arguments.map(|argument| {
             let Place { start, mask } = self.places[argument];
             (start.wrapping_add(skipped & mask).cast_const(), mask)
@@ -272,24 +283,25 @@ impl<'a> Evaluator<'a> {
 
     /// Whole blocks go through the chain, and the rest a step at a time.
     #[inline(always)]
-    fn run_chain<I: Isa>(&mut self, isa: I, stages: &[Stage], len: usize) {
-        let (nodes, whole) =
-            (&self.prepared.formula.body.nodes, len - len % chain::block_len::<I>());
+    fn run_chain<I: Isa>(&mut self, isa: I, passes: &[Pass], len: usize) {
+        let nodes = &self.prepared.formula.body.nodes;
+        let whole = len - len % chain::block_len::<I>();
         self.links.clear();
-        for (index, &Stage { node, .. }) in stages.iter().enumerate() {
+        for (index, &Pass { node, .. }) in passes.iter().enumerate() {
             let Node::Apply(op, mut arguments) = nodes[node] else { continue };
-            let before = index.checked_sub(1).map(|before| stages[before]);
+            let before = index.checked_sub(1).map(|before| passes[before]);
             if chain::commutes(op) && before.is_some_and(|before| before.node == arguments[1]) {
                 arguments.swap(0, 1);
             }
             let continued = before.filter(|before| before.node == arguments[0]);
-            if continued.is_some_and(|before| before.is_passing) {
+            if continued.is_some_and(|before| before.is_forwarded) {
                 self.links[index - 1].out = None;
             }
-            let (sources, out) = (self.sources(arguments, 0), self.out_of(node));
+            let sources = self.sources(arguments, 0);
+            let out = self.out_of(node);
             self.links.push(Link { op, sources, continues: continued.is_some(), out: Some(out) });
             if whole < len {
-                // SAFETY: as in `run`, for the last positions of the strip.
+                // SAFETY: the arguments' places and `out` hold `len` values, of which this is the tail.
                 unsafe {
                     steps::apply_at(
                         isa,
@@ -301,8 +313,9 @@ impl<'a> Evaluator<'a> {
                 };
             }
         }
-        // SAFETY: as in `run`. A register that is used again in a chain is so position by position.
-        unsafe { chain::run(isa, &self.links, whole, &mut self.ahead) };
+        // SAFETY: every link's places hold `len` values or a repeated vector. Two that overlap are the
+        // same register, so they start together.
+        unsafe { chain::run(isa, &self.links, whole, &mut self.prefetcher) };
     }
 
     #[inline(always)]
@@ -310,57 +323,73 @@ impl<'a> Evaluator<'a> {
         let Prepared { vectors, formula, inputs, row_len, ref schedule, .. } = *self.prepared;
         assert!(strip_len <= self.capacity);
         let register_len = self.register_len;
-        // SAFETY: a node's register is written only while the node is worked out. The schedule gives
-        // it one that none of the values which are still needed have.
-        let register =
-            |home: Place| unsafe { std::slice::from_raw_parts_mut(home.start, register_len) };
+        // SAFETY: a register holds `register_len` values. It is borrowed only while its node is computed,
+        // and the schedule never gives a node the register of a value that is still live.
+        let values_of = |register: Place| unsafe {
+            std::slice::from_raw_parts_mut(register.start, register_len)
+        };
         for (index, operand) in formula.operands.iter().enumerate() {
-            let (node, held) = (self.operands[index], &mut self.held[index]);
-            let values =
-                fetch(vectors, operand, inputs, start, strip_len, register(self.homes[node]), held);
+            let node = self.operands[index];
+            let held = &mut self.held[index];
+            let values = fetch(
+                vectors,
+                operand,
+                inputs,
+                start,
+                strip_len,
+                values_of(self.registers_of[node]),
+                held,
+            );
             self.put(isa, node, values);
         }
         let rows = if row_len > 1 { strip_len / row_len } else { strip_len };
         let blocks = strip_len / chain::block_len::<I>();
-        let shares = |stage: &Stage| match stage.chained {
+        let prefetch_steps = |pass: &Pass| match pass.chained {
             0 => 1,
-            left => blocks * usize::from(chain::fetches_before::<I>(left - 1)),
+            left => blocks * usize::from(chain::prefetches_before::<I>(left - 1)),
         };
-        self.ahead.divide(schedule.stages.iter().map(shares).sum());
-        let mut stages = &schedule.stages[..];
-        while let [Stage { node, ref idiom, chained, .. }, ..] = *stages {
+        self.prefetcher.spread_over(schedule.passes.iter().map(prefetch_steps).sum());
+        let mut passes = &schedule.passes[..];
+        while let [Pass { node, ref fused, chained, .. }, ..] = *passes {
             let taken;
-            (taken, stages) = stages.split_at(chained.max(1));
+            (taken, passes) = passes.split_at(chained.max(1));
             if chained > 0 {
                 self.run_chain(isa, taken, strip_len);
                 continue;
             }
-            self.ahead.fetch_a_share();
+            self.prefetcher.step();
             let len = if formula.body.per_row[node] { rows } else { strip_len };
             let out = self.out_of(node);
-            // SAFETY: as above. Arguments come before their nodes, and have the lengths read here.
+            // SAFETY: each argument was computed by an earlier pass, so its place holds a value for each row
+            // or position of the strip. `out` holds `len` values, and is no live argument's register.
             unsafe {
-                match (idiom, formula.body.nodes[node]) {
-                    (Some((idiom, leaves)), _) => {
+                match (fused, formula.body.nodes[node]) {
+                    (Some((fused, leaves)), _) => {
                         let (count, len) =
                             if row_len > 1 { (rows, row_len) } else { (1, strip_len) };
-                        idiom.run(
+                        fused.run(
                             isa,
-                            &Rows { leaves: self.locate(leaves, strip_len, len), count, len, out },
+                            &Strip { leaves: self.locate(leaves, strip_len, len), count, len, out },
                         );
                     }
                     (_, Node::Apply(op, arguments)) => {
                         steps::apply_at(isa, op, self.sources(arguments, 0), out, len);
                     }
-                    (_, Node::Reduce(fold, argument)) => {
+                    (_, Node::Reduce(reduction, argument)) => {
                         let out = std::slice::from_raw_parts_mut(out, len);
-                        fold_rows(vectors, fold, self.each(argument, strip_len), row_len, out);
+                        reduce_each_row(
+                            vectors,
+                            reduction,
+                            self.each(argument, strip_len),
+                            row_len,
+                            out,
+                        );
                     }
                     (_, Node::Broadcast(argument)) if rows == 1 => {
                         self.put(isa, node, Some(Values::All(*self.places[argument].start)));
                     }
                     (_, Node::Broadcast(argument)) => {
-                        let register = register(self.homes[node]);
+                        let register = values_of(self.registers_of[node]);
                         for (row, &value) in self.each(argument, rows).iter().enumerate() {
                             fill_run(isa, value, &mut register[row * row_len..], row_len);
                         }

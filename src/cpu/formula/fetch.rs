@@ -105,7 +105,8 @@ fn copy_strip<I: Isa>(
                     }
                 }
             }
-            (done, skip) = (done + count, 0);
+            done += count;
+            skip = 0;
             run_start = run_start.wrapping_add_signed(next.stride);
             if done == len {
                 break;

@@ -1,12 +1,13 @@
-//! The three primitives that evaluate a formula: how each cuts its domain into strips.
+//! The three primitives that evaluate a formula, `Map`, `Rows` and `Reduce`: how each cuts its domain
+//! into strips for the [`evaluator`].
 
-mod ahead;
 mod chain;
 mod evaluator;
 mod fetch;
-mod fold;
-mod idiom;
+mod fused;
 mod narrow;
+mod prefetcher;
+mod reduce;
 mod schedule;
 
 use bytemuck::cast_slice_mut;
@@ -18,12 +19,14 @@ use super::steps::{self, Values};
 use crate::plan::{CHUNK, Formula, LANES, Reduce, Rows};
 use crate::tensor::Width;
 use evaluator::{Evaluator, Prepared};
-use fold::{STREAMS, fold_rows, fold_streams};
+#[cfg(feature = "internals")]
+pub use fused::FusedKernel;
+use reduce::{STREAMS, accumulate_streams, reduce_each_row};
 
 /// Positions in a strip: long enough to hide the interpreter, and a few fit the first-level cache.
 const STRIP: usize = 1024;
 
-/// The same for rows, whose own steps are shared by all that a strip has.
+/// A strip of a `Rows` plan is longer, because each per-row step is one loop over all of its rows.
 const ROWS_STRIP: usize = 3 * STRIP;
 
 /// Shorter runs of an operand that repeats are laid out over a whole strip.
@@ -35,7 +38,7 @@ fn shortest_run(formula: &Formula) -> Option<usize> {
     layouts.filter(|layout| layout.axes.len() > 1).map(|layout| layout.innermost().len).min()
 }
 
-/// The length of the rows in which a formula without folds is taken, or 1 for none.
+/// The length of the rows in which a formula without reductions is taken, or 1 for none.
 fn row_len(formula: &Formula) -> usize {
     shortest_run(formula).filter(|run| (SHORTEST_ROW..=2 * STRIP).contains(run)).unwrap_or(1)
 }
@@ -58,16 +61,43 @@ fn strip_len(formula: &Formula, is_one_pass: bool) -> usize {
     len.min(formula.len)
 }
 
+fn prepare_map<'a>(cpu: &Cpu, formula: &'a Formula, inputs: &'a [&[u8]]) -> Prepared<'a> {
+    Prepared::new(cpu.vectors, formula, inputs, row_len(formula), None)
+}
+
+fn prepare_rows<'a>(cpu: &Cpu, plan: &'a Rows, inputs: &'a [&[u8]]) -> Prepared<'a> {
+    Prepared::new(cpu.vectors, &plan.formula, inputs, plan.row_len, None)
+}
+
+fn prepare_reduce<'a>(cpu: &Cpu, plan: &'a Reduce, inputs: &'a [&[u8]]) -> Prepared<'a> {
+    let row_len = if (SHORTEST_ROW..=COLUMNS).contains(&plan.inner) { plan.inner } else { 1 };
+    let by_columns = (plan.inner > 1).then_some(plan.reduction);
+    Prepared::new(cpu.vectors, &plan.formula, inputs, row_len, by_columns)
+}
+
+/// The fused kernels that the CPU would run for `plan`.
+#[cfg(feature = "internals")]
+pub fn fused_kernels(plan: &crate::plan::Plan) -> Vec<FusedKernel> {
+    use crate::plan::Plan;
+    let cpu = Cpu::sequential();
+    match plan {
+        Plan::Map(formula, _) => prepare_map(cpu, formula, &[]).fused_kernels(),
+        Plan::Rows(rows) => prepare_rows(cpu, rows, &[]).fused_kernels(),
+        Plan::Reduce(reduce) => prepare_reduce(cpu, reduce, &[]).fused_kernels(),
+        _ => Vec::new(),
+    }
+}
+
 pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &mut [u8]) {
-    let prepared = Prepared::new(cpu.vectors, formula, inputs, row_len(formula), None);
+    let prepared = prepare_map(cpu, formula, inputs);
     let is_one_pass = prepared.is_one_pass() && width == Width::Bits32;
     let strip =
         strip_len(formula, is_one_pass || (prepared.is_one_chain() && width == Width::Bits32));
     let lead = (2 * strip).min(STRIP);
-    // Main memory would idle through the later passes of each strip.
-    let fetch_ahead = |evaluator: &mut Evaluator, start: usize, out: *const u8| {
+    // Only a strip's first pass reads main memory, so its later passes prefetch the next strip.
+    let prefetch_ahead = |evaluator: &mut Evaluator, start: usize, out: *const u8| {
         if !is_one_pass && formula.len >= UNCACHED_WORDS {
-            evaluator.fetch_meanwhile(
+            evaluator.prefetch_strip(
                 start + lead,
                 strip,
                 (out.wrapping_add(width.bytes(lead)), width),
@@ -84,7 +114,7 @@ pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &m
             prepared.with_evaluator(strip, |evaluator| {
                 let starts = (start * 8 / width.bits()..).step_by(strip);
                 for (out, start) in out.chunks_mut(strip_bytes).zip(starts) {
-                    fetch_ahead(evaluator, start, out.as_ptr());
+                    prefetch_ahead(evaluator, start, out.as_ptr());
                     let words = evaluator.evaluate(start, strip.min(formula.len - start));
                     dispatch!(cpu.vectors, |_isa| narrow::store(width, words, out));
                 }
@@ -101,7 +131,7 @@ pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &m
         let (head, body) = out.split_at_mut(ragged);
         prepared.with_evaluator(strip, |evaluator| {
             for out in head.chunks_mut(strip).chain(body.chunks_mut(strip)) {
-                fetch_ahead(evaluator, start, out.as_ptr().cast());
+                prefetch_ahead(evaluator, start, out.as_ptr().cast());
                 evaluator.evaluate_into(start, out.len(), out);
                 start += out.len();
             }
@@ -109,12 +139,13 @@ pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &m
     });
 }
 
-pub fn rows(cpu: &Cpu, Rows { formula, row_len }: &Rows, inputs: &[&[u8]], out: &mut [f32]) {
+pub fn rows(cpu: &Cpu, plan: &Rows, inputs: &[&[u8]], out: &mut [f32]) {
+    let Rows { formula, row_len } = plan;
     let rows_per_strip = (ROWS_STRIP / row_len).clamp(1, formula.len / row_len);
     let positions_per_output = formula.len / out.len();
     let strip = rows_per_strip * row_len;
     let outputs = strip / positions_per_output;
-    let prepared = Prepared::new(cpu.vectors, formula, inputs, *row_len, None);
+    let prepared = prepare_rows(cpu, plan, inputs);
     cpu.fill(out, outputs, formula.body.cost() * positions_per_output, |start, out| {
         prepared.with_evaluator(strip, |evaluator| {
             for (index, out) in out.chunks_mut(outputs).enumerate() {
@@ -128,9 +159,7 @@ pub fn rows(cpu: &Cpu, Rows { formula, row_len }: &Rows, inputs: &[&[u8]], out: 
 pub fn reduce(cpu: &Cpu, plan: &Reduce, inputs: &[&[u8]], out: &mut [f32]) {
     let cost = plan.formula.body.cost() * plan.len.min(CHUNK);
     let unit = if plan.inner <= COLUMNS { plan.inner } else { WIDEST };
-    let row_len = if (SHORTEST_ROW..=COLUMNS).contains(&plan.inner) { plan.inner } else { 1 };
-    let by_columns = (plan.inner > 1).then_some(plan.fold);
-    let prepared = Prepared::new(cpu.vectors, &plan.formula, inputs, row_len, by_columns);
+    let prepared = prepare_reduce(cpu, plan, inputs);
     cpu.fill(out, unit, cost, |start, out| match plan.inner {
         1 => prepared
             .with_evaluator(CHUNK, |evaluator| reduce_rows(cpu, plan, evaluator, start, out)),
@@ -147,28 +176,36 @@ fn chunk_at(plan: &Reduce, index: usize) -> (usize, usize) {
 }
 
 fn reduce_rows(cpu: &Cpu, plan: &Reduce, evaluator: &mut Evaluator, start: usize, out: &mut [f32]) {
-    let mut fold = |index: usize, out: &mut [f32]| {
+    let mut reduce_chunks = |index: usize, out: &mut [f32]| {
         let (first, len) = chunk_at(plan, start + index);
-        fold_rows(cpu.vectors, plan.fold, evaluator.evaluate(first, len * out.len()), len, out);
+        reduce_each_row(
+            cpu.vectors,
+            plan.reduction,
+            evaluator.evaluate(first, len * out.len()),
+            len,
+            out,
+        );
     };
-    let (chunks, rows_per_strip) = (plan.chunks(), (CHUNK / plan.len).max(1));
+    let chunks = plan.chunks();
+    let rows_per_strip = (CHUNK / plan.len).max(1);
     if chunks == 1 || shortest_run(&plan.formula).is_none() {
         let strips = (0..).step_by(rows_per_strip).zip(out.chunks_mut(rows_per_strip));
-        return strips.for_each(|(index, out)| fold(index, out));
+        return strips.for_each(|(index, out)| reduce_chunks(index, out));
     }
-    // Rows in several runs lie between one another's, so that neighbours share pages and lines.
+    // A row that is not contiguous is interleaved with its neighbours in memory. Taking a chunk of each
+    // in turn reuses their pages and cache lines.
     let group = INTERLEAVED_ROWS * chunks;
     for (first, out) in (0..).step_by(group).zip(out.chunks_mut(group)) {
         let len = out.len();
         for index in (0..chunks).flat_map(|chunk| (chunk..len).step_by(chunks)) {
-            fold(first + index, &mut out[index..=index]);
+            reduce_chunks(first + index, &mut out[index..=index]);
         }
     }
 }
 
-/// Rows that are folded in turn, a chunk of each.
+/// Rows that are reduced in turn, a chunk of each.
 const INTERLEAVED_ROWS: usize = 32;
-/// The most columns folded at once. Each has [`LANES`] running results.
+/// The most columns reduced at once. Each has [`LANES`] running results.
 const COLUMNS: usize = 2048;
 /// The most running results that a step adds to.
 const COLUMN_STRIP: usize = 4096;
@@ -180,7 +217,8 @@ fn reduce_columns(
     mut start: usize,
     mut out: &mut [f32],
 ) {
-    let (op, identity) = (plan.fold.op(), Values::All(f32::from_bits(plan.fold.identity())));
+    let op = plan.reduction.op();
+    let identity = Values::All(f32::from_bits(plan.reduction.identity()));
     let plain = evaluator.plain_values();
     with_scratch(LANES * plan.inner.min(COLUMNS), |lanes| {
         while !out.is_empty() {
@@ -194,14 +232,19 @@ fn reduce_columns(
             // Visiting one group of lanes at a time keeps its running results in cache.
             for lane in (0..len.min(LANES)).step_by(rows_per_step) {
                 let lanes = &mut lanes[lane * width..][..rows_per_step.min(len - lane) * width];
-                lanes.fill(f32::from_bits(plan.fold.identity()));
+                lanes.fill(f32::from_bits(plan.reduction.identity()));
                 let mut next = lane;
                 while let Some(values) = plain
                     && next + (STREAMS - 1) * LANES + rows_per_step <= len
                 {
                     let stream =
                         |index| &values[(first + next + index * LANES) * plan.inner + column..];
-                    fold_streams(cpu.vectors, plan.fold, std::array::from_fn(stream), lanes);
+                    accumulate_streams(
+                        cpu.vectors,
+                        plan.reduction,
+                        std::array::from_fn(stream),
+                        lanes,
+                    );
                     next += STREAMS * LANES;
                 }
                 for row in (next..len).step_by(LANES) {
@@ -224,7 +267,8 @@ fn reduce_columns(
             }
             let (done, rest) = std::mem::take(&mut out).split_at_mut(width);
             done.copy_from_slice(&lanes[..width]);
-            (start, out) = (start + width, rest);
+            start += width;
+            out = rest;
         }
     });
 }

@@ -1,27 +1,27 @@
 //! The order in which a formula's nodes are worked out, and the registers that hold them.
 
 use super::chain::can_chain;
-use super::idiom::{Idiom, Leaves, Use};
+use super::fused::{FusedKernel, Leaves, Use};
 use crate::cpu::list::List;
 use crate::plan::{Axis, CHUNK, Formula, FormulaBody, Node, Operand, ReduceOp};
 use crate::tensor::Width;
 
 /// Rows shorter than this are quicker taken many to a vector.
-const SHORTEST_IDIOM_ROW: usize = 8;
+const SHORTEST_FUSED_ROW: usize = 8;
 
-/// One pass over a strip, which works out a node.
+/// One loop over a strip, which computes a node.
 #[derive(Clone, Copy)]
-pub struct Stage {
+pub struct Pass {
     pub node: usize,
-    /// With none, the node's own arguments have been worked out.
-    pub idiom: Option<(Idiom, Leaves<Option<usize>>)>,
-    /// How many stages from this one on make a chain, or 0 if it is part of none.
+    /// The kernel that computes the node from these leaves. With none, it is one step from its arguments.
+    pub fused: Option<(FusedKernel, Leaves<Option<usize>>)>,
+    /// How many passes from this one on make a chain, or 0 if it is part of none.
     pub chained: usize,
-    /// Whether the next stage alone reads it, and just once.
-    pub is_passing: bool,
+    /// Whether the next pass alone reads it, and just once.
+    pub is_forwarded: bool,
 }
 
-impl Stage {
+impl Pass {
     fn new(body: &FormulaBody, nodes: &[Node], node: usize, row_len: usize, result: Use) -> Self {
         let read_once =
             |term| nodes.iter().filter(|node| node.arguments().contains(&term)).count() == 1;
@@ -31,32 +31,32 @@ impl Stage {
                 (term, Use::SumRows)
             }
             Node::Apply(..) if !body.per_row[node] => (node, Use::Store),
-            _ => return Self { node, idiom: None, chained: 0, is_passing: false },
+            _ => return Self { node, fused: None, chained: 0, is_forwarded: false },
         };
-        let idiom = Idiom::find(nodes, tree, wanted).filter(|(_, leaves)| {
+        let fused = FusedKernel::find(nodes, tree, wanted).filter(|(_, leaves)| {
             let by_rows = wanted == Use::SumRows
                 || leaves.scalars.iter().flatten().any(|&leaf| body.per_row[leaf]);
-            !by_rows || row_len >= SHORTEST_IDIOM_ROW
+            !by_rows || row_len >= SHORTEST_FUSED_ROW
         });
-        Self { node, idiom, chained: 0, is_passing: false }
+        Self { node, fused, chained: 0, is_forwarded: false }
     }
 
     /// The nodes that it reads.
     fn arguments<'a>(&'a self, nodes: &'a [Node]) -> impl Iterator<Item = usize> {
-        let own = if self.idiom.is_none() { nodes[self.node].arguments() } else { &[] };
+        let own = if self.fused.is_none() { nodes[self.node].arguments() } else { &[] };
         let leaves =
-            self.idiom.iter().flat_map(|(_, leaves)| leaves.streams.iter().chain(&leaves.scalars));
+            self.fused.iter().flat_map(|(_, leaves)| leaves.streams.iter().chain(&leaves.scalars));
         own.iter().chain(leaves.flatten()).copied()
     }
 }
 
 pub struct Schedule {
     /// They follow the fetching of the operands.
-    pub stages: List<Stage>,
-    /// For the operands and the stages' nodes.
+    pub passes: List<Pass>,
+    /// For the operands and the passes' nodes.
     pub register_of: List<usize>,
     pub registers: usize,
-    /// Whether the last stage adds the results to what is there.
+    /// Whether the last pass adds the results to what is there.
     pub accumulates: bool,
 }
 
@@ -64,7 +64,7 @@ impl Schedule {
     /// If `summed`, the results are wanted only to be added to running sums.
     pub fn new(Formula { body, operands, .. }: &Formula, row_len: usize, summed: bool) -> Self {
         let nodes = &body.nodes;
-        // To an idiom, an operand that has one value is a constant.
+        // To a fused kernel, an operand that has one value is a constant.
         let as_matched = |&node: &Node| match node {
             Node::Operand(index) if matches!(operands[index], Operand { input: Some((_, Width::Bits32)), ref layout } if matches!(*layout.axes, [Axis { stride: 0, .. }])) => {
                 Node::Constant(0)
@@ -73,25 +73,23 @@ impl Schedule {
         };
         let matched: List<Node> = nodes.iter().map(as_matched).collect();
         let accumulates =
-            summed && Idiom::find(&matched, nodes.len() - 1, Use::Accumulate).is_some();
+            summed && FusedKernel::find(&matched, nodes.len() - 1, Use::Accumulate).is_some();
         let result = if accumulates { Use::Accumulate } else { Use::Store };
         // The last node to read each, if any does. The caller reads the result.
         let mut last_reader: List<Option<usize>> = List::filled(None, nodes.len());
         last_reader[nodes.len() - 1] = Some(usize::MAX);
-        let mut stages = List::<Stage>::new();
+        let mut passes = List::<Pass>::new();
         for node in (0..nodes.len()).rev() {
-            let stage =
-                last_reader[node].map(|_| Stage::new(body, &matched, node, row_len, result));
-            if let Some(stage) = stage.filter(|stage| stage.arguments(nodes).next().is_some()) {
-                stage
-                    .arguments(nodes)
+            let pass = last_reader[node].map(|_| Pass::new(body, &matched, node, row_len, result));
+            if let Some(pass) = pass.filter(|pass| pass.arguments(nodes).next().is_some()) {
+                pass.arguments(nodes)
                     .for_each(|argument| _ = last_reader[argument].get_or_insert(node));
-                stages.push(stage);
+                passes.push(pass);
             }
         }
-        stages.reverse();
+        passes.reverse();
         if !summed && !body.per_row.contains(&true) {
-            chain(&mut stages, nodes, &last_reader);
+            chain(&mut passes, nodes, &last_reader);
         }
 
         // Operands keep their registers, which may serve the next strip too. Others are reused.
@@ -102,7 +100,7 @@ impl Schedule {
             register_of[node] = busy_until.len();
             busy_until.push(Some(usize::MAX));
         }
-        for node in stages.iter().map(|stage| stage.node).filter(|&node| !is_operand(node)) {
+        for node in passes.iter().map(|pass| pass.node).filter(|&node| !is_operand(node)) {
             register_of[node] =
                 busy_until.iter().position(|&until| until < Some(node)).unwrap_or_else(|| {
                     busy_until.push(None);
@@ -110,22 +108,23 @@ impl Schedule {
                 });
             busy_until[register_of[node]] = last_reader[node];
         }
-        Self { stages, register_of, registers: busy_until.len(), accumulates }
+        Self { passes, register_of, registers: busy_until.len(), accumulates }
     }
 }
 
 /// Marks each run of two or more cheap steps as a chain.
-fn chain(stages: &mut [Stage], nodes: &[Node], last_reader: &[Option<usize>]) {
-    let is_cheap = |stage: &Stage| matches!((nodes[stage.node], stage.idiom), (Node::Apply(op, _), None | Some((Idiom::Clamp, _))) if can_chain(op));
-    for run in stages.chunk_by_mut(|a, b| is_cheap(a) && is_cheap(b)).filter(|run| run.len() > 1) {
+fn chain(passes: &mut [Pass], nodes: &[Node], last_reader: &[Option<usize>]) {
+    let is_cheap = |pass: &Pass| matches!((nodes[pass.node], pass.fused), (Node::Apply(op, _), None | Some((FusedKernel::Clamp, _))) if can_chain(op));
+    for run in passes.chunk_by_mut(|a, b| is_cheap(a) && is_cheap(b)).filter(|run| run.len() > 1) {
         for index in 0..run.len() {
-            let (node, next) = (run[index].node, run.get(index + 1).map(|next| next.node));
+            let node = run[index].node;
+            let next = run.get(index + 1).map(|next| next.node);
             let reads = |next: usize| {
                 nodes[next].arguments().iter().filter(|&&argument| argument == node).count()
             };
-            let is_passing =
+            let is_forwarded =
                 next.is_some_and(|next| last_reader[node] == Some(next) && reads(next) == 1);
-            run[index] = Stage { node, idiom: None, chained: run.len() - index, is_passing };
+            run[index] = Pass { node, fused: None, chained: run.len() - index, is_forwarded };
         }
     }
 }

@@ -52,7 +52,7 @@ impl Isa for Avx512 {
     type Vector = Vector;
 
     const LANES: usize = 16;
-    const TILE_VECTORS: usize = 4;
+    const NR_VECTORS: usize = 4;
 
     #[inline(always)]
     fn enter<R>(self, body: impl FnOnce() -> R) -> R {
@@ -70,19 +70,19 @@ impl Isa for Avx512 {
 
     #[inline(always)]
     unsafe fn read(self, source: *const f32) -> Vector {
-        // SAFETY: the caller's promise.
+        // SAFETY: `read` requires 16 readable values, and the load need not be aligned.
         Vector(unsafe { _mm512_loadu_ps(source) })
     }
 
     #[inline(always)]
     unsafe fn write(self, target: *mut f32, vector: Vector) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `write` requires 16 writable values, and the store need not be aligned.
         unsafe { _mm512_storeu_ps(target, vector.0) }
     }
 
     #[inline(always)]
     unsafe fn stream(self, target: *mut f32, vector: Vector) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `stream` requires 16 writable values, aligned to a vector.
         unsafe { _mm512_stream_ps(target, vector.0) }
     }
 
@@ -128,7 +128,7 @@ impl Isa for Avx512 {
 
     #[inline(always)]
     unsafe fn dot_products<const QUADS: bool>(self, [lhs, rhs, sums]: [Vector; 3]) -> Vector {
-        // SAFETY: the caller's promise.
+        // SAFETY: `dot_products` requires `has_dot_products`, which is AVX-512 VNNI.
         Vector(unsafe { super::vnni::avx512::<QUADS>([lhs.0, rhs.0, sums.0]) })
     }
 

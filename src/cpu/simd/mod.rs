@@ -19,8 +19,9 @@ pub trait Isa: Copy + Send + Sync {
     type Vector: Arithmetic;
 
     const LANES: usize;
-    /// How many vectors wide a tile of six rows can be, and still leave registers for its operands.
-    const TILE_VECTORS: usize;
+    /// NR in vectors: how wide the microkernel's tile of six rows can be, and still leave registers for its
+    /// operands.
+    const NR_VECTORS: usize;
 
     /// Compiles `body` for this instruction set. Whatever it calls must be `#[inline(always)]`.
     fn enter<R>(self, body: impl FnOnce() -> R) -> R;
@@ -42,7 +43,7 @@ pub trait Isa: Copy + Send + Sync {
     /// memory is used again.
     #[inline(always)]
     unsafe fn stream(self, target: *mut f32, vector: Self::Vector) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `stream` requires all that `write` does.
         unsafe { self.write(target, vector) }
     }
 
@@ -68,7 +69,8 @@ pub trait Isa: Copy + Send + Sync {
     /// In each lane, the sum of the products of its two `i16`.
     #[inline(always)]
     fn pair_products(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
-        let (sign, low_half) = (a.constant(0x8000), a.constant(0xffff));
+        let sign = a.constant(0x8000);
+        let low_half = a.constant(0xffff);
         let mut sum = a.constant(0);
         for (a, b) in [(a.and(low_half), b.and(low_half)), (a.shift_right(16), b.shift_right(16))] {
             sum = sum.int_add(a.xor(sign).int_sub(sign).int_mul(b.xor(sign).int_sub(sign)));
@@ -82,7 +84,7 @@ pub trait Isa: Copy + Send + Sync {
         false
     }
 
-    /// A step of [`DotKind::U8I8x4`](crate::plan::Multiply), or else of pairs, from the left
+    /// A step of [`DotKind::U8I8x4`](crate::plan::DotKind), or else of pairs, from the left
     /// operand, the right one and the sums.
     ///
     /// # Safety
@@ -202,10 +204,17 @@ impl Vectors {
         dispatch!(self, |isa| isa.has_dot_products())
     }
 
-    /// The lanes of a vector, and the vectors across a tile.
-    pub fn tile_geometry(self) -> (usize, usize) {
-        fn of<I: Isa>(_: I) -> (usize, usize) {
-            (I::LANES, I::TILE_VECTORS)
+    pub fn lanes(self) -> usize {
+        fn of<I: Isa>(_: I) -> usize {
+            I::LANES
+        }
+        dispatch!(self, |isa| of(isa))
+    }
+
+    /// NR: the columns of the GEMM microkernel's tile.
+    pub fn nr(self) -> usize {
+        fn of<I: Isa>(_: I) -> usize {
+            I::LANES * I::NR_VECTORS
         }
         dispatch!(self, |isa| of(isa))
     }

@@ -78,7 +78,7 @@ fn first_lanes(count: usize) -> __m256i {
 #[cold]
 #[inline(never)]
 unsafe fn copy_lanes(source: *const f32, target: *mut f32, count: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: this function has the contract of the copy.
     unsafe { source.copy_to_nonoverlapping(target, count) }
 }
 
@@ -86,7 +86,7 @@ impl<S: Simd> Isa for Portable<S> {
     type Vector = Vector<S>;
 
     const LANES: usize = S::f32s::LEN;
-    const TILE_VECTORS: usize = if cfg!(target_arch = "aarch64") { 4 } else { 2 };
+    const NR_VECTORS: usize = if cfg!(target_arch = "aarch64") { 4 } else { 2 };
 
     #[inline(always)]
     fn enter<R>(self, body: impl FnOnce() -> R) -> R {
@@ -100,21 +100,21 @@ impl<S: Simd> Isa for Portable<S> {
 
     #[inline(always)]
     unsafe fn read(self, source: *const f32) -> Vector<S> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `read` requires `LANES` readable values.
         let lanes = unsafe { std::slice::from_raw_parts(source, Self::LANES) };
         Vector(S::f32s::from_slice(self.0, lanes))
     }
 
     #[inline(always)]
     unsafe fn write(self, target: *mut f32, vector: Vector<S>) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `write` requires `LANES` writable values.
         vector.0.store_slice(unsafe { std::slice::from_raw_parts_mut(target, Self::LANES) });
     }
 
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
     unsafe fn stream(self, target: *mut f32, vector: Vector<S>) {
-        // SAFETY: the caller's promise. Eight lanes mean AVX2.
+        // SAFETY: `stream` requires a writable, aligned vector. Eight lanes mean AVX2.
         unsafe {
             match Self::LANES {
                 8 => _mm256_stream_ps(target, vector.register()),
@@ -201,7 +201,7 @@ impl<S: Simd> Isa for Portable<S> {
     #[inline(always)]
     unsafe fn dot_products<const QUADS: bool>(self, [lhs, rhs, sums]: [Vector<S>; 3]) -> Vector<S> {
         let registers = [lhs.register(), rhs.register(), sums.register()];
-        // SAFETY: the caller's promise.
+        // SAFETY: `dot_products` requires `has_dot_products`, which is AVX-VNNI.
         sums.with_register(unsafe { super::vnni::avx2::<QUADS>(registers) })
     }
 
@@ -265,7 +265,7 @@ impl<S: Simd> Arithmetic for Vector<S> {
             _ => b.select(a.less(b), a),
         };
         at_most(b: Self) -> Self = |a| match S::f32s::LEN {
-            // SAFETY: as above.
+            // SAFETY: eight lanes mean AVX2.
             8 => a.with_register(unsafe { _mm256_min_ps(b.register(), a.register()) }),
             _ => b.select(b.less(a), a),
         };

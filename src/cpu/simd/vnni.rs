@@ -22,7 +22,7 @@ macro_rules! dot_products {
                     )
                 };
             }
-            // SAFETY: the caller's promise. Only registers are touched.
+            // SAFETY: VNNI exists, as this function requires, and only registers are touched.
             unsafe { if QUADS { run!("vpdpbusd") } else { run!("vpdpwssd") } }
             sums
         }

@@ -28,14 +28,14 @@ impl Size {
 /// The room that [`Block::transpose_staged`] needs.
 pub const STAGE_LEN: usize = 2 * Size::STAGED.len;
 
-/// A matrix within a piece. Pairs are for the source, then the result.
+/// A matrix within a region. Pairs are for the source, then the result.
 pub struct Block {
     starts: [usize; 2],
     rows: [Axis; 2],
     columns: [Axis; 2],
 }
 
-/// Cuts a piece into blocks whose columns are its last axis, and whose rows are the axis along
+/// Cuts a region into blocks whose columns are its last axis, and whose rows are the axis along
 /// which the source is contiguous, if there is another such.
 pub fn for_each_block(cpu: &Cpu, region: &Region, size: Size, task: impl Fn(Block) + Sync) {
     let mut outer = [region.from.clone(), region.to.clone()];
@@ -51,12 +51,14 @@ pub fn for_each_block(cpu: &Cpu, region: &Region, size: Size, task: impl Fn(Bloc
     };
     let width = columns[0].len.min(widest);
     let height = size.len / width;
-    let (down, across) = (rows[0].len.div_ceil(height), columns[0].len.div_ceil(width));
+    let down = rows[0].len.div_ceil(height);
+    let across = columns[0].len.div_ceil(width);
     let blocks = outer[0].count() * down * across;
     let tasks = cpu.elementwise_tasks(region.from.count()).min(blocks);
     cpu.run_tasks(tasks, |index| {
         for block in share(blocks, tasks, index) {
-            let (row, column) = (block / across % down * height, block % across * width);
+            let row = block / across % down * height;
+            let column = block % across * width;
             let cut =
                 |axis: Axis, from: usize, most| Axis { len: (axis.len - from).min(most), ..axis };
             task(Block {
@@ -85,7 +87,7 @@ impl Block {
         let len = self.columns[0].len;
         for row in 0..self.rows[0].len {
             let [from, to] = [0, 1].map(|side| step(self.starts[side], self.rows[side], row));
-            // SAFETY: a piece names no address twice, and each block goes to one task.
+            // SAFETY: a valid region writes no address twice, and this block is one task's alone.
             let part = |start, len| unsafe { out.part(start, len) };
             match self.columns.map(|axis| axis.stride) {
                 [1, 1] => part(to, len).copy_from_slice(&source[from..from + len]),
@@ -109,8 +111,9 @@ impl Block {
         let len = self.columns[0].len;
         for row in 0..self.rows[0].len {
             let [from, to] = [0, 1].map(|side| step(self.starts[side], self.rows[side], row));
-            // SAFETY: as in `copy`.
-            let (source, out) = (&source[from..from + len], unsafe { out.part(to, len) });
+            let source = &source[from..from + len];
+            // SAFETY: a valid region writes no address twice, and this block is one task's alone.
+            let out = unsafe { out.part(to, len) };
             let ahead = [(source.as_ptr(), 0), (out.as_ptr(), 1)]
                 .map(|(run, side)| run.wrapping_offset(ROWS_AHEAD * self.rows[side].stride));
             for at in (0..len).step_by(I::LANES) {
@@ -143,7 +146,7 @@ impl Block {
         for (index, &vector) in square[..I::LANES].iter().enumerate() {
             if row + index < self.rows[0].len {
                 let to = step(self.starts[1] + column, self.rows[1], row + index);
-                // SAFETY: as in `copy`.
+                // SAFETY: a valid region writes no address twice, and this block is one task's alone.
                 isa.store(unsafe { out.part(to, width) }, vector);
             }
         }
@@ -159,7 +162,8 @@ impl Block {
         out: &Shared<f32>,
         stage: &mut [f32],
     ) {
-        let (rows, columns) = (self.rows[0].len, self.columns[0].len);
+        let rows = self.rows[0].len;
+        let columns = self.columns[0].len;
         // The spare line keeps the rows off the same cache sets.
         let pitch = if columns < WIDEST { columns } else { columns + WIDEST };
         let staged = Self {
@@ -181,7 +185,7 @@ impl Block {
             }
         }
         for (row, values) in stage.chunks(pitch).take(rows).enumerate() {
-            // SAFETY: as in `copy`.
+            // SAFETY: a valid region writes no address twice, and this block is one task's alone.
             let out = unsafe { out.part(step(self.starts[1], self.rows[1], row), columns) };
             let head = line_start(out).min(columns);
             let end = columns - (columns - head) % WIDEST;

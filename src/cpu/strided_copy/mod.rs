@@ -31,7 +31,8 @@ fn copy<T: Copy + Send + Sync>(cpu: &Cpu, region: &Region, source: &[T], out: &m
 }
 
 fn copy_words(cpu: &Cpu, region: &Region, source: &[f32], out: &mut [f32]) {
-    let (is_cached, head) = (out.len() < UNCACHED_WORDS, line_start(&out[region.to.offset..]));
+    let is_cached = out.len() < UNCACHED_WORDS;
+    let head = line_start(&out[region.to.offset..]);
     let out = &Shared::new(out);
     if let Some(pattern) = Pattern::of(region) {
         return pattern.copy(cpu, source, out);
@@ -49,7 +50,8 @@ fn copy_words(cpu: &Cpu, region: &Region, source: &[f32], out: &mut [f32]) {
     }
     // The first few columns go apart, so that the other blocks start on the result's cache lines:
     // ordinary stores beside those that pass the caches halve their speed.
-    let (last, len) = (region.to.axes.len() - 1, region.to.innermost().len);
+    let last = region.to.axes.len() - 1;
+    let len = region.to.innermost().len;
     let head = if len > 4 * WIDEST { head } else { 0 };
     for columns in [0..head, head..len].into_iter().filter(|columns| !columns.is_empty()) {
         let [from, to] = [&region.from, &region.to]

@@ -11,7 +11,7 @@ const SHORT_RUN: usize = 4;
 /// The most addresses in a pattern.
 const PATTERN_LEN: usize = 512;
 
-/// A piece whose runs are too short to be worth a copy or a transpose each. Its last axes fill a
+/// A region whose runs are too short to be worth a copy or a transpose each. Its last axes fill a
 /// stretch of the result, always from the same pattern of addresses.
 pub struct Pattern {
     /// Where each stretch starts in the source and in the result.
@@ -32,12 +32,14 @@ impl Pattern {
         {
             return None;
         }
-        let (mut starts, mut inner, mut cuts) =
-            ([from.clone(), to.clone()], Layout::default(), None);
+        let mut starts = [from.clone(), to.clone()];
+        let mut inner = Layout::default();
+        let mut cuts = None;
         while cuts.is_none()
             && starts[1].axes.last().is_some_and(|axis| axis.stride == inner.count() as isize)
         {
-            let (axis, within) = (starts[0].innermost(), inner.count());
+            let axis = starts[0].innermost();
+            let within = inner.count();
             let len = axis.len.min(PATTERN_LEN / within);
             inner.axes.insert(0, Axis { len, ..axis });
             for layout in &mut starts {
@@ -60,7 +62,8 @@ impl Pattern {
     }
 
     pub fn copy(&self, cpu: &Cpu, source: &[f32], out: &Shared<f32>) {
-        let (stretches, (cuts, last_len)) = (self.starts[0].count(), self.cuts);
+        let stretches = self.starts[0].count();
+        let (cuts, last_len) = self.cuts;
         let reaches = [&self.offsets[..], &self.offsets[..last_len]]
             .map(|offsets| (offsets, offsets.iter().max().map_or(0, |&most| most as usize)));
         let tasks = cpu.elementwise_tasks(2 * stretches * self.offsets.len()).min(stretches);
@@ -68,7 +71,8 @@ impl Pattern {
             for stretch in share(stretches, tasks, task) {
                 let (offsets, reach) = reaches[usize::from(stretch % cuts == cuts - 1)];
                 let source = &source[self.starts[0].address(stretch)..][..=reach];
-                // SAFETY: a piece names no address twice, and no offset is past `reach`.
+                // SAFETY: a valid region writes no address twice, and `source` was sliced to hold the
+                // largest offset.
                 unsafe {
                     let out = out.part(self.starts[1].address(stretch), offsets.len());
                     out.iter_mut()

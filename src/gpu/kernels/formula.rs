@@ -96,7 +96,7 @@ pub fn reduce(
     out: &Allocation,
 ) -> Result<()> {
     let mut body = plan.formula.body.clone();
-    body.push(Node::Reduce(plan.fold, body.nodes.len() - 1));
+    body.push(Node::Reduce(plan.reduction, body.nodes.len() - 1));
     launch(gpu, File::Reduce, &plan.formula, body, inputs)
         .flag("ALONG_ROWS", plan.inner == 1)
         .parameter("len", plan.len)

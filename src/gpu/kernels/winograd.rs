@@ -84,7 +84,7 @@ pub fn run(
             let [lhs, sums] = strides.map(|stride| gpu.scratch(4 * winograd.planes() * stride));
             let (lhs, sums) = (&*lhs?, &*sums?);
             transform(Part::Inputs, squares.clone(), operands.lhs, lhs)?;
-            let planes = winograd.gemms(gemm, squares.len(), [channels, columns], strides);
+            let planes = winograd.plane_gemms(gemm, squares.len(), [channels, columns], strides);
             Job::new(gpu, bare, &planes, Operands::bare(lhs, rhs), sums).run()?;
             transform(Part::Sums, squares, sums, out)
         },

@@ -7,7 +7,8 @@ use crate::plan::arithmetic::{Arithmetic, SIGN, Word};
 /// The quotient of two `i32`, towards zero. The divisor is not 0.
 #[inline(always)]
 pub fn int_quotient<A: Arithmetic>(a: Word<A>, b: Word<A>) -> Word<A> {
-    let (top, bottom) = (a.int_abs(), b.int_abs());
+    let top = a.int_abs();
+    let bottom = b.int_abs();
     // A little low, so that no estimate is too high. Two leave the quotient at most 1 short.
     let inverse = a.constant(1.0 - 1.0 / 2_097_152.0) / b.to_float().abs();
     let first = (top.to_float().abs() * inverse).truncate();
@@ -47,9 +48,12 @@ fn product_modulo<A: Arithmetic>(
 /// C's `fmod`: exact, and of the dividend's sign.
 #[inline(always)]
 pub fn remainder<A: Arithmetic>(x: Word<A>, y: Word<A>) -> Word<A> {
-    let (a, b) = (x.abs(), y.abs());
-    let ((top, top_field), (modulus, field)) = (mantissa_and_field(a), mantissa_and_field(b));
-    let (gap, inverse) = (top_field.int_sub(field), a.constant(1.0) / modulus.to_float());
+    let a = x.abs();
+    let b = y.abs();
+    let (top, top_field) = mantissa_and_field(a);
+    let (modulus, field) = mantissa_and_field(b);
+    let gap = top_field.int_sub(field);
+    let inverse = a.constant(1.0) / modulus.to_float();
     // Two to the power of the gap between the exponents, by squaring.
     let mut power = two_to(gap >> 4).truncate();
     for bit in [8, 4, 2, 1] {

@@ -9,7 +9,8 @@ use crate::plan::arithmetic::{Arithmetic, SIGN, Word};
 fn wide_log<A: Arithmetic>(x: Word<A>) -> [Word<A>; 2] {
     const TWO_THIRDS: [f32; 2] = [2.0 / 3.0, -1.986_821_6e-8];
     let (e, m) = exponent_and_mantissa(x);
-    let (top, bottom) = (m - 1.0, m + 1.0);
+    let top = m - 1.0;
+    let bottom = m + 1.0;
     let inverse = x.constant(1.0) / bottom;
     let s = top * inverse;
     let s_low = s.fma((bottom - 1.0) - m, s.fma(bottom ^ SIGN, top)) * inverse;
@@ -34,7 +35,8 @@ fn wide_log<A: Arithmetic>(x: Word<A>) -> [Word<A>; 2] {
 fn wide_exp<A: Arithmetic>(high: Word<A>, low: Word<A>) -> Word<A> {
     let rounded = high.fma(std::f32::consts::LOG2_E, ROUNDER);
     let n = rounded - ROUNDER;
-    let (r_high, r_low) = (n.fma(-LN_2[0], high), n.fma(-LN_2[1], low));
+    let r_high = n.fma(-LN_2[0], high);
+    let r_low = n.fma(-LN_2[1], low);
     let r = r_high + r_low;
     let series =
         [1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0, 1.0 / 40_320.0];

@@ -19,7 +19,8 @@ type Reduced<A> = [Word<A>; 3];
 fn reduce<A: Arithmetic>(a: Word<A>) -> Reduced<A> {
     let rounded = a.fma(std::f32::consts::FRAC_2_PI, ROUNDER);
     let n = rounded - ROUNDER;
-    let (first, second) = (n.fma(-QUARTER_TURN[0], a), n * QUARTER_TURN[1]);
+    let first = n.fma(-QUARTER_TURN[0], a);
+    let second = n * QUARTER_TURN[1];
     let high = first - second;
     let low = ((first - high) - second) + n.fma(-QUARTER_TURN[1], second);
     [rounded, high, n.fma(-QUARTER_TURN[2], low)]
@@ -83,7 +84,8 @@ fn advanced_sine<A: Arithmetic>(a: Word<A>, quarters: u32) -> Word<A> {
         }
     }
     let [turns, high, low] = parts;
-    let (turns, square) = (turns.int_add(quarters), high * high);
+    let turns = turns.int_add(quarters);
+    let square = high * high;
     let odd = polynomial(square, [-1.0 / 6.0, 1.0 / 120.0, -1.0 / 5040.0, 1.0 / 362_880.0]);
     let sine = high + (high * square).fma(odd, low);
     let even = [-1.0 / 2.0, 1.0 / 24.0, -1.0 / 720.0, 1.0 / 40_320.0, -1.0 / 3_628_800.0];

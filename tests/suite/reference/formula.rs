@@ -58,7 +58,7 @@ pub fn reduce(plan: &Reduce, inputs: &[Memory]) -> Vec<u32> {
         let [outer, chunk, inner] = coordinates(index, [plan.outer, plan.chunks(), plan.inner]);
         let along = chunk * 1024..plan.len.min((chunk + 1) * 1024);
         fold(
-            plan.fold,
+            plan.reduction,
             &along
                 .map(|at| values[(outer * plan.len + at) * plan.inner + inner])
                 .collect::<Vec<_>>(),

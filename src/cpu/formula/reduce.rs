@@ -1,22 +1,24 @@
-//! Folding values that lie in memory: along rows, or several runs into one.
+//! Reductions of values that lie in memory, in the order of [`LANES`] and [`CHUNK`].
+//!
+//! The 32 lanes are two, four or eight vectors, so every instruction set builds the same tree.
 #![allow(unsafe_code)]
 
 use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch, prefetch};
 use crate::plan::{Arithmetic, CHUNK, Definition, LANES, ReduceOp, Visitor, Word};
 
-/// Folds each row of `row_len` values, at most `CHUNK × LANES`, into a value of `out`.
-pub fn fold_rows(
+/// Reduces each row of `row_len` values, at most `CHUNK × LANES`, into a value of `out`.
+pub fn reduce_each_row(
     vectors: Vectors,
-    fold: ReduceOp,
+    reduction: ReduceOp,
     values: &[f32],
     row_len: usize,
     out: &mut [f32],
 ) {
-    let identity = f32::from_bits(fold.identity());
-    fold.visit(FoldRows { vectors, identity, values, row_len, out });
+    let identity = f32::from_bits(reduction.identity());
+    reduction.visit(ReduceRows { vectors, identity, values, row_len, out });
 }
 
-struct FoldRows<'a> {
+struct ReduceRows<'a> {
     vectors: Vectors,
     identity: f32,
     values: &'a [f32],
@@ -24,7 +26,7 @@ struct FoldRows<'a> {
     out: &'a mut [f32],
 }
 
-impl Visitor for FoldRows<'_> {
+impl Visitor for ReduceRows<'_> {
     type Output = ();
 
     fn visit<D: Definition>(self) {
@@ -34,54 +36,55 @@ impl Visitor for FoldRows<'_> {
                 for (row, out) in values.chunks_exact(row_len).zip(out) {
                     let mut chunks = [identity; LANES];
                     for (chunk, result) in row.chunks(CHUNK).zip(&mut chunks) {
-                        *result = Folder::new(isa, identity, chunk.len()).fold_slice::<D>(chunk);
+                        *result =
+                            ChunkReducer::new(isa, identity, chunk.len()).reduce_slice::<D>(chunk);
                     }
-                    *out = Folder::new(isa, identity, LANES).fold_slice::<D>(&chunks);
+                    *out = ChunkReducer::new(isa, identity, LANES).reduce_slice::<D>(&chunks);
                 }
                 return;
             }
-            let folder = Folder::new(isa, identity, row_len);
+            let reducer = ChunkReducer::new(isa, identity, row_len);
             for (row, out) in out.iter_mut().enumerate() {
-                *out = folder.fold_slice::<D>(&values[row * row_len..]);
+                *out = reducer.reduce_slice::<D>(&values[row * row_len..]);
             }
         });
     }
 }
 
-/// The runs that [`fold_streams`] reads at once. One alone would not keep main memory busy.
+/// The runs that [`accumulate_streams`] reads at once. One alone would not keep main memory busy.
 pub const STREAMS: usize = 4;
 
-/// Folds a value of each stream, in their order, into each of `lanes`.
-pub fn fold_streams(
+/// Reduces a value of each stream, in their order, into each of `lanes`.
+pub fn accumulate_streams(
     vectors: Vectors,
-    fold: ReduceOp,
+    reduction: ReduceOp,
     streams: [&[f32]; STREAMS],
     lanes: &mut [f32],
 ) {
-    fold.visit(FoldStreams {
+    reduction.visit(AccumulateStreams {
         vectors,
         streams: streams.map(|stream| &stream[..lanes.len()]),
         lanes,
     });
 }
 
-struct FoldStreams<'a> {
+struct AccumulateStreams<'a> {
     vectors: Vectors,
     streams: [&'a [f32]; STREAMS],
     lanes: &'a mut [f32],
 }
 
-impl Visitor for FoldStreams<'_> {
+impl Visitor for AccumulateStreams<'_> {
     type Output = ();
 
     fn visit<D: Definition>(self) {
         let Self { vectors, streams, lanes } = self;
-        dispatch!(vectors, |isa| fold_into::<_, D>(isa, streams, lanes));
+        dispatch!(vectors, |isa| accumulate_into::<_, D>(isa, streams, lanes));
     }
 }
 
 #[inline(always)]
-fn fold_into<I: Isa, D: Definition>(isa: I, streams: [&[f32]; STREAMS], lanes: &mut [f32]) {
+fn accumulate_into<I: Isa, D: Definition>(isa: I, streams: [&[f32]; STREAMS], lanes: &mut [f32]) {
     for at in (0..lanes.len()).step_by(I::LANES) {
         let mut result = Word(isa.load(&lanes[at..]));
         for stream in streams {
@@ -91,8 +94,8 @@ fn fold_into<I: Isa, D: Definition>(isa: I, streams: [&[f32]; STREAMS], lanes: &
     }
 }
 
-/// Folds chunks of one length.
-pub struct Folder<I: Isa> {
+/// Reduces chunks of one length.
+pub struct ChunkReducer<I: Isa> {
     isa: I,
     identity: Word<I::Vector>,
     len: usize,
@@ -105,7 +108,7 @@ fn combine<D: Definition, A: Arithmetic>(a: Word<A>, b: Word<A>) -> Word<A> {
     D::apply([a, b, a])
 }
 
-impl<I: Isa> Folder<I> {
+impl<I: Isa> ChunkReducer<I> {
     const VECTORS: usize = LANES / I::LANES;
 
     #[inline(always)]
@@ -120,14 +123,16 @@ impl<I: Isa> Folder<I> {
         Self { isa, identity: Word(isa.splat(identity)), len, remaining }
     }
 
-    /// Folds the chunk at the start of `values`. What follows it spares a partial load.
+    /// Reduces the chunk at the start of `values`. The slice may go on, so that whole vectors can be
+    /// loaded.
     #[inline(always)]
-    fn fold_slice<D: Definition>(&self, values: &[f32]) -> f32 {
-        let (isa, chunk) = (self.isa, &values[..self.len]);
-        self.fold::<D>(
+    fn reduce_slice<D: Definition>(&self, values: &[f32]) -> f32 {
+        let isa = self.isa;
+        let chunk = &values[..self.len];
+        self.reduce::<D>(
             #[inline(always)]
             |at, count| match count >= I::LANES {
-                // SAFETY: `fold` asks only for values within the chunk.
+                // SAFETY: `reduce` asks only for values within the chunk.
                 true => unsafe {
                     // The processor's own prefetcher stops at the end of each page.
                     prefetch(chunk.as_ptr().wrapping_add(at + 2 * CHUNK));
@@ -140,8 +145,9 @@ impl<I: Isa> Folder<I> {
 
     /// `values(at, count)` gives a vector from position `at`, where the chunk has `count` or more.
     #[inline(always)]
-    pub fn fold<D: Definition>(&self, values: impl Fn(usize, usize) -> Word<I::Vector>) -> f32 {
-        let (isa, mut vectors) = (self.isa, Self::VECTORS);
+    pub fn reduce<D: Definition>(&self, values: impl Fn(usize, usize) -> Word<I::Vector>) -> f32 {
+        let isa = self.isa;
+        let mut vectors = Self::VECTORS;
         let mut lanes = [self.identity; LANES / 4];
         for group in 0..self.len / LANES {
             for (index, lane) in lanes[..vectors].iter_mut().enumerate() {

@@ -1,4 +1,12 @@
-//! Finding the elements of the unfolded left operand without unfolding it.
+//! Implicit im2col: finding the elements of a convolution's A in the image, without copying them out.
+//!
+//! ```text
+//! A[position, (tap, channel)] = image[position + tap, channel], or 0 in the padding
+//! ```
+//!
+//! An address is the sum of a position's part and a tap's, so [`Points`] steps through either without
+//! dividing. A [`ColumnRun`] is a stretch of a row of A that is contiguous in the image, and a
+//! [`PositionRun`] a stretch of a column that is evenly spaced.
 
 use std::ops::Range;
 
@@ -109,11 +117,13 @@ impl<'a> Points<'a> {
 
     /// The only place that divides.
     fn start_row(&mut self) {
-        let (mut outer, mut digits) = (self.index, [0; 3]);
+        let mut outer = self.index;
+        let mut digits = [0; 3];
         for (digit, (count, ..)) in
             digits.iter_mut().zip(self.grid).rev().filter(|(_, axis)| axis.0 > 1)
         {
-            (outer, *digit) = (outer / count, outer % count);
+            *digit = outer % count;
+            outer /= count;
         }
         let [z, y, x] =
             [0, 1, 2].map(|axis| self.grid[axis].1 + digits[axis] as isize * self.grid[axis].2);
@@ -128,14 +138,14 @@ impl<'a> Points<'a> {
 
 /// Consecutive positions along a line, which have the same taps in the padding.
 #[derive(Clone, Copy)]
-pub struct Span {
+pub struct PositionRun {
     first: Point,
     /// The number of its first position.
     pub index: usize,
     pub len: usize,
 }
 
-/// A value for each position of a span, `step` apart.
+/// A value for each position of a run, `step` apart.
 #[derive(Clone, Copy)]
 pub struct Strided {
     pub start: *const f32,
@@ -152,13 +162,14 @@ impl Strided {
     }
 }
 
-/// The spans that make up `positions`.
-pub fn spans(
+/// The runs that make up `positions`.
+pub fn position_runs(
     patches: &Patches,
     offset: usize,
     positions: Range<usize>,
-) -> impl Iterator<Item = Span> {
-    let (across, mut index) = (patches.axes[2], positions.start);
+) -> impl Iterator<Item = PositionRun> {
+    let across = patches.axes[2];
+    let mut index = positions.start;
     let mut points = Points::positions(patches, offset, index);
     std::iter::from_fn(move || {
         (index < positions.end).then(|| {
@@ -169,12 +180,12 @@ pub fn spans(
             };
             let len = 1 + points.skip_in_row(further.min(positions.end - index - 1));
             index += len;
-            Span { first, index: index - len, len }
+            PositionRun { first, index: index - len, len }
         })
     })
 }
 
-impl Span {
+impl PositionRun {
     /// `channels` of the pixels that `tap` reads.
     #[inline(always)]
     pub fn pixels(
@@ -235,14 +246,15 @@ impl<'a> Addresses<'a> {
     pub fn skip(&mut self, count: usize) {
         let distance = count as isize * self.layout.innermost().stride;
         self.address = self.address.wrapping_add_signed(distance);
-        (self.position, self.left_in_run) = (self.position + count, self.left_in_run - count);
+        self.position += count;
+        self.left_in_run -= count;
     }
 }
 
 /// Consecutive columns of a patch that are also consecutive in the input: part of one tap's
 /// channels or, where pixels follow without a gap, of a whole kernel row.
 #[derive(Clone, Copy)]
-pub struct Run {
+pub struct ColumnRun {
     tap: Point,
     channel: usize,
     /// How many taps beyond the first it reaches.
@@ -250,24 +262,25 @@ pub struct Run {
     pub len: usize,
 }
 
-/// The runs that make up `columns` of every patch, at most a block of them.
-pub fn runs(patches: &Patches, columns: Range<usize>) -> impl Iterator<Item = Run> {
-    let (width, channels) = (patches.axes[2], patches.channels);
+/// The runs that make up `columns` of every patch, at most a K block of them.
+pub fn column_runs(patches: &Patches, columns: Range<usize>) -> impl Iterator<Item = ColumnRun> {
+    let width = patches.axes[2];
+    let channels = patches.channels;
     let gapless = width.dilation == 1 && patches.pitch == channels;
     let longest = if gapless { width.kernel * channels } else { channels };
     let mut column = columns.start;
     std::iter::from_fn(move || {
         (column < columns.end).then(|| {
-            let (tap, channel) =
-                (Points::taps(patches, column / channels).advance(), column % channels);
+            let tap = Points::taps(patches, column / channels).advance();
+            let channel = column % channels;
             let len = (longest - column % longest).min(columns.end - column);
             column += len;
-            Run { tap, channel, reach: ((channel + len - 1) / channels) as isize, len }
+            ColumnRun { tap, channel, reach: ((channel + len - 1) / channels) as isize, len }
         })
     })
 }
 
-impl Run {
+impl ColumnRun {
     /// Where this run of the patch at `position` begins, if that is not in the padding.
     #[inline(always)]
     pub fn start(&self, position: &Point) -> isize {
@@ -295,8 +308,8 @@ impl Run {
             }
             if x < 0 || x + self.reach >= width {
                 let edge = |taps: isize| taps * patches.channels as isize - self.channel as isize;
-                let (from, to) =
-                    (edge(-x).max(0) as usize, (edge(width - x) as usize).min(self.len));
+                let from = edge(-x).max(0) as usize;
+                let to = (edge(width - x) as usize).min(self.len);
                 spare.fill(0.0);
                 spare[from..to]
                     .copy_from_slice(&input[(start + from as isize) as usize..][..to - from]);

@@ -1,24 +1,28 @@
-//! The step that adds a vector of products to its sums, for each kind of operand.
+//! The microkernel's multiply-add, for each [`DotKind`](crate::plan::DotKind).
 #![allow(unsafe_code)]
 
 use crate::cpu::simd::Isa;
 use crate::plan::Arithmetic;
 
-pub trait Multiplier {
+pub trait MultiplyAdd {
     const IS_FLOAT: bool = false;
 
+    /// `sums + lhs × rhs`, from `[lhs, rhs, sums]`.
+    ///
     /// # Safety
     /// The processor has what the type's own comment asks for.
     unsafe fn step<I: Isa>(isa: I, operands: [I::Vector; 3]) -> I::Vector;
 }
 
-pub struct Fused;
+pub struct FloatFma;
+/// `I16x2`, by `pmaddwd` where there is one.
 pub struct Pairs;
+/// `U8I8x4`, without an instruction for it.
 pub struct Quads;
 /// One instruction for quads or for pairs. It needs [`Isa::has_dot_products`].
-pub struct Dot<const QUADS: bool>;
+pub struct Vnni<const QUADS: bool>;
 
-impl Multiplier for Fused {
+impl MultiplyAdd for FloatFma {
     const IS_FLOAT: bool = true;
 
     #[inline(always)]
@@ -27,20 +31,23 @@ impl Multiplier for Fused {
     }
 }
 
-impl Multiplier for Pairs {
+impl MultiplyAdd for Pairs {
     #[inline(always)]
     unsafe fn step<I: Isa>(isa: I, [lhs, rhs, sums]: [I::Vector; 3]) -> I::Vector {
         sums.int_add(isa.pair_products(lhs, rhs))
     }
 }
 
-impl Multiplier for Quads {
+impl MultiplyAdd for Quads {
     /// As two steps of pairs. x86's own instruction for bytes saturates at 16 bits.
     #[inline(always)]
     unsafe fn step<I: Isa>(isa: I, [lhs, rhs, mut sums]: [I::Vector; 3]) -> I::Vector {
-        let [bytes, signs] = [lhs.constant(0x00ff_00ff), lhs.constant(0x0080_0080)];
+        let bytes = lhs.constant(0x00ff_00ff);
+        let signs = lhs.constant(0x0080_0080);
         for shift in [0, 8] {
-            let (lhs, rhs) = (lhs.shift_right(shift).and(bytes), rhs.shift_right(shift).and(bytes));
+            let lhs = lhs.shift_right(shift).and(bytes);
+            let rhs = rhs.shift_right(shift).and(bytes);
+            // A sign bit times 0x1fe is the 0xff00 that extends it to 16 bits.
             let extended = rhs.or(rhs.and(signs).int_mul(lhs.constant(0x1fe)));
             sums = sums.int_add(isa.pair_products(lhs, extended));
         }
@@ -48,10 +55,10 @@ impl Multiplier for Quads {
     }
 }
 
-impl<const QUADS: bool> Multiplier for Dot<QUADS> {
+impl<const QUADS: bool> MultiplyAdd for Vnni<QUADS> {
     #[inline(always)]
     unsafe fn step<I: Isa>(isa: I, operands: [I::Vector; 3]) -> I::Vector {
-        // SAFETY: the caller's promise.
+        // SAFETY: `Vnni::step` requires `has_dot_products`, which is all that this does.
         unsafe { isa.dot_products::<QUADS>(operands) }
     }
 }

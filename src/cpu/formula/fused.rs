@@ -1,19 +1,20 @@
-//! Trees of steps that are common enough to have loops compiled for them.
+//! Fused kernels: one compiled loop for each tree of steps that is hot in real networks.
 //!
-//! An idiom is a type made of the steps' own definitions, and is used only where a formula has that
-//! very tree. So it cannot change a bit, and an operation that drifts from it only gets slower.
+//! A tree is a type made of the steps' own definitions, and is used only where a formula has that very
+//! tree. So it cannot change a bit. An operation that drifts from its tree would only get slower, which
+//! `tests/suite/fused_kernels.rs` catches.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
 
-use super::fold::Folder;
+use super::reduce::ChunkReducer;
 use crate::cpu::simd::{Isa, enter};
 use crate::plan::{Definition, Node, Word, step};
 
 const STREAMS: usize = 6;
 const SCALARS: usize = 5;
 
-/// What an idiom's leaves stand for.
+/// What a fused kernel's leaves stand for.
 #[derive(Clone, Copy, Default)]
 pub struct Leaves<T> {
     /// They have a value for each position.
@@ -38,9 +39,9 @@ trait Tree {
     fn value<I: Isa>(at: &Position<I>) -> Word<I::Vector>;
 }
 
-/// Stream number `N`.
+/// Stream number `N`: a leaf with a value for each element.
 struct E<const N: usize>;
-/// Scalar number `N`.
+/// Scalar number `N`: a leaf with one value for the row.
 struct S<const N: usize>;
 struct Apply<D, A, B, C>(PhantomData<(D, A, B, C)>);
 
@@ -52,7 +53,7 @@ impl<const N: usize> Tree for E<N> {
 
     #[inline(always)]
     fn value<I: Isa>(at: &Position<I>) -> Word<I::Vector> {
-        // SAFETY: the promise made to `run`, which alone makes positions.
+        // SAFETY: only `run` makes positions, and `count` values from `index` lie within its row.
         Word(unsafe { at.isa.read_some(at.streams[N].add(at.index), at.count) })
     }
 }
@@ -119,16 +120,22 @@ pub enum Use {
     Accumulate,
 }
 
-macro_rules! idioms {
+macro_rules! fused_kernels {
     ($($name:ident: $use:ident $tree:ty;)*) => {
-        #[derive(Clone, Copy)]
-        pub enum Idiom {
+        /// A tree of steps that has a loop of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+
+ pub enum FusedKernel {
             $($name,)*
         }
 
-        impl Idiom {
-            /// The first idiom for this use that `node` is, and the nodes of its leaves.
-            pub fn find(nodes: &[Node], node: usize, wanted: Use) -> Option<(Self, Leaves<Option<usize>>)> {
+        impl FusedKernel {
+            /// Every one, for tests.
+            #[cfg(feature = "internals")]
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            /// The first fused kernel for this use that `node` is, and the nodes of its leaves.
+            pub(super) fn find(nodes: &[Node], node: usize, wanted: Use) -> Option<(Self, Leaves<Option<usize>>)> {
                 $(if let (Use::$use, mut leaves) = (wanted, Leaves::default())
                     && <$tree>::matches(nodes, node, &mut leaves)
                     && (leaves.streams[0] != Some(node) || matches!(nodes[node], Node::Operand(_)))
@@ -139,13 +146,13 @@ macro_rules! idioms {
             }
 
             /// # Safety
-            /// As [`Rows`] says.
+            /// As [`Strip`] says.
             #[inline(always)]
-            pub unsafe fn run<I: Isa>(self, isa: I, rows: &Rows) {
-                // SAFETY: the caller's promise.
-                unsafe {
-                    match self {
-                        $(Self::$name => run::<I, $tree, { Use::$use as u8 }>(isa, rows),)*
+            pub(super) unsafe fn run<I: Isa>(self, isa: I, strip: &Strip) {
+                // SAFETY: `run` has this function's contract, and is given the tree that was matched.
+ unsafe {
+ match self {
+                        $(Self::$name => run::<I, $tree, { Use::$use as u8 }>(isa, strip),)*
                     }
                 }
             }
@@ -153,7 +160,7 @@ macro_rules! idioms {
     };
 }
 
-idioms! {
+fused_kernels! {
     RowVariance: SumRows Square<Shifted>;
     LayerNormMoment: SumRows Mul<Mul<E<1>, E<2>>, Normal>;
     RowDot: SumRows Mul<E<0>, E<1>>;
@@ -191,10 +198,10 @@ idioms! {
     AdamW: Store Flush<Fma<AdamDirection, S<3>, Mul<Flush<E<2>>, S<4>>>>;
 }
 
-/// Where an idiom works. Each leaf that it has is an address and the step from one row to the next:
+/// Where a fused kernel works. Each leaf that it has is an address and the step from one row to the next:
 /// `count` rows of `len` values can be read at a stream, and of one value at a scalar. `out` has as
 /// many as its use writes, and overlaps no leaf. Rows that are summed are no longer than a chunk.
-pub struct Rows {
+pub struct Strip {
     pub leaves: Leaves<(*const f32, usize)>,
     pub count: usize,
     pub len: usize,
@@ -202,13 +209,13 @@ pub struct Rows {
 }
 
 /// # Safety
-/// As [`Rows`] says. The scalars that the idiom lacks can be read too.
+/// As [`Strip`] says. The scalars that the fused kernel lacks can be read too.
 #[inline(never)]
-unsafe fn run<I: Isa, T: Tree, const USE: u8>(isa: I, rows: &Rows) {
-    // SAFETY: the caller's promise.
+unsafe fn run<I: Isa, T: Tree, const USE: u8>(isa: I, strip: &Strip) {
+    // SAFETY: every access is to one of `count` rows, within its `len` values or at its one scalar.
     enter!(isa, unsafe {
-        let Rows { leaves, count, len, out } = *rows;
-        let folder = Folder::new(isa, 0.0, len);
+        let Strip { leaves, count, len, out } = *strip;
+        let reducer = ChunkReducer::new(isa, 0.0, len);
         for row in 0..count {
             let streams = leaves.streams.map(|(start, step)| start.wrapping_add(row * step));
             let mut scalars = [Word(isa.splat(0.0)); SCALARS];
@@ -227,7 +234,7 @@ unsafe fn run<I: Isa, T: Tree, const USE: u8>(isa: I, rows: &Rows) {
                 };
             }
             if USE == Use::SumRows as u8 {
-                *out.add(row) = folder.fold::<step::Add>(
+                *out.add(row) = reducer.reduce::<step::Add>(
                     #[inline(always)]
                     |at, count| value!(at, count),
                 );

@@ -1,17 +1,23 @@
-//! Convolutions to very few channels, such as a first layer's input gradient. Vectors across so few
-//! columns would be mostly empty, so they run along the image's lines, which are transposed for that.
+//! Convolutions to at most four channels, such as a first layer's input gradient.
+//!
+//! ```text
+//! out[x, n] = Σ over (tap, channel) of line[tap's row][channel, x + tap's shift] × weight[tap, channel, n]
+//! ```
+//!
+//! Vectors across so few columns would be mostly empty, so here they run along `x`. Each input line is
+//! transposed to `[channel, x]` once, and kept while the window slides down over it. The register tile
+//! is all N columns by as many vectors as make about twelve accumulators.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
 
 use super::Job;
+use super::im2col::{Addresses, Point, Points};
 use super::pack::Packed;
-use super::patches::{Addresses, Point, Points};
 use crate::cpu::list::List;
 use crate::cpu::memory::with_scratch;
 use crate::cpu::share;
 use crate::cpu::simd::{Isa, WIDEST, dispatch, enter};
-
 use crate::cpu::transpose::load_transposed;
 use crate::plan::{Contraction, DotKind, EpilogueOperand, Gemm, KC, Word};
 
@@ -47,16 +53,19 @@ pub fn suits(plan: &Contraction, gemm: &Gemm) -> bool {
 }
 
 pub fn run(job: &Job, packed: &Packed) {
-    let (gemm, width) = (job.gemm, job.gemm.lhs.axes[2].output);
-    let (lines, stretches) = (gemm.rows() / width, width.div_ceil(STRETCH));
+    let gemm = job.gemm;
+    let width = job.gemm.lhs.axes[2].output;
+    let lines = gemm.rows() / width;
+    let stretches = width.div_ceil(STRETCH);
     let parts = gemm.batches() * stretches;
     let down = job.task_count(2).min(job.cpu.threads()).div_ceil(parts).min(lines);
     let task = |index: usize| {
-        let (batch, stretch) = (index / down / stretches, index / down % stretches);
+        let batch = index / down / stretches;
+        let stretch = index / down % stretches;
         let weights = packed.panel(batch, 0, gemm.depth());
         let task = Task { job, batch, weights, across: share(width, stretches, stretch) };
         with_scratch(held_len(gemm), |held| {
-            // What lies beside the image is never written again.
+            // The padding to either side of the image is zeroed here, once.
             held.fill(0.0);
             dispatch!(job.cpu.vectors, |isa| task.run(isa, share(lines, down, index % down), held));
         });
@@ -82,16 +91,18 @@ type Line = Option<isize>;
 impl Task<'_> {
     #[inline(always)]
     fn run<I: Isa>(&self, isa: I, lines: Range<usize>, held: &mut [f32]) {
-        let (gemm, patches) = (self.job.gemm, &self.job.gemm.lhs);
-        let ([lhs_offset, _, out_offset], across) =
-            (gemm.batch_offsets(self.batch), patches.axes[2]);
-        let (line_len, kernel_rows) =
-            (pitch(gemm) * patches.channels, patches.axes[0].kernel * patches.axes[1].kernel);
+        let gemm = self.job.gemm;
+        let patches = &self.job.gemm.lhs;
+        let [lhs_offset, _, out_offset] = gemm.batch_offsets(self.batch);
+        let across = patches.axes[2];
+        let line_len = pitch(gemm) * patches.channels;
+        let kernel_rows = patches.axes[0].kernel * patches.axes[1].kernel;
         let row_taps: List<Point> = (0..kernel_rows)
             .map(|row| Points::taps(patches, row * across.kernel).advance())
             .collect();
         // A dilation may be negative, and then the last tap is the leftmost.
         let leftmost = ((across.kernel - 1) as isize * across.dilation).min(0);
+        // Which input line each part of `held` has, if any.
         let mut slots: List<Option<Line>> = List::filled(None, kernel_rows);
         let mut taps: List<usize> = List::new();
         let mut sums = [[0.0; STRETCH]; MOST_COLUMNS];
@@ -134,10 +145,12 @@ impl Task<'_> {
     /// Lays out a line from coordinate `left` on, as a row for each channel.
     #[inline(always)]
     fn transpose<I: Isa>(&self, isa: I, line: Line, left: isize, out: &mut [f32]) {
-        let (patches, pitch) = (&self.job.gemm.lhs, pitch(self.job.gemm));
+        let patches = &self.job.gemm.lhs;
+        let pitch = pitch(self.job.gemm);
         let Some(line) = line else { return out.fill(0.0) };
         let within = |x: isize| (x - left).clamp(0, (pitch - WIDEST) as isize) as usize;
-        let (from, to) = (within(0), within(patches.axes[2].input as isize));
+        let from = within(0);
+        let to = within(patches.axes[2].input as isize);
         for (group, rows) in out.chunks_mut(I::LANES * pitch).enumerate() {
             for x in (from..to).step_by(I::LANES) {
                 let first = (line + (left + x as isize) * patches.pitch as isize) as usize
@@ -165,7 +178,8 @@ impl Task<'_> {
         taps: &[usize],
         sums: &mut [[f32; STRETCH]; MOST_COLUMNS],
     ) {
-        let (vectors, mut done) = (self.across.len().div_ceil(I::LANES), 0);
+        let vectors = self.across.len().div_ceil(I::LANES);
+        let mut done = 0;
         // Twelve sums leave AVX2 the registers for the operands.
         while done < vectors {
             macro_rules! tiles {
@@ -190,11 +204,12 @@ impl Task<'_> {
         }
     }
 
-    /// Takes `sums` through the stages to the rows from `first` on.
+    /// Takes `sums` through the epilogue to the rows from `first` on.
     #[inline(always)]
     fn store(&self, sums: &mut [[f32; STRETCH]; MOST_COLUMNS], first: usize, out_offset: usize) {
         let Job { plan, gemm, operands, out, cpu } = *self.job;
-        let (sums, len) = (&mut sums[..gemm.columns.len], self.across.len());
+        let sums = &mut sums[..gemm.columns.len];
+        let len = self.across.len();
         for (sums, channel) in sums.iter_mut().zip(out_offset % plan.channels..) {
             for step in &plan.epilogue.0 {
                 let others = step.operands.map(|operand| match operand {
@@ -207,7 +222,7 @@ impl Task<'_> {
         }
         let mut rows = Addresses::new(&gemm.out, first);
         for x in 0..len {
-            // SAFETY: tasks have disjoint rows, and a product names no address twice.
+            // SAFETY: tasks have disjoint rows, and a valid GEMM writes no address twice.
             let row = unsafe { out.part(rows.advance() + out_offset, sums.len()) };
             row.iter_mut().zip(&*sums).for_each(|(value, sums)| *value = sums[x]);
         }
@@ -225,11 +240,13 @@ fn sum<I: Isa, const C: usize, const V: usize>(
     out: &mut [[f32; STRETCH]; MOST_COLUMNS],
 ) -> usize {
     enter!(isa, {
-        let (pitch, channels) = (pitch(task.job.gemm), task.job.gemm.lhs.channels);
-        for block in task.job.blocks() {
+        let pitch = pitch(task.job.gemm);
+        let channels = task.job.gemm.lhs.channels;
+        for block in task.job.k_blocks() {
             let mut sums = [[Word(isa.splat(0.0)); V]; C];
-            let (mut k, mut tap, mut channel) =
-                (block.start, block.start / channels, block.start % channels);
+            let mut k = block.start;
+            let mut tap = block.start / channels;
+            let mut channel = block.start % channels;
             while k < block.end {
                 let len = (channels - channel).min(block.end - k);
                 let values = held[taps[tap] + channel * pitch + x..]
@@ -239,7 +256,7 @@ fn sum<I: Isa, const C: usize, const V: usize>(
                 for (step, weights) in weights.enumerate() {
                     let mut vectors = [Word(isa.splat(0.0)); V];
                     for (index, vector) in vectors.iter_mut().enumerate() {
-                        // SAFETY: this lies within the slice that `values` was taken from.
+                        // SAFETY: `values` was sliced to hold `V` vectors at each of `len` steps.
                         *vector =
                             Word(unsafe { isa.read(values.add(step * pitch + index * I::LANES)) });
                     }
@@ -249,7 +266,9 @@ fn sum<I: Isa, const C: usize, const V: usize>(
                         }
                     }
                 }
-                (k, tap, channel) = (k + len, tap + 1, 0);
+                k += len;
+                tap += 1;
+                channel = 0;
             }
             for (out, sums) in out.iter_mut().zip(sums) {
                 for (out, sum) in out[x..][..V * I::LANES].chunks_exact_mut(I::LANES).zip(sums) {

@@ -1,0 +1,270 @@
+//! Proving that a plan stays within its buffers.
+//!
+//! Shaders run without bounds checks, and CPU tasks write one result side by side. Both are sound
+//! only for plans that pass [`Plan::validate`]. `ops` and the compiler make no others, which debug
+//! builds and the fuzzers confirm for every plan that they meet.
+
+use smallvec::SmallVec;
+
+use super::access::Extent;
+use super::{
+    Argument, Axis, Blend, Contraction, DotKind, Formula, FormulaBody, Input, Instruction,
+    LONGEST_ROW, Layout, Location, Node, Plan, Pool, Program, StridedCopy, Winograd,
+};
+use crate::tensor::Width;
+
+/// What is wrong with a plan.
+type Verdict = Result<(), String>;
+
+macro_rules! require {
+    ($holds:expr, $($fault:tt)+) => {
+        if !$holds {
+            return Err(format!($($fault)+));
+        }
+    };
+}
+
+/// What is known of an input before its plan runs.
+#[derive(Clone, Copy)]
+pub struct InputFacts<'a> {
+    pub bytes: usize,
+    /// Absent if they are on a device, or are yet to be computed.
+    pub values: Option<&'a [u8]>,
+}
+
+impl<'a> From<Input<'a>> for InputFacts<'a> {
+    fn from(input: Input<'a>) -> Self {
+        let values = match input {
+            Input::Stored(storage) => storage.already_on_host().map(|buffer| buffer.bytes()),
+            Input::Borrowed(bytes) => Some(bytes),
+        };
+        Self { bytes: input.size(), values }
+    }
+}
+
+impl Plan {
+    /// Checks that every address that the plan reads lies within its input, that every address that it
+    /// writes lies within the result, and that one pass writes none twice.
+    ///
+    /// A gather's or a scatter's addresses also depend on its indices. Those are checked if they are at
+    /// hand. Otherwise the bound is kept by the [`Check`](super::Check) or the formula that makes them.
+    pub fn validate(&self, inputs: &[InputFacts]) -> Verdict {
+        for read in self.reads() {
+            let input = read.input;
+            require!(input < inputs.len(), "input {input} is missing");
+            let held = inputs[input].bytes.saturating_mul(8) / read.element.width().bits();
+            let Extent { start, end } = read.extent;
+            require!(
+                read.extent.is_within(held),
+                "it reads {start}..{end} of input {input}, which holds {held} elements"
+            );
+        }
+        match self {
+            Self::Map(formula, _) => formula.validate(false)?,
+            Self::Rows(rows) => {
+                let row_len = rows.row_len;
+                require!(
+                    (1..=LONGEST_ROW).contains(&row_len) && rows.formula.len % row_len == 0,
+                    "its domain is not in rows of {row_len}"
+                );
+                rows.formula.validate(true)?;
+            }
+            Self::Reduce(reduce) => {
+                let shape = [reduce.outer, reduce.len, reduce.inner];
+                let covered = Extent::dense(&shape).end;
+                require!(covered == reduce.formula.len as i128, "its domain is not {shape:?}");
+                reduce.formula.validate(false)?;
+            }
+            Self::StridedCopy(copy) => copy.validate()?,
+            Self::Contraction(contraction) => contraction.validate()?,
+            Self::Pool(pool) => pool.validate()?,
+            Self::Gather(gather) => {
+                let copies = matches!(gather.blend, Blend::Copy(_));
+                require!(!copies || gather.taps == 1, "a copy has {} taps", gather.taps);
+                let entries = gather.taps * gather.tap_stride();
+                validate_indices(inputs[1], entries, gather.source_rows)?;
+            }
+            Self::Scatter(scatter) => {
+                let entries = scatter.taps * scatter.tables() * scatter.rows;
+                validate_indices(inputs[1], entries, scatter.destinations)?;
+            }
+            Self::TopK(top_k) => require!(top_k.count <= top_k.len, "k exceeds the row"),
+            Self::Scan(_) | Self::Check(_) => {}
+        }
+        require!(self.output().0 > 0, "its result is empty");
+        Ok(())
+    }
+}
+
+fn validate_indices(table: InputFacts, entries: usize, rows: usize) -> Verdict {
+    let Some(bytes) = table.values else { return Ok(()) };
+    let (words, _) = bytes.as_chunks();
+    for &word in &words[..entries] {
+        let index = i32::from_ne_bytes(word);
+        require!(i64::from(index) < rows as i64, "the index {index} is past its {rows} rows");
+    }
+    Ok(())
+}
+
+/// Checks that the addresses lie in a result of `len` elements, and are all different.
+fn validate_writes(offset: usize, axes: impl Iterator<Item = Axis>, len: usize) -> Verdict {
+    let mut axes: SmallVec<[Axis; 8]> = axes.collect();
+    let extent @ Extent { start, end } = Extent::strided(offset, axes.iter().copied());
+    require!(extent.is_within(len), "it writes {start}..{end} of a result of {len} elements");
+    if extent == Extent::EMPTY {
+        return Ok(());
+    }
+    // No two addresses meet if each axis steps over all that the finer axes reach.
+    axes.sort_by_key(|axis| axis.stride.unsigned_abs());
+    let mut reach = 0;
+    for axis in axes.iter().filter(|axis| axis.len > 1) {
+        require!(axis.stride.unsigned_abs() > reach, "it may write an address twice");
+        reach += (axis.len - 1) * axis.stride.unsigned_abs();
+    }
+    Ok(())
+}
+
+fn has_positions(layout: &Layout, count: usize) -> bool {
+    !layout.axes.is_empty() && Extent::dense(&layout.shape()).end == count as i128
+}
+
+impl Formula {
+    fn validate(&self, has_rows: bool) -> Verdict {
+        let nodes = &self.body.nodes;
+        require!(!nodes.is_empty(), "its formula is empty");
+        let mut rebuilt = FormulaBody::default();
+        let mut operands = 0;
+        for (index, &node) in nodes.iter().enumerate() {
+            let arguments = match &node {
+                Node::Apply(_, arguments) => arguments,
+                _ => node.arguments(),
+            };
+            require!(
+                arguments.iter().all(|&argument| argument < index),
+                "node {index} comes before its argument"
+            );
+            let is_per_row = |&node: &usize| rebuilt.per_row[node];
+            let is_constant = |&node: &usize| matches!(nodes[node], Node::Constant(_));
+            let is_sound = match node {
+                // Kernels pair the operands with their nodes by order.
+                Node::Operand(operand) => operand == operands,
+                Node::Constant(constant) => constant < self.constants.len(),
+                Node::Apply(..) => {
+                    !arguments.iter().any(is_per_row)
+                        || arguments.iter().all(|node| is_per_row(node) || is_constant(node))
+                }
+                Node::Reduce(_, argument) => has_rows && !is_per_row(&argument),
+                Node::Broadcast(argument) => is_per_row(&argument),
+            };
+            require!(is_sound, "node {index}, {node:?}, is out of place");
+            operands += usize::from(matches!(node, Node::Operand(_)));
+            rebuilt.push(node);
+        }
+        require!(rebuilt.per_row == self.body.per_row, "it mistakes which nodes are per row");
+        require!(operands == self.operands.len(), "its operands and its nodes do not pair up");
+        require!(
+            self.operands.iter().all(|operand| has_positions(&operand.layout, self.len)),
+            "an operand does not cover its domain"
+        );
+        Ok(())
+    }
+}
+
+impl StridedCopy {
+    fn validate(&self) -> Verdict {
+        require!(self.width.bits() >= Width::Bits8.bits(), "it copies parts of bytes");
+        let mut written = 0_usize;
+        for region in &self.regions {
+            require!(region.from.shape() == region.to.shape(), "a region changes shape");
+            validate_writes(region.to.offset, region.to.axes.iter().copied(), self.len)?;
+            written = written.saturating_add(region.to.count());
+        }
+        require!(written >= self.len, "its regions leave part of the result unwritten");
+        Ok(())
+    }
+}
+
+impl Contraction {
+    fn validate(&self) -> Verdict {
+        let mut written = 0_usize;
+        for gemm in &self.gemms {
+            require!(has_positions(&gemm.rhs, gemm.depth()), "its operands disagree on K");
+            require!(has_positions(&gemm.out, gemm.rows()), "its result does not have M rows");
+            let columns = Axis { len: gemm.columns.len, stride: 1 };
+            let axes = gemm.batch_axes(2).chain(gemm.out.axes.iter().copied()).chain([columns]);
+            validate_writes(gemm.out.offset, axes, self.len)?;
+            written = written.saturating_add(gemm.batches() * gemm.rows() * columns.len);
+        }
+        require!(written == self.len, "its GEMMs write {written} of {} elements", self.len);
+
+        let epilogue = &self.epilogue;
+        require!(epilogue.is_within_limits(), "its epilogue is too long");
+        let inputs = epilogue.operands().filter_map(|operand| operand.input());
+        require!(inputs.eq(0..epilogue.input_count()), "its epilogue's inputs are out of order");
+        let per_channel_count = epilogue.input_count() - epilogue.residual().iter().len();
+        require!(
+            per_channel_count == 0 || self.columns_are_channels(),
+            "its epilogue is per channel, and its columns are not channels"
+        );
+        if self.winograd {
+            let is_suited = matches!(&*self.gemms, [gemm] if Winograd::suits(gemm));
+            require!(
+                is_suited && self.dot == DotKind::F32,
+                "Winograd's algorithm does not suit it"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Pool {
+    fn validate(&self) -> Verdict {
+        for axis in &self.axes {
+            for span in &axis.spans {
+                let taps = Axis { len: span.count as usize, stride: axis.step.cast_signed() };
+                let extent = Extent::strided(span.first as usize, [taps]);
+                require!(
+                    extent.is_within(axis.input),
+                    "a window leaves its axis of {}",
+                    axis.input
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Program {
+    /// Validates each plan, and checks that results are read as the type that they were written as.
+    pub fn validate(&self) -> Verdict {
+        for (number, instruction) in self.instructions.iter().enumerate() {
+            self.validate_instruction(number, instruction)
+                .map_err(|fault| format!("instruction {number}: {fault}"))?;
+        }
+        Ok(())
+    }
+
+    fn validate_instruction(&self, number: usize, instruction: &Instruction) -> Verdict {
+        let Instruction { plan, inputs, location, .. } = instruction;
+        let facts = inputs.iter().map(|argument| match argument {
+            Argument::Constant(storage) => Input::Stored(storage).into(),
+            _ => InputFacts { bytes: self.size_of(argument), values: None },
+        });
+        plan.validate(&facts.collect::<Vec<_>>())?;
+        for read in plan.reads() {
+            if let Argument::Result(earlier) = inputs[read.input] {
+                require!(earlier < number, "it reads a later result");
+                let written = self.instructions[earlier].plan.output_type();
+                let element = read.element;
+                require!(written.may_be_read_as(element), "it reads {written:?} as {element:?}");
+            }
+        }
+        let room = match *location {
+            Location::Arena(offset) => self.arena_bytes.saturating_sub(offset),
+            Location::Output(index) => self.output_bytes[index],
+            Location::Next => usize::MAX,
+        };
+        require!(plan.output_bytes() <= room, "its result overruns its location");
+        Ok(())
+    }
+}
