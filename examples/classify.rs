@@ -4,22 +4,19 @@
 //! cargo run --release --example classify [-- PICTURE]
 //! ```
 
-pub mod common;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 use samebits::CpuBackend;
-
-use common::backends::{self, Comparison};
-use common::console::{exit_with, note, print};
-use common::hub::{ENVIRONMENT_HELP, Hub};
-use common::imagenet;
-use common::network_flags::NetworkFlags;
-use common::picture::open_or_draw;
-use common::preprocess::Preprocessing;
+use samebits_examples::backends::{self, Comparison};
+use samebits_examples::console::{exit_with, note, print};
+use samebits_examples::hub::{ENVIRONMENT_HELP, Hub};
+use samebits_examples::imagenet;
+use samebits_examples::network_flags::NetworkFlags;
+use samebits_examples::picture::open_or_draw;
+use samebits_examples::preprocess::Preprocessing;
 
 /// Classifies a picture with a pretrained ResNet on every backend, and fails if their bits differ.
 #[derive(Parser)]

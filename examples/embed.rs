@@ -4,23 +4,20 @@
 //! cargo run --release --example embed [-- PICTURE]
 //! ```
 
-pub mod common;
-
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use samebits::CpuBackend;
-
-use common::backends::{self, Comparison};
-use common::console::{exit_with, print};
-use common::dinov2::{Dinov2, REPOSITORY, Sizes};
-use common::files::Destination;
-use common::hub::{ENVIRONMENT_HELP, Hub};
-use common::picture::open_or_draw;
-use common::preprocess::Preprocessing;
-use common::weights::Weights;
+use samebits_examples::backends::{self, Comparison};
+use samebits_examples::console::{exit_with, print};
+use samebits_examples::dinov2::{Dinov2, REPOSITORY, Sizes};
+use samebits_examples::files::Destination;
+use samebits_examples::hub::{ENVIRONMENT_HELP, Hub};
+use samebits_examples::picture::open_or_draw;
+use samebits_examples::preprocess::Preprocessing;
+use samebits_examples::weights::Weights;
 
 const SAVED_TENSOR: &str = "embedding";
 const SHOWN_VALUES: usize = 8;

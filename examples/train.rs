@@ -4,8 +4,6 @@
 //! cargo run --release --example train [-- --backend cpu|threaded|threaded:N|gpu|auto]
 //! ```
 
-pub mod common;
-
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -15,14 +13,13 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use samebits::{AnyBackend, BackwardOps};
-
-use common::backends;
-use common::console::{exit_with, print};
-use common::files::Destination;
-use common::training::checkpoint;
-use common::training::settings::{SettingFlags, Settings};
-use common::training::shapes::SHAPES;
-use common::training::{HELD_OUT_PICTURES, Run, SCHEDULED_STEPS};
+use samebits_examples::backends;
+use samebits_examples::console::{exit_with, print};
+use samebits_examples::files::Destination;
+use samebits_examples::training::checkpoint;
+use samebits_examples::training::settings::{SettingFlags, Settings};
+use samebits_examples::training::shapes::SHAPES;
+use samebits_examples::training::{HELD_OUT_PICTURES, Run, SCHEDULED_STEPS};
 
 const STEPS_PER_REPORT: u32 = 100;
 

@@ -5,22 +5,19 @@
 //! ffmpeg -i clip.mp4 -f rawvideo -pix_fmt rgb24 -s 640x360 - | cargo run --release --example video -- --stdin
 //! ```
 
-pub mod common;
-
 use std::io::{IsTerminal, stdin};
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-
-use common::allocations::Counting;
-use common::backends;
-use common::console::{exit_with, print};
-use common::hub::{ENVIRONMENT_HELP, Hub};
-use common::network_flags::NetworkFlags;
-use common::preprocess::Preprocessing;
-use common::video::{self, FrameSize, Generated};
+use samebits_examples::allocations::Counting;
+use samebits_examples::backends;
+use samebits_examples::console::{exit_with, print};
+use samebits_examples::hub::{ENVIRONMENT_HELP, Hub};
+use samebits_examples::network_flags::NetworkFlags;
+use samebits_examples::preprocess::Preprocessing;
+use samebits_examples::video::{self, FrameSize, Generated};
 
 const GENERATED_FRAMES: usize = 100;
 

@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use samebits::{AnyBackend, BackwardOps, CpuBackend, InstructionSet, ThreadedCpuBackend};
-
-use crate::table::{self, Case};
+use samebits_testing::table::{self, Case};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Kind {

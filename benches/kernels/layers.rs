@@ -7,9 +7,8 @@
 //! take a CPU too long. `sized.json` is read once for each of [`SIZES`].
 
 use anyhow::{Context, Result};
+use samebits_testing::table::{Case, Random, Value};
 use serde_json::{Value as Json, from_value};
-
-use crate::table::{Case, Random, Value};
 
 /// Built in, so that the program also runs where the sources are not.
 const TABLES: [&str; 6] = [

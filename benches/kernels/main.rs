@@ -9,18 +9,10 @@ mod engine;
 mod layers;
 mod pipelines;
 mod reports;
-#[path = "../../examples/common/resnet.rs"]
-pub mod resnet;
 mod selection;
 mod serve;
-#[path = "../../tests/suite/sgemm.rs"]
-mod sgemm;
-#[path = "../../tests/suite/table/mod.rs"]
-pub mod table;
 mod timing;
 mod training;
-#[path = "../../examples/common/weights.rs"]
-pub mod weights;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};

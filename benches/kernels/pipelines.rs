@@ -4,11 +4,11 @@ use std::hint::black_box;
 
 use anyhow::{Result, ensure};
 use samebits::{Backend, ConvOptions, Graph, Recorder, Tensor, TensorOps};
+use samebits_examples::resnet::{Architecture, ResNet};
+use samebits_testing::table::Random;
 
 use crate::ceilings::{COPY_TRAFFIC, large_copy};
 use crate::engine::Engine;
-use crate::resnet::{Architecture, ResNet};
-use crate::table::Random;
 use crate::timing::{self, Call, Paired};
 
 trait Network: Fn(&dyn Backend, &[Tensor]) -> Result<Tensor> {}

@@ -4,12 +4,12 @@ use std::hint::black_box;
 
 use anyhow::{Result, ensure};
 use samebits::{CpuBackend, Tensor};
+use samebits_testing::sgemm::sgemm;
+use samebits_testing::table::{self, Case, Value};
 
 use crate::ceilings::{COPY_TRAFFIC, Ceilings, large_copy};
 use crate::engine::Engine;
 use crate::layers::{Layer, Work};
-use crate::sgemm::sgemm;
-use crate::table::{self, Case, Value};
 use crate::timing;
 
 /// From here up a layer is large enough that a second thread should nearly halve its time.

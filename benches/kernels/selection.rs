@@ -5,13 +5,13 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use samebits::{CompileOptions, TensorOps};
+use samebits_examples::weights::Weights;
 use samebits_onnx::Model;
+use samebits_testing::table::{self, Case, Random, Value};
 use serde::Deserialize;
 
 use crate::engine::Engine;
-use crate::table::{self, Case, Random, Value};
 use crate::training::Training;
-use crate::weights::Weights;
 
 type Run = Box<dyn FnMut(&Engine) -> Result<Vec<Value>>>;
 type Start = Box<dyn Fn(&Engine) -> Result<Run>>;

@@ -22,12 +22,12 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 use samebits::SafetensorsWriter;
 use samebits_onnx::Model;
+use samebits_testing::table::Value;
 use serde_json::{Value as Json, from_value, json};
 
 use crate::engine::Engine;
 use crate::layers::{Layer, Work};
 use crate::selection::Selection;
-use crate::table::Value;
 use crate::{ceilings, timing};
 
 struct Server<'a> {

@@ -8,8 +8,7 @@ use samebits::{
     BackwardOps, BatchNorm2dParams, ConvOptions, CrossEntropyOptions, IndexTensor, NormParams,
     PoolOptions, SgdOptions, Tensor,
 };
-
-use crate::weights::Weights;
+use samebits_examples::weights::Weights;
 
 const EPSILON: f32 = 1e-5;
 

@@ -1,22 +1,11 @@
-//! What the targets share. Most of it is the test suite's.
+//! What the targets share.
 
-#[path = "../../tests/suite/backends.rs"]
-pub mod backends;
-#[path = "../../tests/suite/compare.rs"]
-pub mod compare;
 pub mod mutations;
-#[path = "../../tests/suite/pipelines/random_network.rs"]
-pub mod random_network;
-#[path = "../../tests/suite/pipelines/recorded.rs"]
-pub mod recorded;
-#[path = "../../tests/suite/reference/mod.rs"]
-pub mod reference;
-#[path = "../../tests/suite/table/mod.rs"]
-pub mod table;
 
 use std::sync::LazyLock;
 
 use samebits::{AnyBackend, CpuBackend, InstructionSet};
+use samebits_testing::threads;
 
 #[cfg(feature = "gpu")]
 mod gpu {
@@ -36,7 +25,7 @@ mod gpu {
 /// The calling thread, and each instruction set with even the smallest work shared out.
 pub static BACKENDS: LazyLock<Vec<AnyBackend>> = LazyLock::new(|| {
     let threaded = |set| {
-        backends::threaded(2, backends::ALWAYS_PARALLEL).with_instruction_set(set).unwrap().into()
+        threads::threaded(2, threads::ALWAYS_PARALLEL).with_instruction_set(set).unwrap().into()
     };
     let all = [CpuBackend.into()]
         .into_iter()

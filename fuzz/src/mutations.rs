@@ -4,9 +4,8 @@ use std::fs;
 use std::sync::LazyLock;
 
 use libfuzzer_sys::arbitrary::{Error, Result, Unstructured};
+use samebits_testing::table::{Case, Value, read_family};
 use serde_json::Value as Json;
-
-use crate::table::{Case, Value, read_family};
 
 const MOST_ELEMENTS: usize = 20_000;
 const EXTREME: [u64; 6] = [1 << 30, 1 << 31, 1 << 32, u64::MAX / 16 + 1, u64::MAX / 2, u64::MAX];

@@ -3,8 +3,8 @@
 
 use samebits::CpuBackend;
 use samebits_fuzz::BACKENDS;
-use samebits_fuzz::random_network::{inputs, network};
-use samebits_fuzz::recorded::Recorded;
+use samebits_testing::random_network::{inputs, network};
+use samebits_testing::recorded::Recorded;
 
 libfuzzer_sys::fuzz_target!(|seeds: Vec<u16>| {
     let (inputs, network) =

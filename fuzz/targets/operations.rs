@@ -8,9 +8,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use libfuzzer_sys::arbitrary::Unstructured;
 use samebits::internals::{Execute, Input, Plan, Storage, executor};
 use samebits::{Backend, BackwardOps, Executor, KernelError};
-use samebits_fuzz::compare::same_bits;
-use samebits_fuzz::reference::ReferenceBackend;
-use samebits_fuzz::{BACKENDS, mutations, table};
+use samebits_fuzz::{BACKENDS, mutations};
+use samebits_testing::compare::same_bits;
+use samebits_testing::reference::ReferenceBackend;
+use samebits_testing::table;
 
 /// The reference, until it has done this many steps.
 struct Budget(AtomicUsize);

@@ -17,6 +17,7 @@
 mod array;
 mod data_type;
 mod error;
+#[cfg_attr(feature = "internals", allow(missing_docs))]
 mod file;
 mod graph;
 mod limits;
@@ -38,3 +39,10 @@ pub use session::Session;
 pub use signature::{Dimension, Signature};
 pub use trace::Trace;
 pub use value::Value;
+
+/// For this repository's tests, which write their models as messages.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::file::proto;
+}

@@ -76,7 +76,7 @@ functions! {
 
 /// Every `f32`, or an even sample of them, in tensors of a million.
 pub fn inputs() -> impl Iterator<Item = Tensor> {
-    let step = if std::env::var_os("SAMEBITS_EXHAUSTIVE").is_some() { 1 } else { 1021 };
+    let step = if crate::skip::exhaustive() { 1 } else { 1021 };
     (0..1_u64 << 32).step_by(step << 20).map(move |first| {
         let bits = (first..1 << 32).step_by(step).take(1 << 20);
         let values: Vec<f32> = bits.map(|bits| f32::from_bits(bits as u32)).collect();
@@ -144,7 +144,7 @@ fn base_and_exponent(random: &mut Random) -> (f32, f32) {
 #[test]
 fn pow_meets_its_ulp_bounds() {
     const LEN: usize = 1 << 18;
-    let rounds = if std::env::var_os("SAMEBITS_EXHAUSTIVE").is_some() { 4096 } else { 16 };
+    let rounds = if crate::skip::exhaustive() { 4096 } else { 16 };
     let worst_of = |seed| {
         let random = &mut Random::new(seed);
         let (x, y): (Vec<_>, Vec<_>) = (0..LEN).map(|_| base_and_exponent(random)).unzip();

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::{env, fs};
 
-use crate::examples::common::allocations::Counting;
+use samebits_examples::allocations::Counting;
 
 const IN_CHILD: &str = "SAMEBITS_MEASURED_CHILD";
 

@@ -67,7 +67,10 @@ fn gpu_needs_its_feature() {
 #[test]
 fn gpu_work_runs_on_the_gpu() {
     let backend = match "gpu".parse::<AnyBackend>() {
-        Err(KernelError::NoAdapter) => return assert!(samebits::GpuBackend::adapters().is_empty()),
+        Err(error @ KernelError::NoAdapter) => {
+            assert!(samebits::GpuBackend::adapters().is_empty());
+            return crate::skip::cannot_run(error);
+        }
         opened => opened.unwrap(),
     };
     let AnyBackend::Gpu(gpu) = &backend else { panic!("found {backend:?}") };

@@ -1,32 +1,12 @@
 //! The one list of backends under test.
 
-use std::num::NonZeroUsize;
 use std::sync::LazyLock;
 
-use samebits::{
-    BackwardOps, CpuBackend, InstructionSet, ParallelElementwiseConfig, ParallelMatmulConfig,
-    ThreadedCpuBackend, ThreadedCpuBackendConfig,
-};
+use samebits::{BackwardOps, CpuBackend, InstructionSet};
+pub use samebits_testing::threads::{ALWAYS_PARALLEL, never_parallel, threaded};
 
 use crate::compare::Verdict;
 use crate::table::{self, Case, Outcome};
-
-/// Thresholds at zero: even the smallest operation is shared out.
-pub const ALWAYS_PARALLEL: ThreadedCpuBackendConfig = ThreadedCpuBackendConfig {
-    matmul: ParallelMatmulConfig { min_parallel_output_elements: 0, min_parallel_shared_dim: 0 },
-    elementwise: ParallelElementwiseConfig { min_parallel_elements: 0 },
-};
-
-pub fn never_parallel() -> ThreadedCpuBackendConfig {
-    ThreadedCpuBackendConfig {
-        matmul: ParallelMatmulConfig::disabled(),
-        elementwise: ParallelElementwiseConfig::disabled(),
-    }
-}
-
-pub fn threaded(threads: usize, config: ThreadedCpuBackendConfig) -> ThreadedCpuBackend {
-    ThreadedCpuBackend::with_full_config(NonZeroUsize::new(threads).unwrap(), config).unwrap()
-}
 
 pub struct Named {
     pub name: String,
@@ -84,7 +64,7 @@ pub fn check_all(case: &Case, check: impl Fn(Outcome) -> Verdict) -> Verdict {
 /// shaders for that, so `gpu::whole_table` takes it through the table in order.
 /// `SAMEBITS_EXHAUSTIVE=1` puts it through these tests as well.
 pub fn bulk() -> impl Iterator<Item = &'static Named> {
-    let exhaustive = std::env::var_os("SAMEBITS_EXHAUSTIVE").is_some();
+    let exhaustive = crate::skip::exhaustive();
     all().iter().filter(move |named| exhaustive || !named.is_software_gpu)
 }
 

@@ -266,7 +266,7 @@ fn one_weight_tensor_can_serve_under_several_shapes() {
 fn matmul_gives_the_bits_of_matrixmultiply() {
     #[cfg(target_arch = "x86_64")]
     if !(is_x86_feature_detected!("fma") && is_x86_feature_detected!("avx2")) {
-        return eprintln!("skipped: this CPU has no FMA");
+        return crate::skip::cannot_run("this CPU lacks FMA or AVX2");
     }
     let matmuls = sweeps::ordinary().into_iter().filter(|case| case.op == "matmul_2d");
     check_each(matmuls, |case| {

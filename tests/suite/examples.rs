@@ -1,8 +1,5 @@
 //! The code behind the examples.
 
-#[path = "../../examples/common/mod.rs"]
-pub mod common;
-
 mod checkpoints;
 mod default_run;
 mod embedding;
@@ -17,9 +14,8 @@ mod weights;
 use std::path::{Path, PathBuf};
 
 use samebits::{CpuBackend, Pixels, Tensor};
-
-use common::preprocess::Preprocessing;
-use common::weights::Weights;
+use samebits_examples::preprocess::Preprocessing;
+use samebits_examples::weights::Weights;
 
 fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")

@@ -8,13 +8,12 @@ mod any_backend;
 mod api;
 mod attention;
 mod backends;
-
 mod compare;
 mod digests;
 mod edge_cases;
 mod equivalences;
 mod errors;
-pub mod examples;
+mod examples;
 #[cfg(target_arch = "x86_64")]
 mod float_mode;
 mod free_functions;
@@ -34,8 +33,7 @@ mod products;
 mod properties;
 mod quantized;
 mod randomness;
-mod reference;
-mod sgemm;
 mod stress;
 mod sweeps;
-pub mod table;
+
+use samebits_testing::{reference, sgemm, skip, table};

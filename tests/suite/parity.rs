@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::compare::{Verdict, check_each, same_bits_in_bulk};
-use crate::reference::ReferenceBackend;
+use crate::reference::{ReferenceBackend, fma};
 use crate::table::{self, Case};
 use crate::{golden, sweeps};
 
@@ -39,4 +39,10 @@ fn the_sweeps_and_the_golden_files_have_the_same_operations() {
     let golden: BTreeSet<_> = golden::cases().map(|case| case.op).collect();
     let in_only_one: Vec<_> = swept.symmetric_difference(&golden).collect();
     assert!(in_only_one.is_empty(), "{in_only_one:?}");
+}
+
+#[test]
+fn the_reference_fma_rounds_once() {
+    let [a, b, c] = [0x9700_0800, 0x1cff_f001, 0x0001_0002].map(f32::from_bits);
+    assert_eq!(fma(a, b, c).to_bits(), 0x0001_0001);
 }

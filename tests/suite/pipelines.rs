@@ -6,17 +6,16 @@ mod errors;
 #[cfg(feature = "gpu")]
 mod on_gpu;
 mod random_graphs;
-mod random_network;
-mod recorded;
 mod shortcuts;
 
 use samebits::{Backend, CpuBackend, Graph, KernelError, Pipeline, Recorder, Workspace};
+use samebits_testing::random_network;
+pub use samebits_testing::recorded::Recorded;
 
 use crate::backends::{self, ALWAYS_PARALLEL, Named, threaded};
 use crate::compare::{check_each, on_cpu, same_bits};
 use crate::table::Case;
 use crate::{golden, sweeps};
-pub use recorded::Recorded;
 
 /// The golden cases and the sweeps, but for those that must read a value to go on.
 fn recordable_cases() -> Vec<(Case, Recorded)> {
@@ -35,12 +34,6 @@ fn recordable_cases() -> Vec<(Case, Recorded)> {
         }
     };
     golden::cases().chain(sweeps::ordinary()).filter_map(record).collect()
-}
-
-impl std::fmt::Debug for Recorded {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.graph.fmt(f)
-    }
 }
 
 #[test]

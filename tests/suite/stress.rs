@@ -1,7 +1,7 @@
 //! Backends under many callers, in other people's threads, and short of memory.
 
 use std::sync::Arc;
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use rayon::prelude::*;
 use samebits::{
@@ -11,6 +11,7 @@ use samebits::{
 
 use crate::alone::{in_own_process, peak_megabytes};
 use crate::backends::{self, ALWAYS_PARALLEL, threaded};
+use crate::skip;
 use crate::table::Random;
 
 /// Layers that share their weights, and so race to pack them.
@@ -87,7 +88,7 @@ fn gpu_backends_leave_no_thread_and_no_memory_behind() {
     use samebits::{GpuBackend, GpuMode, GpuOptions};
 
     if GpuBackend::adapters().is_empty() {
-        return;
+        return skip::cannot_run("there is no GPU adapter");
     }
     in_own_process(|| {
         let x = Random::new(0).tensor(&[1 << 18]);
@@ -99,7 +100,7 @@ fn gpu_backends_leave_no_thread_and_no_memory_behind() {
             }
             (peak_megabytes(), fs::read_dir("/proc/self/task").unwrap().count())
         };
-        let many = if env::var_os("SAMEBITS_EXHAUSTIVE").is_some() { 1000 } else { 40 };
+        let many = if skip::exhaustive() { 1000 } else { 40 };
         let (early, late) = (after(10), after(many));
         assert!(late.0 < early.0 + 30.0 && late.1 <= early.1, "{early:?} grew to {late:?}");
     });
@@ -183,12 +184,11 @@ fn a_result_that_cannot_fit_is_refused_before_its_tables_are_built() {
     });
 }
 
-/// It takes 18 GB, so only `SAMEBITS_EXHAUSTIVE=1` runs it.
 #[test]
 #[cfg(target_pointer_width = "64")]
 fn a_tensor_of_more_than_two_to_the_31_elements_works() {
-    if env::var_os("SAMEBITS_EXHAUSTIVE").is_none() {
-        return;
+    if !skip::exhaustive() {
+        return skip::left_out("it takes 18 GB; set SAMEBITS_EXHAUSTIVE=1");
     }
     let (backend, shape) = (threaded(2, Default::default()), [1, 8194, 8192, 32]);
     let mut x = Tensor::zeros(shape).unwrap();

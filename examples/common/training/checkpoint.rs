@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use samebits::NUMERICS_VERSION;
 use serde::{Deserialize, Serialize};
 
-use super::super::weights::Weights;
 use super::settings::{SettingFlags, Settings};
 use super::{Run, digest_of};
+use crate::weights::Weights;
 
 /// The file's only metadata entry.
 pub const HEADER_KEY: &str = "samebits.train";

@@ -9,8 +9,8 @@ use samebits::{
     NormParams, PoolOptions, Tensor,
 };
 
-use super::super::weights::{Weights, seeded_tensor};
 use super::shapes::{Batch, SHAPES};
+use crate::weights::{Weights, seeded_tensor};
 
 const FEATURES: usize = 64;
 const NORM_EPSILON: f32 = 1e-5;

@@ -9,7 +9,7 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use samebits::{IndexTensor, Tensor};
 
-use super::super::weights::seeded_tensor;
+use crate::weights::seeded_tensor;
 
 /// The height and width of a picture.
 pub const SIDE: usize = 32;

@@ -5,9 +5,8 @@ use std::process::Command;
 
 use prost::Message;
 use samebits::{CpuBackend, Tensor};
+use samebits_onnx::internals::proto;
 use samebits_onnx::{Error, Model, Value};
-
-use crate::proto;
 
 pub const FLOAT: i32 = 1;
 pub const INT32: i32 = 6;
@@ -22,26 +21,31 @@ pub fn node(operator: &str, inputs: &[&str], output: &str) -> proto::Node {
     }
 }
 
-impl proto::Node {
-    fn with(mut self, name: &str, kind: i32, attribute: proto::Attribute) -> Self {
-        self.attribute.push(proto::Attribute { name: name.into(), kind, ..attribute });
-        self
-    }
+/// Adds an attribute to a node.
+pub trait WithAttribute: Sized {
+    fn with(self, name: &str, kind: i32, attribute: proto::Attribute) -> Self;
 
-    pub fn float(self, name: &str, f: f32) -> Self {
+    fn float(self, name: &str, f: f32) -> Self {
         self.with(name, 1, proto::Attribute { f, ..Default::default() })
     }
 
-    pub fn int(self, name: &str, i: i64) -> Self {
+    fn int(self, name: &str, i: i64) -> Self {
         self.with(name, 2, proto::Attribute { i, ..Default::default() })
     }
 
-    pub fn text(self, name: &str, text: &str) -> Self {
+    fn text(self, name: &str, text: &str) -> Self {
         self.with(name, 3, proto::Attribute { s: text.into(), ..Default::default() })
     }
 
-    pub fn graph(self, name: &str, graph: proto::Graph) -> Self {
+    fn graph(self, name: &str, graph: proto::Graph) -> Self {
         self.with(name, 5, proto::Attribute { g: Some(graph.into()), ..Default::default() })
+    }
+}
+
+impl WithAttribute for proto::Node {
+    fn with(mut self, name: &str, kind: i32, attribute: proto::Attribute) -> Self {
+        self.attribute.push(proto::Attribute { name: name.into(), kind, ..attribute });
+        self
     }
 }
 
@@ -81,21 +85,24 @@ pub fn model(
     }
 }
 
-impl proto::Model {
-    pub fn load(&self) -> Result<Model, Error> {
+/// Encodes a model, and hands the bytes to the importer or to a file.
+pub trait Encoded: Message + Sized {
+    fn load(&self) -> Result<Model, Error> {
         Model::from_bytes(self.encode_to_vec())
     }
 
-    pub fn run(&self, x: impl Into<Value>) -> Result<Value, Error> {
+    fn run(&self, x: impl Into<Value>) -> Result<Value, Error> {
         Ok(self.load()?.compile(&CpuBackend)?.run(&[("x", x.into())])?.remove(0))
     }
 
-    pub fn save(&self, folder: &Path) -> PathBuf {
+    fn save(&self, folder: &Path) -> PathBuf {
         let path = folder.join("model.onnx");
         std::fs::write(&path, self.encode_to_vec()).unwrap();
         path
     }
 }
+
+impl Encoded for proto::Model {}
 
 pub fn tensor(shape: &[usize], values: &[f32]) -> Tensor {
     Tensor::from_vec(shape, values.into()).unwrap()

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use samebits::{CpuBackend, TensorOps};
 use samebits_onnx::{Model, Value};
+use samebits_testing::skip;
 
 use crate::build::{case, samebits};
 
@@ -17,9 +18,11 @@ fn checked_everywhere(folder: &Path) -> String {
     };
     let expected = check(&["--backend=cpu"]);
     let mut others = vec!["--threads=3"];
-    let has_gpu = samebits(folder, &["devices"]).out.contains("gpu0");
-    if cfg!(feature = "gpu") && (has_gpu || std::env::var_os("CI").is_some()) {
-        others.push("--backend=gpu");
+    if cfg!(feature = "gpu") {
+        match samebits(folder, &["devices"]).out.contains("gpu0") {
+            true => others.push("--backend=gpu"),
+            false => skip::cannot_run("there is no GPU adapter, so only CPUs are compared"),
+        }
     }
     for flag in others {
         for (found, expected) in check(&[flag]).lines().zip(expected.lines()) {
@@ -38,10 +41,8 @@ fn exported_networks_are_right_and_keep_their_digests() {
 
 #[test]
 fn node_tests_pass_with_one_digest() {
-    let Some(folder) = std::env::var_os("ONNX_NODE_TESTS") else {
-        return eprintln!("skipped: ONNX_NODE_TESTS names no folder");
-    };
-    assert!(checked_everywhere(folder.as_ref()).ends_with(" passed, 0 failed\n"));
+    let Some(folder) = skip::data_folder("ONNX_NODE_TESTS") else { return };
+    assert!(checked_everywhere(&folder).ends_with(" passed, 0 failed\n"));
 }
 
 const NETWORKS: [&str; 5] =

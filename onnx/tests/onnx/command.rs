@@ -5,7 +5,7 @@ use std::fs;
 use samebits::{NpyOptions, NpyReader, StoredType, Tensor};
 use tempfile::TempDir;
 
-use crate::build::{FLOAT, Outcome, assert_says, case, model, node, samebits, tensor};
+use crate::build::{Encoded, FLOAT, Outcome, assert_says, case, model, node, samebits, tensor};
 
 /// A folder with a model that negates `x` into `output`, and x.npy as float64.
 fn negation(shape: &[i64], output: &str) -> TempDir {

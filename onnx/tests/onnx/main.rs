@@ -5,7 +5,3 @@ mod cases;
 mod command;
 mod operators;
 mod refusals;
-
-#[allow(dead_code)]
-#[path = "../../src/file/proto.rs"]
-mod proto;

@@ -2,7 +2,9 @@
 
 use samebits::IndexTensor;
 
-use crate::build::{FLOAT, INT32, INT64, assert_says, floats, longs, model, node, tensor};
+use crate::build::{
+    Encoded, FLOAT, INT32, INT64, WithAttribute, assert_says, floats, longs, model, node, tensor,
+};
 
 fn ints(values: &[i32]) -> IndexTensor {
     IndexTensor::from_vec([values.len()], values.into()).unwrap()

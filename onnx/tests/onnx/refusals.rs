@@ -4,10 +4,12 @@ use std::fs;
 
 use prost::Message;
 use samebits::{CpuBackend, IndexTensor};
+use samebits_onnx::internals::proto;
 use samebits_onnx::{Error, Model, Value};
 
-use crate::build::{FLOAT, assert_says, case, floats, longs, model, node, tensor};
-use crate::proto;
+use crate::build::{
+    Encoded, FLOAT, WithAttribute, assert_says, case, floats, longs, model, node, tensor,
+};
 
 fn of_nodes(nodes: Vec<proto::Node>) -> proto::Model {
     model((FLOAT, &[-1, 2]), nodes, vec![])

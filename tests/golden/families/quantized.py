@@ -1,4 +1,4 @@
-"""Quantized tensors. tests/suite/table/quantized.rs says how a case spells one."""
+"""Quantized tensors. tests/support/src/table/quantized.rs says how a case spells one."""
 
 from collections.abc import Callable
 from functools import cache

@@ -1,12 +1,10 @@
 //! Checks every pinned digest, and names the instruction sets that it used.
 
-#[path = "../../suite/table/mod.rs"]
-pub mod table;
-
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use samebits::{AnyBackend, CpuBackend, InstructionSet, ThreadedCpuBackend};
+use samebits_testing::table;
 
 const FILES: &[&[u8]] = include!(concat!(env!("OUT_DIR"), "/files.rs"));
 const PINNED: &str = include_str!("../../golden/digests.txt");

@@ -1,15 +1,15 @@
-//! Checkpoints that must not be resumed, and what is said of them.
+//! Checkpoints that must go on resuming, and those that must be refused.
 
 use std::fs;
 
 use samebits::{CpuBackend, Tensor};
+use samebits_examples::training::Run;
+use samebits_examples::training::checkpoint::{HEADER_KEY, decode, encode, resume};
+use samebits_examples::training::settings::{SettingFlags, Settings};
+use samebits_examples::weights::Weights;
 use serde_json::{Value, json};
 
 use super::assert_fails_with;
-use super::common::training::Run;
-use super::common::training::checkpoint::{HEADER_KEY, decode, encode, resume};
-use super::common::training::settings::{SettingFlags, Settings};
-use super::common::weights::Weights;
 
 const SETTINGS: Settings = Settings { seed: 7, dropout: 0.25, batch: 2 };
 

@@ -7,9 +7,8 @@ use samebits::{
     ConvOptions, CpuBackend, CrossEntropyOptions, IndexTensor, KernelError, LinearGradients,
     NormGradients, NormParams, PoolOptions, Tensor,
 };
-
-use super::common::training::settings::Settings;
-use super::common::training::{Run, SCHEDULED_STEPS};
+use samebits_examples::training::settings::Settings;
+use samebits_examples::training::{Run, SCHEDULED_STEPS};
 
 /// The CPU, keeping the least magnitude, other than zero, in any result that training asks for.
 struct Watched {

@@ -1,14 +1,11 @@
 //! DINOv2 and its preprocessing, against the `transformers` library.
 
-use std::env;
-use std::path::PathBuf;
-
 use samebits::{CpuBackend, Picture, Tensor};
+use samebits_examples::dinov2::{Dinov2, REPOSITORY, Sizes};
+use samebits_examples::hub::Hub;
+use samebits_examples::preprocess::Preprocessing;
+use samebits_examples::weights::{Weights, seeded_tensor};
 
-use super::common::dinov2::{Dinov2, REPOSITORY, Sizes};
-use super::common::hub::Hub;
-use super::common::preprocess::Preprocessing;
-use super::common::weights::{Weights, seeded_tensor};
 use super::{assert_fails_with, expected, largest_error, preprocessed_pattern};
 use crate::backends;
 
@@ -102,10 +99,7 @@ fn another_architecture_is_refused() {
 /// among the fixtures writes for it.
 #[test]
 fn pretrained_dinov2_matches_transformers_on_a_photograph() {
-    let Some(folder) = env::var_os("SAMEBITS_DINOV2_DIR").map(PathBuf::from) else {
-        println!("skipped: SAMEBITS_DINOV2_DIR is not set");
-        return;
-    };
+    let Some(folder) = crate::skip::data_folder("SAMEBITS_DINOV2_DIR") else { return };
     let reference = Weights::read(&folder.join("dinov2.safetensors")).unwrap();
     let [their_input, theirs] = ["input", "embedding"].map(|name| reference.get(name).unwrap());
     let picture = Picture::open(folder.join("chelsea.png")).unwrap();

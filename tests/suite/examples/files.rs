@@ -5,10 +5,10 @@ use std::path::Path;
 
 use anyhow::Result;
 use samebits::Tensor;
+use samebits_examples::files::Destination;
+use samebits_examples::weights::Weights;
 
 use super::assert_fails_with;
-use super::common::files::Destination;
-use super::common::weights::Weights;
 
 fn destination(path: &Path) -> Result<Destination> {
     Destination::new(path, |file| file.get("ours").is_ok())

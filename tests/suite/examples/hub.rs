@@ -8,10 +8,10 @@ use std::time::Duration;
 use std::{fs, io, thread};
 
 use anyhow::{Result, ensure};
+use samebits_examples::hub::Hub;
 use tempfile::TempDir;
 
 use super::assert_fails_with;
-use super::common::hub::Hub;
 
 const WHOLE: &str = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 7\r\n\r\nmodel 1";
 /// In place of a reply: keep the connection open and say nothing.

@@ -1,17 +1,15 @@
 //! The ResNets against timm, and the comparison of backends.
 
 use std::cell::Cell;
-use std::env;
-use std::path::PathBuf;
 
 use samebits::{CpuBackend, Picture, Tensor};
+use samebits_examples::backends::{self, Comparison};
+use samebits_examples::hub::Hub;
+use samebits_examples::imagenet::{class_names, top_classes};
+use samebits_examples::preprocess::Preprocessing;
+use samebits_examples::resnet::{Architecture, ResNet};
+use samebits_examples::weights::{Weights, seeded_tensor};
 
-use super::common::backends::{self, Comparison};
-use super::common::hub::Hub;
-use super::common::imagenet::{class_names, top_classes};
-use super::common::preprocess::Preprocessing;
-use super::common::resnet::{Architecture, ResNet};
-use super::common::weights::{Weights, seeded_tensor};
 use super::{assert_fails_with, from_timm, largest_error};
 
 const LOGIT_TOLERANCE: f32 = 5e-5;
@@ -83,10 +81,7 @@ fn classes_are_ranked_by_logit() {
 /// `chelsea.safetensors`: timm's `input` for it, and PyTorch's f64 logits `resnet18` and `resnet50`.
 #[test]
 fn pretrained_resnets_match_pytorch_on_a_photograph() {
-    let Some(folder) = env::var_os("SAMEBITS_REFERENCE_DIR").map(PathBuf::from) else {
-        println!("skipped: SAMEBITS_REFERENCE_DIR is not set");
-        return;
-    };
+    let Some(folder) = crate::skip::data_folder("SAMEBITS_REFERENCE_DIR") else { return };
     let reference = Weights::read(&folder.join("chelsea.safetensors")).unwrap();
     let stored_input = reference.get("input").unwrap();
     let picture = Picture::open(folder.join("chelsea.png")).unwrap();

@@ -4,10 +4,10 @@ use std::fs;
 
 use safetensors::SafeTensors;
 use samebits::{CpuBackend, Picture, Pixels};
+use samebits_examples::picture::drawn;
+use samebits_examples::preprocess::Preprocessing;
 use sha2::{Digest, Sha256};
 
-use super::common::picture::drawn;
-use super::common::preprocess::Preprocessing;
 use super::{assert_fails_with, fixture, from_timm, largest_error, preprocessed_pattern};
 
 fn file(name: &str) -> Vec<u8> {

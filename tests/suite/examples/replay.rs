@@ -1,16 +1,16 @@
 //! The example networks as compiled pipelines.
 
 use samebits::{Backend, BackwardOps, CpuBackend, Pixels, Tensor};
+use samebits_examples::backends::{self as example_backends, Comparison};
+use samebits_examples::preprocess::Preprocessing;
+use samebits_examples::resnet::{Architecture, ResNet};
+use samebits_examples::training::network::{self, Dropout};
+use samebits_examples::training::shapes::Batch;
+use samebits_examples::video::{self, FrameSize, Generated};
+use samebits_examples::weights::{Weights, seeded_tensor};
 use sha2::{Digest, Sha256};
 
 use super::assert_fails_with;
-use super::common::backends::{self as example_backends, Comparison};
-use super::common::preprocess::Preprocessing;
-use super::common::resnet::{Architecture, ResNet};
-use super::common::training::network::{self, Dropout};
-use super::common::training::shapes::Batch;
-use super::common::video::{self, FrameSize, Generated};
-use super::common::weights::{Weights, seeded_tensor};
 use crate::alone::in_own_process;
 use crate::backends::{self, Named};
 use crate::pipelines::Recorded;

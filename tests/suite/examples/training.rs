@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use samebits::{BackwardOps, CpuBackend, Tensor, TensorOps};
+use samebits_examples::training::settings::Settings;
+use samebits_examples::training::shapes::{SIDE, Set};
+use samebits_examples::training::{Run, SCHEDULED_STEPS, checkpoint, learning_rate};
+use samebits_examples::weights::Weights;
 
-use super::common::training::settings::Settings;
-use super::common::training::shapes::{SIDE, Set};
-use super::common::training::{Run, SCHEDULED_STEPS, checkpoint, learning_rate};
-use super::common::weights::Weights;
 use super::{assert_fails_with, expected, largest_error};
 use crate::backends::{self, ALWAYS_PARALLEL};
 

@@ -3,9 +3,9 @@
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use samebits::Tensor;
+use samebits_examples::resnet::{Architecture, ResNet};
+use samebits_examples::weights::Weights;
 
-use super::common::resnet::{Architecture, ResNet};
-use super::common::weights::Weights;
 use super::{assert_fails_with, fixture};
 
 fn file_of_two_values(dtype: Dtype, bytes: &[u8]) -> Vec<u8> {

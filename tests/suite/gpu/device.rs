@@ -142,11 +142,10 @@ fn running_out_of_memory_is_an_error_that_a_plain_tensor_carries() {
 /// Takes all of the card's memory for a moment, so it runs only with `SAMEBITS_EXHAUSTIVE`.
 #[test]
 fn filling_the_card_is_an_error_that_can_be_recovered_from() {
-    let Some(gpu) =
-        private(GpuOptions::new()).filter(|gpu| exhaustive() && !gpu.adapter().is_software())
-    else {
-        return println!("skipped: needs SAMEBITS_EXHAUSTIVE and a hardware adapter");
-    };
+    let Some(gpu) = private(GpuOptions::new()) else { return };
+    if !exhaustive() || gpu.adapter().is_software() {
+        return crate::skip::left_out("it needs SAMEBITS_EXHAUSTIVE=1 and a hardware adapter");
+    }
     let (column, row) = (ones(&[1 << 14, 1]), ones(&[1, 1 << 14]));
     let results: Result<Vec<_>, _> = (0..1000).map(|_| gpu.add(&column, &row)).collect();
     assert!(matches!(results, Err(KernelError::OutOfDeviceMemory { .. })), "{:?}", results.err());

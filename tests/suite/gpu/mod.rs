@@ -11,22 +11,24 @@ use std::sync::LazyLock;
 use samebits::{CpuBackend, GpuBackend, GpuMode, GpuOptions, KernelError};
 
 use crate::compare::{check_each, same_bits};
+use crate::skip::{self, exhaustive};
 use crate::table::{self, Value};
 use crate::{golden, sweeps};
 
 /// The first adapter in emulated mode and, if it passes the self-check, in native mode too.
 pub fn backends() -> &'static [GpuBackend] {
     static BACKENDS: LazyLock<Vec<GpuBackend>> = LazyLock::new(|| {
-        // Straight to the stream, which the test harness does not capture.
-        let say = |line: String| std::io::stderr().write_all((line + "\n").as_bytes()).unwrap();
         let first = match GpuBackend::new() {
-            Err(error @ KernelError::NoAdapter) if std::env::var_os("CI").is_none() => {
-                say(format!("SKIPPED: every GPU test, because {error}"));
+            Err(error @ KernelError::NoAdapter) => {
+                skip::cannot_run(format_args!("{error}, so no test runs on a GPU"));
                 return Vec::new();
             }
             opened => opened.expect("the GPU tests need an adapter"),
         };
-        say(format!("GPU: {} in {} mode: {}", first.adapter(), first.mode(), first.mode_reason()));
+        // A direct write, which the test harness does not capture.
+        let line =
+            format!("GPU: {} in {} mode: {}\n", first.adapter(), first.mode(), first.mode_reason());
+        std::io::stderr().write_all(line.as_bytes()).unwrap();
         let emulated = GpuOptions::new().mode(GpuMode::Emulated);
         let second =
             (first.mode() == GpuMode::Native).then(|| GpuBackend::with_options(&emulated).unwrap());
@@ -40,14 +42,14 @@ pub fn private(options: GpuOptions) -> Option<GpuBackend> {
     Some(GpuBackend::with_options(&options.mode(backends().first()?.mode())).unwrap())
 }
 
-fn exhaustive() -> bool {
-    std::env::var_os("SAMEBITS_EXHAUSTIVE").is_some()
-}
-
 #[test]
 fn lavapipe_is_refused_native_mode_and_told_why() {
-    let adapters = GpuBackend::adapters().into_iter();
-    for adapter in adapters.filter(|adapter| adapter.name().starts_with("llvmpipe")) {
+    let mut adapters = GpuBackend::adapters();
+    adapters.retain(|adapter| adapter.name().starts_with("llvmpipe"));
+    if adapters.is_empty() {
+        return skip::cannot_run("lavapipe is not installed");
+    }
+    for adapter in adapters {
         let options = GpuOptions::new().adapter(adapter);
         let gpu = GpuBackend::with_options(&options).unwrap();
         assert!(gpu.adapter().is_software());

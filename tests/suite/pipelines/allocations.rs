@@ -1,12 +1,12 @@
 //! Replay leaves the heap alone.
 
 use samebits::{Backend, CpuBackend};
+use samebits_examples::allocations::counted;
 
 use super::{Recorded, random_graphs, recordable_cases};
 use crate::alone::in_own_process;
 use crate::backends::{ALWAYS_PARALLEL, threaded};
 use crate::compare::check_each;
-use crate::examples::common::allocations::counted;
 use crate::table::Value;
 
 /// In each of some frames, on a new thread, which has nothing from earlier work to use again.

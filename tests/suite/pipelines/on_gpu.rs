@@ -81,10 +81,10 @@ fn eager_work_and_replay_leave_each_other_s_buffers_alone() {
 
 #[test]
 fn a_tensor_too_large_to_bind_replays_through_the_cpu() {
-    let Some(gpu) = private(GpuOptions::new()).filter(|gpu| gpu.largest_tensor_bytes() < 1 << 28)
-    else {
-        return;
-    };
+    let Some(gpu) = private(GpuOptions::new()) else { return };
+    if gpu.largest_tensor_bytes() >= 1 << 28 {
+        return crate::skip::left_out("it would take a tensor of over 256 MiB on this adapter");
+    }
     let (recorder, len) = (Recorder::new(), gpu.largest_tensor_bytes() / 4 + 1);
     let x = recorder.input::<f32>("x", [len]).unwrap();
     recorder.output("y", &recorder.neg(&recorder.reduce_max(&x, &[0]).unwrap())).unwrap();

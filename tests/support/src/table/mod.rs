@@ -1,7 +1,6 @@
 //! Every operation as data: a [`Case`] names one with its arguments, and [`run`] calls it.
 //!
-//! Golden checks, parity, digests, error checks and the benchmarks all go through here. The
-//! benchmarks, the fuzz targets and `tests/processors` include this folder by path, so it uses nothing else of the test suite.
+//! Golden checks, parity, digests, error checks and the benchmarks all go through here.
 //!
 //! To add an operation, give it a match arm in its family's file, a function and cases in
 //! `tests/golden/families/`, and sizes in `sweeps`. Both languages use the same argument names.

@@ -1,7 +1,4 @@
 //! What the examples share with one another, the tests and the benchmarks.
-//!
-//! Declare it as `pub mod common`: what a program leaves unused is then its interface, not dead
-//! code. The files reach one another through `super`, so a few can also be included by `#[path]`.
 
 pub mod allocations;
 pub mod backends;

@@ -12,6 +12,12 @@ pub struct Recorded {
     pub outputs: Vec<Value>,
 }
 
+impl std::fmt::Debug for Recorded {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.graph.fmt(f)
+    }
+}
+
 impl Recorded {
     pub fn new(
         inputs: &[Value],

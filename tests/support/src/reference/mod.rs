@@ -13,6 +13,8 @@ use std::sync::Arc;
 use samebits::internals::{Assemble, Buffer, Execute, Input, Plan, Storage, Width};
 use samebits::{Backend, BackwardOps, Executor, KernelError};
 
+pub use scalar::fma;
+
 pub struct ReferenceBackend;
 
 impl Backend for ReferenceBackend {
