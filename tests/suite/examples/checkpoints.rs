@@ -9,7 +9,7 @@ use samebits_examples::training::settings::{SettingFlags, Settings};
 use samebits_examples::weights::Weights;
 use serde_json::{Value, json};
 
-use super::assert_fails_with;
+use super::{assert_fails_with, fixtures};
 
 const SETTINGS: Settings = Settings { seed: 7, dropout: 0.25, batch: 2 };
 
@@ -17,6 +17,24 @@ fn after_one_step() -> Weights {
     let mut run = Run::new(SETTINGS).unwrap();
     run.step(&CpuBackend).unwrap();
     encode(&run).unwrap()
+}
+
+/// Version 0.1.0 wrote the file with `train --steps 300 --save`, and printed the digest after
+/// `--resume --steps 305`. Users hold such files, so neither may be regenerated.
+#[test]
+fn a_released_checkpoint_of_format_1_opens_whole_and_resumes_to_the_same_bits() {
+    let path = fixtures().join("checkpoint-v1.safetensors");
+    let mut run = resume(&path, SettingFlags::default(), 305).unwrap();
+    assert_eq!(run.settings(), Settings { seed: 0, dropout: 0.1, batch: 32 });
+    assert_eq!(run.steps_done(), 300);
+    let saved_again = encode(&run).unwrap().to_bytes().unwrap();
+    assert!(saved_again == fs::read(&path).unwrap(), "saving it again gives another file");
+
+    for _ in 300..305 {
+        run.step(&CpuBackend).unwrap();
+    }
+    let released = "e31e02587771e45e8ed02bab3b1318e9a070fbd4964194048be19ef80ecb0dc3";
+    assert_eq!(run.weights_digest().unwrap().to_string(), released);
 }
 
 #[test]
