@@ -15,6 +15,7 @@
 //! `docs/onnx.md` lists the operators, the limits, and the rewrites that change rounding.
 
 mod array;
+mod attributes;
 mod data_type;
 mod error;
 #[cfg_attr(feature = "internals", allow(missing_docs))]
@@ -26,6 +27,7 @@ mod model;
 mod operators;
 mod program;
 mod rewrites;
+mod scope;
 mod session;
 mod signature;
 mod trace;

@@ -10,26 +10,24 @@ use crate::graph::{Graph, Id, Node, Stage};
 use crate::limits::{self, Limit};
 use crate::operators::{Call, Guard};
 use crate::rewrites;
+use crate::scope::Scope;
 
-/// The values that there are so far.
-pub struct Scope<'a> {
-    pub graph: &'a Graph,
-    pub values: Vec<Option<Array>>,
-    constants: (u128, Limit),
+/// One pass over a graph's nodes, in order.
+pub struct Lowerer<'a> {
+    pub scope: Scope<'a>,
+    /// The elements of all constants that have been folded so far.
+    folded_elements: u128,
+    folding_limit: Limit,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> Lowerer<'a> {
     pub fn new(graph: &'a Graph) -> Self {
         let weights = graph.weights.iter().map(|(_, weight)| weight.len()).sum();
         Self {
-            graph,
-            values: vec![None; graph.makers.len()],
-            constants: (0, limits::constants(weights)),
+            scope: Scope::new(graph),
+            folded_elements: 0,
+            folding_limit: limits::constants(weights),
         }
-    }
-
-    pub fn get(&self, id: Id) -> &Array {
-        self.values[id].as_ref().expect("nodes come after those that they read")
     }
 
     /// Runs or records `node`. What is returned must be checked once the results exist.
@@ -42,14 +40,14 @@ impl<'a> Scope<'a> {
             let backend = if node.stage == Stage::Constant { &CpuBackend } else { backend };
             let (mut results, guards) = self.lower(node, &inputs, backend)?;
             if node.stage == Stage::Compiled
-                && let Some(result) = rewrites::rewrite(self, node, &results[0], backend)?
+                && let Some(result) = rewrites::rewrite(&self.scope, node, &results[0], backend)?
             {
                 results[0] = result;
             }
             for (id, result) in node.outputs.iter().zip(results) {
                 limits::ELEMENTS.check_shape(result.data.shape())?;
                 let is_constant = node.stage == Stage::Constant;
-                id.inspect(|&id| self.values[id] = Some(Array { is_constant, ..result }));
+                id.inspect(|&id| self.scope.values[id] = Some(Array { is_constant, ..result }));
             }
             Ok(guards)
         };
@@ -59,7 +57,7 @@ impl<'a> Scope<'a> {
     /// Beyond the host, integers are `i32`.
     fn inputs(&self, node: &Node) -> Result<Vec<Option<Array>>> {
         let input = |index: usize, id: Id| {
-            let (array, operator) = (self.get(id), node.operator);
+            let (array, operator) = (self.scope.get(id), node.operator);
             let stays_on_host = node.stage == Stage::Constant || operator.reads.contains(&index);
             let data = match &array.data {
                 Data::Long(places, _) if !stays_on_host && operator.bounds.contains(&index) => {
@@ -88,8 +86,8 @@ impl<'a> Scope<'a> {
         for result in results {
             let len = limits::ELEMENTS.check_shape(result.data.shape())?;
             if node.stage == Stage::Constant {
-                self.constants.0 += len as u128;
-                self.constants.1.check(self.constants.0)?;
+                self.folded_elements += len as u128;
+                self.folding_limit.check(self.folded_elements)?;
             }
         }
         Ok(())
@@ -101,7 +99,16 @@ impl<'a> Scope<'a> {
         inputs: &[Option<Array>],
         backend: &dyn Backend,
     ) -> Result<(Vec<Array>, Vec<Guard>)> {
-        let call = Call { backend, graph: self.graph, node, inputs, guards: RefCell::default() };
+        let call = Call {
+            backend,
+            opset: self.scope.graph.opset,
+            is_from_pytorch: self.scope.graph.is_from_pytorch,
+            attributes: &node.attributes,
+            inputs,
+            needed_outputs: node.outputs.iter().map(Option::is_some).collect(),
+            is_on_host: node.stage == Stage::Constant,
+            guards: RefCell::default(),
+        };
         let results = node.operator.lower(&call)?;
         let wanted = node.outputs.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
         require!(wanted <= results.len(), "it has {wanted} outputs, and gives {}", results.len());

@@ -4,12 +4,9 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use samebits::{Backend, CompileOptions};
-
 use crate::error::Result;
 use crate::file::{self, Folder};
 use crate::graph::Graph;
-use crate::session::Session;
 use crate::signature::Signature;
 
 /// An ONNX model whose operators are all supported. Clones and sessions share its weights.
@@ -37,22 +34,6 @@ impl Model {
     /// What [`Session::run`] returns, in order.
     pub fn outputs(&self) -> &[Signature] {
         &self.0.outputs
-    }
-
-    /// Compiles it for `backend`: now if the inputs' shapes are fixed, or else when they are known.
-    pub fn compile<B>(&self, backend: &B) -> Result<Session>
-    where
-        B: Backend + Clone + Send + 'static,
-    {
-        self.compile_with(backend, &CompileOptions::new())
-    }
-
-    /// [`compile`](Self::compile), with options.
-    pub fn compile_with<B>(&self, backend: &B, options: &CompileOptions) -> Result<Session>
-    where
-        B: Backend + Clone + Send + 'static,
-    {
-        Session::new(self.clone(), Box::new(backend.clone()), *options)
     }
 }
 

@@ -10,7 +10,7 @@ use samebits::{
 use crate::array::Array;
 use crate::error::{Error, Result};
 use crate::graph::{Graph, Id, Node, Stage};
-use crate::lowering::Scope;
+use crate::lowering::Lowerer;
 use crate::trace::Trace;
 use crate::value::{Value, with_tensor};
 
@@ -56,16 +56,19 @@ impl Program {
         backend: &dyn Backend,
         options: &CompileOptions,
     ) -> Result<Self> {
-        let mut scope = Scope::new(graph);
+        let mut lowerer = Lowerer::new(graph);
         for (id, (input, shape)) in graph.inputs.iter().zip(&shapes).enumerate() {
             let value = match input.data_type {
                 kind if kind.is_float() => Value::Float(recorder.input(&input.name, shape)?),
                 kind if kind.is_integer() => Value::Int(recorder.input(&input.name, shape)?),
                 _ => Value::Bool(recorder.input(&input.name, shape)?),
             };
-            scope.values[id] = Some(Array::new(value, input.data_type));
+            lowerer.scope.values[id] = Some(Array::new(value, input.data_type));
         }
-        graph.weights.iter().for_each(|(id, weight)| scope.values[*id] = Some(weight.clone()));
+        graph
+            .weights
+            .iter()
+            .for_each(|(id, weight)| lowerer.scope.values[*id] = Some(weight.clone()));
 
         let mut exports = Vec::new();
         let mut export = |value: Value, export: Export| {
@@ -76,7 +79,7 @@ impl Program {
             graph.nodes.iter().enumerate().filter(|(_, node)| node.stage != Stage::Eager)
         {
             recorder.label(&node.to_string());
-            for (flag, reason) in scope.apply(node, &recorder)? {
+            for (flag, reason) in lowerer.apply(node, &recorder)? {
                 match node.stage {
                     Stage::Constant => expect_clear(&flag, node, &reason)?,
                     _ => export(flag.into(), Export::Guard(index, reason))?,
@@ -92,7 +95,7 @@ impl Program {
         let mut constants = Vec::new();
         recorder.label("");
         for (&id, reader) in readers.range(graph.inputs.len()..) {
-            match scope.values[id].take() {
+            match lowerer.scope.values[id].take() {
                 Some(array) if array.is_constant => constants.push((id, array)),
                 Some(array) => {
                     let array = if reader.is_none() { array.plain(&recorder)? } else { array };
@@ -101,7 +104,7 @@ impl Program {
                 None => {}
             }
         }
-        drop(scope);
+        drop(lowerer);
         let pipeline = recorder.finish().compile_with(backend, options)?;
         let last_readers =
             readers.into_iter().filter_map(|(id, reader)| Some((id, reader?))).collect();
@@ -130,15 +133,17 @@ impl Program {
         self.workspace.run(&buffers(inputs), &mut outputs)?;
         drop(outputs);
 
-        let mut scope = Scope::new(graph);
+        let mut lowerer = Lowerer::new(graph);
         for (id, (&input, signature)) in inputs.iter().zip(&graph.inputs).enumerate() {
-            scope.values[id] = Some(Array::new(input.clone(), signature.data_type));
+            lowerer.scope.values[id] = Some(Array::new(input.clone(), signature.data_type));
         }
-        self.constants.iter().for_each(|(id, constant)| scope.values[*id] = Some(constant.clone()));
+        self.constants
+            .iter()
+            .for_each(|(id, constant)| lowerer.scope.values[*id] = Some(constant.clone()));
         for (export, result) in self.exports.iter().zip(results) {
             match (export, result) {
                 (Export::Value(id, recorded), result) => {
-                    scope.values[*id] = Some(recorded.holding(result))
+                    lowerer.scope.values[*id] = Some(recorded.holding(result))
                 }
                 (Export::Guard(node, reason), Value::Bool(flag)) => {
                     expect_clear(&flag, &graph.nodes[*node], reason)?
@@ -147,18 +152,21 @@ impl Program {
             }
         }
         for (index, node) in eager_nodes(graph) {
-            for (flag, reason) in scope.apply(node, backend)? {
+            for (flag, reason) in lowerer.apply(node, backend)? {
                 expect_clear(&flag, node, &reason)?;
             }
-            node.outputs.iter().flatten().try_for_each(|&id| observe(node, scope.get(id)))?;
+            node.outputs
+                .iter()
+                .flatten()
+                .try_for_each(|&id| observe(node, lowerer.scope.get(id)))?;
             for id in
                 node.inputs.iter().flatten().filter(|id| self.last_readers.get(id) == Some(&index))
             {
-                scope.values[*id] = None;
+                lowerer.scope.values[*id] = None;
             }
         }
         let output = |(&id, signature): (&Id, &crate::Signature)| {
-            let array = scope.get(id);
+            let array = lowerer.scope.get(id);
             let array = array.plain(if array.is_constant { &CpuBackend } else { backend })?;
             let value = array
                 .value()

@@ -20,8 +20,26 @@ pub struct Session {
     program: Option<Program>,
 }
 
+impl Model {
+    /// Compiles it for `backend`: now if the inputs' shapes are fixed, or else when they are known.
+    pub fn compile<B>(&self, backend: &B) -> Result<Session>
+    where
+        B: Backend + Clone + Send + 'static,
+    {
+        self.compile_with(backend, &CompileOptions::new())
+    }
+
+    /// [`compile`](Self::compile), with options.
+    pub fn compile_with<B>(&self, backend: &B, options: &CompileOptions) -> Result<Session>
+    where
+        B: Backend + Clone + Send + 'static,
+    {
+        Session::new(self.clone(), Box::new(backend.clone()), *options)
+    }
+}
+
 impl Session {
-    pub(crate) fn new(
+    fn new(
         model: Model,
         backend: Box<dyn Backend + Send>,
         options: CompileOptions,

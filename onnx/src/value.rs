@@ -1,11 +1,8 @@
 //! The tensors that go into a model and come out of it.
 
-use std::path::Path;
-
 use samebits::{ByteTensor, CpuBackend, Digest, IndexTensor, MaskTensor, Tensor, TensorOps};
 
 use crate::error::Result;
-use crate::file;
 
 /// An input or an output, in the model's own layout. It comes from any of these tensors, or a
 /// `ByteTensor`, with `into()`.
@@ -34,11 +31,6 @@ macro_rules! with_tensor {
 pub(crate) use with_tensor;
 
 impl Value {
-    /// Reads a `TensorProto` file, as in ONNX's test data.
-    pub fn load_proto(path: impl AsRef<Path>) -> Result<Self> {
-        file::read_tensor(path.as_ref())?.value()
-    }
-
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
         with_tensor!(self, |tensor| tensor.shape())

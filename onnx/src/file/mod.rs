@@ -13,9 +13,9 @@ use prost::Message;
 use prost::bytes::Bytes;
 pub use tensor::{dense, sparse};
 
-use crate::array::Array;
 use crate::error::{Error, Result, invalid, require};
 use crate::limits;
+use crate::value::Value;
 
 const LFS_MARK: &[u8] = b"version https://git-lfs";
 const LFS_ADVICE: &str = "it is a Git LFS pointer; fetch the file itself with `git lfs pull`";
@@ -46,9 +46,13 @@ pub fn read_model(path: &Path) -> Result<proto::Model> {
     decode_model(read(path)?).map_err(|error| damaged(path, error))
 }
 
-pub fn read_tensor(path: &Path) -> Result<Array> {
-    let decode = |bytes| dense(&decode(bytes)?, &Folder::of(path));
-    decode(read(path)?).map_err(|error| damaged(path, error))
+impl Value {
+    /// Reads a `TensorProto` file, as in ONNX's test data.
+    pub fn load_proto(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let array = decode(read(path)?).and_then(|tensor| dense(&tensor, &Folder::of(path)));
+        array.map_err(|error| damaged(path, error))?.value()
+    }
 }
 
 pub fn decode_model(bytes: Bytes) -> Result<proto::Model> {

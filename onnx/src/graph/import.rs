@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use samebits::CpuBackend;
 
-use super::{Attributes, Graph, Id, Node, Stage, schedule};
+use super::{Graph, Id, Node, Stage, schedule};
 use crate::array::Array;
+use crate::attributes::Attributes;
 use crate::data_type::DataType;
 use crate::error::{Error, Result, invalid, require};
 use crate::file::{self, Folder, proto};
@@ -173,7 +174,7 @@ fn weights(
         nodes.iter().filter_map(|node| Some((second_input(node)?, node))).collect();
     let arranged = |id: Id, weight: Array| match readers
         .get(&id)
-        .and_then(|node| operators::weight_order(node, weight.rank()))
+        .and_then(|node| node.operator.weight_order(&node.attributes, weight.rank()))
     {
         Some(order) => weight.arranged(&CpuBackend, &order),
         None => Ok(weight),

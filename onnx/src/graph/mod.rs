@@ -1,15 +1,14 @@
 //! A model's graph, checked and in order.
 
-mod attributes;
 mod import;
 mod schedule;
 
 use std::fmt;
 
-pub use attributes::{Attributes, missing};
 pub use schedule::Stage;
 
 use crate::array::Array;
+use crate::attributes::Attributes;
 use crate::operators::Operator;
 use crate::signature::Signature;
 

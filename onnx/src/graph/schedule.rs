@@ -30,7 +30,8 @@ pub fn schedule(
             Stage::Compiled if node.operator.ignores.contains(&index) => None,
             stage => Some(stage),
         };
-        let own = if (node.operator.is_eager)(node) { Stage::Eager } else { Stage::Constant };
+        let own =
+            if (node.operator.is_eager)(&node.attributes) { Stage::Eager } else { Stage::Constant };
         node.stage = node.inputs.iter().enumerate().filter_map(stage_of).fold(own, Stage::max);
         node.outputs.iter().flatten().for_each(|&id| stages[id] = node.stage);
     }

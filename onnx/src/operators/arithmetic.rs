@@ -162,7 +162,7 @@ fn long_power(base: i64, exponent: i64) -> Option<i64> {
 }
 
 pub fn modulo(call: &Call) -> Result<Array> {
-    if call.attributes().flag("fmod", false)? { FMOD } else { MOD }.of_two(call)
+    if call.attributes.flag("fmod", false)? { FMOD } else { MOD }.of_two(call)
 }
 
 pub fn pow(call: &Call) -> Result<Array> {

@@ -21,7 +21,7 @@ fn heads(call: &Call, index: usize, count: &str, past: Option<usize>) -> Result<
     let heads = match input.shape()[..] {
         [_, _, _, _] => input.clone(),
         [batch, tokens, width] => {
-            let count = call.attributes().count(count, None)?;
+            let count = call.attributes.count(count, None)?;
             input
                 .reshaped(on, &[batch, tokens, count, width / count.max(1)])?
                 .transposed(&[0, 2, 1, 3])
@@ -42,7 +42,7 @@ fn given_mask(call: &Call, keys: usize) -> Result<Option<Data>> {
     let Some(mask) = call.optional(3) else { return Ok(None) };
     let mut mask = mask.with_rank(4)?;
     let len = mask.shape()[3];
-    if len < keys && (len != 1 || call.graph.opset >= 24) {
+    if len < keys && (len != 1 || call.opset >= 24) {
         let hidden = match mask.data_type {
             DataType::Bool => Array::new(MaskTensor::scalar(false), DataType::Bool),
             _ => Array::scalar(f32::NEG_INFINITY),
@@ -65,7 +65,7 @@ fn rules(call: &Call, is_causal: bool, queries: usize, keys: usize) -> Result<Ve
         offset = on.int_sub(&lens, &number(queries as i64))?;
     }
     let [left, right] =
-        ["left_window_size", "right_window_size"].map(|name| call.attributes().int_or(name, -1));
+        ["left_window_size", "right_window_size"].map(|name| call.attributes.int_or(name, -1));
     let bounds = [
         (is_causal.then_some(0), Comparison::LessEqual),
         (Some(right?).filter(|&size| size >= 0), Comparison::LessEqual),
@@ -81,7 +81,7 @@ fn rules(call: &Call, is_causal: bool, queries: usize, keys: usize) -> Result<Ve
 }
 
 pub fn attention(call: &Call) -> Result<Vec<Array>> {
-    let (on, attributes) = (call.backend, call.attributes());
+    let (on, attributes) = (call.backend, call.attributes);
     require!(
         call.optional(4).is_some() == call.optional(5).is_some(),
         "a cache needs both keys and values"
@@ -121,7 +121,7 @@ pub fn attention(call: &Call) -> Result<Vec<Array>> {
 
 /// The fourth output: the scores, as far along as the attribute says.
 fn scores(call: &Call, query: &Array, key: &Array, options: &AttentionOptions) -> Result<Array> {
-    let (on, stage) = (call.backend, call.attributes().int_or("qk_matmul_output_mode", 0)?);
+    let (on, stage) = (call.backend, call.attributes.int_or("qk_matmul_output_mode", 0)?);
     let ([batch, heads, queries, depth], [_, shared, keys, _]) =
         [query, key].map(|array| [0, 1, 2, 3].map(|axis| array.shape()[axis])).into();
     let stacked = query.reshaped(on, &[batch, shared, heads / shared.max(1) * queries, depth])?;

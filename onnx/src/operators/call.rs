@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use samebits::{Backend, IndexTensor, MaskTensor, Tensor, TensorOps};
 
 use crate::array::{Array, channels_last, lengths, places};
+use crate::attributes::Attributes;
 use crate::error::{Result, invalid, require};
-use crate::graph::{Attributes, Graph, Node, Stage};
 use crate::limits;
 
 /// A flag that is true if the run went wrong, and what that means.
@@ -14,17 +14,19 @@ pub type Guard = (MaskTensor, String);
 
 pub struct Call<'a> {
     pub backend: &'a dyn Backend,
-    pub graph: &'a Graph,
-    pub node: &'a Node,
+    pub opset: i64,
+    pub is_from_pytorch: bool,
+    pub attributes: &'a Attributes,
+    /// `None` where an optional input is left out.
     pub inputs: &'a [Option<Array>],
+    /// For each output of the node, whether anything reads it.
+    pub needed_outputs: Vec<bool>,
+    /// Whether the node is being constant-folded, so that the host can read every input.
+    pub is_on_host: bool,
     pub guards: RefCell<Vec<Guard>>,
 }
 
 impl Call<'_> {
-    pub fn attributes(&self) -> &Attributes {
-        &self.node.attributes
-    }
-
     pub fn optional(&self, index: usize) -> Option<&Array> {
         self.inputs.get(index)?.as_ref()
     }
@@ -39,12 +41,7 @@ impl Call<'_> {
     }
 
     pub fn wants(&self, output: usize) -> bool {
-        self.node.outputs.get(output).is_some_and(Option::is_some)
-    }
-
-    /// Whether every input is a constant, and can be read.
-    pub fn is_on_host(&self) -> bool {
-        self.node.stage == Stage::Constant
+        self.needed_outputs.get(output) == Some(&true)
     }
 
     /// An input of `[N, C, spatial…]`, with its data channels-last.
@@ -71,7 +68,7 @@ impl Call<'_> {
     pub fn list(&self, index: usize, attribute: &str) -> Result<Option<Vec<i64>>> {
         match self.optional(index) {
             Some(input) => input.read_longs().map(Some),
-            None => Ok(self.attributes().ints(attribute)?.map(<[_]>::to_vec)),
+            None => Ok(self.attributes.ints(attribute)?.map(<[_]>::to_vec)),
         }
     }
 
@@ -87,12 +84,12 @@ impl Call<'_> {
 
     /// The attribute `axis`.
     pub fn axis(&self, default: i64, rank: usize) -> Result<usize> {
-        axis(self.attributes().int_or("axis", default)?, rank)
+        axis(self.attributes.int_or("axis", default)?, rank)
     }
 
     /// An attribute with `len` numbers that are not negative.
     pub fn lengths(&self, name: &str, len: usize) -> Result<Option<Vec<usize>>> {
-        let Some(numbers) = self.attributes().ints(name)? else { return Ok(None) };
+        let Some(numbers) = self.attributes.ints(name)? else { return Ok(None) };
         require!(numbers.len() == len, "`{name}` needs {len} numbers, not {numbers:?}");
         lengths(numbers, name).map(Some)
     }

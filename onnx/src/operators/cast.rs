@@ -4,12 +4,12 @@ use samebits::{Comparison, MaskTensor, Tensor, TensorOps, bf16, f16};
 
 use super::Call;
 use crate::array::{Array, Data};
+use crate::attributes::missing;
 use crate::data_type::DataType;
 use crate::error::{Result, invalid};
-use crate::graph::missing;
 
 pub fn cast(call: &Call) -> Result<Array> {
-    let to = call.attributes().int("to")?.ok_or_else(|| missing("to"))?;
+    let to = call.attributes.int("to")?.ok_or_else(|| missing("to"))?;
     rounded(call, DataType::from_code(*to)?)
 }
 
@@ -50,7 +50,7 @@ pub fn converted(call: &Call, x: &Array, to: DataType) -> Result<Array> {
                 )?,
             }
         }
-        Data::Float(values) if to.is_wide() && call.is_on_host() => {
+        Data::Float(values) if to.is_wide() && call.is_on_host => {
             let cut = values.try_data()?.iter().map(|&value| held(value as i64, to));
             Data::from_longs(shape, cut.collect::<Result<_>>()?)?
         }

@@ -9,7 +9,7 @@ use crate::error::{Result, invalid, require};
 use crate::limits;
 
 pub fn constant(call: &Call) -> Result<Array> {
-    let attributes = call.attributes();
+    let attributes = call.attributes;
     let floats = |shape: &[usize], values: &[f32]| {
         Ok(Array::new(Tensor::from_vec(shape, values.into())?, DataType::Float32))
     };
@@ -28,7 +28,7 @@ pub fn constant(call: &Call) -> Result<Array> {
 }
 
 pub fn of_shape(call: &Call) -> Result<Array> {
-    let value = call.attributes().tensor("value")?.cloned().unwrap_or_else(|| Array::scalar(0.0));
+    let value = call.attributes.tensor("value")?.cloned().unwrap_or_else(|| Array::scalar(0.0));
     let shape = lengths(&call.input(0)?.read_longs()?, "a shape")?;
     value.reshaped(call.backend, &[])?.expanded(call.backend, &shape)
 }

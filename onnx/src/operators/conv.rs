@@ -45,7 +45,7 @@ impl Sliding {
             ("SAME_UPPER", SameUpper),
             ("SAME_LOWER", SameLower),
         ];
-        let auto_pad = call.attributes().choice("auto_pad", &modes)?;
+        let auto_pad = call.attributes.choice("auto_pad", &modes)?;
         let pads = call
             .lengths("pads", 2 * rank)?
             .filter(|_| auto_pad == Explicit)
@@ -87,7 +87,7 @@ fn checked_kernel<'a>(call: &'a Call, index: usize, images: &Array) -> Result<&'
 pub fn operands(call: &Call, weights: usize) -> Result<(Array, Array, ConvOptions)> {
     let images = call.images(0)?;
     let (sliding, groups) =
-        (Sliding::over(call, &images)?, call.attributes().count("group", Some(1))?);
+        (Sliding::over(call, &images)?, call.attributes.count("group", Some(1))?);
     let kernel = checked_kernel(call, weights, &images)?;
     let (own, shape) = (images.shape(), kernel.shape());
     let agrees = shape[1].checked_mul(groups) == Some(own[1]);
@@ -109,7 +109,7 @@ pub fn deformable(call: &Call) -> Result<Array> {
     let ((x, kernel, options), offsets) = (operands(call, 1)?, call.images(2)?);
     let (taps, groups) = (
         kernel.shape()[2..].iter().product::<usize>(),
-        call.attributes().count("offset_group", Some(1))?,
+        call.attributes.count("offset_group", Some(1))?,
     );
     let agrees = groups.checked_mul(taps * (x.rank() - 2)) == Some(offsets.shape()[1]);
     require!(
@@ -139,7 +139,7 @@ fn crops(
 ) -> Result<Vec<(usize, isize)>> {
     let rank = input.len();
     let added = call.lengths("output_padding", rank)?.unwrap_or(vec![0; rank]);
-    let listed = call.attributes().ints("output_shape")?.map_or(rank, <[_]>::len);
+    let listed = call.attributes.ints("output_shape")?.map_or(rank, <[_]>::len);
     // Some exporters put the batch and the channels in it.
     let wanted = call.lengths("output_shape", if listed == rank + 2 { listed } else { rank })?;
     let crop = |axis: usize| {
@@ -175,7 +175,7 @@ fn crops(
 
 pub fn transposed(call: &Call) -> Result<Array> {
     let (on, x, bias) = (call.backend, call.images(0)?, call.optional_floats(2)?);
-    let (sliding, groups) = (Sliding::over(call, &x)?, call.attributes().count("group", Some(1))?);
+    let (sliding, groups) = (Sliding::over(call, &x)?, call.attributes.count("group", Some(1))?);
     let kernel = checked_kernel(call, 1, &x)?;
     let (own, shape) = (x.shape(), kernel.shape());
     let agrees = own[1] == shape[0] && groups > 0 && shape[0].is_multiple_of(groups);

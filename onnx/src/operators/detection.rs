@@ -4,25 +4,24 @@ use samebits::{Backend, IndexTensor, NmsOptions, RoiAlignOptions, Tensor, Tensor
 
 use super::Call;
 use crate::array::Array;
+use crate::attributes::Attributes;
 use crate::error::{Result, invalid, require};
-use crate::graph::Node;
 use crate::limits;
 
 pub const ROI_ATTRIBUTES: &str =
     "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale";
 
 /// Whether the host has to see the boxes.
-pub fn reads_boxes(node: &Node) -> bool {
-    let attributes = &node.attributes;
+pub fn reads_boxes(attributes: &Attributes) -> bool {
     matches!(attributes.int_or("sampling_ratio", 0), Ok(0))
         || matches!(attributes.text("mode"), Ok(Some(b"max")))
 }
 
 pub fn roi_align(call: &Call) -> Result<Array> {
-    let (on, x, attributes) = (call.backend, call.images(0)?, call.attributes());
+    let (on, x, attributes) = (call.backend, call.images(0)?, call.attributes);
     let bins =
         [attributes.count("output_height", Some(1))?, attributes.count("output_width", Some(1))?];
-    let shifts = [("half_pixel", call.graph.opset >= 16), ("output_half_pixel", false)];
+    let shifts = [("half_pixel", call.opset >= 16), ("output_half_pixel", false)];
     let options = RoiAlignOptions::new(bins)
         .spatial_scale(attributes.float_or("spatial_scale", 1.0)?)
         .sampling_ratio(attributes.count("sampling_ratio", Some(0))?)
@@ -93,7 +92,7 @@ fn corners(call: &Call, boxes: &Tensor) -> Result<Tensor> {
         on.slice(boxes, &[0, 0], &[count, 2], &[1, 1])?,
         on.slice(boxes, &[0, 2], &[count, 4], &[1, 1])?,
     );
-    let (low, high) = match call.attributes().flag("center_point_box", false)? {
+    let (low, high) = match call.attributes.flag("center_point_box", false)? {
         true => (
             on.sub(&first, &on.mul_scalar(&second, 0.5))?,
             on.add(&first, &on.mul_scalar(&second, 0.5))?,

@@ -32,19 +32,19 @@ pub fn relu(call: &Call) -> Result<Array> {
 
 pub fn gelu(call: &Call) -> Result<Array> {
     let forms = [("none", Activation::GeluErf), ("tanh", Activation::GeluTanh)];
-    activation(call, call.attributes().choice("approximate", &forms)?)
+    activation(call, call.attributes.choice("approximate", &forms)?)
 }
 
 pub fn swish(call: &Call) -> Result<Array> {
     let on = call.backend;
-    match call.attributes().float_or("alpha", 1.0)? {
+    match call.attributes.float_or("alpha", 1.0)? {
         1.0 => activation(call, Activation::Silu),
         alpha => mapped(call, |x| on.mul(x, &on.sigmoid(&on.mul_scalar(x, alpha)))),
     }
 }
 
 pub fn hard_sigmoid(call: &Call) -> Result<Array> {
-    let (on, attributes) = (call.backend, call.attributes());
+    let (on, attributes) = (call.backend, call.attributes);
     let (alpha, beta) = (attributes.float_or("alpha", 0.2)?, attributes.float_or("beta", 0.5)?);
     let [beta, zero, one] = &[beta, 0.0, 1.0].map(Tensor::scalar);
     mapped(call, |x| on.clamp(&on.add(&on.mul_scalar(x, alpha), beta)?, zero, one))
@@ -61,7 +61,7 @@ pub fn softmax(
 ) -> Result<Array> {
     let (on, x) = (call.backend, call.input(0)?);
     let along = |x: &Array, axis| Ok(x.holding(kernel(on, &x.floats()?, x.place(axis))?));
-    if call.graph.opset >= 13 {
+    if call.opset >= 13 {
         return along(x, call.axis(-1, x.rank())?);
     }
     // Until opset 13 all the axes from this one on were a single row.

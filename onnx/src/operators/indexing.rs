@@ -84,7 +84,7 @@ pub fn gather_nd(call: &Call) -> Result<Array> {
     let (on, x) = (call.backend, call.input(0)?.plain(call.backend)?);
     let mut sizes = x.shape();
     let (indices, dimensions, taken) =
-        vectors(call, &sizes, call.attributes().count("batch_dims", Some(0))?)?;
+        vectors(call, &sizes, call.attributes.count("batch_dims", Some(0))?)?;
     sizes[..taken].iter_mut().for_each(|size| *size = (*size).min(1));
     Ok(Array::new(
         moved!(&x.data, |tensor| on.gather(tensor, &indices, &dimensions, &sizes)?),
@@ -139,7 +139,7 @@ pub fn scatter_nd(call: &Call) -> Result<Array> {
         ("min", Some(ScatterMode::Min)),
         ("mean", None),
     ];
-    match call.attributes().choice("reduction", &modes)? {
+    match call.attributes.choice("reduction", &modes)? {
         Some(mode) => scattered(call, &x, &updates, mode),
         None => scattered_mean(call, &x, &updates),
     }

@@ -11,7 +11,7 @@ use crate::limits;
 impl Call<'_> {
     /// Whether arithmetic on `array` is done in 64 bits on the host.
     pub(super) fn is_long(&self, array: &Array) -> bool {
-        self.is_on_host() && array.data_type.is_wide()
+        self.is_on_host && array.data_type.is_wide()
     }
 
     /// A result that has wrapped at 32 bits, as one of `data_type`. A narrower type wraps further. For

@@ -59,7 +59,7 @@ pub fn is_inf(call: &Call) -> Result<Array> {
     let (on, x) = (call.backend, call.input(0)?);
     let detected = |name, infinity| -> Result<_> {
         // Nothing equals NaN.
-        let sought = if call.attributes().flag(name, true)? { infinity } else { f32::NAN };
+        let sought = if call.attributes.flag(name, true)? { infinity } else { f32::NAN };
         Ok(on.compare(&x.floats()?, &Tensor::scalar(sought), Comparison::Equal)?)
     };
     let (low, high) = (

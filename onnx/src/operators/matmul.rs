@@ -65,10 +65,10 @@ pub fn gemm(call: &Call) -> Result<Array> {
     let (lhs, rhs) = (call.input(0)?, call.input(1)?);
     require!(rhs.rank() == 2, "input 1 must be a matrix, not of shape {:?}", rhs.shape());
     let oriented = |operand: &Array, transposed| -> Result<Array> {
-        let swaps = call.attributes().flag(transposed, false)? && operand.rank() >= 2;
+        let swaps = call.attributes.flag(transposed, false)? && operand.rank() >= 2;
         Ok(if swaps { operand.swapped() } else { operand.clone() })
     };
-    let scaled = |array: &Array, factor| match call.attributes().float_or(factor, 1.0)? {
+    let scaled = |array: &Array, factor| match call.attributes.float_or(factor, 1.0)? {
         1.0 => Ok(array.clone()),
         factor => {
             through_floats(call, array, |array| MUL.apply(call, array, &Array::scalar(factor)))
@@ -77,7 +77,7 @@ pub fn gemm(call: &Call) -> Result<Array> {
     let product = multiplied(call, &oriented(lhs, "transA")?, &oriented(rhs, "transB")?)?;
     let result = scaled(&product, "alpha")?;
     // As in BLAS, an addend that is scaled by 0 is not read: its NaNs do not come through.
-    let is_read = call.attributes().float_or("beta", 1.0)? != 0.0;
+    let is_read = call.attributes.float_or("beta", 1.0)? != 0.0;
     let Some(addend) = call.optional(2).filter(|_| is_read) else { return Ok(result) };
     let (own, shape) = (addend.shape(), result.shape());
     require!(

@@ -28,8 +28,8 @@ pub use norm::layer_norm_over;
 use samebits::{Activation, Comparison, Extreme, TensorOps};
 
 use crate::array::Array;
+use crate::attributes::Attributes;
 use crate::error::Result;
-use crate::graph::Node;
 use functions::{activation, of_floats};
 
 pub struct Operator {
@@ -44,7 +44,7 @@ pub struct Operator {
     /// The inputs that only bound others, so that they may be held to `i32`'s range.
     pub bounds: &'static [usize],
     /// Whether a node reads its own work, and so cannot be recorded.
-    pub is_eager: fn(&Node) -> bool,
+    pub is_eager: fn(&Attributes) -> bool,
     lowering: Lowering,
 }
 
@@ -97,8 +97,18 @@ impl Operator {
         Self { bounds, ..self }
     }
 
-    const fn eager_if(self, is_eager: fn(&Node) -> bool) -> Self {
+    const fn eager_if(self, is_eager: fn(&Attributes) -> bool) -> Self {
         Self { is_eager, ..self }
+    }
+
+    /// The order in which its kernel reads its second input, if that is not the model's.
+    pub fn weight_order(&self, attributes: &Attributes, rank: usize) -> Option<Vec<usize>> {
+        match (self.name, rank) {
+            ("Conv" | "DeformConv", 2..) => Some(conv::kernel_order(rank)),
+            ("ConvTranspose", 2..) => Some((2..rank).chain([0, 1]).collect()),
+            ("Gemm", 2) => attributes.flag("transB", false).ok()?.then(|| vec![1, 0]),
+            _ => None,
+        }
     }
 
     pub fn lower(&self, call: &Call) -> Result<Vec<Array>> {
@@ -113,16 +123,6 @@ pub fn find(name: &str) -> Option<&'static Operator> {
     static BY_NAME: LazyLock<HashMap<&str, &Operator>> =
         LazyLock::new(|| OPERATORS.iter().map(|operator| (operator.name, operator)).collect());
     BY_NAME.get(name).copied()
-}
-
-/// The order in which the kernel of `node` reads its second input, if that is not the model's.
-pub fn weight_order(node: &Node, rank: usize) -> Option<Vec<usize>> {
-    match (node.operator.name, rank) {
-        ("Conv" | "DeformConv", 2..) => Some(conv::kernel_order(rank)),
-        ("ConvTranspose", 2..) => Some((2..rank).chain([0, 1]).collect()),
-        ("Gemm", 2) => node.attributes.flag("transB", false).ok()?.then(|| vec![1, 0]),
-        _ => None,
-    }
 }
 
 const ANY: usize = usize::MAX;
@@ -158,7 +158,7 @@ static OPERATORS: &[Operator] = &[
     one("Div", 2, "", |call| arithmetic::DIV.of_two(call)),
     several("Dropout", 3, "ratio seed", shapes::dropout).reading(&[1, 2]),
     several("DynamicQuantizeLinear", 1, "", quantized::dynamic),
-    one("Elu", 1, "alpha", |call| activation(call, Activation::Elu(call.attributes().float_or("alpha", 1.0)?))),
+    one("Elu", 1, "alpha", |call| activation(call, Activation::Elu(call.attributes.float_or("alpha", 1.0)?))),
     one("Equal", 2, "", |call| logic::compare(call, Comparison::Equal, i64::eq)),
     one("Erf", 1, "", |call| of_floats(call, |on, x| on.erf(x))),
     one("Exp", 1, "", |call| of_floats(call, |on, x| on.exp(x))),
@@ -183,7 +183,7 @@ static OPERATORS: &[Operator] = &[
     one("IsInf", 1, "detect_negative detect_positive", logic::is_inf),
     one("IsNaN", 1, "", logic::is_nan),
     several("LayerNormalization", 3, "axis epsilon stash_type", norm::layer),
-    one("LeakyRelu", 1, "alpha", |call| activation(call, Activation::LeakyRelu(call.attributes().float_or("alpha", 0.01)?))),
+    one("LeakyRelu", 1, "alpha", |call| activation(call, Activation::LeakyRelu(call.attributes.float_or("alpha", 0.01)?))),
     one("Less", 2, "", |call| logic::compare(call, Comparison::Less, i64::lt)),
     one("LessOrEqual", 2, "", |call| logic::compare(call, Comparison::LessEqual, i64::le)),
     one("Log", 1, "", |call| of_floats(call, |on, x| on.log(x))),

@@ -4,13 +4,13 @@ use samebits::{Backend, Element, Pad, PadMode, TensorOps, TypedTensor};
 
 use super::{Call, axes, axis};
 use crate::array::{Array, aligned, broadcast_shape, channels_last, joined, lengths, moved};
+use crate::attributes::missing;
 use crate::error::{Result, invalid, require};
-use crate::graph::missing;
 use crate::limits;
 
 pub fn concat(call: &Call) -> Result<Array> {
     let inputs = call.all_inputs()?;
-    let number = call.attributes().int("axis")?.ok_or_else(|| missing("axis"))?;
+    let number = call.attributes.int("axis")?.ok_or_else(|| missing("axis"))?;
     concatenated(call.backend, &inputs, axis(*number, inputs[0].rank())?)
 }
 
@@ -91,14 +91,14 @@ pub fn slice(call: &Call) -> Result<Array> {
 }
 
 pub fn split(call: &Call) -> Result<Vec<Array>> {
-    let (x, count) = (call.input(0)?, call.node.outputs.len());
+    let (x, count) = (call.input(0)?, call.needed_outputs.len());
     let axis = call.axis(0, x.rank())?;
     let size = x.shape()[axis];
     let lens = match call.list(1, "split")? {
         Some(lens) => lengths(&lens, "`split`")?,
         None => {
             require!(
-                call.attributes().count("num_outputs", Some(count))? == count,
+                call.attributes.count("num_outputs", Some(count))? == count,
                 "`num_outputs` is not its {count} outputs"
             );
             let each = size.div_ceil(count);
@@ -195,13 +195,13 @@ pub fn pad(call: &Call) -> Result<Array> {
         ("edge", PadMode::Edge),
         ("wrap", PadMode::Wrap),
     ];
-    padded(call.backend, x, &sides, call.attributes().choice("mode", &modes)?)
+    padded(call.backend, x, &sides, call.attributes.choice("mode", &modes)?)
 }
 
 pub fn trilu(call: &Call) -> Result<Array> {
     let (on, x) = (call.backend, call.input(0)?.plain(call.backend)?);
     let offset = call.long(1)?.unwrap_or(0).clamp(-i64::from(i32::MAX), i32::MAX.into()) as isize;
-    let is_upper = call.attributes().flag("upper", true)?;
+    let is_upper = call.attributes.flag("upper", true)?;
     Ok(x.holding(moved!(&x.data, |tensor| if is_upper {
         on.triu(tensor, offset)?
     } else {
@@ -211,12 +211,12 @@ pub fn trilu(call: &Call) -> Result<Array> {
 
 /// The side of a block, whether blocks are outermost among the channels, and the input's shape.
 fn blocks(call: &Call) -> Result<(usize, bool, [usize; 4])> {
-    let (side, shape) = (call.attributes().count("blocksize", None)?, call.input(0)?.shape());
+    let (side, shape) = (call.attributes.count("blocksize", None)?, call.input(0)?.shape());
     require!((1..1 << 15).contains(&side), "`blocksize` cannot be {side}");
     let shape = shape[..]
         .try_into()
         .map_err(|_| invalid!("expected [N, C, H, W], found shape {shape:?}"))?;
-    Ok((side, call.attributes().choice("mode", &[("DCR", true), ("CRD", false)])?, shape))
+    Ok((side, call.attributes.choice("mode", &[("DCR", true), ("CRD", false)])?, shape))
 }
 
 pub fn depth_to_space(call: &Call) -> Result<Array> {

@@ -11,7 +11,7 @@ use crate::error::Result;
 type Kernel = fn(&dyn Backend, &Tensor, NormParams) -> Result<Tensor, KernelError>;
 
 fn epsilon(call: &Call) -> Result<f32> {
-    call.attributes().float_or("epsilon", 1e-5)
+    call.attributes.float_or("epsilon", 1e-5)
 }
 
 /// Input 0 as `[N, pixels, C]`, and the array whose shape and order a result takes again.
@@ -29,13 +29,13 @@ pub fn batch(call: &Call) -> Result<Vec<Array>> {
     let (on, x, epsilon) = (call.backend, call.images(0)?, epsilon(call)?);
     let (gamma, beta, mean, variance) =
         (&call.floats(1)?, &call.floats(2)?, &call.floats(3)?, &call.floats(4)?);
-    if !call.attributes().flag("training_mode", false)? {
+    if !call.attributes.flag("training_mode", false)? {
         let params = BatchNorm2dParams { gamma, beta, mean, variance, epsilon };
         return Ok(vec![x.holding(on.batch_norm(&x.floats()?, params)?)]);
     }
     let trained =
         on.batch_norm_train(&x.floats()?, NormParams::new(gamma).beta(beta).epsilon(epsilon))?;
-    let momentum = call.attributes().float_or("momentum", 0.9)?;
+    let momentum = call.attributes.float_or("momentum", 0.9)?;
     let running = |old, new| -> Result<_> {
         Ok(Array::new(
             on.add(&on.mul_scalar(old, momentum), &on.mul_scalar(new, 1.0 - momentum))?,
@@ -60,12 +60,12 @@ pub fn instance(call: &Call) -> Result<Array> {
 
 pub fn group(call: &Call) -> Result<Array> {
     let (on, (lines, x), groups) =
-        (call.backend, lines(call)?, call.attributes().count("num_groups", None)?);
+        (call.backend, lines(call)?, call.attributes.count("num_groups", None)?);
     let channels = x.shape()[1];
     let per_channel = |index| -> Result<_> {
         let values = call.floats(index)?;
         // Until opset 21 there was one for each group.
-        if call.graph.opset >= 21 || values.shape() != [groups] || groups == 0 {
+        if call.opset >= 21 || values.shape() != [groups] || groups == 0 {
             return Ok(values);
         }
         Ok(on.broadcast_in_dim(&values, &[groups, channels / groups], &[0])?.reshape([channels])?)

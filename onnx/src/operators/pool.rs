@@ -7,12 +7,12 @@ use super::call::counting;
 use super::cast::through_floats;
 use super::conv::{AutoPad, Sliding};
 use crate::array::Array;
+use crate::attributes::missing;
 use crate::data_type::DataType;
 use crate::error::Result;
-use crate::graph::missing;
 
 fn options(call: &Call, images: &Array) -> Result<PoolOptions> {
-    let (sliding, attributes) = (Sliding::over(call, images)?, call.attributes());
+    let (sliding, attributes) = (Sliding::over(call, images)?, call.attributes);
     let kernel =
         call.lengths("kernel_shape", images.rank() - 2)?.ok_or_else(|| missing("kernel_shape"))?;
     let options =
@@ -68,7 +68,7 @@ fn in_the_whole_input(
 ) -> Result<IndexTensor> {
     let (on, spatial) = (call.backend, &shape[2..]);
     let number = |value: usize| IndexTensor::scalar(value as i32);
-    if call.attributes().flag("storage_order", false)? {
+    if call.attributes.flag("storage_order", false)? {
         let mut column_major = number(0);
         for len in spatial.iter().rev().map(|&len| number(len)) {
             column_major =

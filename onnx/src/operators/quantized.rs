@@ -20,7 +20,7 @@ fn spread(call: &Call, index: usize, x: &Array) -> Result<Option<Array>> {
         return values.reshaped(on, &[]).map(Some);
     }
     let (axis, block, shape) =
-        (call.axis(1, x.rank())?, call.attributes().count("block_size", Some(0))?, x.shape());
+        (call.axis(1, x.rank())?, call.attributes.count("block_size", Some(0))?, x.shape());
     let mut expected = if block == 0 { vec![shape[axis]] } else { shape.clone() };
     if block > 0 {
         expected[axis] = shape[axis].div_ceil(block);
@@ -74,7 +74,7 @@ fn codes(
 }
 
 fn stated_type(call: &Call) -> Result<Option<DataType>> {
-    call.attributes()
+    call.attributes
         .int("output_dtype")?
         .filter(|&&code| code != 0)
         .map(|&code| DataType::from_code(code))

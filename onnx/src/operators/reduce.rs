@@ -17,14 +17,14 @@ type Reducer = fn(&Call, &Array, &[usize]) -> Result<Array>;
 pub fn reduce(call: &Call, reducer: Reducer) -> Result<Array> {
     let x = call.input(0)?;
     let mut axes = axes(&call.list(1, "axes")?.unwrap_or_default(), x.rank())?;
-    if axes.is_empty() && !call.attributes().flag("noop_with_empty_axes", false)? {
+    if axes.is_empty() && !call.attributes.flag("noop_with_empty_axes", false)? {
         axes = (0..x.rank()).collect();
     }
     keeping_or_not(call, &over(call, x, &axes, reducer)?, &axes)
 }
 
 fn keeping_or_not(call: &Call, folded: &Array, axes: &[usize]) -> Result<Array> {
-    if call.attributes().flag("keepdims", true)? {
+    if call.attributes.flag("keepdims", true)? {
         Ok(folded.clone())
     } else {
         without(call, folded, axes)
@@ -125,7 +125,7 @@ pub fn log_sum_exp(call: &Call, x: &Array, places: &[usize]) -> Result<Array> {
 pub fn place_of(call: &Call, extreme: Extreme) -> Result<Array> {
     let (on, x) = (call.backend, call.input(0)?);
     let (axis, takes_last) =
-        (call.axis(0, x.rank())?, call.attributes().flag("select_last_index", false)?);
+        (call.axis(0, x.rank())?, call.attributes.flag("select_last_index", false)?);
     let place = x.place(axis);
     let data = if takes_last {
         moved!(&x.data, |tensor| on.reverse(tensor, &[place])?)
@@ -152,7 +152,7 @@ pub fn top_k(call: &Call) -> Result<Vec<Array>> {
         .and_then(|count| count.try_into().ok())
         .ok_or_else(|| invalid!("K is missing or negative"))?;
     let extreme =
-        if call.attributes().flag("largest", true)? { Extreme::Largest } else { Extreme::Smallest };
+        if call.attributes.flag("largest", true)? { Extreme::Largest } else { Extreme::Smallest };
     let (values, places) = match &x.data {
         Data::Float(values) => on
             .top_k(values, count, place, extreme)
@@ -165,7 +165,7 @@ pub fn top_k(call: &Call) -> Result<Vec<Array>> {
 }
 
 pub fn cumsum(call: &Call) -> Result<Array> {
-    let (on, x, attributes) = (call.backend, call.input(0)?, call.attributes());
+    let (on, x, attributes) = (call.backend, call.input(0)?, call.attributes);
     let place =
         x.place(axis(call.long(1)?.ok_or_else(|| invalid!("the axis is missing"))?, x.rank())?);
     let options = CumsumOptions::new()

@@ -36,7 +36,7 @@ fn changes(call: &Call, shape: &[usize], is_cropped: bool) -> Result<Vec<Change>
         .map(|&input| Change { input, output: input, scale: 1.0, region: [0.0, 1.0] })
         .collect();
     let listed = call
-        .attributes()
+        .attributes
         .ints("axes")?
         .map_or_else(|| Ok((0..shape.len()).collect()), |numbers| axes(numbers, shape.len()))?;
     let given = |index| call.optional(index).filter(|input| input.len() > 0);
@@ -73,7 +73,7 @@ fn changes(call: &Call, shape: &[usize], is_cropped: bool) -> Result<Vec<Change>
         ("not_larger", ratios().reduce(f64::min)),
         ("not_smaller", ratios().reduce(f64::max)),
     ];
-    let common = call.attributes().choice("keep_aspect_ratio_policy", &policies)?;
+    let common = call.attributes.choice("keep_aspect_ratio_policy", &policies)?;
     for (&axis, &size) in listed.iter().zip(&sizes) {
         let change = &mut changes[axis];
         (change.output, change.scale) = match common {
@@ -88,7 +88,7 @@ fn changes(call: &Call, shape: &[usize], is_cropped: bool) -> Result<Vec<Change>
 /// The options that every axis shares. Without coordinates, it is `tf_crop_and_resize`.
 fn sampling(call: &Call) -> Result<InterpolateOptions> {
     use {CoordinateMode::*, InterpolateMode::*, NearestRounding::*};
-    let attributes = call.attributes();
+    let attributes = call.attributes;
     let mode =
         attributes.choice("mode", &[("nearest", Nearest), ("linear", Linear), ("cubic", Cubic)])?;
     let roundings = [
@@ -133,7 +133,7 @@ fn interpolated(
         None => options.region = changes.iter().map(|change| change.region).collect(),
         // ONNX's tests align the corner of the output before it is cut to a whole length; PyTorch does not.
         Some(CoordinateMode::AlignCorners)
-            if !options.scale.is_empty() && !call.graph.is_from_pytorch =>
+            if !options.scale.is_empty() && !call.is_from_pytorch =>
         {
             let end = |change: &Change| match change.output {
                 1 => 0.0,
@@ -148,7 +148,7 @@ fn interpolated(
 
 /// With the attribute's value wherever a region leaves the input.
 fn extrapolated(call: &Call, mut resized: Array, changes: &[Change]) -> Result<Array> {
-    let value = Tensor::scalar(call.attributes().float_or("extrapolation_value", 0.0)?);
+    let value = Tensor::scalar(call.attributes.float_or("extrapolation_value", 0.0)?);
     for (axis, &Change { input, output, region: [first, last], .. }) in changes.iter().enumerate() {
         let span = input as f64 - 1.0;
         let is_inside = |index: usize| {
@@ -209,7 +209,7 @@ pub fn resize(call: &Call) -> Result<Array> {
 
 pub fn grid_sample(call: &Call) -> Result<Array> {
     use {SampleMode::*, SamplePadding::*};
-    let attributes = call.attributes();
+    let attributes = call.attributes;
     let modes = [
         ("linear", Linear),
         ("bilinear", Linear),

@@ -4,9 +4,9 @@ use samebits::MaskTensor;
 
 use super::{Call, axes, axis};
 use crate::array::Array;
+use crate::attributes::missing;
 use crate::data_type::DataType;
 use crate::error::{Result, invalid, require};
-use crate::graph::missing;
 use crate::limits;
 
 pub fn identity(call: &Call) -> Result<Array> {
@@ -34,7 +34,7 @@ pub fn shape(call: &Call) -> Result<Array> {
     let shape = call.input(0)?.shape();
     let rank = shape.len() as i64;
     let end = |name, default| -> Result<usize> {
-        let end = call.attributes().int_or(name, default)?;
+        let end = call.attributes.int_or(name, default)?;
         Ok(if end < 0 { end + rank } else { end }.clamp(0, rank) as usize)
     };
     let part = shape.get(end("start", 0)?..end("end", rank)?).unwrap_or_default();
@@ -48,7 +48,7 @@ pub fn size(call: &Call) -> Result<Array> {
 pub fn reshape(call: &Call) -> Result<Array> {
     let (x, wanted) = (call.input(0)?, call.input(1)?.read_longs()?);
     limits::RANK.check(wanted.len() as u128)?;
-    let (own, keeps_zeros) = (x.shape(), call.attributes().flag("allowzero", false)?);
+    let (own, keeps_zeros) = (x.shape(), call.attributes.flag("allowzero", false)?);
     let refusal = || invalid!("shape {own:?} cannot be reshaped to {wanted:?}");
     let open = wanted.iter().position(|&len| len == -1);
     let length = |(axis, &len): (usize, &i64)| match len {
@@ -70,7 +70,7 @@ pub fn reshape(call: &Call) -> Result<Array> {
 }
 
 pub fn flatten(call: &Call) -> Result<Array> {
-    let (x, cut) = (call.input(0)?, call.attributes().int_or("axis", 1)?);
+    let (x, cut) = (call.input(0)?, call.attributes.int_or("axis", 1)?);
     let shape = x.shape();
     let (outer, inner) =
         shape.split_at(if cut == x.rank() as i64 { x.rank() } else { axis(cut, x.rank())? });
@@ -107,7 +107,7 @@ pub fn unsqueeze(call: &Call) -> Result<Array> {
 
 pub fn transpose(call: &Call) -> Result<Array> {
     let x = call.input(0)?;
-    let permutation = match call.attributes().ints("perm")? {
+    let permutation = match call.attributes.ints("perm")? {
         Some(numbers) => axes(numbers, x.rank())?,
         None => (0..x.rank()).rev().collect(),
     };

@@ -7,7 +7,7 @@ use samebits::Activation;
 
 use crate::array::Array;
 use crate::graph::{Id, Node};
-use crate::lowering::Scope;
+use crate::scope::Scope;
 
 /// More nodes than any spelling has.
 const MOST_NODES: usize = 24;

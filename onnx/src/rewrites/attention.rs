@@ -5,8 +5,8 @@ use samebits::{AttentionOptions, Backend};
 use crate::array::Array;
 use crate::error::Result;
 use crate::graph::{Id, Node};
-use crate::lowering::Scope;
 use crate::operators::axis;
+use crate::scope::Scope;
 
 /// The value under at most two constant factors or divisors, and their product.
 fn unscaled(scope: &Scope, id: Id) -> (Id, f64) {

@@ -5,8 +5,8 @@ use samebits::Backend;
 use crate::array::Array;
 use crate::error::Result;
 use crate::graph::{Id, Node};
-use crate::lowering::Scope;
 use crate::operators::{axes, layer_norm_over};
+use crate::scope::Scope;
 
 struct Norm {
     x: Id,

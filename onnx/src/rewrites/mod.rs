@@ -13,7 +13,7 @@ use samebits::Backend;
 use crate::array::Array;
 use crate::error::Result;
 use crate::graph::{Id, Node};
-use crate::lowering::Scope;
+use crate::scope::Scope;
 
 /// How far back a spelling is followed through nodes that change nothing.
 const MOST_PASSES: usize = 8;
