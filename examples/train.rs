@@ -82,7 +82,8 @@ fn train(arguments: &Arguments) -> Result<()> {
         }
         let percent = 100.0 * run.held_out_accuracy(&backend)?;
         let loss = loss.map_or("-".to_owned(), |loss| format!("{loss:.4}"));
-        let (step, seconds) = (run.steps_done(), start.elapsed().as_secs_f64());
+        let step = run.steps_done();
+        let seconds = start.elapsed().as_secs_f64();
         progress.suspend(|| {
             print(format!(
                 "step {step:>4}  loss {loss:>6}  accuracy {percent:5.1}%  {seconds:.1} s"

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use samebits_examples::allocations::Counting;
+use samebits_examples::allocations::CountingAllocator;
 use samebits_examples::backends;
 use samebits_examples::console::{exit_with, print};
 use samebits_examples::hub::{ENVIRONMENT_HELP, Hub};
@@ -22,7 +22,7 @@ use samebits_examples::video::{self, FrameSize, Generated};
 const GENERATED_FRAMES: usize = 100;
 
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 /// Classifies video frames with a compiled pipeline, and reports its speed and its allocations.
 #[derive(Parser)]

@@ -1,4 +1,4 @@
-//! How fast this machine can multiply and copy at all.
+//! This machine's roofline: its peak FMA rate and its memory bandwidth.
 #![allow(unsafe_code)]
 
 use std::hint::black_box;
@@ -27,9 +27,9 @@ pub struct Ceilings {
 
 impl Ceilings {
     pub fn measure(engine: &Engine) -> Result<Self> {
-        let (threads, (instructions, lanes, spin)) =
-            (engine.threads(), widest_loop(engine.instruction_set()));
-        let spin_seconds = timing::seconds(|| side_by_side(0..threads, |_| spin()))?;
+        let threads = engine.threads();
+        let (instructions, lanes, spin) = widest_loop(engine.instruction_set());
+        let spin_seconds = timing::seconds(|| in_parallel(0..threads, |_| spin()))?;
 
         let copy_seconds = timing::seconds(large_copy(threads))?;
 
@@ -45,22 +45,24 @@ fn flops(lanes: usize) -> f64 {
     2.0 * (lanes * CHAINS) as f64 * STEPS as f64
 }
 
-/// The arithmetic ceiling over a moment, to take turns with a layer.
+/// The peak FMA rate over one short turn, so that it can be measured alternately with a layer.
 pub fn flops_in_one_turn(engine: &Engine) -> Result<f64> {
-    let (threads, (_, lanes, spin)) = (engine.threads(), widest_loop(engine.instruction_set()));
-    Ok(flops(threads * lanes) / timing::turn(&mut || side_by_side(0..threads, |_| spin()), 4)?)
+    let threads = engine.threads();
+    let (_, lanes, spin) = widest_loop(engine.instruction_set());
+    Ok(flops(threads * lanes) / timing::turn(&mut || in_parallel(0..threads, |_| spin()), 4)?)
 }
 
 pub fn large_copy(threads: usize) -> impl timing::Call {
-    let (source, mut target) = (vec![1u8; COPY_BYTES], vec![2u8; COPY_BYTES]);
+    let source = vec![1u8; COPY_BYTES];
+    let mut target = vec![2u8; COPY_BYTES];
     let share = COPY_BYTES.div_ceil(threads);
     move || {
         let shares = target.chunks_mut(share).zip(source.chunks(share));
-        side_by_side(shares, |(to, from)| black_box(to).copy_from_slice(from))
+        in_parallel(shares, |(to, from)| black_box(to).copy_from_slice(from))
     }
 }
 
-fn side_by_side<T: Send>(items: impl Iterator<Item = T>, work: impl Fn(T) + Sync) -> Result<()> {
+fn in_parallel<T: Send>(items: impl Iterator<Item = T>, work: impl Fn(T) + Sync) -> Result<()> {
     thread::scope(|scope| {
         for item in items {
             thread::Builder::new().spawn_scoped(scope, || work(item))?;

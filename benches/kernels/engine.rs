@@ -11,7 +11,7 @@ use samebits::{AnyBackend, BackwardOps, CpuBackend, InstructionSet, ThreadedCpuB
 use samebits_testing::table::{self, Case};
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Kind {
+enum BackendKind {
     Cpu,
     Threaded,
     #[cfg(feature = "gpu")]
@@ -25,7 +25,7 @@ enum Kind {
 pub struct EngineArguments {
     /// [default: cpu, or threaded if the other arguments need it]
     #[arg(long, global = true)]
-    backend: Option<Kind>,
+    backend: Option<BackendKind>,
     #[arg(long, global = true, default_value = "1")]
     threads: NonZeroUsize,
     /// [default: the best that this CPU has]
@@ -51,22 +51,26 @@ pub struct Engine {
 impl Engine {
     pub fn new(arguments: &EngineArguments) -> Result<Self> {
         let plain = arguments.threads.get() == 1 && arguments.instruction_set.is_none();
-        let kind = arguments.backend.unwrap_or(if plain { Kind::Cpu } else { Kind::Threaded });
+        let kind = arguments.backend.unwrap_or(if plain {
+            BackendKind::Cpu
+        } else {
+            BackendKind::Threaded
+        });
         let start = Instant::now();
         let device = match kind {
-            Kind::Cpu => {
+            BackendKind::Cpu => {
                 ensure!(plain, "--threads and --instruction-set need --backend threaded");
                 CpuBackend.into()
             }
             #[cfg(feature = "gpu")]
-            Kind::Gpu | Kind::Emulated => {
+            BackendKind::Gpu | BackendKind::Emulated => {
                 ensure!(plain, "--threads and --instruction-set need --backend threaded");
                 let mut options = samebits::GpuOptions::new();
                 options.mode =
-                    matches!(kind, Kind::Emulated).then_some(samebits::GpuMode::Emulated);
+                    matches!(kind, BackendKind::Emulated).then_some(samebits::GpuMode::Emulated);
                 samebits::GpuBackend::with_options(&options)?.into()
             }
-            Kind::Threaded => {
+            BackendKind::Threaded => {
                 let backend = ThreadedCpuBackend::new(arguments.threads)?;
                 AnyBackend::Threaded(match arguments.instruction_set {
                     Some(set) => backend.with_instruction_set(set)?,

@@ -61,7 +61,8 @@ impl Layer {
 
     /// Draws the inputs. They are large, so no layer keeps them.
     pub fn case(&self) -> Result<Case> {
-        let (mut case, mut random) = (Case::from_json(&self.0), Random::new(0));
+        let mut case = Case::from_json(&self.0);
+        let mut random = Random::new(0);
         for (name, recipe) in self.0["inputs"].as_object().context("a layer has inputs")? {
             let input =
                 draw(recipe, &mut random).with_context(|| format!("{}, {name}", self.name()));
@@ -108,11 +109,14 @@ impl Work {
             "add_backward" => size(case.input("upstream")),
             _ => case.inputs.values().map(size).sum(),
         };
-        Self { flops: 2.0 * products(case, &outputs[0]) as f64, bytes: (read + written) as f64 }
+        Self {
+            flops: 2.0 * multiply_adds(case, &outputs[0]) as f64,
+            bytes: (read + written) as f64,
+        }
     }
 }
 
-fn products(case: &Case, output: &Value) -> usize {
+fn multiply_adds(case: &Case, output: &Value) -> usize {
     let positions = |value: &Value| value.shape().iter().rev().skip(1).product::<usize>();
     let positions_of = |name| positions(case.input(name));
     let len = |name| case.tensor(name).len();
@@ -121,10 +125,10 @@ fn products(case: &Case, output: &Value) -> usize {
     // Each weight is used once at each position, and once more for each gradient.
     match case.op.as_str() {
         "matmul_2d" => positions(output) * len("rhs"),
-        "integer_matmul" => output_len * shared_axis(case),
+        "integer_matmul" => output_len * inner_dimension(case),
         "matmul_backward" => 2 * positions_of("upstream") * len("rhs"),
-        "batched_matmul" => output_len * shared_axis(case),
-        "batched_matmul_backward" => 2 * len("upstream") * shared_axis(case),
+        "batched_matmul" => output_len * inner_dimension(case),
+        "batched_matmul_backward" => 2 * len("upstream") * inner_dimension(case),
         "linear" | "linear_fused" | "deformable_conv2d_nhwc" => positions(output) * len("weight"),
         "linear_backward" => 2 * positions_of("upstream") * len("weight"),
         "conv"
@@ -150,15 +154,17 @@ fn products(case: &Case, output: &Value) -> usize {
         "scaled_dot_product_attention" | "flash_attention" => {
             positions(output) * (len("key") + len("value"))
         }
-        "attention" | "attention_with_logsumexp" => scores(case) * widths(case, [1, 1]),
+        "attention" | "attention_with_logsumexp" => {
+            scores(case) * multiply_adds_per_score(case, [1, 1])
+        }
         // The scores are worked out again, and each of the two products has two gradients.
-        "attention_backward" => scores(case) * widths(case, [3, 2]),
+        "attention_backward" => scores(case) * multiply_adds_per_score(case, [3, 2]),
         _ => 0,
     }
 }
 
 /// The length of the axis that a batched product sums over.
-fn shared_axis(case: &Case) -> usize {
+fn inner_dimension(case: &Case) -> usize {
     let lhs = case.input("lhs").shape();
     let transposed = lhs.len() > 1 && case.optional("transpose_lhs") == Some(true);
     lhs[lhs.len() - 1 - usize::from(transposed)]
@@ -166,7 +172,8 @@ fn shared_axis(case: &Case) -> usize {
 
 /// The pairs of a query and a key that it may see, in all heads.
 fn scores(case: &Case) -> usize {
-    let (query, keys) = (case.input("query").shape(), case.input("key").shape()[2]);
+    let query = case.input("query").shape();
+    let keys = case.input("key").shape()[2];
     let causal = case.optional::<String>("causal");
     let seen_by = |index: usize| match causal.as_deref() {
         Some("top_left") => keys.min(index + 1),
@@ -177,6 +184,6 @@ fn scores(case: &Case) -> usize {
 }
 
 /// The products for one score, given how many run along a key and how many along a value.
-fn widths(case: &Case, [keys, values]: [usize; 2]) -> usize {
+fn multiply_adds_per_score(case: &Case, [keys, values]: [usize; 2]) -> usize {
     keys * case.input("key").shape()[3] + values * case.input("value").shape()[3]
 }

@@ -9,10 +9,10 @@ mod engine;
 mod layers;
 mod pipelines;
 mod reports;
-mod selection;
 mod serve;
 mod timing;
 mod training;
+mod workload;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};

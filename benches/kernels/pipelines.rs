@@ -32,8 +32,8 @@ fn replay<'a, N: Network>(
 ) -> Result<impl Call + use<'a, N>> {
     let mut workspace = record(inputs, &network)?.compile(engine.backend())?.workspace()?;
     let expected = network(engine.backend(), inputs)?;
-    let (inputs, mut output) =
-        (inputs.iter().map(Into::into).collect::<Vec<_>>(), Tensor::zeros(expected.shape())?);
+    let inputs = inputs.iter().map(Into::into).collect::<Vec<_>>();
+    let mut output = Tensor::zeros(expected.shape())?;
     workspace.run(&inputs, &mut [(&mut output).into()])?;
     ensure!(output.same_bits(&expected), "replay does not give the eager bits");
     Ok(move || Ok(workspace.run(&inputs, &mut [(&mut output).into()])?))
@@ -57,7 +57,8 @@ fn resnet(engine: &Engine, batch: usize) -> Result<()> {
     let fused = |backend: &dyn Backend, x: &[Tensor]| network.forward_fused(backend, &x[0]);
     let eager =
         |network: &dyn Network| Ok(network(engine.backend(), input)?.try_data().map(drop)?);
-    let (work, mut ours) = ("ResNet-50 in plain layers, replayed", replay(engine, input, plain)?);
+    let work = "ResNet-50 in plain layers, replayed";
+    let mut ours = replay(engine, input, plain)?;
     row(work, "Hand-fused, replayed", timing::paired(&mut ours, replay(engine, input, fused)?)?);
     row(work, "Hand-fused, eager", timing::paired(&mut ours, || eager(&fused))?);
     row(work, "Plain, eager", timing::paired(&mut ours, || eager(&plain))?);
@@ -66,8 +67,8 @@ fn resnet(engine: &Engine, batch: usize) -> Result<()> {
 
 fn chain(engine: &Engine) -> Result<()> {
     let random = &mut Random::new(0);
-    let (inputs, columns) =
-        (&[(); 2].map(|()| random.tensor(&[4096, 4096])), random.tensor(&[4096]));
+    let inputs = &[(); 2].map(|()| random.tensor(&[4096, 4096]));
+    let columns = random.tensor(&[4096]);
     let [low, high, offset] = &[-0.5, 0.5, 0.25].map(Tensor::scalar);
     let eight = |backend: &dyn Backend, x: &[Tensor]| {
         let y = backend.clamp(&backend.mul_scalar(&backend.add(&x[0], &x[1])?, 0.7), low, high)?;
@@ -113,7 +114,8 @@ fn compiling(engine: &Engine) -> Result<()> {
         })
     };
     for many in [10_000, 100_000] {
-        let (work, few) = (format!("Recording and compiling {many} operations"), many / 10);
+        let work = format!("Recording and compiling {many} operations");
+        let few = many / 10;
         row(&work, &few.to_string(), timing::paired(compile(many)?, compile(few)?)?);
     }
     Ok(())

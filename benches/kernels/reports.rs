@@ -55,7 +55,9 @@ pub fn throughput(engine: &Engine, layers: &[Layer]) -> Result<()> {
                 (pair.first, bytes, "GB/s", COPY_TRAFFIC * pair.ratio / pair.first)
             };
         let rate = amount / seconds;
-        let (ms, giga, percent) = (seconds * 1e3, rate / 1e9, 100.0 * rate / ceiling);
+        let ms = seconds * 1e3;
+        let giga = rate / 1e9;
+        let percent = 100.0 * rate / ceiling;
         println!("| {} | {ms:.3} | {giga:.1} {unit} | {percent:.0}% |", case.name);
     }
     Ok(())
@@ -81,7 +83,8 @@ pub fn against_matrixmultiply(engine: &Engine, layers: &[Layer]) -> Result<()> {
             heading("Against matrixmultiply, one thread", &columns);
         }
         let case = layer.case()?;
-        let (lhs, rhs) = (case.tensor("lhs"), case.tensor("rhs"));
+        let lhs = case.tensor("lhs");
+        let rhs = case.tensor("rhs");
         let ours = engine.backend().matmul_2d(lhs, rhs)?;
         let mut product = vec![0.0; ours.len()];
         sgemm(lhs, rhs, &mut product);
@@ -93,7 +96,8 @@ pub fn against_matrixmultiply(engine: &Engine, layers: &[Layer]) -> Result<()> {
             sgemm(lhs, rhs, black_box(&mut product));
             Ok(())
         };
-        // matrixmultiply packs on every call. Writing to our operand makes us do the same.
+        // matrixmultiply packs on every call. Writing to our operand drops its cached packed
+        // copy, so we pack on every call too.
         let mut written = Tensor::from_vec(rhs.shape(), rhs.data().to_vec())?;
         let packing_each_time = || {
             black_box(written.data_mut());
@@ -102,7 +106,8 @@ pub fn against_matrixmultiply(engine: &Engine, layers: &[Layer]) -> Result<()> {
         };
         let fresh = timing::paired(packing_each_time, &mut theirs)?;
         let reused = timing::paired(|| engine.call(&case), &mut theirs)?;
-        let (our_ms, their_ms) = (fresh.first * 1e3, fresh.second * 1e3);
+        let our_ms = fresh.first * 1e3;
+        let their_ms = fresh.second * 1e3;
         println!(
             "| {} | {our_ms:.3} | {their_ms:.3} | {:.2} | {:.2} |",
             case.name, fresh.ratio, reused.ratio
@@ -124,17 +129,20 @@ pub fn gradients_against_forward(engine: &Engine, layers: &[Layer]) -> Result<()
         if !std::mem::replace(&mut started, true) {
             heading("Gradients against forward", &["Forward, ms", "Both gradients, ms", "Ratio"]);
         }
-        let (forward, gradients) = (layer.case()?, [input.case()?, weight.case()?]);
+        let forward = layer.case()?;
+        let gradients = [input.case()?, weight.case()?];
         let both = || gradients.iter().try_for_each(|case| engine.call(case));
         let times = timing::paired(both, || engine.call(&forward))?;
-        let (forward_ms, both_ms) = (times.second * 1e3, times.first * 1e3);
+        let forward_ms = times.second * 1e3;
+        let both_ms = times.first * 1e3;
         println!("| {} | {forward_ms:.3} | {both_ms:.3} | {:.2} |", forward.name, times.ratio);
     }
     Ok(())
 }
 
 pub fn two_threads_against_one(engine: &Engine, layers: &[Layer]) -> Result<()> {
-    let (one, two) = (engine.with_threads(1)?, engine.with_threads(2)?);
+    let one = engine.with_threads(1)?;
+    let two = engine.with_threads(2)?;
     let mut started = false;
     for layer in layers.iter().filter(|layer| matches!(layer.op().as_str(), "conv" | "matmul_2d")) {
         let case = layer.case()?;
@@ -145,7 +153,8 @@ pub fn two_threads_against_one(engine: &Engine, layers: &[Layer]) -> Result<()> 
             heading("Two threads against one", &["One, ms", "Two, ms", "Speed-up"]);
         }
         let times = timing::paired(|| one.call(&case), || two.call(&case))?;
-        let (one_ms, two_ms) = (times.first * 1e3, times.second * 1e3);
+        let one_ms = times.first * 1e3;
+        let two_ms = times.second * 1e3;
         println!("| {} | {one_ms:.3} | {two_ms:.3} | {:.2} |", case.name, times.ratio);
     }
     Ok(())

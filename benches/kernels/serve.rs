@@ -27,18 +27,18 @@ use serde_json::{Value as Json, from_value, json};
 
 use crate::engine::Engine;
 use crate::layers::{Layer, Work};
-use crate::selection::Selection;
+use crate::workload::Workload;
 use crate::{ceilings, timing};
 
 struct Server<'a> {
     engine: &'a Engine,
     layers: &'a [Layer],
     batch: usize,
-    selection: Option<Selection>,
+    workload: Option<Workload>,
 }
 
 pub fn serve(engine: &Engine, layers: &[Layer], batch: usize) -> Result<()> {
-    let mut server = Server { engine, layers, batch, selection: None };
+    let mut server = Server { engine, layers, batch, workload: None };
     for line in io::stdin().lines() {
         let reply = match server.answer(&line?) {
             Ok(result) => json!({ "ok": result }),
@@ -59,29 +59,30 @@ impl Server<'_> {
             (Some("layer"), Json::String(name)) => {
                 let layer = self.layers.iter().find(|layer| layer.name() == name);
                 let case = layer.with_context(|| format!("no layer is named {name}"))?.case()?;
-                let selection = self.selection.insert(Selection::layer(engine, case.clone())?);
-                let Work { flops, bytes } = Work::of(&case, &selection.outputs);
+                let workload = self.workload.insert(Workload::layer(engine, case.clone())?);
+                let Work { flops, bytes } = Work::of(&case, &workload.outputs);
                 Ok(
                     json!({ "op": case.op, "options": case.options, "flops": flops, "bytes": bytes }),
                 )
             }
             (Some("model"), Json::String(path)) => {
-                let (model, options, start) =
-                    (Model::load(path)?, from_value(request[2].clone())?, Instant::now());
-                self.selection = Some(Selection::model(engine, model, self.batch, options)?);
+                let model = Model::load(path)?;
+                let options = from_value(request[2].clone())?;
+                let start = Instant::now();
+                self.workload = Some(Workload::model(engine, model, self.batch, options)?);
                 Ok((engine.opening_time + start.elapsed()).as_secs_f64().into())
             }
             (Some("training"), Json::String(path)) => {
-                self.selection = Some(Selection::training(engine, Path::new(path), self.batch)?);
+                self.workload = Some(Workload::training(engine, Path::new(path), self.batch)?);
                 Ok(Json::Null)
             }
-            (Some("check"), _) => self.selection()?.check(engine).map(|()| Json::Null),
+            (Some("check"), _) => self.workload()?.check(engine).map(|()| Json::Null),
             (Some("save"), Json::String(path)) => self.save(Path::new(path)).map(|()| Json::Null),
             (Some(way @ ("time" | "queue")), Json::Number(calls)) => {
                 let calls =
                     calls.as_u64().filter(|&calls| calls > 0).context("calls is 1 or more")?;
                 let (waits, each) = if way == "time" { (calls, 1) } else { (1, calls) };
-                let run = &mut self.selection()?.run;
+                let run = &mut self.workload()?.run;
                 let mut call = || {
                     (0..each).try_for_each(|_| run(engine).map(black_box).map(drop))?;
                     engine.synchronize()
@@ -93,14 +94,14 @@ impl Server<'_> {
         }
     }
 
-    fn selection(&mut self) -> Result<&mut Selection> {
-        self.selection.as_mut().context("nothing is selected")
+    fn workload(&mut self) -> Result<&mut Workload> {
+        self.workload.as_mut().context("nothing is selected")
     }
 
     fn save(&mut self, path: &Path) -> Result<()> {
         let engine = self.engine;
-        let selection @ Selection { inputs, outputs, .. } = &*self.selection()?;
-        selection.check(engine)?;
+        let workload @ Workload { inputs, outputs, .. } = &*self.workload()?;
+        workload.check(engine)?;
         let named_inputs = inputs.iter().map(|(name, value)| (format!("in/{name}"), value));
         let named_outputs =
             outputs.iter().enumerate().map(|(i, value)| (format!("out/{i}"), value));

@@ -47,9 +47,10 @@ pub struct Paired {
 }
 
 pub fn paired(mut first: impl Call, mut second: impl Call) -> Result<Paired> {
-    let calls = (calls_per_turn(&mut first)?, calls_per_turn(&mut second)?);
+    let first_calls = calls_per_turn(&mut first)?;
+    let second_calls = calls_per_turn(&mut second)?;
     let pairs = (0..TURNS)
-        .map(|_| Ok((turn(&mut first, calls.0)?, turn(&mut second, calls.1)?)))
+        .map(|_| Ok((turn(&mut first, first_calls)?, turn(&mut second, second_calls)?)))
         .collect::<Result<Vec<_>>>()?;
     Ok(Paired {
         first: median(pairs.iter().map(|pair| pair.0)),

@@ -18,7 +18,7 @@ pub struct Training {
 }
 
 /// A convolution and its batch norm, with what their gradients need.
-struct Unit {
+struct ConvNormActivations {
     names: [String; 2],
     options: ConvOptions,
     input: Tensor,
@@ -38,7 +38,7 @@ impl Training {
         Ok(Self { weights: named.collect::<Result<_>>()?, velocities: BTreeMap::new() })
     }
 
-    /// Returns the loss, and the first kernel's velocity, on which every layer has a bearing.
+    /// Returns the loss, and the first kernel's momentum buffer, which depends on every layer.
     pub fn step(
         &mut self,
         backend: &dyn BackwardOps,
@@ -47,34 +47,37 @@ impl Training {
     ) -> Result<[Tensor; 2]> {
         let mut step = Step { backend, state: self };
         let (stem, normalised) = step.forward(["conv1".into(), "bn1".into()], images, 2)?;
-        let (activated, pool) =
-            (backend.relu(&normalised), &PoolOptions::new(3).stride(2).padding(1));
-        let (mut features, mut blocks) = (backend.max_pool(&activated, pool)?, Vec::new());
+        let activated = backend.relu(&normalised);
+        let pool = &PoolOptions::new(3).stride(2).padding(1);
+        let mut features = backend.max_pool(&activated, pool)?;
+        let mut blocks = Vec::new();
         for index in 0..8 {
             let names = |layers: [&str; 2]| {
                 layers.map(|name| format!("layer{}.{}.{name}", 1 + index / 2, index % 2))
             };
-            let halves = index > 0 && index % 2 == 0;
+            let downsamples = index > 0 && index % 2 == 0;
             let (first, hidden) =
-                step.forward(names(["conv1", "bn1"]), &features, 1 + usize::from(halves))?;
+                step.forward(names(["conv1", "bn1"]), &features, 1 + usize::from(downsamples))?;
             let (second, branch) =
                 step.forward(names(["conv2", "bn2"]), &backend.relu(&hidden), 1)?;
-            let shortcut =
-                halves.then(|| step.forward(names(["downsample.0", "downsample.1"]), &features, 2));
+            let shortcut = downsamples
+                .then(|| step.forward(names(["downsample.0", "downsample.1"]), &features, 2));
             let (shortcut, skipped) = shortcut.transpose()?.unzip();
             features = backend.relu(&backend.add(&branch, &skipped.unwrap_or(features))?);
             blocks.push((first, second, shortcut, features.clone()));
         }
-        let (pooled, options) = (backend.global_avg_pool(&features)?, &CrossEntropyOptions::new());
-        let (flat, head) = (pooled.reshape([labels.len(), 512])?, step.weight("fc", "weight")?);
+        let pooled = backend.global_avg_pool(&features)?;
+        let options = &CrossEntropyOptions::new();
+        let flat = pooled.reshape([labels.len(), 512])?;
+        let head = step.weight("fc", "weight")?;
         let logits = backend.linear(&flat, &head, Some(&step.weight("fc", "bias")?))?;
         let loss = backend.cross_entropy(&logits, labels, options)?;
 
         let upstream =
             backend.cross_entropy_backward(&Tensor::scalar(1.0), &logits, labels, options)?;
         let linear = backend.linear_backward(&upstream, &flat, &head)?;
-        step.descend("fc", "weight", &linear.weight)?;
-        step.descend("fc", "bias", &linear.bias)?;
+        step.sgd_update("fc", "weight", &linear.weight)?;
+        step.sgd_update("fc", "bias", &linear.bias)?;
         let mut upstream = backend
             .global_avg_pool_backward(&linear.input.reshape(pooled.shape())?, features.shape())?;
         for (first, second, shortcut, output) in blocks.into_iter().rev() {
@@ -84,7 +87,7 @@ impl Training {
             upstream = backend.add(&step.backward(&first, &hidden)?, &skipped.unwrap_or(joined))?;
         }
         let upstream = backend.max_pool_backward(&upstream, &activated, pool)?;
-        step.learn(&stem, &backend.relu_backward(&upstream, &activated)?)?;
+        step.backward_weights(&stem, &backend.relu_backward(&upstream, &activated)?)?;
         Ok([loss, self.velocities["conv1.weight"].clone()])
     }
 }
@@ -95,8 +98,9 @@ impl Step<'_> {
         self.state.weights.get(&name).cloned().with_context(|| format!("no weight is named {name}"))
     }
 
-    fn descend(&mut self, layer: &str, field: &str, gradient: &Tensor) -> Result<()> {
-        let (name, weight) = (format!("{layer}.{field}"), self.weight(layer, field)?);
+    fn sgd_update(&mut self, layer: &str, field: &str, gradient: &Tensor) -> Result<()> {
+        let name = format!("{layer}.{field}");
+        let weight = self.weight(layer, field)?;
         let velocity = self
             .state
             .velocities
@@ -114,8 +118,9 @@ impl Step<'_> {
         names: [String; 2],
         input: &Tensor,
         stride: usize,
-    ) -> Result<(Unit, Tensor)> {
-        let (backend, kernel) = (self.backend, self.weight(&names[0], "weight")?);
+    ) -> Result<(ConvNormActivations, Tensor)> {
+        let backend = self.backend;
+        let kernel = self.weight(&names[0], "weight")?;
         let options = ConvOptions::new().stride(stride).padding(kernel.shape()[0] / 2);
         let convolved = backend.conv(input, &kernel, None, &options)?;
         let fields = ["weight", "bias", "running_mean", "running_var"];
@@ -134,29 +139,37 @@ impl Step<'_> {
         for (field, values) in fields[2..].iter().zip([running.0, running.1]) {
             self.state.weights.insert(format!("{}.{field}", names[1]), values);
         }
-        let (input, mean, variance) = (input.clone(), norm.mean, norm.variance);
-        Ok((Unit { names, options, input, convolved, mean, variance }, norm.output))
+        let input = input.clone();
+        let mean = norm.mean;
+        let variance = norm.variance;
+        Ok((ConvNormActivations { names, options, input, convolved, mean, variance }, norm.output))
     }
 
-    /// Updates the unit's weights, and returns the gradient of the convolution's result.
-    fn learn(&mut self, unit: &Unit, upstream: &Tensor) -> Result<Tensor> {
-        let Unit { names: [conv, norm], options, input, convolved, mean, variance } = unit;
-        let (gamma, beta) = (&self.weight(norm, "weight")?, &self.weight(norm, "bias")?);
+    /// Updates the layer's weights, and returns the gradient of the convolution's result.
+    fn backward_weights(
+        &mut self,
+        unit: &ConvNormActivations,
+        upstream: &Tensor,
+    ) -> Result<Tensor> {
+        let ConvNormActivations { names: [conv, norm], options, input, convolved, mean, variance } =
+            unit;
+        let gamma = &self.weight(norm, "weight")?;
+        let beta = &self.weight(norm, "bias")?;
         let params = BatchNorm2dParams { gamma, beta, mean, variance, epsilon: EPSILON };
         let gradients = self.backend.batch_norm_train_backward(upstream, convolved, params)?;
         let kernel = self.weight(conv, "weight")?;
         let by_kernel =
             self.backend.conv_weight_backward(&gradients.input, input, kernel.shape(), options)?;
-        self.descend(conv, "weight", &by_kernel)?;
-        self.descend(norm, "weight", &gradients.gamma)?;
-        self.descend(norm, "bias", &gradients.beta)?;
+        self.sgd_update(conv, "weight", &by_kernel)?;
+        self.sgd_update(norm, "weight", &gradients.gamma)?;
+        self.sgd_update(norm, "bias", &gradients.beta)?;
         Ok(gradients.input)
     }
 
-    /// The same, and on to the gradient of the unit's input.
-    fn backward(&mut self, unit: &Unit, upstream: &Tensor) -> Result<Tensor> {
-        let (kernel, upstream) =
-            (self.weight(&unit.names[0], "weight")?, self.learn(unit, upstream)?);
+    /// Updates the layer's weights, and returns the gradient of its input.
+    fn backward(&mut self, unit: &ConvNormActivations, upstream: &Tensor) -> Result<Tensor> {
+        let kernel = self.weight(&unit.names[0], "weight")?;
+        let upstream = self.backward_weights(unit, upstream)?;
         Ok(self.backend.conv_input_backward(
             &upstream,
             &kernel,

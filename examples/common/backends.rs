@@ -55,10 +55,10 @@ fn gpu(_software: bool) -> Result<AnyBackend> {
 
 /// What each backend made of one job. Displays as a `digest BACKEND HEX TIME ms` line for each.
 pub struct Comparison {
-    runs: Vec<Run>,
+    measurements: Vec<Measurement>,
 }
 
-struct Run {
+struct Measurement {
     backend: &'static str,
     output: Tensor,
     digest: Digest,
@@ -99,24 +99,25 @@ impl Comparison {
         timed: impl Fn(&dyn Backend) -> Result<(Tensor, Duration)>,
     ) -> Result<Self> {
         ensure!(!backends.is_empty(), "there is no backend to run on");
-        let runs = backends.iter().map(|(name, backend)| {
+        let measurements = backends.iter().map(|(name, backend)| {
             let (output, time) =
                 timed(backend.as_ref()).with_context(|| format!("the {name} backend failed"))?;
-            Ok(Run { backend: name, digest: output.try_digest()?, output, time })
+            Ok(Measurement { backend: name, digest: output.try_digest()?, output, time })
         });
-        Ok(Self { runs: runs.collect::<Result<_>>()? })
+        Ok(Self { measurements: measurements.collect::<Result<_>>()? })
     }
 
     /// The first backend's result.
     pub fn output(&self) -> &Tensor {
-        &self.runs[0].output
+        &self.measurements[0].output
     }
 
     /// Fails unless every backend gave the first one's digest.
     pub fn ensure_same_bits(&self) -> Result<()> {
-        let first = &self.runs[0];
-        for run in &self.runs {
-            let (one, other) = (first.backend, run.backend);
+        let first = &self.measurements[0];
+        for run in &self.measurements {
+            let one = first.backend;
+            let other = run.backend;
             ensure!(run.digest == first.digest, "the digests of {one} and {other} differ");
         }
         Ok(())
@@ -134,9 +135,10 @@ fn second_run(mut job: impl FnMut() -> Result<Tensor>) -> Result<(Tensor, Durati
 
 impl fmt::Display for Comparison {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines = self.runs.iter().map(|Run { backend, digest, time, .. }| {
-            format!("digest {backend} {digest} {:.1} ms", time.as_secs_f64() * 1e3)
-        });
+        let lines =
+            self.measurements.iter().map(|Measurement { backend, digest, time, .. }| {
+                format!("digest {backend} {digest} {:.1} ms", time.as_secs_f64() * 1e3)
+            });
         formatter.write_str(&lines.collect::<Vec<_>>().join("\n"))
     }
 }

@@ -6,7 +6,7 @@ use samebits::{
     InterpolateOptions, NormParams, Tensor, TensorOps,
 };
 
-use super::weights::{Source, Weights};
+use super::weights::{TensorLoader, Weights};
 
 /// The Hugging Face repository of the smallest DINOv2, a download of 88 MB.
 pub const REPOSITORY: &str = "facebook/dinov2-small";
@@ -38,7 +38,8 @@ impl Sizes {
     }
 
     fn of(weights: &Weights) -> Result<Self> {
-        let (kernel, positions) = (weights.get(PATCH_KERNEL)?, weights.get(POSITIONS)?);
+        let kernel = weights.get(PATCH_KERNEL)?;
+        let positions = weights.get(POSITIONS)?;
         let &[width @ (1..), _, patch @ (1..), _] = kernel.shape() else {
             bail!("tensor `{PATCH_KERNEL}` has shape {:?}, unlike a 2-D kernel", kernel.shape());
         };
@@ -71,7 +72,7 @@ impl Dinov2 {
         )
     }
 
-    fn build(sizes: Sizes, source: &mut Source<'_>) -> Result<Self> {
+    fn build(sizes: Sizes, source: &mut TensorLoader<'_>) -> Result<Self> {
         let Sizes { width, layers, patch, grid } = sizes;
         let positions = source(POSITIONS, &[1, 1 + grid * grid, width])?;
         let projection = "embeddings.patch_embeddings.projection";
@@ -143,9 +144,10 @@ struct Layer {
 }
 
 impl Layer {
-    fn build(name: &str, width: usize, source: &mut Source<'_>) -> Result<Self> {
+    fn build(name: &str, width: usize, source: &mut TensorLoader<'_>) -> Result<Self> {
         let mut scale = |number| source(&format!("{name}.layer_scale{number}.lambda1"), &[width]);
-        let (attention_scale, mlp_scale) = (scale(1)?, scale(2)?);
+        let attention_scale = scale(1)?;
+        let mlp_scale = scale(2)?;
         let mut affine =
             |part, shape: &[usize]| Affine::build(&format!("{name}.{part}"), shape, source);
         Ok(Self {
@@ -181,7 +183,9 @@ impl Layer {
             let split = projected.reshape([batch, count, width / HEAD_WIDTH, HEAD_WIDTH])?;
             Ok(backend.permute(&split, &SWAP_TOKENS_AND_HEADS)?)
         };
-        let (query, key, value) = (heads(&self.query)?, heads(&self.key)?, heads(&self.value)?);
+        let query = heads(&self.query)?;
+        let key = heads(&self.key)?;
+        let value = heads(&self.value)?;
         let attended = backend.attention(&query, &key, &value, &AttentionOptions::new())?;
         let joined = backend.permute(&attended, &SWAP_TOKENS_AND_HEADS)?.reshape(tokens.shape())?;
         self.merge.linear(backend, &joined, &Epilogue::new())
@@ -196,7 +200,7 @@ struct Affine {
 
 impl Affine {
     /// `shape` is the weight's, in PyTorch's layout.
-    fn build(name: &str, shape: &[usize], source: &mut Source<'_>) -> Result<Self> {
+    fn build(name: &str, shape: &[usize], source: &mut TensorLoader<'_>) -> Result<Self> {
         let mut weight = source(&format!("{name}.weight"), shape)?;
         if weight.rank() > 1 {
             weight = CpuBackend.kernel_from_pytorch(&weight)?;

@@ -22,7 +22,7 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
 fn temporary_file_beside(path: &Path) -> Result<NamedTempFile> {
     let folder = path.parent().context("it has no parent folder")?;
     fs::create_dir_all(folder)?;
-    // The crate's own way of making one would hide the file from other users.
+    // By default `tempfile` makes a file that only its owner can read.
     Ok(tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?)
 }
 
@@ -55,7 +55,7 @@ impl Destination {
                     "it holds another kind of file, or a damaged one; remove it, or choose another \
                      name"
                 );
-                // Through a link, it is the file that is replaced.
+                // If the path is a symbolic link, replace its target and keep the link.
                 fs::canonicalize(path)?
             }
         };

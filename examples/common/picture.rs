@@ -20,7 +20,8 @@ pub fn drawn() -> Picture {
     const STRIPES: [[i32; 3]; 4] = [[230, 40, 40], [250, 250, 245], [30, 90, 220], [250, 210, 30]];
     const RADIUS: i32 = 100;
     let pixel = |index: usize| {
-        let (x, y) = (index as i32 % 400 - 200, index as i32 / 400 - 150);
+        let x = index as i32 % 400 - 200;
+        let y = index as i32 / 400 - 150;
         let colour = if x * x + y * y < RADIUS * RADIUS {
             let half_chord = (RADIUS * RADIUS - y * y).isqrt();
             let stripe = (3 * (x + half_chord) / half_chord) as usize % STRIPES.len();

@@ -59,7 +59,8 @@ impl Preprocessing {
             }
         };
         let [rows, columns, _] = pixels.shape();
-        let (top, left) = (margin(rows, height), margin(columns, width));
+        let top = margin(rows, height);
+        let left = margin(columns, width);
         Ok(pixels.crop(top, left, height, width)?)
     }
 }

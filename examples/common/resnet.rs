@@ -7,7 +7,7 @@ use samebits::{
     Activation, Backend, BatchNorm2dParams, ConvOptions, CpuBackend, Epilogue, PoolOptions, Tensor,
 };
 
-use super::weights::{Source, Weights};
+use super::weights::{TensorLoader, Weights};
 
 const STEM_CHANNELS: usize = 64;
 const NORM_EPSILON: f32 = 1e-5;
@@ -91,7 +91,11 @@ impl ResNet {
         })
     }
 
-    fn build(architecture: Architecture, classes: usize, source: &mut Source<'_>) -> Result<Self> {
+    fn build(
+        architecture: Architecture,
+        classes: usize,
+        source: &mut TensorLoader<'_>,
+    ) -> Result<Self> {
         let stem_shape = ConvShape { outputs: STEM_CHANNELS, size: 7, stride: 2 };
         let stem = ConvNorm::build("conv1", "bn1", 3, stem_shape, source)?;
         let mut channels = STEM_CHANNELS;
@@ -165,12 +169,13 @@ impl Block {
         name: &str,
         inputs: usize,
         shapes: &[ConvShape],
-        source: &mut Source<'_>,
+        source: &mut TensorLoader<'_>,
     ) -> Result<Self> {
         let mut layers = Vec::new();
         let mut outputs = inputs;
         for (number, &shape) in (1..).zip(shapes) {
-            let (conv, norm) = (format!("{name}.conv{number}"), format!("{name}.bn{number}"));
+            let conv = format!("{name}.conv{number}");
+            let norm = format!("{name}.bn{number}");
             layers.push(ConvNorm::build(&conv, &norm, outputs, shape, source)?);
             outputs = shape.outputs;
         }
@@ -231,7 +236,7 @@ impl ConvNorm {
         norm: &str,
         inputs: usize,
         ConvShape { outputs, size, stride }: ConvShape,
-        source: &mut Source<'_>,
+        source: &mut TensorLoader<'_>,
     ) -> Result<Self> {
         let kernel = source(&format!("{conv}.weight"), &[outputs, inputs, size, size])?;
         let mut per_channel = |field| source(&format!("{norm}.{field}"), &[outputs]);

@@ -71,11 +71,14 @@ impl Generated {
 impl Read for Generated {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         let row_len = 3 * self.size.width;
-        let (line, start) = (self.position / row_len, self.position % row_len);
-        let (frame, y) = (line / self.size.height, line % self.size.height);
+        let line = self.position / row_len;
+        let start = self.position % row_len;
+        let frame = line / self.size.height;
+        let y = line % self.size.height;
         let len = bytes.len().min(row_len - start);
         for (byte, at) in bytes[..len].iter_mut().zip(start..) {
-            let (x, channel) = (at / 3, at % 3);
+            let x = at / 3;
+            let channel = at % 3;
             *byte = (((x + 5 * frame) * (channel + 1)) ^ (y + 3 * frame * channel)) as u8;
         }
         self.position += len;
@@ -100,7 +103,9 @@ pub fn play(pipeline: &Pipeline, mut source: impl Read, most: usize) -> Result<P
     let mut workspace = pipeline.workspace()?;
     let mut frame = vec![0; pipeline.inputs()[0].shape().iter().product()];
     let mut logits = Tensor::zeros(pipeline.outputs()[0].shape())?;
-    let (mut latencies, mut allocations, mut hash) = (Vec::new(), None, Sha256::new());
+    let mut latencies = Vec::new();
+    let mut allocations = None;
+    let mut hash = Sha256::new();
     while latencies.len() < most && read_frame(&mut source, &mut frame, latencies.len())? {
         let start = Instant::now();
         let (outcome, count) =

@@ -12,7 +12,7 @@ use samebits::{KernelError, SafetensorsReader, SafetensorsWriter, Tensor};
 const MAX_FILE_BYTES: u64 = 2 << 30;
 
 /// Gives the tensor of a name and shape, in PyTorch's layout.
-pub type Source<'a> = dyn FnMut(&str, &[usize]) -> Result<Tensor> + 'a;
+pub type TensorLoader<'a> = dyn FnMut(&str, &[usize]) -> Result<Tensor> + 'a;
 
 /// A model's tensors by name, in the layout they were saved in.
 #[derive(Clone, Default)]
@@ -62,7 +62,10 @@ impl Weights {
     }
 
     /// Untrained values, the same on every machine, for each tensor that `build` asks for.
-    pub fn seeded<T>(seed: u64, build: impl FnOnce(&mut Source<'_>) -> Result<T>) -> Result<Self> {
+    pub fn seeded<T>(
+        seed: u64,
+        build: impl FnOnce(&mut TensorLoader<'_>) -> Result<T>,
+    ) -> Result<Self> {
         const SCALES: [&str; 3] = ["weight", "running_var", "lambda1"];
         let mut weights = Self::default();
         build(&mut |name, shape| {
@@ -81,15 +84,17 @@ impl Weights {
         Ok(weights)
     }
 
-    /// What `build` makes of the tensors. It must ask for all whose names do not end in `spare`:
-    /// a larger network has all the tensors of a smaller one, and would run and be wrong.
+    /// Calls `build` with a loader of these tensors. Fails if it leaves one unused, unless the name
+    /// ends in `optional_suffix`. A larger network has all the tensors of a smaller one, so its
+    /// file would otherwise load, run and be wrong.
     pub fn build<T>(
         &self,
         network: impl Display,
-        spare: &str,
-        build: impl FnOnce(&mut Source<'_>) -> Result<T>,
+        optional_suffix: &str,
+        build: impl FnOnce(&mut TensorLoader<'_>) -> Result<T>,
     ) -> Result<T> {
-        let mut unused: BTreeSet<_> = self.names().filter(|name| !name.ends_with(spare)).collect();
+        let mut unused: BTreeSet<_> =
+            self.names().filter(|name| !name.ends_with(optional_suffix)).collect();
         let built = build(&mut |name, shape| {
             unused.remove(name);
             self.shaped(name, shape)
@@ -152,7 +157,7 @@ fn split_mix(seed: u64, index: u64) -> u64 {
     bits ^ (bits >> 31)
 }
 
-/// The programs name the file themselves, along with what they wanted it for.
+/// Strips the path from an error, because the callers add it along with their own context.
 fn without_path(error: KernelError) -> anyhow::Error {
     match error {
         KernelError::File { reason, .. } => anyhow!(reason),

@@ -2,7 +2,7 @@
 
 use crate::array::Array;
 use crate::error::{Error, Result, invalid, require};
-use crate::file::{self, Folder, proto};
+use crate::file::{self, ModelFolder, proto};
 
 enum Attribute {
     Float(f32),
@@ -33,8 +33,12 @@ pub fn missing(name: &str) -> Error {
 }
 
 impl Attributes {
-    /// `known` has the operator's names, with spaces between them.
-    pub fn new(attributes: Vec<proto::Attribute>, known: &str, folder: &Folder) -> Result<Self> {
+    /// `known` lists the attributes that the operator accepts, separated by spaces.
+    pub fn new(
+        attributes: Vec<proto::Attribute>,
+        known: &str,
+        folder: &ModelFolder,
+    ) -> Result<Self> {
         let mut all: Vec<(String, Attribute)> = Vec::new();
         for attribute in attributes {
             let name = attribute.name;
@@ -96,7 +100,7 @@ impl Attributes {
         }
     }
 
-    /// What a string stands for. The first choice is the default.
+    /// Looks up a string attribute in `choices`. The first choice is the default.
     pub fn choice<T: Clone>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
         let text = self.text(name)?.unwrap_or(choices[0].0.as_bytes());
         let chosen = choices.iter().find(|(choice, _)| choice.as_bytes() == text);

@@ -10,6 +10,7 @@ use crate::error::{Result, invalid};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[allow(missing_docs)]
+#[doc(alias("ONNXTensorElementDataType", "TensorElementType"))]
 pub enum DataType {
     Float16,
     Bfloat16,
@@ -77,7 +78,7 @@ impl DataType {
         matches!(self, Uint2 | Uint4 | Uint8 | Uint16 | Uint32 | Uint64)
     }
 
-    /// What an element takes in a file.
+    /// The width of an element in a file.
     pub(crate) fn bits(self) -> usize {
         match self {
             Int2 | Uint2 => 2,
@@ -90,11 +91,11 @@ impl DataType {
     }
 
     /// Whether it has integers that `i32` lacks.
-    pub(crate) fn is_wide(self) -> bool {
+    pub(crate) fn exceeds_i32(self) -> bool {
         matches!(self, Int64 | Uint32 | Uint64)
     }
 
-    /// The values of an integer type that can be held.
+    /// The range of an integer type, cut to that of `i32`, in which its data is held.
     pub(crate) fn range(self) -> RangeInclusive<i32> {
         match (self.is_unsigned(), self.bits()) {
             (true, 32..) => 0..=i32::MAX,

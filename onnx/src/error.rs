@@ -10,6 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a model did not load or run. Each prints its whole cause.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
+#[doc(alias = "OrtStatus")]
 pub enum Error {
     /// A model, a weight file or a tensor file could not be read.
     #[error("cannot read {}: {cause}", .path.display())]

@@ -7,33 +7,34 @@ use crate::error::{Error, Result};
 pub const OPSETS: RangeInclusive<i64> = 11..=29;
 
 pub struct Limit {
-    pub most: usize,
+    pub max: usize,
     what: &'static str,
 }
 
 /// Protobuf's own limit. Larger models keep their weights in other files.
-pub const FILE: Limit = Limit { most: i32::MAX as usize, what: "bytes in the file" };
-pub const ENTRIES: Limit = Limit { most: 1 << 20, what: "nodes, weights, inputs and outputs" };
-pub const RANK: Limit = Limit { most: 32, what: "axes in a tensor" };
-pub const ELEMENTS: Limit = Limit { most: i32::MAX as usize, what: "elements in a tensor" };
+pub const FILE: Limit = Limit { max: i32::MAX as usize, what: "bytes in the file" };
+pub const ENTRIES: Limit = Limit { max: 1 << 20, what: "nodes, weights, inputs and outputs" };
+pub const RANK: Limit = Limit { max: 32, what: "axes in a tensor" };
+pub const ELEMENTS: Limit = Limit { max: i32::MAX as usize, what: "elements in a tensor" };
 /// Lists that the host fills one entry at a time.
-pub const HOST_LIST: Limit = Limit { most: 1 << 25, what: "elements in a constant or a range" };
+pub const HOST_LIST: Limit = Limit { max: 1 << 25, what: "elements in a constant or a range" };
 
-/// For the constants that compiling works out, in a model with so many weights.
+/// The total size of folded constants, in a model whose weights have `weights` elements.
 pub fn constants(weights: usize) -> Limit {
-    let most = weights.saturating_mul(8).saturating_add(1 << 28);
-    Limit { most, what: "elements in constants that the model works out" }
+    let max = weights.saturating_mul(8).saturating_add(1 << 28);
+    Limit { max, what: "elements in constants that the model works out" }
 }
 
 impl Limit {
     pub fn check(&self, found: u128) -> Result<usize> {
         match usize::try_from(found) {
-            Ok(found) if found <= self.most => Ok(found),
-            _ => Err(Error::Limit { what: self.what, found, limit: self.most }),
+            Ok(found) if found <= self.max => Ok(found),
+            _ => Err(Error::Limit { what: self.what, found, limit: self.max }),
         }
     }
 
-    /// The number of elements in `shape`. An empty axis does not excuse the others.
+    /// Returns the number of elements in `shape`. The check counts an empty axis as 1, because the
+    /// other axes may still be allocated without it.
     pub fn check_shape(&self, shape: &[usize]) -> Result<usize> {
         RANK.check(shape.len() as u128)?;
         self.check(

@@ -1,4 +1,4 @@
-//! Taking nodes through a backend, one after another.
+//! Lowers nodes to calls on a backend: the CPU for constants, a recorder, or the session's own.
 
 use std::cell::RefCell;
 
@@ -6,7 +6,7 @@ use samebits::{Backend, CpuBackend, Recorder};
 
 use crate::array::{Array, Data};
 use crate::error::{Result, require};
-use crate::graph::{Graph, Id, Node, Stage};
+use crate::graph::{Graph, Node, Phase, ValueId};
 use crate::limits::{self, Limit};
 use crate::operators::{Call, Guard};
 use crate::rewrites;
@@ -30,41 +30,47 @@ impl<'a> Lowerer<'a> {
         }
     }
 
-    /// Runs or records `node`. What is returned must be checked once the results exist.
+    /// Runs or records `node`. The caller must check the returned guards once they have values.
     pub fn apply(&mut self, node: &Node, backend: &dyn Backend) -> Result<Vec<Guard>> {
         let mut apply = || {
             let inputs = self.inputs(node)?;
-            if node.stage != Stage::Compiled {
-                self.weigh(node, &inputs)?;
+            if node.phase != Phase::Compiled {
+                self.check_result_sizes(node, &inputs)?;
             }
-            let backend = if node.stage == Stage::Constant { &CpuBackend } else { backend };
+            let backend = if node.phase == Phase::Constant { &CpuBackend } else { backend };
             let (mut results, guards) = self.lower(node, &inputs, backend)?;
-            if node.stage == Stage::Compiled
+            if node.phase == Phase::Compiled
                 && let Some(result) = rewrites::rewrite(&self.scope, node, &results[0], backend)?
             {
                 results[0] = result;
             }
             for (id, result) in node.outputs.iter().zip(results) {
                 limits::ELEMENTS.check_shape(result.data.shape())?;
-                let is_constant = node.stage == Stage::Constant;
-                id.inspect(|&id| self.scope.values[id] = Some(Array { is_constant, ..result }));
+                let is_constant = node.phase == Phase::Constant;
+                if let Some(id) = *id {
+                    self.scope.values[id] = Some(Array { is_constant, ..result });
+                }
             }
             Ok(guards)
         };
         apply().map_err(|error: crate::Error| error.at(node))
     }
 
-    /// Beyond the host, integers are `i32`.
+    /// The node's inputs. A 64-bit constant that is to reach a kernel is narrowed to `i32`.
     fn inputs(&self, node: &Node) -> Result<Vec<Option<Array>>> {
-        let input = |index: usize, id: Id| {
-            let (array, operator) = (self.scope.get(id), node.operator);
-            let stays_on_host = node.stage == Stage::Constant || operator.reads.contains(&index);
+        let input = |index: usize, id: ValueId| {
+            let array = self.scope.get(id);
+            let operator = node.operator;
+            let stays_on_host =
+                node.phase == Phase::Constant || operator.host_inputs.contains(&index);
             let data = match &array.data {
-                Data::Long(places, _) if !stays_on_host && operator.bounds.contains(&index) => {
-                    let within = |bound: i64| bound.clamp(i32::MIN.into(), i32::MAX.into());
+                Data::Long(indices, _)
+                    if !stays_on_host && operator.saturating_inputs.contains(&index) =>
+                {
+                    let saturate = |bound: i64| bound.clamp(i32::MIN.into(), i32::MAX.into());
                     Data::from_longs(
-                        places.shape(),
-                        array.data.longs()?.into_iter().map(within).collect(),
+                        indices.shape(),
+                        array.data.longs()?.into_iter().map(saturate).collect(),
                     )?
                 }
                 Data::Long(..) if !stays_on_host => array.ints()?.into(),
@@ -80,12 +86,13 @@ impl<'a> Lowerer<'a> {
     }
 
     /// Checks the size of the results before they are made, by recording the node alone.
-    fn weigh(&mut self, node: &Node, inputs: &[Option<Array>]) -> Result<()> {
-        // One that fails here either fails in earnest, or reads its own work and checks for itself.
+    fn check_result_sizes(&mut self, node: &Node, inputs: &[Option<Array>]) -> Result<()> {
+        // If recording fails, either the real run reports the same error, or the node needs its
+        // data and checks its own size.
         let Ok((results, _)) = self.lower(node, inputs, &Recorder::new()) else { return Ok(()) };
         for result in results {
             let len = limits::ELEMENTS.check_shape(result.data.shape())?;
-            if node.stage == Stage::Constant {
+            if node.phase == Phase::Constant {
                 self.folded_elements += len as u128;
                 self.folding_limit.check(self.folded_elements)?;
             }
@@ -106,7 +113,7 @@ impl<'a> Lowerer<'a> {
             attributes: &node.attributes,
             inputs,
             needed_outputs: node.outputs.iter().map(Option::is_some).collect(),
-            is_on_host: node.stage == Stage::Constant,
+            is_on_host: node.phase == Phase::Constant,
             guards: RefCell::default(),
         };
         let results = node.operator.lower(&call)?;

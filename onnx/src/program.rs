@@ -9,7 +9,7 @@ use samebits::{
 
 use crate::array::Array;
 use crate::error::{Error, Result};
-use crate::graph::{Graph, Id, Node, Stage};
+use crate::graph::{Graph, Node, Phase, ValueId};
 use crate::lowering::Lowerer;
 use crate::trace::Trace;
 use crate::value::{Value, with_tensor};
@@ -19,25 +19,25 @@ pub struct Program {
     pub pipeline: Pipeline,
     workspace: Workspace,
     /// What each output of the pipeline is.
-    exports: Vec<Export>,
-    /// Those that the eager nodes or the caller read.
-    constants: Vec<(Id, Array)>,
+    exports: Vec<PipelineOutput>,
+    /// The folded constants that an eager node or the caller reads.
+    constants: Vec<(ValueId, Array)>,
     /// The last eager node that reads each value that is not an output.
-    last_readers: HashMap<Id, usize>,
+    last_readers: HashMap<ValueId, usize>,
 }
 
-enum Export {
-    /// With the array that was recorded, for its order and type.
-    Value(Id, Array),
-    /// A flag that must be false, its node, and what it means.
+enum PipelineOutput {
+    /// A value of the graph, and the recorded array, which gives its storage order and type.
+    Value(ValueId, Array),
+    /// A guard's flag, which must be false: the index of its node, and the error message.
     Guard(usize, String),
 }
 
 fn eager_nodes(graph: &Graph) -> impl Iterator<Item = (usize, &Node)> {
-    graph.nodes.iter().enumerate().filter(|(_, node)| node.stage == Stage::Eager)
+    graph.nodes.iter().enumerate().filter(|(_, node)| node.phase == Phase::Eager)
 }
 
-fn expect_clear(flag: &MaskTensor, node: &Node, reason: &str) -> Result<()> {
+fn check_guard(flag: &MaskTensor, node: &Node, reason: &str) -> Result<()> {
     match flag.try_data()?.contains(&true) {
         true => Err(Error::Invalid { reason: reason.into() }.at(node)),
         false => Ok(()),
@@ -59,8 +59,12 @@ impl Program {
         let mut lowerer = Lowerer::new(graph);
         for (id, (input, shape)) in graph.inputs.iter().zip(&shapes).enumerate() {
             let value = match input.data_type {
-                kind if kind.is_float() => Value::Float(recorder.input(&input.name, shape)?),
-                kind if kind.is_integer() => Value::Int(recorder.input(&input.name, shape)?),
+                data_type if data_type.is_float() => {
+                    Value::Float(recorder.input(&input.name, shape)?)
+                }
+                data_type if data_type.is_integer() => {
+                    Value::Int(recorder.input(&input.name, shape)?)
+                }
                 _ => Value::Bool(recorder.input(&input.name, shape)?),
             };
             lowerer.scope.values[id] = Some(Array::new(value, input.data_type));
@@ -71,22 +75,24 @@ impl Program {
             .for_each(|(id, weight)| lowerer.scope.values[*id] = Some(weight.clone()));
 
         let mut exports = Vec::new();
-        let mut export = |value: Value, export: Export| {
+        let mut export = |value: Value, export: PipelineOutput| {
             exports.push(export);
             with_tensor!(&value, |tensor| recorder.output(&exports.len().to_string(), tensor))
         };
         for (index, node) in
-            graph.nodes.iter().enumerate().filter(|(_, node)| node.stage != Stage::Eager)
+            graph.nodes.iter().enumerate().filter(|(_, node)| node.phase != Phase::Eager)
         {
             recorder.label(&node.to_string());
             for (flag, reason) in lowerer.apply(node, &recorder)? {
-                match node.stage {
-                    Stage::Constant => expect_clear(&flag, node, &reason)?,
-                    _ => export(flag.into(), Export::Guard(index, reason))?,
+                match node.phase {
+                    Phase::Constant => check_guard(&flag, node, &reason)?,
+                    _ => export(flag.into(), PipelineOutput::Guard(index, reason))?,
                 }
             }
         }
 
+        // Each value that outlives the pipeline, with its last reader: an eager node, or `None` for
+        // the caller. A later entry replaces an earlier one.
         let reads = eager_nodes(graph).flat_map(|(index, node)| {
             node.inputs.iter().flatten().map(move |&id| (id, Some(index)))
         });
@@ -98,8 +104,8 @@ impl Program {
             match lowerer.scope.values[id].take() {
                 Some(array) if array.is_constant => constants.push((id, array)),
                 Some(array) => {
-                    let array = if reader.is_none() { array.plain(&recorder)? } else { array };
-                    export(array.value()?, Export::Value(id, array))?;
+                    let array = if reader.is_none() { array.contiguous(&recorder)? } else { array };
+                    export(array.value()?, PipelineOutput::Value(id, array))?;
                 }
                 None => {}
             }
@@ -127,7 +133,7 @@ impl Program {
         mut observe: impl FnMut(&Node, &Array) -> Result<()>,
     ) -> Result<Vec<Value>> {
         let mut results: Vec<_> =
-            self.pipeline.outputs().iter().map(blank).collect::<Result<_>>()?;
+            self.pipeline.outputs().iter().map(zeros_for).collect::<Result<_>>()?;
         let mut outputs: Vec<_> =
             results.iter_mut().map(|result| with_tensor!(result, |tensor| tensor.into())).collect();
         self.workspace.run(&buffers(inputs), &mut outputs)?;
@@ -142,18 +148,18 @@ impl Program {
             .for_each(|(id, constant)| lowerer.scope.values[*id] = Some(constant.clone()));
         for (export, result) in self.exports.iter().zip(results) {
             match (export, result) {
-                (Export::Value(id, recorded), result) => {
-                    lowerer.scope.values[*id] = Some(recorded.holding(result))
+                (PipelineOutput::Value(id, recorded), result) => {
+                    lowerer.scope.values[*id] = Some(recorded.with_data(result))
                 }
-                (Export::Guard(node, reason), Value::Bool(flag)) => {
-                    expect_clear(&flag, &graph.nodes[*node], reason)?
+                (PipelineOutput::Guard(node, reason), Value::Bool(flag)) => {
+                    check_guard(&flag, &graph.nodes[*node], reason)?
                 }
-                (Export::Guard(..), _) => unreachable!("a guard is a mask"),
+                (PipelineOutput::Guard(..), _) => unreachable!("a guard is a mask"),
             }
         }
         for (index, node) in eager_nodes(graph) {
             for (flag, reason) in lowerer.apply(node, backend)? {
-                expect_clear(&flag, node, &reason)?;
+                check_guard(&flag, node, &reason)?;
             }
             node.outputs
                 .iter()
@@ -165,9 +171,9 @@ impl Program {
                 lowerer.scope.values[*id] = None;
             }
         }
-        let output = |(&id, signature): (&Id, &crate::Signature)| {
+        let output = |(&id, signature): (&ValueId, &crate::Signature)| {
             let array = lowerer.scope.get(id);
-            let array = array.plain(if array.is_constant { &CpuBackend } else { backend })?;
+            let array = array.contiguous(if array.is_constant { &CpuBackend } else { backend })?;
             let value = array
                 .value()
                 .map_err(|error| error.at(format_args!("output {:?}", signature.name)))?;
@@ -194,7 +200,7 @@ impl Program {
     }
 }
 
-fn blank(port: &Port) -> Result<Value> {
+fn zeros_for(port: &Port) -> Result<Value> {
     Ok(match port {
         _ if port.holds::<f32>() => Tensor::zeros(port.shape())?.into(),
         _ if port.holds::<i32>() => IndexTensor::zeros(port.shape())?.into(),

@@ -13,6 +13,7 @@ use crate::value::Value;
 
 /// A [`Model`] compiled for one backend, with the memory for one run at a time. It compiles again
 /// whenever the inputs' shapes change, so keep one session for each shape that comes often.
+#[doc(alias("InferenceSession", "OrtSession"))]
 pub struct Session {
     model: Model,
     backend: Box<dyn Backend + Send>,
@@ -22,6 +23,7 @@ pub struct Session {
 
 impl Model {
     /// Compiles it for `backend`: now if the inputs' shapes are fixed, or else when they are known.
+    #[doc(alias = "CreateSession")]
     pub fn compile<B>(&self, backend: &B) -> Result<Session>
     where
         B: Backend + Clone + Send + 'static,
@@ -30,6 +32,7 @@ impl Model {
     }
 
     /// [`compile`](Self::compile), with options.
+    #[doc(alias = "SessionOptions")]
     pub fn compile_with<B>(&self, backend: &B, options: &CompileOptions) -> Result<Session>
     where
         B: Backend + Clone + Send + 'static,
@@ -57,6 +60,7 @@ impl Session {
     }
 
     /// Compiles for inputs of these shapes, ahead of a run. The pipeline prints its steps.
+    #[doc(alias = "AddFreeDimensionOverride")]
     pub fn prepare(&mut self, shapes: &[(&str, &[usize])]) -> Result<&Pipeline> {
         let shapes =
             in_order(self.model.inputs(), shapes)?.iter().map(|shape| shape.to_vec()).collect();
@@ -65,39 +69,38 @@ impl Session {
 
     /// Takes each input by name, and returns the outputs in the order of [`Model::outputs`].
     pub fn run(&mut self, inputs: &[(&str, Value)]) -> Result<Vec<Value>> {
-        let (model, (inputs, shapes)) = (self.model.clone(), self.checked(inputs)?);
+        let model = self.model.clone();
+        let (inputs, shapes) = self.checked_inputs(inputs)?;
         let (program, backend) = self.specialize(shapes)?;
         program.run(&model.0, backend, &inputs, |_, _| Ok(()))
     }
 
     /// Times each step of the pipeline. Nodes that run after it are left out.
+    #[doc(alias("EnableProfiling", "enable_profiling"))]
     pub fn profile(&mut self, inputs: &[(&str, Value)]) -> Result<Profile> {
-        let (inputs, shapes) = self.checked(inputs)?;
+        let (inputs, shapes) = self.checked_inputs(inputs)?;
         Ok(self.specialize(shapes)?.0.pipeline.profile(&buffers(&inputs))?)
     }
 
-    /// The digest of each step's result. The steps are
-    /// cut alike for every backend, so where two disagree the first step that differs is the cause.
+    /// The digest of each step's result. The graph is split into the same steps for every backend,
+    /// so where two backends disagree, the first step that differs is the cause.
     pub fn trace(&self, inputs: &[(&str, Value)]) -> Result<Trace> {
-        let ((inputs, shapes), graph) = (self.checked(inputs)?, &self.model.0);
+        let (inputs, shapes) = self.checked_inputs(inputs)?;
+        let graph = &self.model.0;
         check_shapes(self.model.inputs(), &shapes)?;
-        Program::new(graph, shapes, Recorder::new(), &*self.backend, &self.options)?.trace(
-            graph,
-            &*self.backend,
-            &inputs,
-        )
+        let backend = &*self.backend;
+        let mut program = Program::new(graph, shapes, Recorder::new(), backend, &self.options)?;
+        program.trace(graph, backend, &inputs)
     }
 
-    fn checked<'a>(
+    fn checked_inputs<'a>(
         &self,
         inputs: &'a [(&str, Value)],
     ) -> Result<(Vec<&'a Value>, Vec<Vec<usize>>)> {
         let inputs = in_order(self.model.inputs(), inputs)?;
-        self.model
-            .inputs()
-            .iter()
-            .zip(&inputs)
-            .try_for_each(|(signature, input)| signature.check_type(input))?;
+        for (signature, input) in self.model.inputs().iter().zip(&inputs) {
+            signature.check_type(input)?;
+        }
         let shapes = inputs.iter().map(|input| input.shape().to_vec()).collect();
         Ok((inputs, shapes))
     }
@@ -105,7 +108,7 @@ impl Session {
     fn specialize(&mut self, shapes: Vec<Vec<usize>>) -> Result<(&mut Program, &dyn Backend)> {
         check_shapes(self.model.inputs(), &shapes)?;
         let backend = &*self.backend;
-        // The old program goes first, to leave its memory to the new one.
+        // A program for other shapes is dropped before compiling, so that both are never in memory.
         let kept = self.program.take().filter(|program| program.shapes == shapes);
         let program = match kept {
             Some(program) => program,

@@ -13,8 +13,10 @@ use crate::value::Value;
 #[non_exhaustive]
 pub enum Dimension {
     /// This length.
+    #[doc(alias = "dim_value")]
     Fixed(usize),
     /// Any length, which axes of the same name share.
+    #[doc(alias = "dim_param")]
     Symbolic(String),
     /// Any length.
     Unknown,
@@ -23,6 +25,7 @@ pub enum Dimension {
 /// An input or an output of a [`Model`](crate::Model). It prints as `float32 [batch, 3, 224, 224]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias("NodeArg", "ValueInfoProto"))]
 pub struct Signature {
     /// Its name in the graph.
     pub name: String,

@@ -1,4 +1,4 @@
-//! Finding where two runs part.
+//! Finding the first step at which two runs differ.
 
 use std::collections::{HashMap, VecDeque};
 

@@ -8,6 +8,7 @@ use crate::error::Result;
 /// `ByteTensor`, with `into()`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
+#[doc(alias = "OrtValue")]
 pub enum Value {
     /// For every float type.
     Float(Tensor),

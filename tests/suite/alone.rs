@@ -3,12 +3,12 @@
 use std::process::Command;
 use std::{env, fs};
 
-use samebits_examples::allocations::Counting;
+use samebits_examples::allocations::CountingAllocator;
 
 const IN_CHILD: &str = "SAMEBITS_MEASURED_CHILD";
 
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 /// Runs the calling test again in a process of its own, and `body` only there.
 pub fn in_own_process(body: impl FnOnce()) {

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, ensure};
 use samebits::{AdamWOptions, Backend, BackwardOps, ByteTensor, Digest, Tensor};
 
 use super::weights::Weights;
-use network::{Dropout, Lesson};
+use network::{BatchGradients, Dropout};
 use settings::Settings;
-use shapes::{SHAPES, Set};
+use shapes::{SHAPES, Split};
 
 /// The length of the learning rate's schedule, and of a run unless it is stopped elsewhere.
 pub const SCHEDULED_STEPS: u32 = 600;
@@ -64,10 +64,10 @@ impl Run {
         let Settings { seed, dropout, batch } = self.settings;
         let step = self.steps_done.checked_add(1).context("there are no more steps")?;
         let [first, end] = [step - 1, step].map(|steps| u64::from(steps) * u64::from(batch));
-        let batch = Set::Training.batch(seed, first..end)?;
+        let batch = Split::Training.batch(seed, first..end)?;
         // The step goes in the high half, so that nearby seeds share no masks.
         let dropout = Dropout { probability: dropout, seed: seed ^ (u64::from(step) << 32) };
-        let Lesson { loss, gradients, statistics: mut updates } =
+        let BatchGradients { loss, gradients, statistics: mut updates } =
             network::learn(backend, &self.state, &batch, dropout)?;
 
         let options = AdamWOptions::new(learning_rate(step));
@@ -109,7 +109,7 @@ impl Run {
     pub fn held_out_accuracy(&self, backend: &dyn Backend) -> Result<f64> {
         let mut right = 0;
         for first in (0..HELD_OUT_PICTURES).step_by(HELD_OUT_BATCH as usize) {
-            let batch = Set::HeldOut.batch(self.settings.seed, first..first + HELD_OUT_BATCH)?;
+            let batch = Split::HeldOut.batch(self.settings.seed, first..first + HELD_OUT_BATCH)?;
             let logits = self.predict(backend, &batch.pictures)?;
             for (row, &label) in logits.try_data()?.chunks(SHAPES.len()).zip(batch.labels.data()) {
                 let beaten = row.iter().filter(|&&logit| logit < row[label as usize]).count();

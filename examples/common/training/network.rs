@@ -30,7 +30,7 @@ const BLOCKS: [Block; 6] = [
 ];
 
 /// Tensors with the names that they have in the network's [`Weights`].
-pub type Named = Vec<(String, Tensor)>;
+pub type NamedTensors = Vec<(String, Tensor)>;
 
 /// Which features one step drops.
 #[derive(Clone, Copy)]
@@ -41,18 +41,18 @@ pub struct Dropout {
     pub seed: u64,
 }
 
-/// What one batch teaches.
-pub struct Lesson {
+/// The results of one batch's forward and backward pass.
+pub struct BatchGradients {
     /// The mean loss, of shape `[]`.
     pub loss: Tensor,
     /// The loss's gradient for each parameter.
-    pub gradients: Named,
+    pub gradients: NamedTensors,
     /// The running statistics, with this batch counted in.
-    pub statistics: Named,
+    pub statistics: NamedTensors,
 }
 
 /// The parameters before training.
-pub fn initial_parameters(seed: u64) -> Result<Named> {
+pub fn initial_parameters(seed: u64) -> Result<NamedTensors> {
     let random = |name: String, shape: &[usize], fan_in: usize| -> Result<_> {
         let tensor = seeded_tensor(seed, &name, shape, 0.0, (1.0 / fan_in as f32).sqrt())?;
         Ok((name, tensor))
@@ -73,7 +73,7 @@ pub fn initial_parameters(seed: u64) -> Result<Named> {
 }
 
 /// The running statistics before training.
-pub fn initial_statistics() -> Result<Named> {
+pub fn initial_statistics() -> Result<NamedTensors> {
     let mut statistics = Vec::new();
     for block in &BLOCKS {
         statistics.extend([
@@ -101,8 +101,9 @@ pub fn learn(
     weights: &Weights,
     Batch { pictures, labels }: &Batch,
     Dropout { probability, seed }: Dropout,
-) -> Result<Lesson> {
-    let (mut traces, mut statistics) = (Vec::new(), Vec::new());
+) -> Result<BatchGradients> {
+    let mut traces = Vec::new();
+    let mut statistics = Vec::new();
     let mut features = pictures.clone();
     for block in &BLOCKS {
         let trace = block.trace(backend, weights, features)?;
@@ -129,7 +130,7 @@ pub fn learn(
             upstream = block.input_gradient(backend, weights, &trace, &upstream)?;
         }
     }
-    Ok(Lesson { loss, gradients, statistics })
+    Ok(BatchGradients { loss, gradients, statistics })
 }
 
 fn global_average(backend: &dyn Backend, features: &Tensor) -> Result<Tensor> {
@@ -153,7 +154,7 @@ struct Block {
 }
 
 /// What a block's gradients need from its forward pass.
-struct Trace {
+struct SavedActivations {
     input: Tensor,
     convolved: Tensor,
     mean: Tensor,
@@ -199,21 +200,28 @@ impl Block {
     }
 
     /// The steps up to the norm, with the batch's own statistics.
-    fn trace(&self, backend: &dyn Backend, weights: &Weights, input: Tensor) -> Result<Trace> {
+    fn trace(
+        &self,
+        backend: &dyn Backend,
+        weights: &Weights,
+        input: Tensor,
+    ) -> Result<SavedActivations> {
         let convolved = self.convolve(backend, weights, &input)?;
         let BatchNorm2dParams { gamma, beta, epsilon, .. } = self.running_norm(weights)?;
         let params = NormParams::new(gamma).beta(beta).epsilon(epsilon);
         let norm = backend.batch_norm_train(&convolved, params)?;
-        let (mean, variance, normalised) = (norm.mean, norm.variance, norm.output);
-        Ok(Trace { input, convolved, mean, variance, normalised })
+        let mean = norm.mean;
+        let variance = norm.variance;
+        let normalised = norm.output;
+        Ok(SavedActivations { input, convolved, mean, variance, normalised })
     }
 
     fn updated_statistics(
         &self,
         backend: &dyn Backend,
         weights: &Weights,
-        trace: &Trace,
-    ) -> Result<Named> {
+        trace: &SavedActivations,
+    ) -> Result<NamedTensors> {
         let running = self.running_norm(weights)?;
         let (mean, variance) = backend.update_running_stats(
             running.mean,
@@ -231,9 +239,9 @@ impl Block {
         &self,
         backend: &dyn BackwardOps,
         weights: &Weights,
-        Trace { input, convolved, mean, variance, normalised }: &Trace,
+        SavedActivations { input, convolved, mean, variance, normalised }: &SavedActivations,
         mut upstream: Tensor,
-        gradients: &mut Named,
+        gradients: &mut NamedTensors,
     ) -> Result<Tensor> {
         if self.pooled {
             upstream = backend.avg_pool_backward(&upstream, normalised.shape(), &halving())?;
@@ -241,7 +249,9 @@ impl Block {
         let upstream = backend.activation_backward(&upstream, normalised, Activation::Silu)?;
         let params = BatchNorm2dParams { mean, variance, ..self.running_norm(weights)? };
         let norm = backend.batch_norm_train_backward(&upstream, convolved, params)?;
-        let (upstream, shape, options) = (norm.input, &self.kernel, &self.options());
+        let upstream = norm.input;
+        let shape = &self.kernel;
+        let options = &self.options();
         let kernel = match self.depthwise {
             true => backend.depthwise_conv_weight_backward(&upstream, input, shape, options)?,
             false => backend.conv_weight_backward(&upstream, input, shape, options)?,
@@ -259,11 +269,12 @@ impl Block {
         &self,
         backend: &dyn BackwardOps,
         weights: &Weights,
-        trace: &Trace,
+        trace: &SavedActivations,
         upstream: &Tensor,
     ) -> Result<Tensor> {
         let kernel = weights.get(&self.named("kernel"))?;
-        let (shape, options) = (trace.input.shape(), &self.options());
+        let shape = trace.input.shape();
+        let options = &self.options();
         Ok(match self.depthwise {
             true => backend.depthwise_conv_input_backward(upstream, kernel, shape, options)?,
             false => backend.conv_input_backward(upstream, kernel, shape, options)?,

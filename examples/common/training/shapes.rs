@@ -29,9 +29,9 @@ pub const SHAPES: [(&str, Distance); 8] = [
     ("cross", |x, y| bar(x, y).min(bar(y, x))),
 ];
 
-/// An endless row of pictures. Each has random numbers of its own, so the sets share none.
+/// An endless sequence of pictures. Each split has its own random numbers, so they share no picture.
 #[derive(Clone, Copy)]
-pub enum Set {
+pub enum Split {
     /// For learning. Each is seen once.
     Training,
     /// For measuring accuracy.
@@ -46,14 +46,15 @@ pub struct Batch {
     pub labels: IndexTensor,
 }
 
-impl Set {
+impl Split {
     /// The pictures with these numbers. They go through the shapes in turn.
     pub fn batch(self, seed: u64, numbers: Range<u64>) -> Result<Batch> {
         let set = match self {
             Self::Training => "training",
             Self::HeldOut => "held-out",
         };
-        let (mut pixels, mut labels) = (Vec::new(), Vec::new());
+        let mut pixels = Vec::new();
+        let mut labels = Vec::new();
         for number in numbers {
             let label = (number % SHAPES.len() as u64) as usize;
             draw(seed, &format!("{set} {number}"), SHAPES[label].1, &mut pixels)?;

@@ -12,12 +12,14 @@ pub enum Data {
     Float(Tensor),
     Int(IndexTensor),
     Bool(MaskTensor),
-    /// A constant with integers beyond `i32`, as places in a table. So the kernels can move it too.
+    /// A constant with integers beyond `i32`, dictionary-encoded: indices, and the table of values.
+    /// The kernels have no 64-bit type, but they can slice, gather and permute the indices.
     Long(IndexTensor, Arc<[i64]>),
 }
 
-/// The data whose tensor is `body`, an expression that only moves elements.
-macro_rules! moved {
+/// Applies `body` to the tensor of any variant. It may move elements but not compute with them,
+/// because those of [`Data::Long`] are indices.
+macro_rules! map_tensor {
     ($data:expr, |$tensor:ident| $body:expr) => {{
         use $crate::array::Data;
         match $data {
@@ -29,26 +31,26 @@ macro_rules! moved {
     }};
 }
 
-/// The same for the tensors of several arrays of one type.
-macro_rules! joined {
+/// [`map_tensor`] for a `body` that makes one tensor from those of several arrays of one type.
+macro_rules! map_tensors {
     ($arrays:expr, |$tensors:ident| $body:expr) => {{
-        use $crate::array::{Data, Group};
-        match Group::of($arrays)? {
-            Group::Float($tensors) => Data::Float($body),
-            Group::Int($tensors) => Data::Int($body),
-            Group::Bool($tensors) => Data::Bool($body),
-            Group::Long($tensors, table) => Data::Long($body, table),
+        use $crate::array::{Data, Tensors};
+        match Tensors::of($arrays)? {
+            Tensors::Float($tensors) => Data::Float($body),
+            Tensors::Int($tensors) => Data::Int($body),
+            Tensors::Bool($tensors) => Data::Bool($body),
+            Tensors::Long($tensors, table) => Data::Long($body, table),
         }
     }};
 }
 
-pub(crate) use {joined, moved};
+pub(crate) use {map_tensor, map_tensors};
 
 impl Data {
     pub fn from_longs(shape: &[usize], values: Vec<i64>) -> Result<Self> {
         Ok(match values.iter().map(|&value| i32::try_from(value).ok()).collect() {
             Some(ints) => Self::Int(IndexTensor::from_vec(shape, ints)?),
-            None => Self::Long(places(shape, 0, values.len())?, values.into()),
+            None => Self::Long(arange(shape, 0, values.len())?, values.into()),
         })
     }
 
@@ -61,10 +63,10 @@ impl Data {
     }
 
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
-        Ok(moved!(self, |tensor| tensor.reshape(shape)?))
+        Ok(map_tensor!(self, |tensor| tensor.reshape(shape)?))
     }
 
-    /// A scalar of its kind.
+    /// A scalar zero of the same element type.
     pub fn zero(&self) -> Self {
         match self {
             Self::Float(_) => Tensor::scalar(0.0).into(),
@@ -73,15 +75,15 @@ impl Data {
         }
     }
 
-    /// Integers, read on the host.
+    /// Copies integer elements to the host, in storage order.
     pub fn longs(&self) -> Result<Vec<i64>> {
         crate::limits::HOST_LIST.check_shape(self.shape())?;
         Ok(match self {
             Self::Int(tensor) => tensor.try_data()?.iter().map(|&value| value.into()).collect(),
-            Self::Long(places, table) => {
-                places.try_data()?.iter().map(|&place| table[place as usize]).collect()
+            Self::Long(indices, table) => {
+                indices.try_data()?.iter().map(|&index| table[index as usize]).collect()
             }
-            _ => return Err(invalid!("expected integers, found {}", self.kind())),
+            _ => return Err(invalid!("expected integers, found {}", self.type_name())),
         })
     }
 
@@ -89,29 +91,29 @@ impl Data {
         if let Self::Int(tensor) = self {
             return Ok(tensor.clone());
         }
-        let fitted = |value: i64| {
+        let narrow = |value: i64| {
             let refusal = |_| invalid!("{value} does not fit int32, in which integer data is held");
             i32::try_from(value).map_err(refusal)
         };
-        let values = self.longs()?.into_iter().map(fitted).collect::<Result<_>>()?;
+        let values = self.longs()?.into_iter().map(narrow).collect::<Result<_>>()?;
         Ok(IndexTensor::from_vec(self.shape(), values)?)
     }
 
     pub fn floats(&self) -> Result<Tensor> {
         let Self::Float(tensor) = self else {
-            return Err(invalid!("expected floats, found {}", self.kind()));
+            return Err(invalid!("expected floats, found {}", self.type_name()));
         };
         Ok(tensor.clone())
     }
 
     pub fn bools(&self) -> Result<MaskTensor> {
         let Self::Bool(tensor) = self else {
-            return Err(invalid!("expected bools, found {}", self.kind()));
+            return Err(invalid!("expected bools, found {}", self.type_name()));
         };
         Ok(tensor.clone())
     }
 
-    fn kind(&self) -> &'static str {
+    fn type_name(&self) -> &'static str {
         match self {
             Self::Float(_) => "floats",
             Self::Int(_) | Self::Long(..) => "integers",
@@ -130,32 +132,34 @@ impl<T: Into<Value>> From<T> for Data {
     }
 }
 
-/// The numbers from `first`, in row-major order.
-pub fn places(shape: &[usize], first: usize, len: usize) -> Result<IndexTensor> {
-    Ok(IndexTensor::from_vec(shape, (first..first + len).map(|place| place as i32).collect())?)
+/// `first..first + len` as a row-major tensor of `shape`.
+pub fn arange(shape: &[usize], first: usize, len: usize) -> Result<IndexTensor> {
+    Ok(IndexTensor::from_vec(shape, (first..first + len).map(|index| index as i32).collect())?)
 }
 
-/// The tensors of several arrays.
-pub enum Group {
+/// The tensors of several arrays of one type. Dictionary-encoded ones share one table.
+pub enum Tensors {
     Float(Vec<Tensor>),
     Int(Vec<IndexTensor>),
     Bool(Vec<MaskTensor>),
     Long(Vec<IndexTensor>, Arc<[i64]>),
 }
 
-impl Group {
-    /// There is at least one.
+impl Tensors {
+    /// `arrays` must not be empty.
     pub fn of(arrays: &[super::Array]) -> Result<Self> {
         let all = || arrays.iter().map(|array| &array.data);
         Ok(match arrays[0].data {
             Data::Float(_) => Self::Float(all().map(Data::floats).collect::<Result<_>>()?),
             Data::Bool(_) => Self::Bool(all().map(Data::bools).collect::<Result<_>>()?),
             _ if all().any(|data| matches!(data, Data::Long(..))) => {
-                let (mut tensors, mut table) = (Vec::new(), Vec::new());
+                let mut tensors = Vec::new();
+                let mut table = Vec::new();
                 for data in all() {
-                    let (first, values) = (table.len(), data.longs()?);
+                    let first = table.len();
+                    let values = data.longs()?;
                     crate::limits::HOST_LIST.check((first + values.len()) as u128)?;
-                    tensors.push(places(data.shape(), first, values.len())?);
+                    tensors.push(arange(data.shape(), first, values.len())?);
                     table.extend(values);
                 }
                 Self::Long(tensors, table.into())

@@ -3,15 +3,17 @@
 
 use samebits::{Backend, TensorOps};
 
-use super::{Array, moved};
+use super::{Array, map_tensor};
 use crate::error::{Result, require};
 use crate::limits;
 
-/// Where each axis comes in `order`.
+/// The inverse permutation: the position of each axis in `order`.
 pub fn inverse(order: &[usize]) -> Vec<usize> {
-    let mut places = vec![0; order.len()];
-    order.iter().enumerate().for_each(|(place, &axis)| places[axis] = place);
-    places
+    let mut storage_axes = vec![0; order.len()];
+    for (storage_axis, &axis) in order.iter().enumerate() {
+        storage_axes[axis] = storage_axis;
+    }
+    storage_axes
 }
 
 /// The kernels' order for `[N, C, spatial…]`.
@@ -33,60 +35,62 @@ pub fn broadcast_shape(first: &[usize], second: &[usize]) -> Result<Vec<usize>> 
     Ok(shape)
 }
 
-/// The arrays with one rank and one order: that of the costliest to move.
-pub fn aligned(backend: &dyn Backend, arrays: &[&Array]) -> Result<Vec<Array>> {
+/// Gives the arrays one rank and one storage order, for an elementwise operator. The order is that
+/// of the array that would cost most to transpose, so that only the cheaper ones are copied.
+pub fn with_common_layout(backend: &dyn Backend, arrays: &[&Array]) -> Result<Vec<Array>> {
     let rank = arrays.iter().map(|array| array.rank()).max().unwrap_or(0);
     let arrays: Vec<_> = arrays.iter().map(|array| array.with_rank(rank)).collect::<Result<_>>()?;
     let cost = |array: &&Array| (!array.is_constant, array.len(), !array.order.is_sorted());
     let Some(lead) = arrays.iter().max_by_key(cost) else { return Ok(arrays) };
-    arrays.iter().map(|array| array.arranged(backend, &lead.order)).collect()
+    arrays.iter().map(|array| array.with_order(backend, &lead.order)).collect()
 }
 
 impl Array {
-    /// The data's axis that is the model's `axis`.
-    pub fn place(&self, axis: usize) -> usize {
+    /// The storage axis that holds logical `axis`.
+    pub fn storage_axis(&self, axis: usize) -> usize {
         inverse(&self.order)[axis]
     }
 
-    /// A list with an entry for each of the model's axes, in the data's order.
-    pub fn in_data_order<T: Copy>(&self, entries: &[T]) -> Vec<T> {
+    /// Permutes a list with an entry for each logical axis into storage order.
+    pub fn in_storage_order<T: Copy>(&self, entries: &[T]) -> Vec<T> {
         self.order.iter().map(|&axis| entries[axis]).collect()
     }
 
     /// Axis `i` of the result is axis `permutation[i]` of this.
     pub fn transposed(&self, permutation: &[usize]) -> Self {
-        Self { order: self.in_data_order(&inverse(permutation)), ..self.clone() }
+        Self { order: self.in_storage_order(&inverse(permutation)), ..self.clone() }
     }
 
     /// With its last two axes swapped.
-    pub fn swapped(&self) -> Self {
+    pub fn matrix_transposed(&self) -> Self {
         let mut permutation: Vec<_> = (0..self.rank()).collect();
         permutation.swap(self.rank() - 2, self.rank() - 1);
         self.transposed(&permutation)
     }
 
-    /// The same array, with its data in `order`.
-    pub fn arranged(&self, backend: &dyn Backend, order: &[usize]) -> Result<Self> {
-        let (places, stored) = (inverse(&self.order), self.data.shape());
-        let sources: Vec<_> = order.iter().map(|&axis| places[axis]).collect();
+    /// The same logical array, stored in `order`. It is not copied if only axes of length 1 move.
+    pub fn with_order(&self, backend: &dyn Backend, order: &[usize]) -> Result<Self> {
+        let storage_axes = inverse(&self.order);
+        let stored = self.data.shape();
+        let sources: Vec<_> = order.iter().map(|&axis| storage_axes[axis]).collect();
         let data = match sources.iter().filter(|&&source| stored[source] != 1).is_sorted() {
             true => self
                 .data
                 .reshape(&sources.iter().map(|&source| stored[source]).collect::<Vec<_>>())?,
-            false => moved!(&self.data, |tensor| backend.permute(tensor, &sources)?),
+            false => map_tensor!(&self.data, |tensor| backend.permute(tensor, &sources)?),
         };
         Ok(Self { data, order: order.into(), ..*self })
     }
 
-    /// In the model's own order.
-    pub fn plain(&self, backend: &dyn Backend) -> Result<Self> {
-        self.arranged(backend, &(0..self.rank()).collect::<Vec<_>>())
+    /// The same array, stored in its logical order.
+    pub fn contiguous(&self, backend: &dyn Backend) -> Result<Self> {
+        self.with_order(backend, &(0..self.rank()).collect::<Vec<_>>())
     }
 
-    /// With these axes innermost, and the others as they lie.
-    pub fn ending_in(&self, backend: &dyn Backend, axes: &[usize]) -> Result<Self> {
+    /// The same array, stored with `axes` innermost. The others keep their storage order.
+    pub fn with_innermost(&self, backend: &dyn Backend, axes: &[usize]) -> Result<Self> {
         let others = self.order.iter().filter(|axis| !axes.contains(axis));
-        self.arranged(backend, &others.chain(axes).copied().collect::<Vec<_>>())
+        self.with_order(backend, &others.chain(axes).copied().collect::<Vec<_>>())
     }
 
     /// With leading axes of length 1 added, as broadcasting adds them.
@@ -102,23 +106,26 @@ impl Array {
         Ok(Self { data, order, ..*self })
     }
 
-    /// Stretched to exactly `shape`.
-    pub fn expanded(&self, backend: &dyn Backend, shape: &[usize]) -> Result<Self> {
-        let (array, own) = (self.with_rank(shape.len())?, self.shape());
+    /// Broadcasts to exactly `shape`.
+    pub fn broadcast_to(&self, backend: &dyn Backend, shape: &[usize]) -> Result<Self> {
+        let array = self.with_rank(shape.len())?;
+        let own = self.shape();
         require!(
             broadcast_shape(&own, shape)? == shape,
             "shape {own:?} does not stretch to {shape:?}"
         );
-        let (stored, axes): (_, Vec<_>) = (array.in_data_order(shape), (0..shape.len()).collect());
+        let stored = array.in_storage_order(shape);
+        let axes: Vec<_> = (0..shape.len()).collect();
         if stored == array.data.shape() {
             return Ok(array);
         }
-        Ok(array.holding(
-            moved!(&array.data, |tensor| backend.broadcast_in_dim(tensor, &stored, &axes)?)
-        ))
+        Ok(array
+            .with_data(map_tensor!(&array.data, |tensor| backend
+                .broadcast_in_dim(tensor, &stored, &axes)?)))
     }
 
-    /// Data moves only if axes that are merged do not lie together and in order.
+    /// Reshapes the logical array. It is copied only if axes that merge are not adjacent and in
+    /// order in storage.
     pub fn reshaped(&self, backend: &dyn Backend, shape: &[usize]) -> Result<Self> {
         let own = self.shape();
         require!(
@@ -130,36 +137,53 @@ impl Array {
             _ => self.orders_to_reshape(&own, shape),
         };
         let stored: Vec<_> = order.iter().map(|&axis| shape[axis]).collect();
-        Ok(Self { data: self.arranged(backend, &from)?.data.reshape(&stored)?, order, ..*self })
+        Ok(Self { data: self.with_order(backend, &from)?.data.reshape(&stored)?, order, ..*self })
     }
 
-    /// Orders of the old axes and of the new ones in which the data is the same.
+    /// A storage order for the `old` shape and one for the `new`, such that both store the same
+    /// elements in the same sequence. The first stays as near to the present order as it can.
     fn orders_to_reshape(&self, old: &[usize], new: &[usize]) -> (Vec<usize>, Vec<usize>) {
-        let split = |shape: &[usize]| -> (Vec<_>, Vec<_>) {
+        /// Consecutive old axes and consecutive new ones that span the same elements.
+        #[derive(Default)]
+        struct AxisGroup {
+            old_axes: Vec<usize>,
+            new_axes: Vec<usize>,
+        }
+
+        // Axes of length 1 can be stored anywhere, so they go first.
+        let unit_axes_and_others = |shape: &[usize]| -> (Vec<_>, Vec<_>) {
             (0..shape.len()).partition(|&axis| shape[axis] == 1)
         };
-        let ((mut from, old_axes), (mut to, new_axes)) = (split(old), split(new));
-        // The shortest runs of old axes and of new ones that have the same size.
-        let (mut runs, mut new_axes) = (Vec::new(), new_axes.into_iter());
-        let (mut run, mut sizes) = ((Vec::new(), Vec::new()), (1, 1));
+        let (mut old_order, old_axes) = unit_axes_and_others(old);
+        let (mut new_order, new_axes) = unit_axes_and_others(new);
+
+        // A group ends wherever the old and the new lengths have reached the same product.
+        let mut groups = Vec::new();
+        let mut group = AxisGroup::default();
+        let mut new_axes = new_axes.into_iter();
+        let mut old_product = 1;
+        let mut new_product = 1;
         for axis in old_axes {
-            run.0.push(axis);
-            sizes.0 *= old[axis];
-            while sizes.1 < sizes.0
+            group.old_axes.push(axis);
+            old_product *= old[axis];
+            while new_product < old_product
                 && let Some(axis) = new_axes.next()
             {
-                run.1.push(axis);
-                sizes.1 *= new[axis];
+                group.new_axes.push(axis);
+                new_product *= new[axis];
             }
-            if sizes.0 == sizes.1 {
-                runs.push(std::mem::take(&mut run));
+            if old_product == new_product {
+                groups.push(std::mem::take(&mut group));
             }
         }
-        runs.sort_by_key(|(axes, _)| axes.iter().map(|&axis| self.place(axis)).max());
-        for (old_axes, new_axes) in runs {
-            from.extend(old_axes);
-            to.extend(new_axes);
+
+        // Whole groups can be stored in any order, so they keep the one that they have.
+        groups
+            .sort_by_key(|group| group.old_axes.iter().map(|&axis| self.storage_axis(axis)).max());
+        for group in groups {
+            old_order.extend(group.old_axes);
+            new_order.extend(group.new_axes);
         }
-        (from, to)
+        (old_order, new_order)
     }
 }

@@ -1,11 +1,14 @@
-//! A value of the graph: a tensor, and the order in which it holds the axes that the model sees.
+//! A value of the graph: a tensor and its layout.
+//!
+//! The model sees an array's logical axes, such as NCHW. The tensor stores them in any order, such
+//! as NHWC. An "axis" is a logical one unless it is called a storage axis.
 
 mod data;
 mod layout;
 
-pub use data::{Data, Group, places};
-pub(crate) use data::{joined, moved};
-pub use layout::{aligned, broadcast_shape, channels_last, inverse};
+pub use data::{Data, Tensors, arange};
+pub(crate) use data::{map_tensor, map_tensors};
+pub use layout::{broadcast_shape, channels_last, inverse, with_common_layout};
 use samebits::{CpuBackend, IndexTensor, MaskTensor, Tensor};
 
 use crate::data_type::DataType;
@@ -15,7 +18,7 @@ use crate::value::Value;
 #[derive(Clone)]
 pub struct Array {
     pub data: Data,
-    /// Axis `i` of the data is the model's axis `order[i]`.
+    /// Storage axis `i` is logical axis `order[i]`.
     pub order: Vec<usize>,
     pub data_type: DataType,
     /// Whether it depends on nothing but the inputs' shapes.
@@ -23,7 +26,7 @@ pub struct Array {
 }
 
 impl Array {
-    /// In the model's own order.
+    /// A contiguous array: its storage order is its logical order.
     pub fn new(data: impl Into<Data>, data_type: DataType) -> Self {
         let data = data.into();
         Self { order: (0..data.shape().len()).collect(), data, data_type, is_constant: false }
@@ -41,18 +44,18 @@ impl Array {
         Self { is_constant: true, ..self }
     }
 
-    pub fn typed(self, data_type: DataType) -> Self {
+    pub fn with_type(self, data_type: DataType) -> Self {
         Self { data_type, ..self }
     }
 
-    /// Other data of the same rank, in this order and of this type.
-    pub fn holding(&self, data: impl Into<Data>) -> Self {
+    /// An array of `data`, with this one's storage order and element type. It is not a constant.
+    pub fn with_data(&self, data: impl Into<Data>) -> Self {
         Self { order: self.order.clone(), ..Self::new(data, self.data_type) }
     }
 
-    /// As the model sees it.
+    /// The logical shape.
     pub fn shape(&self) -> Vec<usize> {
-        inverse(&self.order).iter().map(|&place| self.data.shape()[place]).collect()
+        inverse(&self.order).iter().map(|&storage_axis| self.data.shape()[storage_axis]).collect()
     }
 
     pub fn rank(&self) -> usize {
@@ -75,7 +78,7 @@ impl Array {
         self.data.bools()
     }
 
-    /// Its data, as it lies.
+    /// Its tensor, in storage order.
     pub fn value(&self) -> Result<Value> {
         Ok(match &self.data {
             Data::Float(tensor) => tensor.clone().into(),
@@ -84,14 +87,14 @@ impl Array {
         })
     }
 
-    /// On the host, in the model's order.
+    /// Copies the elements to the host, in logical order.
     pub fn read_longs(&self) -> Result<Vec<i64>> {
-        self.plain(&CpuBackend)?.data.longs()
+        self.contiguous(&CpuBackend)?.data.longs()
     }
 
-    /// On the host, in the model's order.
+    /// Copies the elements to the host, in logical order.
     pub fn read_floats(&self) -> Result<Vec<f32>> {
-        Ok(self.plain(&CpuBackend)?.floats()?.try_into_vec()?)
+        Ok(self.contiguous(&CpuBackend)?.floats()?.try_into_vec()?)
     }
 
     /// The value of a constant that is a single number.
@@ -104,7 +107,7 @@ impl Array {
     }
 }
 
-/// Numbers that may not be negative. `what` names them.
+/// Converts `numbers` to lengths, and refuses negative ones. `what` names them in the error.
 pub fn lengths(numbers: &[i64], what: &str) -> Result<Vec<usize>> {
     let refusal = |number| invalid!("{what} cannot hold {number}");
     numbers.iter().map(|&number| usize::try_from(number).map_err(|_| refusal(number))).collect()

@@ -7,18 +7,19 @@ use std::path::{Component, Path, PathBuf};
 use super::{LFS_ADVICE, LFS_MARK, damaged, proto, unreadable};
 use crate::error::{Result, invalid, require};
 
-/// Where a model's other files may be. The default, for a model in memory, is nowhere.
+/// The folder from which a model may read external data. The default, for a model in memory,
+/// refuses every file.
 #[derive(Default)]
-pub struct Folder {
+pub struct ModelFolder {
     model: Option<PathBuf>,
 }
 
-impl Folder {
+impl ModelFolder {
     pub fn of(model: &Path) -> Self {
         Self { model: Some(model.into()) }
     }
 
-    /// The path as a user would write it, and with its links followed.
+    /// Resolves `location` to two paths: one for error messages, and the canonical one to open.
     fn find(&self, location: &str) -> Result<[PathBuf; 2]> {
         let Some(model) = &self.model else {
             return Err(invalid!(
@@ -53,19 +54,22 @@ impl Folder {
         let location = entry("location").filter(|location| !location.is_empty());
         let [path, target] =
             self.find(location.ok_or_else(|| invalid!("it names no weight file"))?)?;
-        let (offset, length) = (number("offset", 0)?, number("length", len as u64)?);
+        let offset = number("offset", 0)?;
+        let length = number("length", len as u64)?;
         require!(length == len as u64, "its shape needs {len} bytes, but its length is {length}");
         if !target.is_file() {
             return Err(damaged(&path, "it is not a regular file"));
         }
 
         let failed = |cause| unreadable(&path, cause);
-        let (mut file, mut bytes) = (File::open(target).map_err(failed)?, Vec::new());
+        let mut file = File::open(target).map_err(failed)?;
+        let mut bytes = Vec::new();
         (&file).take(LFS_MARK.len() as u64).read_to_end(&mut bytes).map_err(failed)?;
         if bytes == LFS_MARK {
             return Err(damaged(&path, LFS_ADVICE));
         }
-        let (size, end) = (file.metadata().map_err(failed)?.len(), offset.saturating_add(length));
+        let size = file.metadata().map_err(failed)?.len();
+        let end = offset.saturating_add(length);
         if size < end {
             return Err(damaged(
                 &path,

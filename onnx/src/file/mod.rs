@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
-pub use external::Folder;
+pub use external::ModelFolder;
 use prost::Message;
 use prost::bytes::Bytes;
 pub use tensor::{dense, sparse};
@@ -35,9 +35,9 @@ fn read(path: &Path) -> Result<Bytes> {
     let mut bytes = Vec::new();
     let len = within_limit(file.metadata().map_err(failed)?.len().into())?;
     bytes.try_reserve_exact(len).map_err(|error| failed(error.into()))?;
-    // A pipe tells its length only by ending.
+    // A pipe reports a length of 0, so the limit is checked again on what is read.
     within_limit(
-        file.take(limits::FILE.most as u64 + 1).read_to_end(&mut bytes).map_err(failed)? as u128
+        file.take(limits::FILE.max as u64 + 1).read_to_end(&mut bytes).map_err(failed)? as u128
     )?;
     Ok(bytes.into())
 }
@@ -48,9 +48,10 @@ pub fn read_model(path: &Path) -> Result<proto::Model> {
 
 impl Value {
     /// Reads a `TensorProto` file, as in ONNX's test data.
+    #[doc(alias("TensorProto", "load_tensor"))]
     pub fn load_proto(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let array = decode(read(path)?).and_then(|tensor| dense(&tensor, &Folder::of(path)));
+        let array = decode(read(path)?).and_then(|tensor| dense(&tensor, &ModelFolder::of(path)));
         array.map_err(|error| damaged(path, error))?.value()
     }
 }
@@ -58,7 +59,7 @@ impl Value {
 pub fn decode_model(bytes: Bytes) -> Result<proto::Model> {
     limits::FILE.check(bytes.len() as u128)?;
     let whole = || {
-        let graph = decode::<proto::Census>(bytes.clone())?.graph;
+        let graph = decode::<proto::ModelOutline>(bytes.clone())?.graph;
         let graph = graph
             .ok_or_else(|| invalid!("it has no graph: it is truncated, or not an ONNX model"))?;
         let lists = [graph.node, graph.initializer, graph.input, graph.output];
@@ -80,7 +81,7 @@ fn decode<M: Message + Default>(bytes: Bytes) -> Result<M> {
     })
 }
 
-/// What people mistake for a model.
+/// Recognises files that are often mistaken for a model, and says what to do about each.
 fn other_content(bytes: &[u8]) -> Option<&'static str> {
     Some(match bytes {
         [] => "the file is empty",

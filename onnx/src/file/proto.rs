@@ -37,13 +37,13 @@ pub struct Graph {
 
 /// A [`Model`] whose entries take no memory, so that they can be counted before they are decoded.
 #[derive(Message)]
-pub struct Census {
+pub struct ModelOutline {
     #[prost(message, optional, tag = "7")]
-    pub graph: Option<GraphCensus>,
+    pub graph: Option<GraphOutline>,
 }
 
 #[derive(Message)]
-pub struct GraphCensus {
+pub struct GraphOutline {
     #[prost(message, repeated, tag = "1")]
     pub node: Vec<()>,
     #[prost(message, repeated, tag = "5")]

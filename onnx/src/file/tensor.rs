@@ -6,13 +6,13 @@ use samebits::{
     CpuBackend, IndexDimensions, IndexTensor, MaskTensor, ScatterMode, Tensor, TensorOps, bf16, f16,
 };
 
-use super::{Folder, proto};
+use super::{ModelFolder, proto};
 use crate::array::{Array, Data, lengths};
 use crate::data_type::DataType;
 use crate::error::{Result, invalid, require};
 use crate::limits;
 
-pub fn dense(tensor: &proto::Tensor, folder: &Folder) -> Result<Array> {
+pub fn dense(tensor: &proto::Tensor, folder: &ModelFolder) -> Result<Array> {
     let data_type = DataType::from_code(tensor.data_type.into())?;
     let shape = lengths(&tensor.dims, "its shape")?;
     let len = limits::ELEMENTS.check_shape(&shape)?;
@@ -80,13 +80,13 @@ fn decode(bytes: &[u8], data_type: DataType, shape: &[usize], len: usize) -> Res
     }
 }
 
-/// Written out in full, with zeros.
-pub fn sparse(tensor: &proto::SparseTensor, folder: &Folder) -> Result<Array> {
-    let (values, indices) =
-        (dense(&tensor.values, folder)?, dense(&tensor.indices, folder)?.ints()?);
+/// Decodes a sparse tensor to a dense array.
+pub fn sparse(tensor: &proto::SparseTensor, folder: &ModelFolder) -> Result<Array> {
+    let values = dense(&tensor.values, folder)?;
+    let indices = dense(&tensor.indices, folder)?.ints()?;
     let shape = lengths(&tensor.dims, "its shape")?;
     let len = limits::HOST_LIST.check_shape(&shape)?;
-    // Indices are places in row-major order, or else rows of coordinates.
+    // Indices are offsets in row-major order, or else rows of coordinates.
     let indexed = if indices.rank() == 1 { vec![len] } else { shape.clone() };
     let axes: Vec<_> = (0..indexed.len()).collect();
     let dimensions =

@@ -4,12 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 
 use samebits::CpuBackend;
 
-use super::{Graph, Id, Node, Stage, schedule};
+use super::{Graph, Node, Phase, ValueId, schedule};
 use crate::array::Array;
 use crate::attributes::Attributes;
 use crate::data_type::DataType;
 use crate::error::{Error, Result, invalid, require};
-use crate::file::{self, Folder, proto};
+use crate::file::{self, ModelFolder, proto};
 use crate::limits;
 use crate::operators::{self, Operator};
 use crate::signature::{Dimension, Signature};
@@ -18,35 +18,39 @@ fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
 }
 
-/// The number of each name.
+/// The symbol table: the id of each value's name.
 #[derive(Default)]
-struct Names(HashMap<String, Id>);
+struct Names(HashMap<String, ValueId>);
 
 impl Names {
-    fn define(&mut self, name: &str) -> Result<Id> {
+    fn define(&mut self, name: &str) -> Result<ValueId> {
         let id = self.0.len();
         require!(self.0.insert(name.into(), id).is_none(), "the value {name:?} is defined twice");
         Ok(id)
     }
 
-    fn find(&self, name: &str) -> Result<Id> {
+    fn find(&self, name: &str) -> Result<ValueId> {
         self.0.get(name).copied().ok_or_else(|| invalid!("nothing defines the value {name:?}"))
     }
 }
 
-/// An empty name is a gap.
-fn numbered(names: &[String], mut id: impl FnMut(&str) -> Result<Id>) -> Result<Vec<Option<Id>>> {
+/// Maps names to ids. An empty name is ONNX's way to leave out an optional input or output.
+fn numbered(
+    names: &[String],
+    mut id: impl FnMut(&str) -> Result<ValueId>,
+) -> Result<Vec<Option<ValueId>>> {
     names.iter().map(|name| (!name.is_empty()).then(|| id(name)).transpose()).collect()
 }
 
 impl Graph {
-    pub fn import(model: proto::Model, folder: &Folder) -> Result<Self> {
+    pub fn import(model: proto::Model, folder: &ModelFolder) -> Result<Self> {
         let graph = model.graph.unwrap_or_default();
         let operators = operators_of(&graph);
         let opset = model.opset_import.iter().find(|opset| is_standard(&opset.domain));
         let opset = match opset.map(|opset| opset.version) {
             Some(opset) if !limits::OPSETS.contains(&opset) => {
-                let (first, last) = (limits::OPSETS.start(), limits::OPSETS.end());
+                let first = limits::OPSETS.start();
+                let last = limits::OPSETS.end();
                 let also = operators.err().map(|error| format!("; {error}")).unwrap_or_default();
                 return Err(invalid!(
                     "the model has opset {opset}, and {first} to {last} are supported: export it again, or use onnx.version_converter{also}"
@@ -74,16 +78,18 @@ impl Graph {
         for name in inputs.iter().map(|input| &input.name).chain(weight_names.iter().copied()) {
             names.define(name)?;
         }
-        let made = graph.node.iter().map(|node| numbered(&node.output, |name| names.define(name)));
-        let made: Vec<_> = made.collect::<Result<_>>()?;
-        let nodes = graph.node.into_iter().zip(operators).zip(made);
+        let node_outputs =
+            graph.node.iter().map(|node| numbered(&node.output, |name| names.define(name)));
+        let node_outputs: Vec<_> = node_outputs.collect::<Result<_>>()?;
+        let nodes = graph.node.into_iter().zip(operators).zip(node_outputs);
         let nodes = nodes.map(|((node, operator), outputs)| {
             import_node(node, operator, outputs, &names, folder)
         });
         let nodes = nodes.collect::<Result<_>>()?;
         let output_ids: Vec<_> =
             outputs.iter().map(|output| names.find(&output.name)).collect::<Result<_>>()?;
-        let (nodes, makers) = schedule::schedule(nodes, inputs.len(), &output_ids, names.0.len())?;
+        let (nodes, producers) =
+            schedule::schedule(nodes, inputs.len(), &output_ids, names.0.len())?;
 
         let dense =
             graph.initializer.into_iter().map(|tensor| (file::dense(&tensor, folder), tensor.name));
@@ -93,7 +99,7 @@ impl Graph {
             .map(|tensor| (file::sparse(&tensor, folder), tensor.values.name));
         let weights = weights(dense.chain(sparse), inputs.len(), &nodes)?;
         let is_from_pytorch = model.producer_name == "pytorch";
-        Ok(Self { opset, is_from_pytorch, inputs, outputs, output_ids, weights, nodes, makers })
+        Ok(Self { opset, is_from_pytorch, inputs, outputs, output_ids, weights, nodes, producers })
     }
 }
 
@@ -101,7 +107,8 @@ impl Graph {
 fn operators_of(graph: &proto::Graph) -> Result<Vec<&'static Operator>> {
     let find =
         |node: &proto::Node| operators::find(&node.op_type).filter(|_| is_standard(&node.domain));
-    let (mut missing, mut graphs) = (BTreeSet::new(), vec![graph]);
+    let mut missing = BTreeSet::new();
+    let mut graphs = vec![graph];
     while let Some(graph) = graphs.pop() {
         for node in &graph.node {
             graphs.extend(node.attribute.iter().filter_map(|attribute| attribute.g.as_deref()));
@@ -146,41 +153,43 @@ fn signature(info: &proto::ValueInfo, role: &str) -> Result<Signature> {
 fn import_node(
     node: proto::Node,
     operator: &'static Operator,
-    outputs: Vec<Option<Id>>,
+    outputs: Vec<Option<ValueId>>,
     names: &Names,
-    folder: &Folder,
+    folder: &ModelFolder,
 ) -> Result<Node> {
     let name = [&node.name].into_iter().chain(&node.output).find(|name| !name.is_empty());
     let name = name.cloned().unwrap_or_default();
     let read = || {
-        let (found, most) = (node.input.len(), operator.most_inputs);
+        let found = node.input.len();
+        let most = operator.max_inputs;
         require!(found <= most, "it has {found} inputs, and takes at most {most}");
         let inputs = numbered(&node.input, |name| names.find(name))?;
         Ok((inputs, Attributes::new(node.attribute, operator.attributes, folder)?))
     };
     let (inputs, attributes) =
         read().map_err(|error| error.at(format_args!("{} {name:?}", operator.name)))?;
-    Ok(Node { name, operator, inputs, outputs, attributes, stage: Stage::Constant })
+    Ok(Node { name, operator, inputs, outputs, attributes, phase: Phase::Constant })
 }
 
-/// Each is put in its kernel's order now, so that pipelines share it with the model.
+/// Numbers the weights from `first`, and transposes each to the layout that its kernel reads.
+/// Doing that once, here, lets every pipeline share the model's copy.
 fn weights(
     weights: impl Iterator<Item = (Result<Array>, String)>,
-    first: Id,
+    first: ValueId,
     nodes: &[Node],
-) -> Result<Vec<(Id, Array)>> {
+) -> Result<Vec<(ValueId, Array)>> {
     let second_input = |node: &Node| *node.inputs.get(1)?;
     let readers: HashMap<_, _> =
         nodes.iter().filter_map(|node| Some((second_input(node)?, node))).collect();
-    let arranged = |id: Id, weight: Array| match readers
+    let with_order = |id: ValueId, weight: Array| match readers
         .get(&id)
         .and_then(|node| node.operator.weight_order(&node.attributes, weight.rank()))
     {
-        Some(order) => weight.arranged(&CpuBackend, &order),
+        Some(order) => weight.with_order(&CpuBackend, &order),
         None => Ok(weight),
     };
-    let named = |(id, (weight, name)): (Id, (Result<Array>, String))| {
-        let weight = weight.and_then(|weight| arranged(id, weight));
+    let named = |(id, (weight, name)): (ValueId, (Result<Array>, String))| {
+        let weight = weight.and_then(|weight| with_order(id, weight));
         Ok((id, weight.map_err(|error| error.at(format_args!("weight {name:?}")))?))
     };
     (first..).zip(weights).map(named).collect()

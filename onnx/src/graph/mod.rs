@@ -5,7 +5,7 @@ mod schedule;
 
 use std::fmt;
 
-pub use schedule::Stage;
+pub use schedule::Phase;
 
 use crate::array::Array;
 use crate::attributes::Attributes;
@@ -13,30 +13,31 @@ use crate::operators::Operator;
 use crate::signature::Signature;
 
 /// A value's number. The graph's inputs come first, in their order.
-pub type Id = usize;
+pub type ValueId = usize;
 
 pub struct Graph {
     pub opset: i64,
     pub is_from_pytorch: bool,
     pub inputs: Vec<Signature>,
     pub outputs: Vec<Signature>,
-    pub output_ids: Vec<Id>,
-    pub weights: Vec<(Id, Array)>,
-    /// Those that an output needs, each after those that it reads.
+    pub output_ids: Vec<ValueId>,
+    pub weights: Vec<(ValueId, Array)>,
+    /// The nodes that some output depends on, in topological order.
     pub nodes: Vec<Node>,
-    /// For each value, the node that makes it.
-    pub makers: Vec<Option<usize>>,
+    /// For each value, the index of the node that computes it. Inputs and weights have none.
+    pub producers: Vec<Option<usize>>,
 }
 
 pub struct Node {
-    /// Its own, or else that of its first output.
+    /// The node's name or, if it has none, that of its first output.
     pub name: String,
     pub operator: &'static Operator,
-    /// With gaps where optional ones are left out.
-    pub inputs: Vec<Option<Id>>,
-    pub outputs: Vec<Option<Id>>,
+    /// `None` where an optional input is left out.
+    pub inputs: Vec<Option<ValueId>>,
+    /// `None` where an output is left out, or nothing reads it.
+    pub outputs: Vec<Option<ValueId>>,
     pub attributes: Attributes,
-    pub stage: Stage,
+    pub phase: Phase,
 }
 
 impl fmt::Display for Node {

@@ -1,82 +1,93 @@
 //! The order of the nodes, and when each runs.
 
-use super::{Id, Node};
+use super::{Node, ValueId};
 use crate::error::{Result, invalid};
 
-/// When a node's results come to be. This follows from the graph alone.
+/// When a node runs. This follows from the graph alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
-    /// While compiling, on the host: they depend on nothing but the inputs' shapes.
+pub enum Phase {
+    /// Constant-folded on the host while compiling: it depends on nothing but the inputs' shapes.
     Constant,
     /// In the pipeline.
     Compiled,
-    /// After the pipeline, by eager calls: their shapes, or the work to be done, depend on data.
+    /// After the pipeline, by eager calls: its shapes, or the work to be done, depend on data.
     Eager,
 }
 
-/// The nodes that `outputs` need, in order and with their stages, and the maker of each value.
+/// Sorts the nodes, drops those that `outputs` do not need, and assigns each its phase: the latest
+/// of its inputs' phases. Also returns the producer of each value.
 pub fn schedule(
     nodes: Vec<Node>,
     inputs: usize,
-    outputs: &[Id],
+    outputs: &[ValueId],
     values: usize,
 ) -> Result<(Vec<Node>, Vec<Option<usize>>)> {
-    let mut nodes = needed(sorted(nodes, values)?, outputs, values);
-    let mut stages = vec![Stage::Constant; values];
-    stages[..inputs].fill(Stage::Compiled);
+    let mut nodes = without_dead_nodes(topologically_sorted(nodes, values)?, outputs, values);
+    let mut phases = vec![Phase::Constant; values];
+    phases[..inputs].fill(Phase::Compiled);
     for node in &mut nodes {
-        let stage_of = |(index, id): (usize, &Option<Id>)| match stages[(*id)?] {
-            Stage::Compiled if node.operator.reads.contains(&index) => Some(Stage::Eager),
-            Stage::Compiled if node.operator.ignores.contains(&index) => None,
-            stage => Some(stage),
+        let phase_of = |(index, id): (usize, &Option<ValueId>)| match phases[(*id)?] {
+            Phase::Compiled if node.operator.host_inputs.contains(&index) => Some(Phase::Eager),
+            Phase::Compiled if node.operator.shape_only_inputs.contains(&index) => None,
+            phase => Some(phase),
         };
         let own =
-            if (node.operator.is_eager)(&node.attributes) { Stage::Eager } else { Stage::Constant };
-        node.stage = node.inputs.iter().enumerate().filter_map(stage_of).fold(own, Stage::max);
-        node.outputs.iter().flatten().for_each(|&id| stages[id] = node.stage);
+            if (node.operator.is_eager)(&node.attributes) { Phase::Eager } else { Phase::Constant };
+        node.phase = node.inputs.iter().enumerate().filter_map(phase_of).fold(own, Phase::max);
+        node.outputs.iter().flatten().for_each(|&id| phases[id] = node.phase);
     }
-    let makers = makers(&nodes, values);
-    Ok((nodes, makers))
+    let producers = producers(&nodes, values);
+    Ok((nodes, producers))
 }
 
-fn makers(nodes: &[Node], values: usize) -> Vec<Option<usize>> {
-    let mut makers = vec![None; values];
+fn producers(nodes: &[Node], values: usize) -> Vec<Option<usize>> {
+    let mut producers = vec![None; values];
     for (index, node) in nodes.iter().enumerate() {
-        node.outputs.iter().flatten().for_each(|&id| makers[id] = Some(index));
+        node.outputs.iter().flatten().for_each(|&id| producers[id] = Some(index));
     }
-    makers
+    producers
 }
 
-/// In the file's order, except that a node waits for those that it reads.
-fn sorted(nodes: Vec<Node>, values: usize) -> Result<Vec<Node>> {
-    let makers = makers(&nodes, values);
-    let (mut is_met, mut places, mut placed) =
-        (vec![false; nodes.len()], vec![None; nodes.len()], 0);
-    for first in 0..nodes.len() {
-        let mut path = Vec::new();
-        if !std::mem::replace(&mut is_met[first], true) {
-            path.push((first, nodes[first].inputs.iter().flatten()));
+/// A topological sort that keeps the file's order where it can. It is a depth-first search with an
+/// explicit stack, because a long chain of nodes would overflow the call stack.
+fn topologically_sorted(nodes: Vec<Node>, values: usize) -> Result<Vec<Node>> {
+    let producers = producers(&nodes, values);
+    let mut is_visited = vec![false; nodes.len()];
+    // A node that is visited and has no position yet is on the stack.
+    let mut positions = vec![None; nodes.len()];
+    let mut next_position = 0;
+    for root in 0..nodes.len() {
+        if is_visited[root] {
+            continue;
         }
-        while let Some((index, inputs)) = path.last_mut() {
-            match inputs.find_map(|&id| makers[id].filter(|&maker| places[maker].is_none())) {
-                Some(maker) if std::mem::replace(&mut is_met[maker], true) => {
-                    return Err(invalid!("the graph has a cycle through {}", nodes[maker]));
+        is_visited[root] = true;
+        let mut stack = vec![(root, nodes[root].inputs.iter().flatten())];
+        while let Some((index, inputs)) = stack.last_mut() {
+            match inputs
+                .find_map(|&id| producers[id].filter(|&producer| positions[producer].is_none()))
+            {
+                Some(producer) if is_visited[producer] => {
+                    return Err(invalid!("the graph has a cycle through {}", nodes[producer]));
                 }
-                Some(maker) => path.push((maker, nodes[maker].inputs.iter().flatten())),
+                Some(producer) => {
+                    is_visited[producer] = true;
+                    stack.push((producer, nodes[producer].inputs.iter().flatten()));
+                }
                 None => {
-                    (places[*index], placed) = (Some(placed), placed + 1);
-                    path.pop();
+                    positions[*index] = Some(next_position);
+                    next_position += 1;
+                    stack.pop();
                 }
             }
         }
     }
-    let mut nodes: Vec<_> = places.into_iter().zip(nodes).collect();
-    nodes.sort_by_key(|(place, _)| *place);
+    let mut nodes: Vec<_> = positions.into_iter().zip(nodes).collect();
+    nodes.sort_by_key(|(position, _)| *position);
     Ok(nodes.into_iter().map(|(_, node)| node).collect())
 }
 
-/// Without the nodes, and the optional results, that no output needs.
-fn needed(mut nodes: Vec<Node>, outputs: &[Id], values: usize) -> Vec<Node> {
+/// Dead-code elimination: drops the nodes, and the optional results, that no output needs.
+fn without_dead_nodes(mut nodes: Vec<Node>, outputs: &[ValueId], values: usize) -> Vec<Node> {
     let mut is_needed = vec![false; values];
     outputs.iter().for_each(|&id| is_needed[id] = true);
     let is_used = |node: &Node| node.outputs.iter().any(Option::is_some);

@@ -4,12 +4,12 @@ use std::cell::RefCell;
 
 use samebits::{Backend, IndexTensor, MaskTensor, Tensor, TensorOps};
 
-use crate::array::{Array, channels_last, lengths, places};
+use crate::array::{Array, arange, channels_last, lengths};
 use crate::attributes::Attributes;
 use crate::error::{Result, invalid, require};
 use crate::limits;
 
-/// A flag that is true if the run went wrong, and what that means.
+/// A check that waits for the data: a flag that is true if the run must fail, and the message.
 pub type Guard = (MaskTensor, String);
 
 pub struct Call<'a> {
@@ -35,12 +35,12 @@ impl Call<'_> {
         self.optional(index).ok_or_else(|| invalid!("input {index} is missing"))
     }
 
-    /// There is at least one.
+    /// The inputs of a variadic operator. Having none is an error.
     pub fn all_inputs(&self) -> Result<Vec<&Array>> {
         (0..self.inputs.len().max(1)).map(|index| self.input(index)).collect()
     }
 
-    pub fn wants(&self, output: usize) -> bool {
+    pub fn needs_output(&self, output: usize) -> bool {
         self.needed_outputs.get(output) == Some(&true)
     }
 
@@ -52,12 +52,12 @@ impl Call<'_> {
             "input {index} needs a batch and channels, but has shape {:?}",
             input.shape()
         );
-        input.arranged(self.backend, &channels_last(input.rank()))
+        input.with_order(self.backend, &channels_last(input.rank()))
     }
 
-    /// An input's floats, in the model's order.
+    /// An input's floats, in logical order.
     pub fn floats(&self, index: usize) -> Result<Tensor> {
-        self.input(index)?.plain(self.backend)?.floats()
+        self.input(index)?.contiguous(self.backend)?.floats()
     }
 
     pub fn optional_floats(&self, index: usize) -> Result<Option<Tensor>> {
@@ -74,12 +74,12 @@ impl Call<'_> {
 
     /// An input that is one integer.
     pub fn long(&self, index: usize) -> Result<Option<i64>> {
-        self.optional(index).map(|input| only(input.read_longs()?, index)).transpose()
+        self.optional(index).map(|input| single_value(input.read_longs()?, index)).transpose()
     }
 
     /// An input that is one float.
     pub fn float(&self, index: usize) -> Result<Option<f32>> {
-        self.optional(index).map(|input| only(input.read_floats()?, index)).transpose()
+        self.optional(index).map(|input| single_value(input.read_floats()?, index)).transpose()
     }
 
     /// The attribute `axis`.
@@ -95,7 +95,7 @@ impl Call<'_> {
     }
 
     /// Makes the run fail with `reason` if any of `faults` is true.
-    pub fn forbid(&self, faults: &MaskTensor, reason: String) -> Result<()> {
+    pub fn fail_if(&self, faults: &MaskTensor, reason: String) -> Result<()> {
         let faults: IndexTensor = self.backend.cast(&faults.reshape([faults.len()])?);
         let any = self.backend.cast(&self.backend.reduce_sum(&faults, &[0])?);
         self.guards.borrow_mut().push((any, reason));
@@ -103,12 +103,12 @@ impl Call<'_> {
     }
 }
 
-fn only<T: Copy>(values: Vec<T>, index: usize) -> Result<T> {
+fn single_value<T: Copy>(values: Vec<T>, index: usize) -> Result<T> {
     require!(values.len() == 1, "input {index} must be one number, not {}", values.len());
     Ok(values[0])
 }
 
-/// A negative one counts from the end.
+/// Checks an axis against `rank`. A negative axis counts from the end.
 pub fn axis(axis: i64, rank: usize) -> Result<usize> {
     let from_start = usize::try_from(if axis < 0 { axis + rank as i64 } else { axis });
     from_start
@@ -127,7 +127,7 @@ pub fn axes(numbers: &[i64], rank: usize) -> Result<Vec<usize>> {
     Ok(axes)
 }
 
-/// 0 to `len - 1`, along the first of `1 + trailing` axes.
-pub fn counting(len: usize, trailing: usize) -> Result<IndexTensor> {
-    places(&[&[len], &*vec![1; trailing]].concat(), 0, limits::HOST_LIST.check(len as u128)?)
+/// `0..len`, of shape `[len]` followed by `trailing` axes of length 1.
+pub fn iota(len: usize, trailing: usize) -> Result<IndexTensor> {
+    arange(&[&[len], &*vec![1; trailing]].concat(), 0, limits::HOST_LIST.check(len as u128)?)
 }

@@ -19,22 +19,24 @@ pub fn cast_like(call: &Call) -> Result<Array> {
 
 /// A cast to a 16-bit float is the one place where a model's arithmetic is cut to that precision.
 fn rounded(call: &Call, to: DataType) -> Result<Array> {
-    let (on, x) = (call.backend, call.input(0)?);
+    let backend = call.backend;
+    let x = call.input(0)?;
     let result = converted(call, x, to)?;
     let narrowed: Tensor = match to {
         _ if x.data_type == to => return Ok(result),
-        DataType::Float16 => on.cast(&on.cast::<f32, f16>(&result.floats()?)),
-        DataType::Bfloat16 => on.cast(&on.cast::<f32, bf16>(&result.floats()?)),
+        DataType::Float16 => backend.cast(&backend.cast::<f32, f16>(&result.floats()?)),
+        DataType::Bfloat16 => backend.cast(&backend.cast::<f32, bf16>(&result.floats()?)),
         _ => return Ok(result),
     };
-    Ok(result.holding(narrowed))
+    Ok(result.with_data(narrowed))
 }
 
 pub fn converted(call: &Call, x: &Array, to: DataType) -> Result<Array> {
-    let (on, shape) = (call.backend, x.data.shape());
+    let backend = call.backend;
+    let shape = x.data.shape();
     let data: Data = match &x.data {
         _ if x.data_type == to => return Ok(x.clone()),
-        Data::Float(_) if to.is_float() => return Ok(x.clone().typed(to)),
+        Data::Float(_) if to.is_float() => return Ok(x.clone().with_type(to)),
         Data::Long(..) => {
             let values = x.data.longs()?.into_iter();
             match to {
@@ -46,37 +48,36 @@ pub fn converted(call: &Call, x: &Array, to: DataType) -> Result<Array> {
                 }
                 _ => Data::from_longs(
                     shape,
-                    values.map(|value| held(to.wrap(value), to)).collect::<Result<_>>()?,
+                    values.map(|value| check_sign(to.wrap(value), to)).collect::<Result<_>>()?,
                 )?,
             }
         }
-        Data::Float(values) if to.is_wide() && call.is_on_host => {
-            let cut = values.try_data()?.iter().map(|&value| held(value as i64, to));
+        Data::Float(values) if to.exceeds_i32() && call.is_on_host => {
+            let cut = values.try_data()?.iter().map(|&value| check_sign(value as i64, to));
             Data::from_longs(shape, cut.collect::<Result<_>>()?)?
         }
-        Data::Float(values) if to == DataType::Bool => on.cast::<_, bool>(values).into(),
+        Data::Float(values) if to == DataType::Bool => backend.cast::<_, bool>(values).into(),
         Data::Float(values) => {
-            if to.is_wide() {
-                let is =
-                    |bound: f32, comparison| on.compare(values, &Tensor::scalar(bound), comparison);
-                let (low, high) = (
-                    is(i32::MIN as f32, Comparison::Less)?,
-                    is(-(i32::MIN as f32), Comparison::GreaterEqual)?,
-                );
-                call.forbid_unheld(&on.logical_or(&low, &high)?, to)?;
+            if to.exceeds_i32() {
+                let is = |bound: f32, comparison| {
+                    backend.compare(values, &Tensor::scalar(bound), comparison)
+                };
+                let low = is(i32::MIN as f32, Comparison::Less)?;
+                let high = is(-(i32::MIN as f32), Comparison::GreaterEqual)?;
+                call.fail_if_overflowed(&backend.logical_or(&low, &high)?, to)?;
             }
-            call.wrapped(on.cast(values), to)?.into()
+            call.wrapped(backend.cast(values), to)?.into()
         }
-        Data::Int(values) if to == DataType::Bool => on.cast::<_, bool>(values).into(),
-        Data::Int(values) if to.is_float() => on.cast::<_, f32>(values).into(),
+        Data::Int(values) if to == DataType::Bool => backend.cast::<_, bool>(values).into(),
+        Data::Int(values) if to.is_float() => backend.cast::<_, f32>(values).into(),
         Data::Int(values) => call.wrapped(values.clone(), to)?.into(),
-        Data::Bool(values) if to.is_float() => on.cast::<_, f32>(values).into(),
-        Data::Bool(values) => on.cast::<_, i32>(values).into(),
+        Data::Bool(values) if to.is_float() => backend.cast::<_, f32>(values).into(),
+        Data::Bool(values) => backend.cast::<_, i32>(values).into(),
     };
-    Ok(x.holding(data).typed(to))
+    Ok(x.with_data(data).with_type(to))
 }
 
-fn held(value: i64, to: DataType) -> Result<i64> {
+fn check_sign(value: i64, to: DataType) -> Result<i64> {
     if value < 0 && to.is_unsigned() {
         Err(invalid!("{value} does not fit {to}"))
     } else {
@@ -84,7 +85,7 @@ fn held(value: i64, to: DataType) -> Result<i64> {
     }
 }
 
-/// What `body` makes of `x` as floats, in the type of `x` again.
+/// Converts `x` to floats, applies `body`, and converts the result back to the type of `x`.
 pub fn through_floats(
     call: &Call,
     x: &Array,

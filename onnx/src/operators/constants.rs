@@ -30,7 +30,7 @@ pub fn constant(call: &Call) -> Result<Array> {
 pub fn of_shape(call: &Call) -> Result<Array> {
     let value = call.attributes.tensor("value")?.cloned().unwrap_or_else(|| Array::scalar(0.0));
     let shape = lengths(&call.input(0)?.read_longs()?, "a shape")?;
-    value.reshaped(call.backend, &[])?.expanded(call.backend, &shape)
+    value.reshaped(call.backend, &[])?.broadcast_to(call.backend, &shape)
 }
 
 pub fn range(call: &Call) -> Result<Array> {
@@ -38,7 +38,8 @@ pub fn range(call: &Call) -> Result<Array> {
     let missing = || invalid!("it needs a start, a limit and a step");
     if data_type.is_float() {
         let [start, limit, step] = [0, 1, 2].map(|index| call.float(index)?.ok_or_else(missing));
-        let (start, step) = (start?, step?);
+        let start = start?;
+        let step = step?;
         let count = ((f64::from(limit?) - f64::from(start)) / f64::from(step)).ceil();
         require!(step != 0.0 && !count.is_nan(), "it cannot go from {start} by steps of {step}");
         let count = limits::HOST_LIST.check(count as u128)?;
@@ -47,10 +48,11 @@ pub fn range(call: &Call) -> Result<Array> {
     }
     let [start, limit, step] =
         [0, 1, 2].map(|index| call.long(index)?.map(i128::from).ok_or_else(missing));
-    let (start, step) = (start?, step?);
+    let start = start?;
+    let step = step?;
     require!(step != 0, "it cannot go from {start} by steps of 0");
     let distance = ((limit? - start) * step.signum()).max(0).unsigned_abs();
     let count = limits::HOST_LIST.check(distance.div_ceil(step.unsigned_abs()))?;
     let values = (0..count).map(|index| (start + index as i128 * step) as i64).collect();
-    Ok(Array::from_longs(&[count], values)?.typed(data_type))
+    Ok(Array::from_longs(&[count], values)?.with_type(data_type))
 }

@@ -21,7 +21,7 @@ pub enum AutoPad {
 }
 
 /// How a window slides over the spatial axes.
-pub struct Sliding {
+pub struct Window {
     pub strides: Vec<usize>,
     pub dilations: Vec<usize>,
     pub auto_pad: AutoPad,
@@ -29,7 +29,7 @@ pub struct Sliding {
     pads: Vec<(usize, usize)>,
 }
 
-impl Sliding {
+impl Window {
     pub fn over(call: &Call, images: &Array) -> Result<Self> {
         use AutoPad::*;
         require!(
@@ -68,7 +68,8 @@ impl Sliding {
 }
 
 fn checked_kernel<'a>(call: &'a Call, index: usize, images: &Array) -> Result<&'a Array> {
-    let (kernel, shape) = (call.input(index)?, call.input(index)?.shape());
+    let kernel = call.input(index)?;
+    let shape = call.input(index)?.shape();
     require!(
         kernel.rank() == images.rank(),
         "weights of shape {shape:?} do not suit an input of shape {:?}",
@@ -83,34 +84,35 @@ fn checked_kernel<'a>(call: &'a Call, index: usize, images: &Array) -> Result<&'
     Ok(kernel)
 }
 
-/// Input 0 and the weights, each in the kernels' order, and the options.
+/// The images (input 0) and the weights (input `weights`) in the kernels' layouts, and the options.
 pub fn operands(call: &Call, weights: usize) -> Result<(Array, Array, ConvOptions)> {
     let images = call.images(0)?;
-    let (sliding, groups) =
-        (Sliding::over(call, &images)?, call.attributes.count("group", Some(1))?);
+    let window = Window::over(call, &images)?;
+    let groups = call.attributes.count("group", Some(1))?;
     let kernel = checked_kernel(call, weights, &images)?;
-    let (own, shape) = (images.shape(), kernel.shape());
+    let own = images.shape();
+    let shape = kernel.shape();
     let agrees = shape[1].checked_mul(groups) == Some(own[1]);
     require!(
         agrees,
         "weights of shape {shape:?} in {groups} group(s) do not suit an input of shape {own:?}"
     );
-    let options = ConvOptions::new().stride(&*sliding.strides).dilation(&*sliding.dilations);
-    let options = options.padding(sliding.padding()).groups(groups);
-    Ok((images, kernel.arranged(call.backend, &kernel_order(shape.len()))?, options))
+    let options = ConvOptions::new().stride(&*window.strides).dilation(&*window.dilations);
+    let options = options.padding(window.padding()).groups(groups);
+    Ok((images, kernel.with_order(call.backend, &kernel_order(shape.len()))?, options))
 }
 
 pub fn conv(call: &Call) -> Result<Array> {
-    let ((x, kernel, options), bias) = (operands(call, 1)?, call.optional_floats(2)?);
-    Ok(x.holding(call.backend.conv(&x.floats()?, &kernel.floats()?, bias.as_ref(), &options)?))
+    let (x, kernel, options) = operands(call, 1)?;
+    let bias = call.optional_floats(2)?;
+    Ok(x.with_data(call.backend.conv(&x.floats()?, &kernel.floats()?, bias.as_ref(), &options)?))
 }
 
 pub fn deformable(call: &Call) -> Result<Array> {
-    let ((x, kernel, options), offsets) = (operands(call, 1)?, call.images(2)?);
-    let (taps, groups) = (
-        kernel.shape()[2..].iter().product::<usize>(),
-        call.attributes.count("offset_group", Some(1))?,
-    );
+    let (x, kernel, options) = operands(call, 1)?;
+    let offsets = call.images(2)?;
+    let taps = kernel.shape()[2..].iter().product::<usize>();
+    let groups = call.attributes.count("offset_group", Some(1))?;
     let agrees = groups.checked_mul(taps * (x.rank() - 2)) == Some(offsets.shape()[1]);
     require!(
         agrees,
@@ -118,7 +120,8 @@ pub fn deformable(call: &Call) -> Result<Array> {
         offsets.shape()
     );
     let mask = call.optional(4).map(|_| call.images(4)?.floats()).transpose()?;
-    let (bias, offsets) = (call.optional_floats(3)?, offsets.floats()?);
+    let bias = call.optional_floats(3)?;
+    let offsets = offsets.floats()?;
     let result = call.backend.deformable_conv(
         &x.floats()?,
         &kernel.floats()?,
@@ -127,13 +130,13 @@ pub fn deformable(call: &Call) -> Result<Array> {
         bias.as_ref(),
         &options,
     )?;
-    Ok(x.holding(result))
+    Ok(x.with_data(result))
 }
 
-/// What a transposed convolution crops before and after each axis. A negative amount adds places.
+/// What a transposed convolution crops before and after each axis. A negative amount pads.
 fn crops(
     call: &Call,
-    sliding: &Sliding,
+    window: &Window,
     input: &[usize],
     kernel: &[usize],
 ) -> Result<Vec<(usize, isize)>> {
@@ -143,27 +146,21 @@ fn crops(
     // Some exporters put the batch and the channels in it.
     let wanted = call.lengths("output_shape", if listed == rank + 2 { listed } else { rank })?;
     let crop = |axis: usize| {
-        let [len, taps, stride, dilation, added] = [
-            input[axis],
-            kernel[axis],
-            sliding.strides[axis],
-            sliding.dilations[axis],
-            added[axis],
-        ]
-        .map(|number| number as i128);
+        let [len, taps, stride, dilation, added] =
+            [input[axis], kernel[axis], window.strides[axis], window.dilations[axis], added[axis]]
+                .map(|number| number as i128);
         let full = stride * (len - 1) + (taps - 1) * dilation + 1 + added;
-        let total = match (&wanted, sliding.auto_pad) {
+        let total = match (&wanted, window.auto_pad) {
             (Some(wanted), _) => Some(full - wanted[wanted.len() - rank + axis] as i128),
             (None, AutoPad::SameUpper | AutoPad::SameLower) => Some(full - len * stride),
             _ => None,
         };
         let (before, after) = match total {
             Some(total) => {
-                let before =
-                    (total.max(0) + i128::from(sliding.auto_pad != AutoPad::SameUpper)) / 2;
+                let before = (total.max(0) + i128::from(window.auto_pad != AutoPad::SameUpper)) / 2;
                 (before, total - before)
             }
-            None => (sliding.pads[axis].0 as i128, sliding.pads[axis].1 as i128),
+            None => (window.pads[axis].0 as i128, window.pads[axis].1 as i128),
         };
         let sides = usize::try_from(before).ok().zip(i32::try_from(after - added).ok());
         sides
@@ -174,38 +171,47 @@ fn crops(
 }
 
 pub fn transposed(call: &Call) -> Result<Array> {
-    let (on, x, bias) = (call.backend, call.images(0)?, call.optional_floats(2)?);
-    let (sliding, groups) = (Sliding::over(call, &x)?, call.attributes.count("group", Some(1))?);
+    let backend = call.backend;
+    let x = call.images(0)?;
+    let bias = call.optional_floats(2)?;
+    let window = Window::over(call, &x)?;
+    let groups = call.attributes.count("group", Some(1))?;
     let kernel = checked_kernel(call, 1, &x)?;
-    let (own, shape) = (x.shape(), kernel.shape());
+    let own = x.shape();
+    let shape = kernel.shape();
     let agrees = own[1] == shape[0] && groups > 0 && shape[0].is_multiple_of(groups);
     require!(
         agrees,
         "weights of shape {shape:?} in {groups} group(s) do not suit an input of shape {own:?}"
     );
-    let grouped = kernel.reshaped(on, &[&[groups, shape[0] / groups], &shape[1..]].concat())?;
-    let kernel =
-        grouped.arranged(on, &(3..=shape.len()).chain([1, 0, 2]).collect::<Vec<_>>())?.floats()?;
+    let grouped =
+        kernel.reshaped(backend, &[&[groups, shape[0] / groups], &shape[1..]].concat())?;
+    let kernel = grouped
+        .with_order(backend, &(3..=shape.len()).chain([1, 0, 2]).collect::<Vec<_>>())?
+        .floats()?;
     let kernel = kernel.reshape([&shape[2..], &[shape[0] / groups, groups * shape[1]]].concat())?;
 
-    let crops = crops(call, &sliding, &own[2..], &shape[2..])?;
+    let crops = crops(call, &window, &own[2..], &shape[2..])?;
     let cropped: Vec<_> =
         crops.iter().map(|&(before, after)| (before, after.max(0) as usize)).collect();
     let added: Vec<_> = crops.iter().map(|&(_, after)| after.min(0).unsigned_abs()).collect();
-    let options =
-        ConvTransposeOptions::new().stride(&*sliding.strides).dilation(&*sliding.dilations);
+    let options = ConvTransposeOptions::new().stride(&*window.strides).dilation(&*window.dilations);
     let options = options.padding(Padding::sides(&cropped)).groups(groups);
-    if (0..added.len()).all(|axis| added[axis] < sliding.strides[axis].max(sliding.dilations[axis]))
-    {
+    if (0..added.len()).all(|axis| added[axis] < window.strides[axis].max(window.dilations[axis])) {
         let options = options.output_padding(&*added);
-        return Ok(x.holding(on.conv_transpose(&x.floats()?, &kernel, bias.as_ref(), &options)?));
+        return Ok(x.with_data(backend.conv_transpose(
+            &x.floats()?,
+            &kernel,
+            bias.as_ref(),
+            &options,
+        )?));
     }
-    let sums = x.holding(on.conv_transpose(&x.floats()?, &kernel, None, &options)?);
+    let sums = x.with_data(backend.conv_transpose(&x.floats()?, &kernel, None, &options)?);
     let sides: Vec<_> =
         [0, 0].iter().chain(&added).map(|&added| Pad::new(0, added as isize)).collect();
-    let sums = padded(on, &sums, &sides, PadMode::Constant(&Array::scalar(0.0)))?.floats()?;
-    Ok(x.holding(match bias {
-        Some(bias) => on.add(&sums, &bias)?,
+    let sums = padded(backend, &sums, &sides, PadMode::Constant(&Array::scalar(0.0)))?.floats()?;
+    Ok(x.with_data(match bias {
+        Some(bias) => backend.add(&sums, &bias)?,
         None => sums,
     }))
 }

@@ -18,7 +18,9 @@ pub fn reads_boxes(attributes: &Attributes) -> bool {
 }
 
 pub fn roi_align(call: &Call) -> Result<Array> {
-    let (on, x, attributes) = (call.backend, call.images(0)?, call.attributes);
+    let backend = call.backend;
+    let x = call.images(0)?;
+    let attributes = call.attributes;
     let bins =
         [attributes.count("output_height", Some(1))?, attributes.count("output_width", Some(1))?];
     let shifts = [("half_pixel", call.opset >= 16), ("output_half_pixel", false)];
@@ -26,17 +28,19 @@ pub fn roi_align(call: &Call) -> Result<Array> {
         .spatial_scale(attributes.float_or("spatial_scale", 1.0)?)
         .sampling_ratio(attributes.count("sampling_ratio", Some(0))?)
         .aligned(attributes.choice("coordinate_transformation_mode", &shifts)?);
-    let (pixels, boxes, images) = (x.floats()?, call.floats(1)?, call.input(2)?.ints()?);
-    // The means come first even for maxima: that call checks every argument.
-    let means = on.roi_align(&pixels, &boxes, &images, &options)?;
+    let pixels = x.floats()?;
+    let boxes = call.floats(1)?;
+    let images = call.input(2)?.ints()?;
+    // The averages are computed even in `max` mode, because that call validates every argument.
+    let means = backend.roi_align(&pixels, &boxes, &images, &options)?;
     if attributes.choice("mode", &[("avg", true), ("max", false)])? || means.is_empty() {
-        return Ok(x.holding(means));
+        return Ok(x.with_data(means));
     }
     let regions = boxes.try_data()?.as_chunks().0.iter().zip(images.try_data()?);
-    let maxima =
-        regions.map(|(corners, &image)| largest(on, &pixels, image, corners, bins, &options));
+    let maxima = regions
+        .map(|(corners, &image)| max_pooled_box(backend, &pixels, image, corners, bins, &options));
     let maxima: Vec<_> = maxima.collect::<Result<_>>()?;
-    Ok(x.holding(on.concatenate(&maxima.iter().collect::<Vec<_>>(), 0)?))
+    Ok(x.with_data(backend.concatenate(&maxima.iter().collect::<Vec<_>>(), 0)?))
 }
 
 /// The two pixels on either side of each sample along one axis of a box, and their weights.
@@ -54,15 +58,16 @@ fn taps(ends: [f32; 2], bins: usize, side: usize, options: &RoiAlignOptions) -> 
             return [(0, 0.0); 2];
         }
         let at = at.clamp(0.0, (side - 1) as f32);
-        let (low, share) = (at as i32, at - at.floor());
-        [(low, 1.0 - share), ((low + 1).min(side as i32 - 1), share)]
+        let low = at as i32;
+        let fraction = at - at.floor();
+        [(low, 1.0 - fraction), ((low + 1).min(side as i32 - 1), fraction)]
     };
     if samples == 0 { vec![(0, 0.0); bins] } else { (0..bins * samples).flat_map(sample).collect() }
 }
 
-/// As ONNX has it: the largest weighted corner of any sample in each bin of one box.
-fn largest(
-    on: &dyn Backend,
+/// ONNX's `max` mode: the largest weighted corner of any sample in each bin of one box.
+fn max_pooled_box(
+    backend: &dyn Backend,
     pixels: &Tensor,
     image: i32,
     corners: &[f32; 4],
@@ -76,34 +81,35 @@ fn largest(
     let corner = |(row, a): (i32, f32), (column, b): (i32, f32)| {
         ((image * height as i32 + row) * width as i32 + column, a * b)
     };
-    let (places, weights): (Vec<_>, Vec<_>) =
+    let (indices, weights): (Vec<_>, Vec<_>) =
         down.iter().flat_map(|&row| across.iter().map(move |&column| corner(row, column))).unzip();
     let shape = [1, bins[0], down.len() / bins[0], bins[1], across.len() / bins[1]];
     let rows = pixels.reshape([images * height * width, channels])?;
-    let values = on.index_select(&rows, 0, &IndexTensor::from_vec(shape, places)?)?;
+    let values = backend.index_select(&rows, 0, &IndexTensor::from_vec(shape, indices)?)?;
     let weights = Tensor::from_vec([&shape[..], &[1]].concat(), weights)?;
-    Ok(on.reduce_max(&on.mul(&values, &weights)?, &[2, 4])?)
+    Ok(backend.reduce_max(&backend.mul(&values, &weights)?, &[2, 4])?)
 }
 
 /// Boxes `[n, 4]` as their low corner and then their high one.
 fn corners(call: &Call, boxes: &Tensor) -> Result<Tensor> {
-    let (on, count) = (call.backend, boxes.shape()[0]);
-    let (first, second) = (
-        on.slice(boxes, &[0, 0], &[count, 2], &[1, 1])?,
-        on.slice(boxes, &[0, 2], &[count, 4], &[1, 1])?,
-    );
+    let backend = call.backend;
+    let count = boxes.shape()[0];
+    let first = backend.slice(boxes, &[0, 0], &[count, 2], &[1, 1])?;
+    let second = backend.slice(boxes, &[0, 2], &[count, 4], &[1, 1])?;
     let (low, high) = match call.attributes.flag("center_point_box", false)? {
         true => (
-            on.sub(&first, &on.mul_scalar(&second, 0.5))?,
-            on.add(&first, &on.mul_scalar(&second, 0.5))?,
+            backend.sub(&first, &backend.mul_scalar(&second, 0.5))?,
+            backend.add(&first, &backend.mul_scalar(&second, 0.5))?,
         ),
-        false => (on.minimum(&first, &second)?, on.maximum(&first, &second)?),
+        false => (backend.minimum(&first, &second)?, backend.maximum(&first, &second)?),
     };
-    Ok(on.concatenate(&[&low, &high], 1)?)
+    Ok(backend.concatenate(&[&low, &high], 1)?)
 }
 
 pub fn suppress(call: &Call) -> Result<Array> {
-    let (on, boxes, scores) = (call.backend, call.floats(0)?, call.input(1)?);
+    let backend = call.backend;
+    let boxes = call.floats(0)?;
+    let scores = call.input(1)?;
     let refusal = || {
         invalid!(
             "boxes of shape {:?} do not suit scores of shape {:?}",
@@ -116,12 +122,13 @@ pub fn suppress(call: &Call) -> Result<Array> {
     let most = call.long(2)?.unwrap_or(0).max(0).try_into().unwrap_or(usize::MAX);
     let mut options = NmsOptions::new(call.float(3)?.unwrap_or(0.0)).max_boxes(most);
     options.score_threshold = call.float(4)?;
-    let (scores, mut selected) = (scores.read_floats()?, Vec::new());
+    let scores = scores.read_floats()?;
+    let mut selected = Vec::new();
     for (image, scores) in scores.chunks((classes * count).max(1)).enumerate() {
-        let own = on.slice(&boxes, &[image, 0, 0], &[image + 1, count, 4], &[1; 3])?;
+        let own = backend.slice(&boxes, &[image, 0, 0], &[image + 1, count, 4], &[1; 3])?;
         let corners = corners(call, &own.reshape([count, 4])?)?;
         for (class, scores) in scores.chunks(count).enumerate() {
-            let kept = on.non_max_suppression(
+            let kept = backend.non_max_suppression(
                 &corners,
                 &Tensor::from_vec([count], scores.into())?,
                 &options,

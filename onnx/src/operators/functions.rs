@@ -4,7 +4,7 @@ use samebits::{Activation, Backend, KernelError, Tensor, TensorOps};
 
 use super::Call;
 use super::arithmetic::{MAX, integer};
-use crate::array::{Array, aligned};
+use crate::array::{Array, with_common_layout};
 use crate::error::Result;
 
 fn mapped(
@@ -12,7 +12,7 @@ fn mapped(
     function: impl FnOnce(&Tensor) -> Result<Tensor, KernelError>,
 ) -> Result<Array> {
     let x = call.input(0)?;
-    Ok(x.holding(function(&x.floats()?)?))
+    Ok(x.with_data(function(&x.floats()?)?))
 }
 
 pub fn of_floats(call: &Call, function: fn(&dyn Backend, &Tensor) -> Tensor) -> Result<Array> {
@@ -26,7 +26,7 @@ pub fn activation(call: &Call, activation: Activation) -> Result<Array> {
 pub fn relu(call: &Call) -> Result<Array> {
     match call.input(0)? {
         x if x.data_type.is_integer() => MAX.apply(call, x, &integer(0, x)?),
-        _ => of_floats(call, |on, x| on.relu(x)),
+        _ => of_floats(call, |backend, x| backend.relu(x)),
     }
 }
 
@@ -36,39 +36,44 @@ pub fn gelu(call: &Call) -> Result<Array> {
 }
 
 pub fn swish(call: &Call) -> Result<Array> {
-    let on = call.backend;
+    let backend = call.backend;
     match call.attributes.float_or("alpha", 1.0)? {
         1.0 => activation(call, Activation::Silu),
-        alpha => mapped(call, |x| on.mul(x, &on.sigmoid(&on.mul_scalar(x, alpha)))),
+        alpha => mapped(call, |x| backend.mul(x, &backend.sigmoid(&backend.mul_scalar(x, alpha)))),
     }
 }
 
 pub fn hard_sigmoid(call: &Call) -> Result<Array> {
-    let (on, attributes) = (call.backend, call.attributes);
-    let (alpha, beta) = (attributes.float_or("alpha", 0.2)?, attributes.float_or("beta", 0.5)?);
+    let backend = call.backend;
+    let attributes = call.attributes;
+    let alpha = attributes.float_or("alpha", 0.2)?;
+    let beta = attributes.float_or("beta", 0.5)?;
     let [beta, zero, one] = &[beta, 0.0, 1.0].map(Tensor::scalar);
-    mapped(call, |x| on.clamp(&on.add(&on.mul_scalar(x, alpha), beta)?, zero, one))
+    mapped(call, |x| backend.clamp(&backend.add(&backend.mul_scalar(x, alpha), beta)?, zero, one))
 }
 
 pub fn prelu(call: &Call) -> Result<Array> {
-    let both = aligned(call.backend, &[call.input(0)?, call.input(1)?])?;
-    Ok(both[0].holding(call.backend.prelu(&both[0].floats()?, &both[1].floats()?)?))
+    let both = with_common_layout(call.backend, &[call.input(0)?, call.input(1)?])?;
+    Ok(both[0].with_data(call.backend.prelu(&both[0].floats()?, &both[1].floats()?)?))
 }
 
 pub fn softmax(
     call: &Call,
     kernel: fn(&dyn Backend, &Tensor, usize) -> Result<Tensor, KernelError>,
 ) -> Result<Array> {
-    let (on, x) = (call.backend, call.input(0)?);
-    let along = |x: &Array, axis| Ok(x.holding(kernel(on, &x.floats()?, x.place(axis))?));
+    let backend = call.backend;
+    let x = call.input(0)?;
+    let along =
+        |x: &Array, axis| Ok(x.with_data(kernel(backend, &x.floats()?, x.storage_axis(axis))?));
     if call.opset >= 13 {
         return along(x, call.axis(-1, x.rank())?);
     }
     // Until opset 13 all the axes from this one on were a single row.
-    let (shape, axis) = (x.shape(), call.axis(1, x.rank())?);
+    let shape = x.shape();
+    let axis = call.axis(1, x.rank())?;
     let rows: Result<Array> = along(
-        &x.reshaped(on, &[&shape[..axis], &[shape[axis..].iter().product()]].concat())?,
+        &x.reshaped(backend, &[&shape[..axis], &[shape[axis..].iter().product()]].concat())?,
         axis,
     );
-    rows?.reshaped(on, &shape)
+    rows?.reshaped(backend, &shape)
 }

@@ -34,16 +34,16 @@ use functions::{activation, of_floats};
 
 pub struct Operator {
     pub name: &'static str,
-    pub most_inputs: usize,
-    /// Their names, with spaces between.
+    pub max_inputs: usize,
+    /// The names of the attributes that it accepts, separated by spaces.
     pub attributes: &'static str,
     /// The inputs whose values the host must know.
-    pub reads: &'static [usize],
+    pub host_inputs: &'static [usize],
     /// The inputs of which only the shape or the type matters.
-    pub ignores: &'static [usize],
-    /// The inputs that only bound others, so that they may be held to `i32`'s range.
-    pub bounds: &'static [usize],
-    /// Whether a node reads its own work, and so cannot be recorded.
+    pub shape_only_inputs: &'static [usize],
+    /// The inputs that are only clamping bounds, so that saturating them to `i32` changes nothing.
+    pub saturating_inputs: &'static [usize],
+    /// Whether a node with these attributes reads data on the host, and so cannot be recorded.
     pub is_eager: fn(&Attributes) -> bool,
     lowering: Lowering,
 }
@@ -53,48 +53,49 @@ enum Lowering {
     Several(fn(&Call) -> Result<Vec<Array>>),
 }
 
+/// An operator with one output.
 const fn one(
     name: &'static str,
-    most_inputs: usize,
+    max_inputs: usize,
     attributes: &'static str,
     lower: fn(&Call) -> Result<Array>,
 ) -> Operator {
-    let (reads, ignores, bounds, lowering) = (&[], &[], &[], Lowering::One(lower));
     Operator {
         name,
-        most_inputs,
+        max_inputs,
         attributes,
-        reads,
-        ignores,
-        bounds,
+        host_inputs: &[],
+        shape_only_inputs: &[],
+        saturating_inputs: &[],
         is_eager: |_| false,
-        lowering,
+        lowering: Lowering::One(lower),
     }
 }
 
+/// An operator with several outputs.
 const fn several(
     name: &'static str,
-    most_inputs: usize,
+    max_inputs: usize,
     attributes: &'static str,
     lower: fn(&Call) -> Result<Vec<Array>>,
 ) -> Operator {
     Operator {
         lowering: Lowering::Several(lower),
-        ..one(name, most_inputs, attributes, shapes::identity)
+        ..one(name, max_inputs, attributes, shapes::identity)
     }
 }
 
 impl Operator {
-    const fn reading(self, reads: &'static [usize]) -> Self {
-        Self { reads, ..self }
+    const fn host_inputs(self, host_inputs: &'static [usize]) -> Self {
+        Self { host_inputs, ..self }
     }
 
-    const fn ignoring(self, ignores: &'static [usize]) -> Self {
-        Self { ignores, ..self }
+    const fn shape_only_inputs(self, shape_only_inputs: &'static [usize]) -> Self {
+        Self { shape_only_inputs, ..self }
     }
 
-    const fn bounded_by(self, bounds: &'static [usize]) -> Self {
-        Self { bounds, ..self }
+    const fn saturating_inputs(self, saturating_inputs: &'static [usize]) -> Self {
+        Self { saturating_inputs, ..self }
     }
 
     const fn eager_if(self, is_eager: fn(&Attributes) -> bool) -> Self {
@@ -134,44 +135,44 @@ const REDUCE: &str = "axes keepdims noop_with_empty_axes";
 static OPERATORS: &[Operator] = &[
     one("Abs", 1, "", arithmetic::abs),
     one("Add", 2, "", |call| arithmetic::ADD.of_two(call)),
-    one("And", 2, "", |call| logic::connect(call, |on, a, b| on.logical_and(a, b))),
-    one("ArgMax", 1, ARG, |call| reduce::place_of(call, Extreme::Largest)),
-    one("ArgMin", 1, ARG, |call| reduce::place_of(call, Extreme::Smallest)),
+    one("And", 2, "", |call| logic::binary(call, |backend, a, b| backend.logical_and(a, b))),
+    one("ArgMax", 1, ARG, |call| reduce::arg_extreme(call, Extreme::Largest)),
+    one("ArgMin", 1, ARG, |call| reduce::arg_extreme(call, Extreme::Smallest)),
     several("Attention", 7, attention::ATTRIBUTES, attention::attention),
     one("AveragePool", 1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", pool::average),
     several("BatchNormalization", 5, "epsilon momentum training_mode", norm::batch),
     one("Cast", 1, "round_mode saturate to", cast::cast),
-    one("CastLike", 2, "round_mode saturate", cast::cast_like).ignoring(&[1]),
-    one("Ceil", 1, "", |call| of_floats(call, |on, x| on.ceil(x))),
-    one("Clip", 3, "", arithmetic::clip).bounded_by(&[1, 2]),
+    one("CastLike", 2, "round_mode saturate", cast::cast_like).shape_only_inputs(&[1]),
+    one("Ceil", 1, "", |call| of_floats(call, |backend, x| backend.ceil(x))),
+    one("Clip", 3, "", arithmetic::clip).saturating_inputs(&[1, 2]),
     one("Concat", ANY, "axis", movement::concat),
     one("Constant", 0, "sparse_value value value_float value_floats value_int value_ints", constants::constant),
-    one("ConstantOfShape", 1, "value", constants::of_shape).reading(&[0]),
+    one("ConstantOfShape", 1, "value", constants::of_shape).host_inputs(&[0]),
     one("Conv", 3, CONV, conv::conv),
     one("ConvInteger", 4, CONV, quantized::conv_integer),
     one("ConvTranspose", 3, "auto_pad dilations group kernel_shape output_padding output_shape pads strides", conv::transposed),
-    one("Cos", 1, "", |call| of_floats(call, |on, x| on.cos(x))),
-    one("CumSum", 2, "exclusive reverse", reduce::cumsum).reading(&[1]),
+    one("Cos", 1, "", |call| of_floats(call, |backend, x| backend.cos(x))),
+    one("CumSum", 2, "exclusive reverse", reduce::cumsum).host_inputs(&[1]),
     one("DeformConv", 5, "dilations group kernel_shape offset_group pads strides", conv::deformable),
     one("DepthToSpace", 1, "blocksize mode", movement::depth_to_space),
     one("DequantizeLinear", 3, "axis block_size output_dtype", quantized::dequantize),
     one("Div", 2, "", |call| arithmetic::DIV.of_two(call)),
-    several("Dropout", 3, "ratio seed", shapes::dropout).reading(&[1, 2]),
+    several("Dropout", 3, "ratio seed", shapes::dropout).host_inputs(&[1, 2]),
     several("DynamicQuantizeLinear", 1, "", quantized::dynamic),
     one("Elu", 1, "alpha", |call| activation(call, Activation::Elu(call.attributes.float_or("alpha", 1.0)?))),
     one("Equal", 2, "", |call| logic::compare(call, Comparison::Equal, i64::eq)),
-    one("Erf", 1, "", |call| of_floats(call, |on, x| on.erf(x))),
-    one("Exp", 1, "", |call| of_floats(call, |on, x| on.exp(x))),
-    one("Expand", 2, "", movement::expand).reading(&[1]),
+    one("Erf", 1, "", |call| of_floats(call, |backend, x| backend.erf(x))),
+    one("Exp", 1, "", |call| of_floats(call, |backend, x| backend.exp(x))),
+    one("Expand", 2, "", movement::expand).host_inputs(&[1]),
     one("Flatten", 1, "axis", shapes::flatten),
-    one("Floor", 1, "", |call| of_floats(call, |on, x| on.floor(x))),
+    one("Floor", 1, "", |call| of_floats(call, |backend, x| backend.floor(x))),
     one("Gather", 2, "axis", indexing::gather),
     one("GatherElements", 2, "axis", indexing::gather_elements),
     one("GatherND", 2, "batch_dims", indexing::gather_nd),
     one("Gelu", 1, "approximate", functions::gelu),
     one("Gemm", 3, "alpha beta transA transB", matmul::gemm),
-    one("GlobalAveragePool", 1, "", |call| pool::global(call, |on, x| on.global_avg_pool(x))),
-    one("GlobalMaxPool", 1, "", |call| pool::global(call, |on, x| on.global_max_pool(x))),
+    one("GlobalAveragePool", 1, "", |call| pool::global(call, |backend, x| backend.global_avg_pool(x))),
+    one("GlobalMaxPool", 1, "", |call| pool::global(call, |backend, x| backend.global_max_pool(x))),
     one("Greater", 2, "", |call| logic::compare(call, Comparison::Greater, i64::gt)),
     one("GreaterOrEqual", 2, "", |call| logic::compare(call, Comparison::GreaterEqual, i64::ge)),
     one("GridSample", 2, "align_corners mode padding_mode", resample::grid_sample),
@@ -186,8 +187,8 @@ static OPERATORS: &[Operator] = &[
     one("LeakyRelu", 1, "alpha", |call| activation(call, Activation::LeakyRelu(call.attributes.float_or("alpha", 0.01)?))),
     one("Less", 2, "", |call| logic::compare(call, Comparison::Less, i64::lt)),
     one("LessOrEqual", 2, "", |call| logic::compare(call, Comparison::LessEqual, i64::le)),
-    one("Log", 1, "", |call| of_floats(call, |on, x| on.log(x))),
-    one("LogSoftmax", 1, "axis", |call| functions::softmax(call, |on, x, axis| on.log_softmax(x, axis))),
+    one("Log", 1, "", |call| of_floats(call, |backend, x| backend.log(x))),
+    one("LogSoftmax", 1, "axis", |call| functions::softmax(call, |backend, x, axis| backend.log_softmax(x, axis))),
     one("MatMul", 2, "", matmul::matmul),
     one("MatMulInteger", 4, "", quantized::matmul_integer),
     one("Max", ANY, "", |call| arithmetic::MAX.of_all(call)),
@@ -197,52 +198,52 @@ static OPERATORS: &[Operator] = &[
     one("Mod", 2, "fmod", arithmetic::modulo),
     one("Mul", 2, "", |call| arithmetic::MUL.of_two(call)),
     one("Neg", 1, "", arithmetic::neg),
-    one("NonMaxSuppression", 5, "center_point_box", detection::suppress).reading(&[2]).eager_if(|_| true),
+    one("NonMaxSuppression", 5, "center_point_box", detection::suppress).host_inputs(&[2]).eager_if(|_| true),
     one("Not", 1, "", logic::not),
-    one("Or", 2, "", |call| logic::connect(call, |on, a, b| on.logical_or(a, b))),
+    one("Or", 2, "", |call| logic::binary(call, |backend, a, b| backend.logical_or(a, b))),
     one("PRelu", 2, "", functions::prelu),
-    one("Pad", 4, "mode", movement::pad).reading(&[1, 2, 3]),
+    one("Pad", 4, "mode", movement::pad).host_inputs(&[1, 2, 3]),
     one("Pow", 2, "", arithmetic::pow),
     one("QLinearConv", 9, CONV, quantized::linear_conv),
     one("QLinearMatMul", 8, "", quantized::linear_matmul),
     one("QuantizeLinear", 3, "axis block_size output_dtype precision saturate", quantized::quantize),
     one("RMSNormalization", 2, "axis epsilon stash_type", norm::rms),
-    one("Range", 3, "stash_type", constants::range).reading(&[0, 1, 2]),
-    one("Reciprocal", 1, "", |call| of_floats(call, |on, x| on.reciprocal(x))),
-    one("ReduceL2", 2, REDUCE, |call| reduce::reduce(call, reduce::l2)).reading(&[1]),
-    one("ReduceLogSumExp", 2, REDUCE, |call| reduce::reduce(call, reduce::log_sum_exp)).reading(&[1]),
-    one("ReduceMax", 2, REDUCE, |call| reduce::reduce(call, reduce::max)).reading(&[1]),
-    one("ReduceMean", 2, REDUCE, |call| reduce::reduce(call, reduce::mean)).reading(&[1]),
-    one("ReduceMin", 2, REDUCE, |call| reduce::reduce(call, reduce::min)).reading(&[1]),
-    one("ReduceProd", 2, REDUCE, |call| reduce::reduce(call, reduce::product)).reading(&[1]),
-    one("ReduceSum", 2, REDUCE, |call| reduce::reduce(call, reduce::sum)).reading(&[1]),
+    one("Range", 3, "stash_type", constants::range).host_inputs(&[0, 1, 2]),
+    one("Reciprocal", 1, "", |call| of_floats(call, |backend, x| backend.reciprocal(x))),
+    one("ReduceL2", 2, REDUCE, |call| reduce::reduce(call, reduce::l2)).host_inputs(&[1]),
+    one("ReduceLogSumExp", 2, REDUCE, |call| reduce::reduce(call, reduce::log_sum_exp)).host_inputs(&[1]),
+    one("ReduceMax", 2, REDUCE, |call| reduce::reduce(call, reduce::max)).host_inputs(&[1]),
+    one("ReduceMean", 2, REDUCE, |call| reduce::reduce(call, reduce::mean)).host_inputs(&[1]),
+    one("ReduceMin", 2, REDUCE, |call| reduce::reduce(call, reduce::min)).host_inputs(&[1]),
+    one("ReduceProd", 2, REDUCE, |call| reduce::reduce(call, reduce::product)).host_inputs(&[1]),
+    one("ReduceSum", 2, REDUCE, |call| reduce::reduce(call, reduce::sum)).host_inputs(&[1]),
     one("Relu", 1, "", functions::relu),
-    one("Reshape", 2, "allowzero", shapes::reshape).reading(&[1]),
-    one("Resize", 4, resample::RESIZE_ATTRIBUTES, resample::resize).reading(&[1, 2, 3]),
+    one("Reshape", 2, "allowzero", shapes::reshape).host_inputs(&[1]),
+    one("Resize", 4, resample::RESIZE_ATTRIBUTES, resample::resize).host_inputs(&[1, 2, 3]),
     one("RoiAlign", 3, detection::ROI_ATTRIBUTES, detection::roi_align).eager_if(detection::reads_boxes),
-    one("Round", 1, "", |call| of_floats(call, |on, x| on.round(x))),
+    one("Round", 1, "", |call| of_floats(call, |backend, x| backend.round(x))),
     one("ScatterND", 3, "reduction", indexing::scatter_nd),
-    one("Shape", 1, "end start", shapes::shape).ignoring(&[0]),
+    one("Shape", 1, "end start", shapes::shape).shape_only_inputs(&[0]),
     one("Sigmoid", 1, "", |call| activation(call, Activation::Sigmoid)),
     one("Sign", 1, "", arithmetic::sign),
-    one("Sin", 1, "", |call| of_floats(call, |on, x| on.sin(x))),
-    one("Size", 1, "", shapes::size).ignoring(&[0]),
-    one("Slice", 5, "", movement::slice).reading(&[1, 2, 3, 4]),
-    one("Softmax", 1, "axis", |call| functions::softmax(call, |on, x, axis| on.softmax(x, axis))),
+    one("Sin", 1, "", |call| of_floats(call, |backend, x| backend.sin(x))),
+    one("Size", 1, "", shapes::size).shape_only_inputs(&[0]),
+    one("Slice", 5, "", movement::slice).host_inputs(&[1, 2, 3, 4]),
+    one("Softmax", 1, "axis", |call| functions::softmax(call, |backend, x, axis| backend.softmax(x, axis))),
     one("Softplus", 1, "", |call| activation(call, Activation::Softplus)),
     one("SpaceToDepth", 1, "blocksize mode", movement::space_to_depth),
-    several("Split", 2, "axis num_outputs split", movement::split).reading(&[1]),
-    one("Sqrt", 1, "", |call| of_floats(call, |on, x| on.sqrt(x))),
-    one("Squeeze", 2, "axes", shapes::squeeze).reading(&[1]),
+    several("Split", 2, "axis num_outputs split", movement::split).host_inputs(&[1]),
+    one("Sqrt", 1, "", |call| of_floats(call, |backend, x| backend.sqrt(x))),
+    one("Squeeze", 2, "axes", shapes::squeeze).host_inputs(&[1]),
     one("Sub", 2, "", |call| arithmetic::SUB.of_two(call)),
     one("Sum", ANY, "", |call| arithmetic::ADD.of_all(call)),
     one("Swish", 1, "alpha", functions::swish),
     one("Tanh", 1, "", |call| activation(call, Activation::Tanh)),
-    one("Tile", 2, "", movement::tile).reading(&[1]),
-    several("TopK", 2, "axis largest sorted", reduce::top_k).reading(&[1]),
+    one("Tile", 2, "", movement::tile).host_inputs(&[1]),
+    several("TopK", 2, "axis largest sorted", reduce::top_k).host_inputs(&[1]),
     one("Transpose", 1, "perm", shapes::transpose),
-    one("Trilu", 2, "upper", movement::trilu).reading(&[1]),
-    one("Unsqueeze", 2, "axes", shapes::unsqueeze).reading(&[1]),
+    one("Trilu", 2, "upper", movement::trilu).host_inputs(&[1]),
+    one("Unsqueeze", 2, "axes", shapes::unsqueeze).host_inputs(&[1]),
     one("Where", 3, "", logic::select),
     one("Xor", 2, "", logic::xor),
 ];

@@ -3,7 +3,9 @@
 use samebits::{Backend, Element, Pad, PadMode, TensorOps, TypedTensor};
 
 use super::{Call, axes, axis};
-use crate::array::{Array, aligned, broadcast_shape, channels_last, joined, lengths, moved};
+use crate::array::{
+    Array, broadcast_shape, channels_last, lengths, map_tensor, map_tensors, with_common_layout,
+};
 use crate::attributes::missing;
 use crate::error::{Result, invalid, require};
 use crate::limits;
@@ -14,57 +16,61 @@ pub fn concat(call: &Call) -> Result<Array> {
     concatenated(call.backend, &inputs, axis(*number, inputs[0].rank())?)
 }
 
-pub fn concatenated(on: &dyn Backend, inputs: &[&Array], axis: usize) -> Result<Array> {
+pub fn concatenated(backend: &dyn Backend, inputs: &[&Array], axis: usize) -> Result<Array> {
     let first = inputs[0].shape();
     for shape in inputs.iter().map(|input| input.shape()) {
         let agrees = shape.len() == first.len()
             && (0..shape.len()).all(|other| other == axis || shape[other] == first[other]);
         require!(agrees, "shapes {first:?} and {shape:?} cannot be joined along axis {axis}");
     }
-    let parts = aligned(on, inputs)?;
-    let place = parts[0].place(axis);
-    Ok(
-        parts[0]
-            .holding(joined!(&parts, |parts| on
-                .concatenate(&parts.iter().collect::<Vec<_>>(), place)?)),
-    )
+    let parts = with_common_layout(backend, inputs)?;
+    let storage_axis = parts[0].storage_axis(axis);
+    Ok(parts[0].with_data(map_tensors!(&parts, |parts| backend
+        .concatenate(&parts.iter().collect::<Vec<_>>(), storage_axis)?)))
 }
 
-/// `len` entries of an axis, `step` apart from `first`.
+/// A strided slice of one axis: `len` entries, `step` apart, starting at `first`.
 #[derive(Clone, Copy)]
-pub struct Run {
+pub struct AxisSlice {
     pub axis: usize,
     pub first: usize,
     pub len: usize,
     pub step: usize,
 }
 
-pub fn sliced(on: &dyn Backend, x: &Array, runs: &[Run]) -> Result<Array> {
-    let (mut starts, mut limits, mut steps) =
-        (vec![0; x.rank()], x.data.shape().to_vec(), vec![1; x.rank()]);
-    for &Run { axis, first, len, step } in runs {
-        let place = x.place(axis);
-        (starts[place], steps[place]) = (first, step);
-        limits[place] = first + len.checked_sub(1).map_or(0, |steps| steps * step + 1);
+pub fn sliced(backend: &dyn Backend, x: &Array, slices: &[AxisSlice]) -> Result<Array> {
+    let mut starts = vec![0; x.rank()];
+    let mut limits = x.data.shape().to_vec();
+    let mut steps = vec![1; x.rank()];
+    for &AxisSlice { axis, first, len, step } in slices {
+        let storage_axis = x.storage_axis(axis);
+        starts[storage_axis] = first;
+        steps[storage_axis] = step;
+        limits[storage_axis] = first + len.checked_sub(1).map_or(0, |steps| steps * step + 1);
     }
     if limits == x.data.shape()
-        && runs.iter().all(|run| run.len == x.data.shape()[x.place(run.axis)])
+        && slices.iter().all(|slice| slice.len == x.data.shape()[x.storage_axis(slice.axis)])
     {
         return Ok(x.clone());
     }
-    Ok(x.holding(moved!(&x.data, |tensor| on.slice(tensor, &starts, &limits, &steps)?)))
+    Ok(x.with_data(map_tensor!(&x.data, |tensor| backend.slice(tensor, &starts, &limits, &steps)?)))
 }
 
 pub fn slice(call: &Call) -> Result<Array> {
-    let (on, x) = (call.backend, call.input(0)?);
-    let (starts, ends) = (call.input(1)?.read_longs()?, call.input(2)?.read_longs()?);
+    let backend = call.backend;
+    let x = call.input(0)?;
+    let starts = call.input(1)?.read_longs()?;
+    let ends = call.input(2)?.read_longs()?;
     let numbers = call.list(3, "axes")?.unwrap_or_else(|| (0..starts.len() as i64).collect());
     let steps = call.list(4, "steps")?.unwrap_or_else(|| vec![1; starts.len()]);
     let agree = [ends.len(), numbers.len(), steps.len()] == [starts.len(); 3];
     require!(agree, "its starts, ends, axes and steps differ in number");
-    let (shape, mut runs, mut reversed) = (x.shape(), Vec::new(), Vec::new());
+    let shape = x.shape();
+    let mut slices = Vec::new();
+    let mut reversed = Vec::new();
     for (index, axis) in axes(&numbers, x.rank())?.into_iter().enumerate() {
-        let (size, step) = (shape[axis] as i64, steps[index]);
+        let size = shape[axis] as i64;
+        let step = steps[index];
         require!(step != 0, "a step cannot be 0");
         let [start, end] =
             [starts[index], ends[index]].map(|at| if at < 0 { at + size } else { at });
@@ -79,19 +85,20 @@ pub fn slice(call: &Call) -> Result<Array> {
         } else {
             high as usize - 1 - (len - 1) * stride
         };
-        runs.push(Run { axis, first, len, step: stride });
-        reversed.extend((step < 0).then(|| x.place(axis)));
+        slices.push(AxisSlice { axis, first, len, step: stride });
+        reversed.extend((step < 0).then(|| x.storage_axis(axis)));
     }
-    let part = sliced(on, x, &runs)?;
+    let part = sliced(backend, x, &slices)?;
     if reversed.is_empty() {
         Ok(part)
     } else {
-        Ok(part.holding(moved!(&part.data, |tensor| on.reverse(tensor, &reversed)?)))
+        Ok(part.with_data(map_tensor!(&part.data, |tensor| backend.reverse(tensor, &reversed)?)))
     }
 }
 
 pub fn split(call: &Call) -> Result<Vec<Array>> {
-    let (x, count) = (call.input(0)?, call.needed_outputs.len());
+    let x = call.input(0)?;
+    let count = call.needed_outputs.len();
     let axis = call.axis(0, x.rank())?;
     let size = x.shape()[axis];
     let lens = match call.list(1, "split")? {
@@ -113,26 +120,28 @@ pub fn split(call: &Call) -> Result<Vec<Array>> {
     let mut end = 0;
     let part = |len| {
         end += len;
-        sliced(call.backend, x, &[Run { axis, first: end - len, len, step: 1 }])
+        sliced(call.backend, x, &[AxisSlice { axis, first: end - len, len, step: 1 }])
     };
     lens.into_iter().map(part).collect()
 }
 
 pub fn expand(call: &Call) -> Result<Array> {
-    let (x, wanted) = (call.input(0)?, lengths(&call.input(1)?.read_longs()?, "a shape")?);
-    x.expanded(call.backend, &broadcast_shape(&x.shape(), &wanted)?)
+    let x = call.input(0)?;
+    let wanted = lengths(&call.input(1)?.read_longs()?, "a shape")?;
+    x.broadcast_to(call.backend, &broadcast_shape(&x.shape(), &wanted)?)
 }
 
 pub fn tile(call: &Call) -> Result<Array> {
-    let (on, x, repeats) =
-        (call.backend, call.input(0)?, lengths(&call.input(1)?.read_longs()?, "the repeats")?);
+    let backend = call.backend;
+    let x = call.input(0)?;
+    let repeats = lengths(&call.input(1)?.read_longs()?, "the repeats")?;
     require!(
         repeats.len() == x.rank(),
         "{repeats:?} has not one number for each axis of {:?}",
         x.shape()
     );
     let pairs: Vec<_> = x
-        .in_data_order(&repeats)
+        .in_storage_order(&repeats)
         .into_iter()
         .zip(x.data.shape())
         .map(|(times, &len)| [times, len])
@@ -140,13 +149,18 @@ pub fn tile(call: &Call) -> Result<Array> {
     let shape: Vec<_> = pairs.iter().map(|&[times, len]| times.saturating_mul(len)).collect();
     limits::ELEMENTS.check_shape(&shape)?;
     let own: Vec<_> = (0..x.rank()).map(|axis| 2 * axis + 1).collect();
-    Ok(x.holding(moved!(&x.data, |tensor| on
+    Ok(x.with_data(map_tensor!(&x.data, |tensor| backend
         .broadcast_in_dim(tensor, pairs.as_flattened(), &own)?
         .reshape(&shape)?)))
 }
 
 /// `sides` has the amounts before and after each of the model's axes.
-pub fn padded(on: &dyn Backend, x: &Array, sides: &[Pad], mode: PadMode<&Array>) -> Result<Array> {
+pub fn padded(
+    backend: &dyn Backend,
+    x: &Array,
+    sides: &[Pad],
+    mode: PadMode<&Array>,
+) -> Result<Array> {
     fn with_value<T: Element>(
         mode: PadMode<&Array>,
         value: Option<&TypedTensor<T>>,
@@ -160,8 +174,8 @@ pub fn padded(on: &dyn Backend, x: &Array, sides: &[Pad], mode: PadMode<&Array>)
     }
     let value = if let PadMode::Constant(value) = mode { Some(value) } else { None };
     let arrays: Vec<_> = [x].into_iter().chain(value).cloned().collect();
-    let sides = x.in_data_order(sides);
-    Ok(x.holding(joined!(&arrays, |tensors| on.pad(
+    let sides = x.in_storage_order(sides);
+    Ok(x.with_data(map_tensors!(&arrays, |tensors| backend.pad(
         &tensors[0],
         &sides,
         with_value(mode, tensors.get(1))?
@@ -169,7 +183,8 @@ pub fn padded(on: &dyn Backend, x: &Array, sides: &[Pad], mode: PadMode<&Array>)
 }
 
 pub fn pad(call: &Call) -> Result<Array> {
-    let (x, amounts) = (call.input(0)?, call.input(1)?.read_longs()?);
+    let x = call.input(0)?;
+    let amounts = call.input(1)?.read_longs()?;
     let axes = call
         .list(3, "axes")?
         .map_or_else(|| Ok((0..x.rank()).collect()), |numbers| axes(&numbers, x.rank()))?;
@@ -199,19 +214,21 @@ pub fn pad(call: &Call) -> Result<Array> {
 }
 
 pub fn trilu(call: &Call) -> Result<Array> {
-    let (on, x) = (call.backend, call.input(0)?.plain(call.backend)?);
+    let backend = call.backend;
+    let x = call.input(0)?.contiguous(call.backend)?;
     let offset = call.long(1)?.unwrap_or(0).clamp(-i64::from(i32::MAX), i32::MAX.into()) as isize;
     let is_upper = call.attributes.flag("upper", true)?;
-    Ok(x.holding(moved!(&x.data, |tensor| if is_upper {
-        on.triu(tensor, offset)?
+    Ok(x.with_data(map_tensor!(&x.data, |tensor| if is_upper {
+        backend.triu(tensor, offset)?
     } else {
-        on.tril(tensor, offset)?
+        backend.tril(tensor, offset)?
     })))
 }
 
 /// The side of a block, whether blocks are outermost among the channels, and the input's shape.
 fn blocks(call: &Call) -> Result<(usize, bool, [usize; 4])> {
-    let (side, shape) = (call.attributes.count("blocksize", None)?, call.input(0)?.shape());
+    let side = call.attributes.count("blocksize", None)?;
+    let shape = call.input(0)?.shape();
     require!((1..1 << 15).contains(&side), "`blocksize` cannot be {side}");
     let shape = shape[..]
         .try_into()
@@ -220,29 +237,36 @@ fn blocks(call: &Call) -> Result<(usize, bool, [usize; 4])> {
 }
 
 pub fn depth_to_space(call: &Call) -> Result<Array> {
-    let (on, (side, blocks_first, [images, depth, height, width])) = (call.backend, blocks(call)?);
+    let backend = call.backend;
+    let (side, blocks_first, [images, depth, height, width]) = blocks(call)?;
     let channels = depth / (side * side);
     let (split, permutation) = match blocks_first {
         true => ([images, side, side, channels, height, width], [0, 4, 1, 5, 2, 3]),
         false => ([images, channels, side, side, height, width], [0, 4, 2, 5, 3, 1]),
     };
-    let pixels = call.input(0)?.reshaped(on, &split)?.transposed(&permutation).plain(on)?;
+    let pixels =
+        call.input(0)?.reshaped(backend, &split)?.transposed(&permutation).contiguous(backend)?;
     Ok(Array {
         order: channels_last(4),
-        ..pixels.reshaped(on, &[images, height * side, width * side, channels])?.plain(on)?
+        ..pixels
+            .reshaped(backend, &[images, height * side, width * side, channels])?
+            .contiguous(backend)?
     })
 }
 
 pub fn space_to_depth(call: &Call) -> Result<Array> {
-    let (on, (side, blocks_first, [images, channels, height, width])) =
-        (call.backend, blocks(call)?);
-    let (height, width) = (height / side, width / side);
-    let split = call.input(0)?.reshaped(on, &[images, channels, height, side, width, side])?;
+    let backend = call.backend;
+    let (side, blocks_first, [images, channels, height, width]) = blocks(call)?;
+    let height = height / side;
+    let width = width / side;
+    let split = call.input(0)?.reshaped(backend, &[images, channels, height, side, width, side])?;
     let pixels = split
         .transposed(if blocks_first { &[0, 2, 4, 3, 5, 1] } else { &[0, 2, 4, 1, 3, 5] })
-        .plain(on)?;
+        .contiguous(backend)?;
     Ok(Array {
         order: channels_last(4),
-        ..pixels.reshaped(on, &[images, height, width, channels * side * side])?.plain(on)?
+        ..pixels
+            .reshaped(backend, &[images, height, width, channels * side * side])?
+            .contiguous(backend)?
     })
 }

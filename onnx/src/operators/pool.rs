@@ -3,30 +3,30 @@
 use samebits::{Backend, IndexTensor, KernelError, PoolOptions, Tensor, TensorOps};
 
 use super::Call;
-use super::call::counting;
+use super::call::iota;
 use super::cast::through_floats;
-use super::conv::{AutoPad, Sliding};
+use super::conv::{AutoPad, Window};
 use crate::array::Array;
 use crate::attributes::missing;
 use crate::data_type::DataType;
 use crate::error::Result;
 
 fn options(call: &Call, images: &Array) -> Result<PoolOptions> {
-    let (sliding, attributes) = (Sliding::over(call, images)?, call.attributes);
+    let window = Window::over(call, images)?;
+    let attributes = call.attributes;
     let kernel =
         call.lengths("kernel_shape", images.rank() - 2)?.ok_or_else(|| missing("kernel_shape"))?;
-    let options =
-        PoolOptions::new(&*kernel).stride(&*sliding.strides).dilation(&*sliding.dilations);
-    let rounds_up = attributes.flag("ceil_mode", false)? && sliding.auto_pad == AutoPad::Explicit;
+    let options = PoolOptions::new(&*kernel).stride(&*window.strides).dilation(&*window.dilations);
+    let rounds_up = attributes.flag("ceil_mode", false)? && window.auto_pad == AutoPad::Explicit;
     Ok(options
-        .padding(sliding.padding())
+        .padding(window.padding())
         .ceil_mode(rounds_up)
         .count_include_pad(attributes.flag("count_include_pad", false)?))
 }
 
 pub fn average(call: &Call) -> Result<Array> {
     let x = call.images(0)?;
-    Ok(x.holding(call.backend.avg_pool(&x.floats()?, &options(call, &x)?)?))
+    Ok(x.with_data(call.backend.avg_pool(&x.floats()?, &options(call, &x)?)?))
 }
 
 pub fn global(
@@ -34,50 +34,53 @@ pub fn global(
     kernel: fn(&dyn Backend, &Tensor) -> Result<Tensor, KernelError>,
 ) -> Result<Array> {
     let x = call.images(0)?;
-    let (pixels, shape) = (x.floats()?, x.shape());
-    let lines = pixels.reshape([shape[0], shape[2..].iter().product(), shape[1]])?;
+    let pixels = x.floats()?;
+    let shape = x.shape();
+    let flat = pixels.reshape([shape[0], shape[2..].iter().product(), shape[1]])?;
     let pooled = [&shape[..1], &vec![1; x.rank() - 2], &shape[1..2]].concat();
-    Ok(x.holding(kernel(call.backend, &lines)?.reshape(pooled)?))
+    Ok(x.with_data(kernel(call.backend, &flat)?.reshape(pooled)?))
 }
 
 pub fn max(call: &Call) -> Result<Vec<Array>> {
-    let (on, x) = (call.backend, call.images(0)?);
-    let (options, mut pixels) = (options(call, &x)?, None);
+    let backend = call.backend;
+    let x = call.images(0)?;
+    let options = options(call, &x)?;
+    let mut pixels = None;
     let values = through_floats(call, &x, |x| {
-        Ok(x.holding(match call.wants(1) {
+        Ok(x.with_data(match call.needs_output(1) {
             true => {
-                let (values, places) = on.max_pool_with_indices(&x.floats()?, &options)?;
-                pixels = Some(places);
+                let (values, indices) = backend.max_pool_with_indices(&x.floats()?, &options)?;
+                pixels = Some(indices);
                 values
             }
-            false => on.max_pool(&x.floats()?, &options)?,
+            false => backend.max_pool(&x.floats()?, &options)?,
         }))
     })?;
-    let places = pixels.map(|pixels| in_the_whole_input(call, pixels, &x.shape())).transpose()?;
+    let indices = pixels.map(|pixels| flat_indices(call, pixels, &x.shape())).transpose()?;
     Ok([values]
         .into_iter()
-        .chain(places.map(|places| x.holding(places).typed(DataType::Int64)))
+        .chain(indices.map(|indices| x.with_data(indices).with_type(DataType::Int64)))
         .collect())
 }
 
-/// From numbers of pixels, channels-last, to places in the model's own `[N, C, spatial…]`.
-fn in_the_whole_input(
-    call: &Call,
-    mut pixels: IndexTensor,
-    shape: &[usize],
-) -> Result<IndexTensor> {
-    let (on, spatial) = (call.backend, &shape[2..]);
+/// Converts the kernel's argmax, an index within one image plane, to ONNX's: an index into the
+/// flattened `[N, C, spatial…]` input.
+fn flat_indices(call: &Call, mut pixels: IndexTensor, shape: &[usize]) -> Result<IndexTensor> {
+    let backend = call.backend;
+    let spatial = &shape[2..];
     let number = |value: usize| IndexTensor::scalar(value as i32);
     if call.attributes.flag("storage_order", false)? {
         let mut column_major = number(0);
         for len in spatial.iter().rev().map(|&len| number(len)) {
-            column_major =
-                on.int_add(&on.int_mul(&column_major, &len)?, &on.remainder(&pixels, &len)?)?;
-            pixels = on.int_div(&pixels, &len)?;
+            column_major = backend.int_add(
+                &backend.int_mul(&column_major, &len)?,
+                &backend.remainder(&pixels, &len)?,
+            )?;
+            pixels = backend.int_div(&pixels, &len)?;
         }
         pixels = column_major;
     }
-    let first_planes = on.int_mul(&counting(shape[0], shape.len() - 1)?, &number(shape[1]))?;
-    let planes = on.int_add(&first_planes, &counting(shape[1], 0)?)?;
-    Ok(on.int_add(&on.int_mul(&planes, &number(spatial.iter().product()))?, &pixels)?)
+    let first_planes = backend.int_mul(&iota(shape[0], shape.len() - 1)?, &number(shape[1]))?;
+    let planes = backend.int_add(&first_planes, &iota(shape[1], 0)?)?;
+    Ok(backend.int_add(&backend.int_mul(&planes, &number(spatial.iter().product()))?, &pixels)?)
 }

@@ -9,18 +9,21 @@ use samebits::{
 use super::arithmetic::{ADD, DIV, MUL, SUB};
 use super::cast::converted;
 use super::{Call, conv, matmul};
-use crate::array::{Array, moved};
+use crate::array::{Array, map_tensor};
 use crate::data_type::DataType::{self, Float32, Int8, Int32, Uint8};
 use crate::error::{Result, invalid, require};
 
-/// Scales or zero points, in a shape that broadcasts over `x` as the attributes say.
-fn spread(call: &Call, index: usize, x: &Array) -> Result<Option<Array>> {
-    let (on, Some(values)) = (call.backend, call.optional(index)) else { return Ok(None) };
+/// Input `index`, scales or zero points, shaped to broadcast against `x`: per tensor, per axis or
+/// per block, as the attributes say.
+fn broadcast_parameter(call: &Call, index: usize, x: &Array) -> Result<Option<Array>> {
+    let backend = call.backend;
+    let Some(values) = call.optional(index) else { return Ok(None) };
     if values.len() == 1 {
-        return values.reshaped(on, &[]).map(Some);
+        return values.reshaped(backend, &[]).map(Some);
     }
-    let (axis, block, shape) =
-        (call.axis(1, x.rank())?, call.attributes.count("block_size", Some(0))?, x.shape());
+    let axis = call.axis(1, x.rank())?;
+    let block = call.attributes.count("block_size", Some(0))?;
+    let shape = x.shape();
     let mut expected = if block == 0 { vec![shape[axis]] } else { shape.clone() };
     if block > 0 {
         expected[axis] = shape[axis].div_ceil(block);
@@ -31,22 +34,23 @@ fn spread(call: &Call, index: usize, x: &Array) -> Result<Option<Array>> {
         values.shape()
     );
     if block == 0 {
-        return along(call, values, x.rank() - 1 - axis).map(Some);
+        return with_trailing_axes(call, values, x.rank() - 1 - axis).map(Some);
     }
     crate::limits::HOST_LIST.check_shape(&[shape[axis]])?;
     let blocks = IndexTensor::from_vec(
         [shape[axis]],
         (0..shape[axis]).map(|index| (index / block) as i32).collect(),
     )?;
-    Ok(Some(values.holding(moved!(&values.data, |tensor| on.index_select(
+    Ok(Some(values.with_data(map_tensor!(&values.data, |tensor| backend.index_select(
         tensor,
-        values.place(axis),
+        values.storage_axis(axis),
         &blocks
     )?))))
 }
 
-/// A vector along the axis that has `trailing` others after it. Anything else stays as it is.
-fn along(call: &Call, values: &Array, trailing: usize) -> Result<Array> {
+/// Appends `trailing` axes of length 1 to a vector, so that it broadcasts along an earlier axis.
+/// A single value becomes a scalar, and anything else stays as it is.
+fn with_trailing_axes(call: &Call, values: &Array, trailing: usize) -> Result<Array> {
     match values.rank() {
         _ if values.len() == 1 => values.reshaped(call.backend, &[]),
         1 => values.reshaped(call.backend, &[&[values.len()], &*vec![1; trailing]].concat()),
@@ -54,8 +58,8 @@ fn along(call: &Call, values: &Array, trailing: usize) -> Result<Array> {
     }
 }
 
-/// `round(x / scale) + zero_point`, held to the range of `to`.
-fn codes(
+/// `round(x / scale) + zero_point`, saturated to the range of `to`.
+fn quantized(
     call: &Call,
     x: &Array,
     scale: &Array,
@@ -63,14 +67,17 @@ fn codes(
     to: DataType,
 ) -> Result<Array> {
     require!(to.is_integer() && to.bits() <= 16, "codes cannot be {to}");
-    let (on, ratios) = (call.backend, DIV.apply(call, &converted(call, x, Float32)?, scale)?);
-    let mut levels = ratios.holding(on.round(&ratios.floats()?));
+    let backend = call.backend;
+    let ratios = DIV.apply(call, &converted(call, x, Float32)?, scale)?;
+    let mut levels = ratios.with_data(backend.round(&ratios.floats()?));
     if let Some(zero_point) = zero_point {
         levels = ADD.apply(call, &levels, &converted(call, zero_point, Float32)?)?;
     }
-    let [least, most] =
-        <[_; 2]>::from(to.range().into_inner()).map(|end| Tensor::scalar(end as f32));
-    Ok(levels.holding(on.cast::<f32, i32>(&on.clamp(&levels.floats()?, &least, &most)?)).typed(to))
+    let least = Tensor::scalar(*to.range().start() as f32);
+    let most = Tensor::scalar(*to.range().end() as f32);
+    Ok(levels
+        .with_data(backend.cast::<f32, i32>(&backend.clamp(&levels.floats()?, &least, &most)?))
+        .with_type(to))
 }
 
 fn stated_type(call: &Call) -> Result<Option<DataType>> {
@@ -83,47 +90,45 @@ fn stated_type(call: &Call) -> Result<Option<DataType>> {
 
 pub fn quantize(call: &Call) -> Result<Array> {
     let x = call.input(0)?;
-    let (scale, zero_point) =
-        (spread(call, 1, x)?.ok_or_else(|| invalid!("the scale is missing"))?, spread(call, 2, x)?);
+    let scale = broadcast_parameter(call, 1, x)?.ok_or_else(|| invalid!("the scale is missing"))?;
+    let zero_point = broadcast_parameter(call, 2, x)?;
     let to =
         zero_point.as_ref().map(|point| point.data_type).or(stated_type(call)?).unwrap_or(Uint8);
-    codes(call, x, &converted(call, &scale, Float32)?, zero_point.as_ref(), to)
+    quantized(call, x, &converted(call, &scale, Float32)?, zero_point.as_ref(), to)
 }
 
 pub fn dequantize(call: &Call) -> Result<Array> {
     let x = call.input(0)?;
-    let (scale, mut levels) = (
-        spread(call, 1, x)?.ok_or_else(|| invalid!("the scale is missing"))?,
-        x.clone().typed(Int32),
-    );
-    if let Some(zero_point) = spread(call, 2, x)? {
+    let scale = broadcast_parameter(call, 1, x)?.ok_or_else(|| invalid!("the scale is missing"))?;
+    let mut levels = x.clone().with_type(Int32);
+    if let Some(zero_point) = broadcast_parameter(call, 2, x)? {
         levels = SUB.apply(call, &levels, &zero_point)?;
     }
     Ok(MUL
         .apply(call, &converted(call, &levels, Float32)?, &scale)?
-        .typed(stated_type(call)?.unwrap_or(scale.data_type)))
+        .with_type(stated_type(call)?.unwrap_or(scale.data_type)))
 }
 
 pub fn dynamic(call: &Call) -> Result<Vec<Array>> {
-    let (on, x) = (call.backend, call.input(0)?);
-    let (values, [zero, one, top]) =
-        (x.floats()?.reshape([x.len()])?, &[0.0, 1.0, 255.0].map(Tensor::scalar));
-    let (low, high) = (
-        on.minimum(&on.reduce_min(&values, &[0])?, zero)?,
-        on.maximum(&on.reduce_max(&values, &[0])?, zero)?,
-    );
-    let scale = on.select(
-        &on.compare(&low, &high, Comparison::Equal)?,
+    let backend = call.backend;
+    let x = call.input(0)?;
+    let values = x.floats()?.reshape([x.len()])?;
+    let [zero, one, top] = &[0.0, 1.0, 255.0].map(Tensor::scalar);
+    let low = backend.minimum(&backend.reduce_min(&values, &[0])?, zero)?;
+    let high = backend.maximum(&backend.reduce_max(&values, &[0])?, zero)?;
+    let scale = backend.select(
+        &backend.compare(&low, &high, Comparison::Equal)?,
         one,
-        &on.div(&on.sub(&high, &low)?, top)?,
+        &backend.div(&backend.sub(&high, &low)?, top)?,
     )?;
-    let (scale, depth) = (Array::new(scale, Float32), Array::new(on.neg(&low), Float32));
-    let zero_point = codes(call, &depth, &scale, None, Uint8)?;
-    Ok(vec![codes(call, x, &scale, Some(&zero_point), Uint8)?, scale, zero_point])
+    let scale = Array::new(scale, Float32);
+    let negated_low = Array::new(backend.neg(&low), Float32);
+    let zero_point = quantized(call, &negated_low, &scale, None, Uint8)?;
+    Ok(vec![quantized(call, x, &scale, Some(&zero_point), Uint8)?, scale, zero_point])
 }
 
 /// An operand of an integer product.
-struct Side {
+struct Operand {
     codes: Array,
     /// The zero point, if it is one constant.
     fixed: i32,
@@ -131,7 +136,7 @@ struct Side {
     varying: Option<Array>,
 }
 
-impl Side {
+impl Operand {
     /// A vector of zero points runs along the result's axis that has `trailing` others after it.
     fn new(call: &Call, codes: Array, zero_points: usize, trailing: usize) -> Result<Self> {
         require!(
@@ -145,13 +150,16 @@ impl Side {
         let known = if points.is_constant { points.read_longs()? } else { Vec::new() };
         Ok(match known.first().filter(|first| known.iter().all(|point| point == *first)) {
             Some(&point) => Self { codes, fixed: point as i32, varying: None },
-            None => {
-                Self { codes, fixed: 0, varying: Some(along(call, points, trailing)?.typed(Int32)) }
-            }
+            None => Self {
+                codes,
+                fixed: 0,
+                varying: Some(with_trailing_axes(call, points, trailing)?.with_type(Int32)),
+            },
         })
     }
 
-    /// Its codes less the fixed zero point, or else ones of the same shape.
+    /// Packs its codes with the fixed zero point. With `ones`, it packs ones of the same shape, whose
+    /// product with the other operand gives that operand's sums.
     fn packed(&self, call: &Call, ones: bool) -> Result<QuantizedTensor> {
         let code_type = if self.codes.data_type == Int8 { QuantType::I8 } else { QuantType::U8 };
         let (codes, point) = if ones {
@@ -164,86 +172,88 @@ impl Side {
 }
 
 /// `Σ (a - p)(b - q)`, as `Σ ab - p Σ b - q (Σ a - p Σ 1)`.
-fn sums(
+fn zero_point_corrected(
     call: &Call,
-    lhs: &Side,
-    rhs: &Side,
+    lhs: &Operand,
+    rhs: &Operand,
     product: impl Fn(&QuantizedTensor, &QuantizedTensor) -> Result<Array>,
 ) -> Result<Array> {
-    let less = |sums: Array, points: &Array, counts: Array| {
+    let subtract_product = |sums: Array, points: &Array, counts: Array| {
         SUB.apply(call, &sums, &MUL.apply(call, &counts, points)?)
     };
-    let with = |ones| {
+    let corrected_for_lhs = |ones| {
         let rhs = rhs.packed(call, ones)?;
         let sums = product(&lhs.packed(call, false)?, &rhs)?;
         let Some(points) = &lhs.varying else { return Ok(sums) };
-        less(sums, points, product(&lhs.packed(call, true)?, &rhs)?)
+        subtract_product(sums, points, product(&lhs.packed(call, true)?, &rhs)?)
     };
-    rhs.varying
-        .as_ref()
-        .map_or_else(|| with(false), |points| less(with(false)?, points, with(true)?))
+    rhs.varying.as_ref().map_or_else(
+        || corrected_for_lhs(false),
+        |points| subtract_product(corrected_for_lhs(false)?, points, corrected_for_lhs(true)?),
+    )
 }
 
-/// The exact sums of a convolution, given the numbers of its weights and of the two zero points.
-fn convolved(call: &Call, [weights, first, second]: [usize; 3]) -> Result<Array> {
+/// The exact sums of a convolution, given which inputs are its weights and its two zero points.
+fn conv_sums(call: &Call, [weights, first, second]: [usize; 3]) -> Result<Array> {
     let (x, kernel, options) = conv::operands(call, weights)?;
     require!(
         call.optional(first).is_none_or(|point| point.len() == 1),
         "the input must have one zero point"
     );
-    let (lhs, rhs) =
-        (Side::new(call, x.clone(), first, 0)?, Side::new(call, kernel, second, x.rank() - 2)?);
-    sums(call, &lhs, &rhs, |a, b| {
-        Ok(x.holding(call.backend.integer_conv(a, b, &options)?).typed(Int32))
+    let lhs = Operand::new(call, x.clone(), first, 0)?;
+    let rhs = Operand::new(call, kernel, second, x.rank() - 2)?;
+    zero_point_corrected(call, &lhs, &rhs, |a, b| {
+        Ok(x.with_data(call.backend.integer_conv(a, b, &options)?).with_type(Int32))
     })
 }
 
-/// What `finish` makes of a matmul's exact sums, while those are still matrices.
-fn multiplied(
+/// A matmul's exact sums, through `epilogue`, which runs before vectors lose their added axes.
+fn matmul_sums(
     call: &Call,
     [rhs, first, second]: [usize; 3],
-    finish: impl FnOnce(Array) -> Result<Array>,
+    epilogue: impl FnOnce(Array) -> Result<Array>,
 ) -> Result<Array> {
-    let on = call.backend;
-    matmul::with_vectors(call, call.input(0)?, call.input(rhs)?, |lhs, rhs| {
-        let (lhs, rhs) = (
-            Side::new(call, lhs.plain(on)?, first, 1)?,
-            Side::new(call, rhs.plain(on)?, second, 0)?,
-        );
-        finish(sums(call, &lhs, &rhs, |a, b| Ok(Array::new(on.integer_matmul(a, b)?, Int32)))?)
+    let backend = call.backend;
+    matmul::with_vector_promotion(call, call.input(0)?, call.input(rhs)?, |lhs, rhs| {
+        let lhs = Operand::new(call, lhs.contiguous(backend)?, first, 1)?;
+        let rhs = Operand::new(call, rhs.contiguous(backend)?, second, 0)?;
+        epilogue(zero_point_corrected(call, &lhs, &rhs, |a, b| {
+            Ok(Array::new(backend.integer_matmul(a, b)?, Int32))
+        })?)
     })
 }
 
 pub fn conv_integer(call: &Call) -> Result<Array> {
-    convolved(call, [1, 2, 3])
+    conv_sums(call, [1, 2, 3])
 }
 
 pub fn matmul_integer(call: &Call) -> Result<Array> {
-    multiplied(call, [1, 2, 3], Ok)
+    matmul_sums(call, [1, 2, 3], Ok)
 }
 
-/// The end of both `QLinear` operators. `trailing` places the two operands' scales.
+/// The epilogue of both `QLinear` operators. For each operand, `trailing` counts the axes of the
+/// result that follow the one along which its scales vary.
 fn requantized(call: &Call, sums: &Array, trailing: [usize; 2]) -> Result<Array> {
     let scales = MUL.apply(
         call,
-        &along(call, call.input(1)?, trailing[0])?,
-        &along(call, call.input(4)?, trailing[1])?,
+        &with_trailing_axes(call, call.input(1)?, trailing[0])?,
+        &with_trailing_axes(call, call.input(4)?, trailing[1])?,
     )?;
     let values = MUL.apply(call, &converted(call, sums, Float32)?, &scales)?;
-    let (scale, zero_point) =
-        (along(call, call.input(6)?, trailing[0])?, along(call, call.input(7)?, trailing[0])?);
-    codes(call, &values, &scale, Some(&zero_point), zero_point.data_type)
+    let scale = with_trailing_axes(call, call.input(6)?, trailing[0])?;
+    let zero_point = with_trailing_axes(call, call.input(7)?, trailing[0])?;
+    quantized(call, &values, &scale, Some(&zero_point), zero_point.data_type)
 }
 
 pub fn linear_conv(call: &Call) -> Result<Array> {
-    let mut sums = convolved(call, [3, 2, 5])?;
+    let mut sums = conv_sums(call, [3, 2, 5])?;
     let spatial = sums.rank() - 2;
     if let Some(bias) = call.optional(8) {
-        sums = ADD.apply(call, &sums, &along(call, bias, spatial)?)?;
+        sums = ADD.apply(call, &sums, &with_trailing_axes(call, bias, spatial)?)?;
     }
     requantized(call, &sums, [spatial; 2])
 }
 
 pub fn linear_matmul(call: &Call) -> Result<Array> {
-    multiplied(call, [3, 2, 5], |sums| requantized(call, &sums, [1, 0]))
+    matmul_sums(call, [3, 2, 5], |sums| requantized(call, &sums, [1, 0]))
 }

@@ -4,14 +4,14 @@ use samebits::{Comparison, CpuBackend, CumsumOptions, Extreme, IndexTensor, Tens
 
 use super::arithmetic::{ADD, Arithmetic, DIV, MAX, MIN, MUL, integer};
 use super::cast::{converted, through_floats};
-use super::shapes::without;
+use super::shapes::squeezed;
 use super::{Call, axes, axis};
-use crate::array::{Array, Data, moved};
+use crate::array::{Array, Data, map_tensor};
 use crate::data_type::DataType;
 use crate::error::{Result, invalid};
 use crate::limits;
 
-/// Folds some of an array's axes to a length of 1. They are its data's axes, in ascending order.
+/// Reduces some of an array's storage axes, given in ascending order, to a length of 1.
 type Reducer = fn(&Call, &Array, &[usize]) -> Result<Array>;
 
 pub fn reduce(call: &Call, reducer: Reducer) -> Result<Array> {
@@ -20,66 +20,77 @@ pub fn reduce(call: &Call, reducer: Reducer) -> Result<Array> {
     if axes.is_empty() && !call.attributes.flag("noop_with_empty_axes", false)? {
         axes = (0..x.rank()).collect();
     }
-    keeping_or_not(call, &over(call, x, &axes, reducer)?, &axes)
+    apply_keepdims(call, &reduce_axes(call, x, &axes, reducer)?, &axes)
 }
 
-fn keeping_or_not(call: &Call, folded: &Array, axes: &[usize]) -> Result<Array> {
+fn apply_keepdims(call: &Call, reduced: &Array, axes: &[usize]) -> Result<Array> {
     if call.attributes.flag("keepdims", true)? {
-        Ok(folded.clone())
+        Ok(reduced.clone())
     } else {
-        without(call, folded, axes)
+        squeezed(call, reduced, axes)
     }
 }
 
-/// The folded axes keep the model's order among themselves, and so the sums do not depend on the layout.
-pub fn over(call: &Call, x: &Array, axes: &[usize], reducer: Reducer) -> Result<Array> {
-    let places: Vec<_> = (0..x.rank()).filter(|&place| axes.contains(&x.order[place])).collect();
+/// Reduces logical `axes`, and keeps them with a length of 1. They are first stored in logical order
+/// among themselves, so that the order of summation, and so the bits, do not depend on the layout.
+pub fn reduce_axes(call: &Call, x: &Array, axes: &[usize], reducer: Reducer) -> Result<Array> {
+    let storage_axes: Vec<_> =
+        (0..x.rank()).filter(|&storage_axis| axes.contains(&x.order[storage_axis])).collect();
     let mut order = x.order.clone();
     let ascending = (0..x.rank()).filter(|axis| axes.contains(axis));
-    places.iter().zip(ascending).for_each(|(&place, axis)| order[place] = axis);
-    reducer(call, &x.arranged(call.backend, &order)?, &places)
+    storage_axes.iter().zip(ascending).for_each(|(&storage_axis, axis)| order[storage_axis] = axis);
+    reducer(call, &x.with_order(call.backend, &order)?, &storage_axes)
 }
 
-fn kept(x: &Array, places: &[usize], folded: impl Into<Data>) -> Result<Array> {
+/// Gives the reduced storage axes of `x` back to a kernel's result, with a length of 1.
+fn with_unit_axes(x: &Array, storage_axes: &[usize], reduced: impl Into<Data>) -> Result<Array> {
     let mut shape = x.data.shape().to_vec();
-    places.iter().for_each(|&place| shape[place] = 1);
-    Ok(x.holding(folded.into().reshape(&shape)?))
+    storage_axes.iter().for_each(|&storage_axis| shape[storage_axis] = 1);
+    Ok(x.with_data(reduced.into().reshape(&shape)?))
 }
 
-fn on_host(x: &Array, places: &[usize], step: &Arithmetic, start: i64) -> Result<Array> {
-    let axes: Vec<_> = places.iter().map(|&place| x.order[place]).collect();
-    let x = x.ending_in(&CpuBackend, &axes)?;
+fn on_host(x: &Array, storage_axes: &[usize], step: &Arithmetic, start: i64) -> Result<Array> {
+    let axes: Vec<_> = storage_axes.iter().map(|&storage_axis| x.order[storage_axis]).collect();
+    let x = x.with_innermost(&CpuBackend, &axes)?;
     let (outer, row) = x.data.shape().split_at(x.rank() - axes.len());
-    let (values, len) = (x.data.longs()?, row.iter().product::<usize>());
-    let fold = |row: usize| {
+    let values = x.data.longs()?;
+    let len = row.iter().product::<usize>();
+    let reduce_row = |row: usize| {
         values[row * len..][..len]
             .iter()
             .try_fold(start, |sum, &value| step.on_host(sum, value, x.data_type))
     };
-    let folds = (0..limits::HOST_LIST.check_shape(outer)?).map(fold).collect::<Result<_>>()?;
-    kept(&x, &(outer.len()..x.rank()).collect::<Vec<_>>(), Data::from_longs(outer, folds)?)
+    let results =
+        (0..limits::HOST_LIST.check_shape(outer)?).map(reduce_row).collect::<Result<_>>()?;
+    with_unit_axes(
+        &x,
+        &(outer.len()..x.rank()).collect::<Vec<_>>(),
+        Data::from_longs(outer, results)?,
+    )
 }
 
-/// A reducer from a kernel, and the step and the start of the same fold on the host.
+/// Defines a [`Reducer`] from a kernel, and from the operator and the identity that do the same
+/// reduction on the host's 64-bit constants.
 macro_rules! reducers {
     ($($name:ident: $kernel:ident, $step:ident from $start:expr, $may_overflow:literal;)*) => {$(
-        pub fn $name(call: &Call, x: &Array, places: &[usize]) -> Result<Array> {
-            let on = call.backend;
+        pub fn $name(call: &Call, x: &Array, storage_axes: &[usize]) -> Result<Array> {
+            let backend = call.backend;
             match &x.data {
-                _ if call.is_long(x) => on_host(x, places, &$step, $start),
-                Data::Float(values) => kept(x, places, on.$kernel(values, places)?),
+                _ if call.computes_in_i64(x) => on_host(x, storage_axes, &$step, $start),
+                Data::Float(values) => with_unit_axes(x, storage_axes, backend.$kernel(values, storage_axes)?),
                 Data::Bool(values) => {
-                    let folded = on.$kernel::<i32>(&on.cast(values), places)?;
-                    kept(x, places, on.compare(&folded, &IndexTensor::scalar(0), Comparison::Greater)?)
+                    let reduced = backend.$kernel::<i32>(&backend.cast(values), storage_axes)?;
+                    with_unit_axes(x, storage_axes, backend.compare(&reduced, &IndexTensor::scalar(0), Comparison::Greater)?)
                 }
                 ints => {
-                    let (ints, range) = (ints.ints()?, x.data_type.range());
-                    let folded = on.$kernel(&ints, places)?;
+let ints = ints.ints()?;
+let range = x.data_type.range();
+                    let reduced = backend.$kernel(&ints, storage_axes)?;
                     let [least, most] = [*range.start(), *range.end()].map(IndexTensor::scalar);
-                    kept(x, places, match $may_overflow {
-                        true => call.fitted(folded, x.data_type, || Ok(on.$kernel(&on.cast(&ints), places)?))?,
-                        // That of an empty axis is the end of `i32`'s range.
-                        false => on.clamp(&folded, &least, &most)?,
+                    with_unit_axes(x, storage_axes, match $may_overflow {
+                        true => call.handle_overflow(reduced, x.data_type, || Ok(backend.$kernel(&backend.cast(&ints), storage_axes)?))?,
+                        // An empty axis gives `i32::MIN` or `MAX`, which the type may lack.
+                        false => backend.clamp(&reduced, &least, &most)?,
                     })
                 }
             }
@@ -94,89 +105,117 @@ reducers! {
     min: reduce_min, MIN from i64::MAX, false;
 }
 
-pub fn mean(call: &Call, x: &Array, places: &[usize]) -> Result<Array> {
+pub fn mean(call: &Call, x: &Array, storage_axes: &[usize]) -> Result<Array> {
     if let Data::Float(values) = &x.data {
-        return kept(x, places, call.backend.reduce_mean(values, places)?);
+        return with_unit_axes(x, storage_axes, call.backend.reduce_mean(values, storage_axes)?);
     }
-    let count: usize = places.iter().map(|&place| x.data.shape()[place]).product();
-    DIV.apply(call, &sum(call, x, places)?, &integer(count as i64, x)?)
+    let count: usize =
+        storage_axes.iter().map(|&storage_axis| x.data.shape()[storage_axis]).product();
+    DIV.apply(call, &sum(call, x, storage_axes)?, &integer(count as i64, x)?)
 }
 
-pub fn l2(call: &Call, x: &Array, places: &[usize]) -> Result<Array> {
-    let on = call.backend;
+pub fn l2(call: &Call, x: &Array, storage_axes: &[usize]) -> Result<Array> {
+    let backend = call.backend;
     through_floats(call, x, |x| {
         let values = x.floats()?;
-        kept(x, places, on.sqrt(&on.reduce_sum(&on.mul(&values, &values)?, places)?))
+        with_unit_axes(
+            x,
+            storage_axes,
+            backend.sqrt(&backend.reduce_sum(&backend.mul(&values, &values)?, storage_axes)?),
+        )
     })
 }
 
-pub fn log_sum_exp(call: &Call, x: &Array, places: &[usize]) -> Result<Array> {
-    let on = call.backend;
+pub fn log_sum_exp(call: &Call, x: &Array, storage_axes: &[usize]) -> Result<Array> {
+    let backend = call.backend;
     through_floats(call, x, |x| {
-        let largest = max(call, x, places)?.floats()?;
-        let is_finite =
-            on.compare(&on.abs(&largest), &Tensor::scalar(f32::INFINITY), Comparison::Less)?;
-        let shift = on.select(&is_finite, &largest, &Tensor::scalar(0.0))?;
-        let total = sum(call, &x.holding(on.exp(&on.sub(&x.floats()?, &shift)?)), places)?;
-        Ok(x.holding(on.add(&on.log(&total.floats()?), &shift)?))
+        let largest = max(call, x, storage_axes)?.floats()?;
+        let is_finite = backend.compare(
+            &backend.abs(&largest),
+            &Tensor::scalar(f32::INFINITY),
+            Comparison::Less,
+        )?;
+        let shift = backend.select(&is_finite, &largest, &Tensor::scalar(0.0))?;
+        let total = sum(
+            call,
+            &x.with_data(backend.exp(&backend.sub(&x.floats()?, &shift)?)),
+            storage_axes,
+        )?;
+        Ok(x.with_data(backend.add(&backend.log(&total.floats()?), &shift)?))
     })
 }
 
-pub fn place_of(call: &Call, extreme: Extreme) -> Result<Array> {
-    let (on, x) = (call.backend, call.input(0)?);
-    let (axis, takes_last) =
-        (call.axis(0, x.rank())?, call.attributes.flag("select_last_index", false)?);
-    let place = x.place(axis);
+pub fn arg_extreme(call: &Call, extreme: Extreme) -> Result<Array> {
+    let backend = call.backend;
+    let x = call.input(0)?;
+    let axis = call.axis(0, x.rank())?;
+    let takes_last = call.attributes.flag("select_last_index", false)?;
+    let storage_axis = x.storage_axis(axis);
     let data = if takes_last {
-        moved!(&x.data, |tensor| on.reverse(tensor, &[place])?)
+        map_tensor!(&x.data, |tensor| backend.reverse(tensor, &[storage_axis])?)
     } else {
         x.data.clone()
     };
     let mut found = match (&data, extreme) {
-        (Data::Float(values), Extreme::Largest) => on.argmax(values, place),
-        (Data::Float(values), _) => on.argmin(values, place),
-        (ints, Extreme::Largest) => on.argmax(&ints.ints()?, place),
-        (ints, _) => on.argmin(&ints.ints()?, place),
+        (Data::Float(values), Extreme::Largest) => backend.argmax(values, storage_axis),
+        (Data::Float(values), _) => backend.argmin(values, storage_axis),
+        (ints, Extreme::Largest) => backend.argmax(&ints.ints()?, storage_axis),
+        (ints, _) => backend.argmin(&ints.ints()?, storage_axis),
     }?;
     if takes_last {
-        found = on.int_sub(&IndexTensor::scalar(data.shape()[place] as i32 - 1), &found)?;
+        found =
+            backend.int_sub(&IndexTensor::scalar(data.shape()[storage_axis] as i32 - 1), &found)?;
     }
-    keeping_or_not(call, &kept(x, &[place], found)?.typed(DataType::Int64), &[axis])
+    apply_keepdims(
+        call,
+        &with_unit_axes(x, &[storage_axis], found)?.with_type(DataType::Int64),
+        &[axis],
+    )
 }
 
 pub fn top_k(call: &Call) -> Result<Vec<Array>> {
-    let (on, x) = (call.backend, call.input(0)?);
-    let place = x.place(call.axis(-1, x.rank())?);
+    let backend = call.backend;
+    let x = call.input(0)?;
+    let storage_axis = x.storage_axis(call.axis(-1, x.rank())?);
     let count = call
         .long(1)?
         .and_then(|count| count.try_into().ok())
         .ok_or_else(|| invalid!("K is missing or negative"))?;
     let extreme =
         if call.attributes.flag("largest", true)? { Extreme::Largest } else { Extreme::Smallest };
-    let (values, places) = match &x.data {
-        Data::Float(values) => on
-            .top_k(values, count, place, extreme)
-            .map(|(values, places)| (x.holding(values), places)),
-        ints => on
-            .top_k(&ints.ints()?, count, place, extreme)
-            .map(|(values, places)| (x.holding(values), places)),
+    let (values, indices) = match &x.data {
+        Data::Float(values) => backend
+            .top_k(values, count, storage_axis, extreme)
+            .map(|(values, indices)| (x.with_data(values), indices)),
+        ints => backend
+            .top_k(&ints.ints()?, count, storage_axis, extreme)
+            .map(|(values, indices)| (x.with_data(values), indices)),
     }?;
-    Ok(vec![values, x.holding(places).typed(DataType::Int64)])
+    Ok(vec![values, x.with_data(indices).with_type(DataType::Int64)])
 }
 
 pub fn cumsum(call: &Call) -> Result<Array> {
-    let (on, x, attributes) = (call.backend, call.input(0)?, call.attributes);
-    let place =
-        x.place(axis(call.long(1)?.ok_or_else(|| invalid!("the axis is missing"))?, x.rank())?);
+    let backend = call.backend;
+    let x = call.input(0)?;
+    let attributes = call.attributes;
+    let storage_axis = x.storage_axis(axis(
+        call.long(1)?.ok_or_else(|| invalid!("the axis is missing"))?,
+        x.rank(),
+    )?);
     let options = CumsumOptions::new()
         .exclusive(attributes.flag("exclusive", false)?)
         .reverse(attributes.flag("reverse", false)?);
-    let in_floats =
-        || Ok(on.cumsum(&converted(call, x, DataType::Float32)?.floats()?, place, &options)?);
+    let in_floats = || {
+        Ok(backend.cumsum(
+            &converted(call, x, DataType::Float32)?.floats()?,
+            storage_axis,
+            &options,
+        )?)
+    };
     match x.data_type.is_float() {
-        true => Ok(x.holding(in_floats()?)),
-        false => Ok(x.holding(call.fitted(
-            on.cumsum(&x.ints()?, place, &options)?,
+        true => Ok(x.with_data(in_floats()?)),
+        false => Ok(x.with_data(call.handle_overflow(
+            backend.cumsum(&x.ints()?, storage_axis, &options)?,
             x.data_type,
             in_floats,
         )?)),

@@ -16,24 +16,24 @@ pub const RESIZE_ATTRIBUTES: &str = "antialias axes coordinate_transformation_mo
 
 /// The resize of one axis.
 #[derive(Clone, Copy)]
-struct Change {
+struct AxisResize {
     input: usize,
     output: usize,
     scale: f64,
     region: [f64; 2],
 }
 
-impl Change {
-    fn is_none(&self) -> bool {
+impl AxisResize {
+    fn is_identity(&self) -> bool {
         (self.output, self.scale, self.region) == (self.input, 1.0, [0.0, 1.0])
     }
 }
 
-/// A change for each axis of `shape`.
-fn changes(call: &Call, shape: &[usize], is_cropped: bool) -> Result<Vec<Change>> {
-    let mut changes: Vec<_> = shape
+/// How each axis of `shape` is resized.
+fn resizes(call: &Call, shape: &[usize], is_cropped: bool) -> Result<Vec<AxisResize>> {
+    let mut resizes: Vec<_> = shape
         .iter()
-        .map(|&input| Change { input, output: input, scale: 1.0, region: [0.0, 1.0] })
+        .map(|&input| AxisResize { input, output: input, scale: 1.0, region: [0.0, 1.0] })
         .collect();
     let listed = call
         .attributes
@@ -48,7 +48,7 @@ fn changes(call: &Call, shape: &[usize], is_cropped: bool) -> Result<Vec<Change>
             listed.len()
         );
         for (index, &axis) in listed.iter().enumerate() {
-            changes[axis].region = [ends[index].into(), ends[listed.len() + index].into()];
+            resizes[axis].region = [ends[index].into(), ends[listed.len() + index].into()];
         }
     }
     require!(given(2).is_some() != given(3).is_some(), "it needs either scales or sizes");
@@ -57,13 +57,14 @@ fn changes(call: &Call, shape: &[usize], is_cropped: bool) -> Result<Vec<Change>
     if let Some(scales) = given(2) {
         for (&axis, scale) in listed.iter().zip(scales.read_floats()?) {
             require!(scale > 0.0 && scale.is_finite(), "a scale cannot be {scale}");
-            let Change { input, region: [first, last], .. } = changes[axis];
+            let AxisResize { input, region: [first, last], .. } = resizes[axis];
             // In `f32`, as the exporters and other runtimes have it: 10 × 0.7 is 7.
             let output = (input as f32 * (last - first) as f32 * scale) as usize;
             let scale = if is_cropped { output as f64 / input as f64 } else { scale.into() };
-            (changes[axis].output, changes[axis].scale) = (output, scale);
+            resizes[axis].output = output;
+            resizes[axis].scale = scale;
         }
-        return Ok(changes);
+        return Ok(resizes);
     }
     let sizes = lengths(&call.input(3)?.read_longs()?, "the sizes")?;
     let ratios =
@@ -75,14 +76,14 @@ fn changes(call: &Call, shape: &[usize], is_cropped: bool) -> Result<Vec<Change>
     ];
     let common = call.attributes.choice("keep_aspect_ratio_policy", &policies)?;
     for (&axis, &size) in listed.iter().zip(&sizes) {
-        let change = &mut changes[axis];
-        (change.output, change.scale) = match common {
-            Some(scale) => ((scale * change.input as f64 + 0.5) as usize, scale),
-            None if size == change.input => (size, 1.0),
-            None => (size, size as f64 / change.input as f64),
+        let resize = &mut resizes[axis];
+        (resize.output, resize.scale) = match common {
+            Some(scale) => ((scale * resize.input as f64 + 0.5) as usize, scale),
+            None if size == resize.input => (size, 1.0),
+            None => (size, size as f64 / resize.input as f64),
         };
     }
-    Ok(changes)
+    Ok(resizes)
 }
 
 /// The options that every axis shares. Without coordinates, it is `tf_crop_and_resize`.
@@ -119,37 +120,39 @@ fn sampling(call: &Call) -> Result<InterpolateOptions> {
 fn interpolated(
     call: &Call,
     images: &Tensor,
-    changes: &[Change],
+    resizes: &[AxisResize],
     sampling: &InterpolateOptions,
 ) -> Result<Tensor> {
     let mut options = sampling.clone();
-    options.size = Some(changes.iter().map(|change| change.output).collect::<Vec<_>>()[..].into());
-    let is_whole = |change: &Change| change.scale == change.output as f64 / change.input as f64;
+    options.size = Some(resizes.iter().map(|resize| resize.output).collect::<Vec<_>>()[..].into());
+    let is_whole = |resize: &AxisResize| resize.scale == resize.output as f64 / resize.input as f64;
     // A ratio of sizes is left to the kernel, which keeps it exact.
-    if !changes.iter().all(is_whole) {
-        options.scale = changes.iter().map(|change| change.scale).collect();
+    if !resizes.iter().all(is_whole) {
+        options.scale = resizes.iter().map(|resize| resize.scale).collect();
     }
     match sampling.coordinates {
-        None => options.region = changes.iter().map(|change| change.region).collect(),
+        None => options.region = resizes.iter().map(|resize| resize.region).collect(),
         // ONNX's tests align the corner of the output before it is cut to a whole length; PyTorch does not.
         Some(CoordinateMode::AlignCorners)
             if !options.scale.is_empty() && !call.is_from_pytorch =>
         {
-            let end = |change: &Change| match change.output {
+            let end = |resize: &AxisResize| match resize.output {
                 1 => 0.0,
-                output => (output - 1) as f64 / (change.input as f64 * change.scale - 1.0),
+                output => (output - 1) as f64 / (resize.input as f64 * resize.scale - 1.0),
             };
-            options.region = changes.iter().map(|change| [0.0, end(change)]).collect();
+            options.region = resizes.iter().map(|resize| [0.0, end(resize)]).collect();
         }
         _ => {}
     }
     Ok(call.backend.interpolate(images, &options)?)
 }
 
-/// With the attribute's value wherever a region leaves the input.
-fn extrapolated(call: &Call, mut resized: Array, changes: &[Change]) -> Result<Array> {
+/// Writes `extrapolation_value` wherever the region of interest reaches outside the input.
+fn extrapolated(call: &Call, mut resized: Array, resizes: &[AxisResize]) -> Result<Array> {
     let value = Tensor::scalar(call.attributes.float_or("extrapolation_value", 0.0)?);
-    for (axis, &Change { input, output, region: [first, last], .. }) in changes.iter().enumerate() {
+    for (axis, &AxisResize { input, output, region: [first, last], .. }) in
+        resizes.iter().enumerate()
+    {
         let span = input as f64 - 1.0;
         let is_inside = |index: usize| {
             let (index, steps) =
@@ -159,51 +162,61 @@ fn extrapolated(call: &Call, mut resized: Array, changes: &[Change]) -> Result<A
         let inside: Vec<_> = (0..output).map(is_inside).collect();
         if inside.contains(&false) {
             let mut shape = vec![1; resized.rank()];
-            shape[resized.place(axis)] = output;
+            shape[resized.storage_axis(axis)] = output;
             let inside = MaskTensor::from_vec(shape, inside)?;
-            resized = resized.holding(call.backend.select(&inside, &resized.floats()?, &value)?);
+            resized =
+                resized.with_data(call.backend.select(&inside, &resized.floats()?, &value)?);
         }
     }
     Ok(resized)
 }
 
 pub fn resize(call: &Call) -> Result<Array> {
-    let (on, x, sampling) = (call.backend, call.input(0)?, sampling(call)?);
-    let changes = changes(call, &x.shape(), sampling.coordinates.is_none())?;
-    let shape: Vec<_> = changes.iter().map(|change| change.output).collect();
+    let backend = call.backend;
+    let x = call.input(0)?;
+    let sampling = sampling(call)?;
+    let resizes = resizes(call, &x.shape(), sampling.coordinates.is_none())?;
+    let shape: Vec<_> = resizes.iter().map(|resize| resize.output).collect();
     if limits::ELEMENTS.check_shape(&shape)? == 0 {
-        return Array { data: x.data.zero(), order: Vec::new(), ..*x }.expanded(on, &shape);
+        return Array { data: x.data.zero(), order: Vec::new(), ..*x }
+            .broadcast_to(backend, &shape);
     }
     let data_type = x.data_type;
     through_floats(call, x, |x| {
         let mut resized = x.clone();
-        if (3..=5).contains(&x.rank()) && changes[..2].iter().all(Change::is_none) {
-            resized = x.arranged(on, &channels_last(x.rank()))?;
-            resized =
-                resized.holding(interpolated(call, &resized.floats()?, &changes[2..], &sampling)?);
+        if (3..=5).contains(&x.rank()) && resizes[..2].iter().all(AxisResize::is_identity) {
+            resized = x.with_order(backend, &channels_last(x.rank()))?;
+            resized = resized.with_data(interpolated(
+                call,
+                &resized.floats()?,
+                &resizes[2..],
+                &sampling,
+            )?);
         } else {
-            for (axis, change) in changes.iter().enumerate().filter(|(_, change)| !change.is_none())
+            for (axis, resize) in
+                resizes.iter().enumerate().filter(|(_, resize)| !resize.is_identity())
             {
-                let (mut stored, place) = (resized.data.shape().to_vec(), resized.place(axis));
-                let [outer, inner] =
-                    [&stored[..place], &stored[place + 1..]].map(|axes| axes.iter().product());
-                let lines = resized.floats()?.reshape([outer, change.input, inner])?;
-                stored[place] = change.output;
+                let mut stored = resized.data.shape().to_vec();
+                let storage_axis = resized.storage_axis(axis);
+                let [outer, inner] = [&stored[..storage_axis], &stored[storage_axis + 1..]]
+                    .map(|axes| axes.iter().product());
+                let lines = resized.floats()?.reshape([outer, resize.input, inner])?;
+                stored[storage_axis] = resize.output;
                 resized = resized
-                    .holding(interpolated(call, &lines, &[*change], &sampling)?.reshape(stored)?);
+                    .with_data(interpolated(call, &lines, &[*resize], &sampling)?.reshape(stored)?);
             }
         }
         let resized = if sampling.coordinates.is_none() {
-            extrapolated(call, resized, &changes)?
+            extrapolated(call, resized, &resizes)?
         } else {
             resized
         };
         if !data_type.is_integer() {
             return Ok(resized);
         }
-        let [least, most] =
-            <[_; 2]>::from(data_type.range().into_inner()).map(|end| Tensor::scalar(end as f32));
-        Ok(resized.holding(on.clamp(&on.round(&resized.floats()?), &least, &most)?))
+        let least = Tensor::scalar(*data_type.range().start() as f32);
+        let most = Tensor::scalar(*data_type.range().end() as f32);
+        Ok(resized.with_data(backend.clamp(&backend.round(&resized.floats()?), &least, &most)?))
     })
 }
 
@@ -225,6 +238,6 @@ pub fn grid_sample(call: &Call) -> Result<Array> {
         )?)
         .align_corners(attributes.flag("align_corners", false)?);
     through_floats(call, &call.images(0)?, |x| {
-        Ok(x.holding(call.backend.grid_sample(&x.floats()?, &call.floats(1)?, &options)?))
+        Ok(x.with_data(call.backend.grid_sample(&x.floats()?, &call.floats(1)?, &options)?))
     })
 }

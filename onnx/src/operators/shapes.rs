@@ -23,9 +23,9 @@ pub fn dropout(call: &Call) -> Result<Vec<Array>> {
         "training mode is not supported; call eval() before exporting"
     );
     let mut results = vec![identity(call)?];
-    if call.wants(1) {
+    if call.needs_output(1) {
         let kept = Array::new(MaskTensor::scalar(true), DataType::Bool);
-        results.push(kept.expanded(call.backend, &results[0].shape())?);
+        results.push(kept.broadcast_to(call.backend, &results[0].shape())?);
     }
     Ok(results)
 }
@@ -46,9 +46,11 @@ pub fn size(call: &Call) -> Result<Array> {
 }
 
 pub fn reshape(call: &Call) -> Result<Array> {
-    let (x, wanted) = (call.input(0)?, call.input(1)?.read_longs()?);
+    let x = call.input(0)?;
+    let wanted = call.input(1)?.read_longs()?;
     limits::RANK.check(wanted.len() as u128)?;
-    let (own, keeps_zeros) = (x.shape(), call.attributes.flag("allowzero", false)?);
+    let own = x.shape();
+    let keeps_zeros = call.attributes.flag("allowzero", false)?;
     let refusal = || invalid!("shape {own:?} cannot be reshaped to {wanted:?}");
     let open = wanted.iter().position(|&len| len == -1);
     let length = |(axis, &len): (usize, &i64)| match len {
@@ -70,7 +72,8 @@ pub fn reshape(call: &Call) -> Result<Array> {
 }
 
 pub fn flatten(call: &Call) -> Result<Array> {
-    let (x, cut) = (call.input(0)?, call.attributes.int_or("axis", 1)?);
+    let x = call.input(0)?;
+    let cut = call.attributes.int_or("axis", 1)?;
     let shape = x.shape();
     let (outer, inner) =
         shape.split_at(if cut == x.rank() as i64 { x.rank() } else { axis(cut, x.rank())? });
@@ -78,26 +81,28 @@ pub fn flatten(call: &Call) -> Result<Array> {
 }
 
 pub fn squeeze(call: &Call) -> Result<Array> {
-    let (x, shape) = (call.input(0)?, call.input(0)?.shape());
-    let gone = match call.list(1, "axes")? {
+    let x = call.input(0)?;
+    let shape = call.input(0)?.shape();
+    let removed = match call.list(1, "axes")? {
         Some(numbers) => axes(&numbers, x.rank())?,
         None => (0..x.rank()).filter(|&axis| shape[axis] == 1).collect(),
     };
     require!(
-        gone.iter().all(|&axis| shape[axis] == 1),
-        "axes {gone:?} of shape {shape:?} are not all of length 1"
+        removed.iter().all(|&axis| shape[axis] == 1),
+        "axes {removed:?} of shape {shape:?} are not all of length 1"
     );
-    without(call, x, &gone)
+    squeezed(call, x, &removed)
 }
 
-/// Less these axes, which are of length 1.
-pub fn without(call: &Call, x: &Array, gone: &[usize]) -> Result<Array> {
-    let kept = x.shape().into_iter().enumerate().filter(|(axis, _)| !gone.contains(axis));
+/// Removes these axes, which are of length 1.
+pub fn squeezed(call: &Call, x: &Array, removed: &[usize]) -> Result<Array> {
+    let kept = x.shape().into_iter().enumerate().filter(|(axis, _)| !removed.contains(axis));
     x.reshaped(call.backend, &kept.map(|(_, len)| len).collect::<Vec<_>>())
 }
 
 pub fn unsqueeze(call: &Call) -> Result<Array> {
-    let (x, numbers) = (call.input(0)?, call.list(1, "axes")?.ok_or_else(|| missing("axes"))?);
+    let x = call.input(0)?;
+    let numbers = call.list(1, "axes")?.ok_or_else(|| missing("axes"))?;
     let mut added = axes(&numbers, limits::RANK.check((x.rank() + numbers.len()) as u128)?)?;
     added.sort_unstable();
     let mut shape = x.shape();

@@ -4,20 +4,21 @@ use samebits::Backend;
 
 use crate::array::Array;
 use crate::error::Result;
-use crate::graph::{Id, Node};
+use crate::graph::{Node, ValueId};
 use crate::operators::{axes, layer_norm_over};
 use crate::scope::Scope;
 
 struct Norm {
-    x: Id,
+    x: ValueId,
     axes: Vec<usize>,
     epsilon: f32,
-    affine: [Option<Id>; 2],
+    affine: [Option<ValueId>; 2],
 }
 
 /// The input and the ascending axes of a mean that keeps them.
-fn mean(scope: &Scope, id: Id) -> Option<(Id, Vec<usize>)> {
-    let ([x], node) = (scope.made_by(id, "ReduceMean")?, scope.maker(id)?);
+fn match_mean(scope: &Scope, id: ValueId) -> Option<(ValueId, Vec<usize>)> {
+    let [x] = scope.produced_by(id, "ReduceMean")?;
+    let node = scope.producer(id)?;
     let numbers = match node.inputs.get(1).copied().flatten() {
         Some(input) => scope.get(input).read_longs().ok()?,
         None => node.attributes.ints("axes").ok()??.to_vec(),
@@ -27,24 +28,24 @@ fn mean(scope: &Scope, id: Id) -> Option<(Id, Vec<usize>)> {
     (!axes.is_empty() && scope.get(id).rank() == scope.get(x).rank()).then_some((x, axes))
 }
 
-fn centred(scope: &Scope, id: Id) -> Option<(Id, Vec<usize>)> {
-    let [x, centre] = scope.made_by(id, "Sub")?;
-    mean(scope, centre).filter(|(input, _)| *input == x)
+fn match_centred(scope: &Scope, id: ValueId) -> Option<(ValueId, Vec<usize>)> {
+    let [x, centre] = scope.produced_by(id, "Sub")?;
+    match_mean(scope, centre).filter(|(input, _)| *input == x)
 }
 
-fn bare(scope: &Scope, node: &Node) -> Option<Norm> {
-    let [distance, spread] = scope.operands(node, "Div")?;
-    let (x, axes) = centred(scope, distance)?;
-    let [sum] = scope.made_by(spread, "Sqrt")?;
-    let (variance, epsilon) = scope.with_constant(scope.made_by(sum, "Add")?)?;
-    let (squares, over) = mean(scope, variance)?;
-    let base = match scope.made_by(squares, "Pow") {
+fn match_normalized(scope: &Scope, node: &Node) -> Option<Norm> {
+    let [centred, deviation] = scope.operands(node, "Div")?;
+    let (x, axes) = match_centred(scope, centred)?;
+    let [sum] = scope.produced_by(deviation, "Sqrt")?;
+    let (variance, epsilon) = scope.with_constant(scope.produced_by(sum, "Add")?)?;
+    let (squares, variance_axes) = match_mean(scope, variance)?;
+    let base = match scope.produced_by(squares, "Pow") {
         Some([base, power]) => (scope.number(power)? == 2.0).then_some(base)?,
-        None => scope.made_by(squares, "Mul").filter(|[a, b]| a == b)?[0],
+        None => scope.produced_by(squares, "Mul").filter(|[a, b]| a == b)?[0],
     };
     let epsilon = Some(scope.number(epsilon)? as f32)
         .filter(|epsilon| (0.0..f32::INFINITY).contains(epsilon))?;
-    (over == axes && centred(scope, base)? == (x, over)).then_some(Norm {
+    (variance_axes == axes && match_centred(scope, base)? == (x, variance_axes)).then_some(Norm {
         x,
         axes,
         epsilon,
@@ -52,19 +53,21 @@ fn bare(scope: &Scope, node: &Node) -> Option<Norm> {
     })
 }
 
-fn scaled(scope: &Scope, node: &Node) -> Option<Norm> {
+fn match_scaled(scope: &Scope, node: &Node) -> Option<Norm> {
     let (normal, gamma) = scope.with_constant(scope.operands(node, "Mul")?)?;
-    Some(Norm { affine: [Some(gamma), None], ..bare(scope, scope.maker(normal)?)? })
+    Some(Norm { affine: [Some(gamma), None], ..match_normalized(scope, scope.producer(normal)?)? })
 }
 
-fn shifted(scope: &Scope, node: &Node) -> Option<Norm> {
+fn match_shifted(scope: &Scope, node: &Node) -> Option<Norm> {
     let (earlier, beta) = scope.with_constant(scope.operands(node, "Add")?)?;
-    let norm = scaled(scope, scope.maker(earlier)?)?;
+    let norm = match_scaled(scope, scope.producer(earlier)?)?;
     Some(Norm { affine: [norm.affine[0], Some(beta)], ..norm })
 }
 
 pub fn rewrite(scope: &Scope, node: &Node, backend: &dyn Backend) -> Result<Option<Array>> {
-    let Some(norm) = [bare, scaled, shifted].iter().find_map(|find| find(scope, node)) else {
+    let Some(norm) =
+        [match_normalized, match_scaled, match_shifted].iter().find_map(|find| find(scope, node))
+    else {
         return Ok(None);
     };
     let affine = norm.affine.map(|id| id.map(|id| scope.get(id)));

@@ -1,8 +1,9 @@
-//! The closed list of rewrites that change rounding: spellings of GELU, SiLU, layer norm and attention.
+//! The closed list of rewrites that change rounding: subgraphs that exporters write for GELU, SiLU,
+//! layer norm and attention become one fused kernel each.
 //!
-//! Every node is first recorded as it stands. One that ends a spelling then takes the result of our
-//! kernel, and the compiler drops whatever nothing else reads. So a rewrite depends on what comes
-//! before a node, and never on what comes after.
+//! Every node is first recorded as it stands. If it is the last node of a pattern, the fused kernel's
+//! result replaces its own, and the compiler drops the nodes that are then dead. So a rewrite
+//! depends on what comes before a node, and never on what comes after.
 
 mod activation;
 mod attention;
@@ -12,43 +13,44 @@ use samebits::Backend;
 
 use crate::array::Array;
 use crate::error::Result;
-use crate::graph::{Id, Node};
+use crate::graph::{Node, ValueId};
 use crate::scope::Scope;
 
-/// How far back a spelling is followed through nodes that change nothing.
-const MOST_PASSES: usize = 8;
+/// How many consecutive identity nodes a pattern may look through.
+const MAX_IDENTITIES: usize = 8;
 
-/// What takes the place of `plain`, the first result of `node`.
+/// The replacement for `unfused`, the first result of `node`, if a pattern ends there.
 pub fn rewrite(
     scope: &Scope,
     node: &Node,
-    plain: &Array,
+    unfused: &Array,
     backend: &dyn Backend,
 ) -> Result<Option<Array>> {
     let result = match node.operator.name {
-        _ if !plain.data_type.is_float() => None,
-        "MatMul" => attention::rewrite(scope, node, &plain.shape(), backend)?,
+        _ if !unfused.data_type.is_float() => None,
+        "MatMul" => attention::rewrite(scope, node, &unfused.shape(), backend)?,
         "Add" | "Div" | "Mul" => match activation::find(scope, node) {
-            Some((x, activation)) => Some(x.holding(backend.activate(&x.floats()?, activation)?)),
+            Some((x, activation)) => Some(x.with_data(backend.activate(&x.floats()?, activation)?)),
             None => layer_norm::rewrite(scope, node, backend)?,
         },
         _ => None,
     };
     Ok(result
-        .filter(|result| result.shape() == plain.shape())
-        .map(|result| result.typed(plain.data_type)))
+        .filter(|result| result.shape() == unfused.shape())
+        .map(|result| result.with_type(unfused.data_type)))
 }
 
 impl Scope<'_> {
-    fn maker(&self, id: Id) -> Option<&Node> {
-        let node = &self.graph.nodes[self.graph.makers[id]?];
+    fn producer(&self, id: ValueId) -> Option<&Node> {
+        let node = &self.graph.nodes[self.graph.producers[id]?];
         (node.outputs[0] == Some(id)).then_some(node)
     }
 
-    /// The value that `id` is a copy of.
-    fn source(&self, mut id: Id) -> Id {
-        for _ in 0..MOST_PASSES {
-            let Some((node, &[Some(input), ..])) = self.maker(id).map(|node| (node, &*node.inputs))
+    /// The value that `id` is a copy of, looking through nodes that change nothing.
+    fn skip_identities(&self, mut id: ValueId) -> ValueId {
+        for _ in 0..MAX_IDENTITIES {
+            let Some((node, &[Some(input), ..])) =
+                self.producer(id).map(|node| (node, &*node.inputs))
             else {
                 break;
             };
@@ -64,27 +66,27 @@ impl Scope<'_> {
     }
 
     /// The first `N` inputs of `node`, if it is of this operator.
-    fn operands<const N: usize>(&self, node: &Node, operator: &str) -> Option<[Id; N]> {
+    fn operands<const N: usize>(&self, node: &Node, operator: &str) -> Option<[ValueId; N]> {
         let inputs = node.inputs.get(..N).filter(|_| node.operator.name == operator)?;
         inputs
             .iter()
-            .map(|id| Some(self.source((*id)?)))
+            .map(|id| Some(self.skip_identities((*id)?)))
             .collect::<Option<Vec<_>>>()?
             .try_into()
             .ok()
     }
 
-    /// The same for the node that makes `id`.
-    fn made_by<const N: usize>(&self, id: Id, operator: &str) -> Option<[Id; N]> {
-        self.operands(self.maker(id)?, operator)
+    /// The first `N` inputs of the node that produces `id`, if it is of this operator.
+    fn produced_by<const N: usize>(&self, id: ValueId, operator: &str) -> Option<[ValueId; N]> {
+        self.operands(self.producer(id)?, operator)
     }
 
-    fn number(&self, id: Id) -> Option<f64> {
+    fn number(&self, id: ValueId) -> Option<f64> {
         self.get(id).as_number()
     }
 
     /// The operand of `[a, b]` that is not a constant, and the one that is.
-    fn with_constant(&self, [a, b]: [Id; 2]) -> Option<(Id, Id)> {
+    fn with_constant(&self, [a, b]: [ValueId; 2]) -> Option<(ValueId, ValueId)> {
         [(a, b), (b, a)]
             .into_iter()
             .find(|&(data, constant)| self.get(constant).is_constant && !self.get(data).is_constant)

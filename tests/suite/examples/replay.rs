@@ -113,15 +113,15 @@ fn a_training_step_replays_with_its_weights_as_inputs() {
             .for_each(|((name, _), input)| weights.insert(name, input.float().clone()));
         let batch =
             Batch { pictures: inputs[0].float().clone(), labels: inputs[1].index().clone() };
-        let lesson =
+        let batch_gradients =
             network::learn(backend, &weights, &batch, Dropout { probability: 0.2, seed: 1 })
                 .unwrap();
-        lesson
+        batch_gradients
             .gradients
             .into_iter()
-            .chain(lesson.statistics)
+            .chain(batch_gradients.statistics)
             .map(|(_, tensor)| tensor)
-            .chain([lesson.loss])
+            .chain([batch_gradients.loss])
             .collect()
     };
     replays_on(backends::bulk(), recorded(&inputs, step));

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use samebits::{BackwardOps, CpuBackend, Tensor, TensorOps};
 use samebits_examples::training::settings::Settings;
-use samebits_examples::training::shapes::{SIDE, Set};
+use samebits_examples::training::shapes::{SIDE, Split};
 use samebits_examples::training::{Run, SCHEDULED_STEPS, checkpoint, learning_rate};
 use samebits_examples::weights::Weights;
 
@@ -28,7 +28,7 @@ fn loaded(bytes: &[u8]) -> Run {
 
 #[test]
 fn pictures_have_the_bits_that_numpy_draws() {
-    let pictures = Set::Training.batch(0, 0..32).unwrap().pictures;
+    let pictures = Split::Training.batch(0, 0..32).unwrap().pictures;
     let (starts, limits) = ([0, SIDE / 2, 0, 0], [32, SIDE / 2 + 1, SIDE, 1]);
     let rows = CpuBackend.slice(&pictures, &starts, &limits, &[1; 4]).unwrap();
     let rows = rows.reshape([32, SIDE]).unwrap();
@@ -38,7 +38,7 @@ fn pictures_have_the_bits_that_numpy_draws() {
 #[test]
 fn no_picture_recurs_in_another_set_or_under_another_seed() {
     let mut seen = HashSet::new();
-    for (set, seed) in [(Set::Training, 0), (Set::HeldOut, 0), (Set::Training, 1)] {
+    for (set, seed) in [(Split::Training, 0), (Split::HeldOut, 0), (Split::Training, 1)] {
         for number in 0..200 {
             assert!(seen.insert(set.batch(seed, number..number + 1).unwrap().pictures.digest()));
         }
@@ -50,7 +50,7 @@ fn twenty_steps_match_pytorch() {
     let mut run = Run::new(Settings { dropout: 0.0, ..Settings::default() }).unwrap();
     let losses = (0..20).map(|_| run.step(&CpuBackend).unwrap()).collect();
     // These rest on the running statistics too, which no loss does.
-    let logits = run.predict(&CpuBackend, &Set::Training.batch(0, 0..32).unwrap().pictures);
+    let logits = run.predict(&CpuBackend, &Split::Training.batch(0, 0..32).unwrap().pictures);
     for (name, found) in
         [("losses", Tensor::from_vec([20], losses).unwrap()), ("logits", logits.unwrap())]
     {

@@ -12,7 +12,7 @@ use samebits::{GpuBackend, GpuMode, GpuOptions};
 use crate::console::{note, say};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Kind {
+enum BackendKind {
     /// The calling thread.
     Cpu,
     /// A pool of threads.
@@ -24,10 +24,10 @@ enum Kind {
 }
 
 #[derive(Args)]
-pub struct Choice {
+pub struct BackendArguments {
     /// Where to run.
     #[arg(long, default_value = "threaded")]
-    backend: Kind,
+    backend: BackendKind,
     /// How many threads, for `threaded` and `auto` [default: one for each core]
     #[arg(long)]
     threads: Option<NonZeroUsize>,
@@ -49,20 +49,20 @@ fn cores() -> NonZeroUsize {
     available_parallelism().unwrap_or(NonZeroUsize::MIN)
 }
 
-impl Choice {
+impl BackendArguments {
     pub fn open(&self) -> Result<AnyBackend> {
         let threads = match (self.backend, self.threads) {
-            (Kind::Cpu, Some(threads)) if threads.get() > 1 => {
+            (BackendKind::Cpu, Some(threads)) if threads.get() > 1 => {
                 bail!("--backend cpu has one thread; use --backend threaded")
             }
-            (Kind::Cpu, _) if self.instruction_set.is_none() => return Ok(CpuBackend.into()),
-            (Kind::Cpu, _) => NonZeroUsize::MIN,
-            (Kind::Gpu, _) => return Ok(announced("gpu".parse()?)),
-            (Kind::Auto, threads) => match "auto".parse()? {
+            (BackendKind::Cpu, _) if self.instruction_set.is_none() => return Ok(CpuBackend.into()),
+            (BackendKind::Cpu, _) => NonZeroUsize::MIN,
+            (BackendKind::Gpu, _) => return Ok(announced("gpu".parse()?)),
+            (BackendKind::Auto, threads) => match "auto".parse()? {
                 AnyBackend::Threaded(_) => threads.unwrap_or_else(cores),
                 gpu => return Ok(announced(gpu)),
             },
-            (Kind::Threaded, threads) => threads.unwrap_or_else(cores),
+            (BackendKind::Threaded, threads) => threads.unwrap_or_else(cores),
         };
         let pool = ThreadedCpuBackend::new(threads)?;
         Ok(match self.instruction_set {

@@ -8,15 +8,15 @@ use clap::Args;
 use samebits::{Profile, StepTime};
 use serde_json::json;
 
-use crate::backends::Choice;
+use crate::backends::BackendArguments;
 use crate::console::{say, word};
 use crate::inputs::Inputs;
-use crate::model::Source;
+use crate::model::ModelArguments;
 
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    model: Source,
+    model: ModelArguments,
     #[command(flatten)]
     inputs: Inputs,
     /// How many runs to time, after one that is not.
@@ -29,7 +29,7 @@ pub struct Arguments {
     #[arg(long)]
     profile: bool,
     #[command(flatten)]
-    backend: Choice,
+    backend: BackendArguments,
 }
 
 fn ms(time: Duration) -> f64 {
@@ -65,8 +65,9 @@ pub fn bench(arguments: &Arguments) -> Result<()> {
     }
     times.sort_by(f64::total_cmp);
     let runs = times.len();
-    let (median_ms, min_ms, max_ms) =
-        ((times[(runs - 1) / 2] + times[runs / 2]) / 2.0, times[0], times[runs - 1]);
+    let median_ms = (times[(runs - 1) / 2] + times[runs / 2]) / 2.0;
+    let min_ms = times[0];
+    let max_ms = times[runs - 1];
     let profile = arguments.profile.then(|| session.profile(&inputs)).transpose()?;
     let mut digests = serde_json::Map::new();
     for (output, value) in model.outputs().iter().zip(&outputs) {

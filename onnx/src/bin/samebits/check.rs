@@ -9,10 +9,10 @@ use clap::Args;
 use samebits::{AnyBackend, Element, TypedTensor};
 use samebits_onnx::{Model, Value};
 
-use crate::backends::Choice;
+use crate::backends::BackendArguments;
 use crate::console::{say, word};
 
-/// ONNX's own.
+/// The tolerances of ONNX's own test runner.
 const RELATIVE_TOLERANCE: f32 = 1e-3;
 const ABSOLUTE_TOLERANCE: f32 = 1e-7;
 
@@ -22,7 +22,7 @@ pub struct Arguments {
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
     #[command(flatten)]
-    backend: Choice,
+    backend: BackendArguments,
 }
 
 fn subfolders(folder: &Path) -> Result<Vec<PathBuf>> {
@@ -43,7 +43,7 @@ fn data_sets(case: &Path) -> Result<Vec<PathBuf>> {
     Ok(sets)
 }
 
-/// One that has lost its model or its data is still a case, and fails.
+/// A folder that has lost its model or its data still counts as a test case, so that it fails.
 fn is_case(folder: &Path) -> bool {
     folder.join("model.onnx").exists() || data_sets(folder).is_ok_and(|sets| !sets.is_empty())
 }
@@ -76,9 +76,11 @@ fn is_close(found: f32, expected: f32) -> bool {
 
 /// The digests of the outputs.
 fn run_case(case: &Path, backend: &AnyBackend) -> Result<Vec<String>> {
-    let (model, sets) = (Model::load(case.join("model.onnx"))?, data_sets(case)?);
+    let model = Model::load(case.join("model.onnx"))?;
+    let sets = data_sets(case)?;
     ensure!(!sets.is_empty(), "it has no test_data_set_* folder");
-    let (mut session, mut digests) = (model.compile(backend)?, Vec::new());
+    let mut session = model.compile(backend)?;
+    let mut digests = Vec::new();
     for set in sets {
         let load =
             |role: &str, number: usize| Value::load_proto(set.join(format!("{role}_{number}.pb")));
@@ -120,7 +122,8 @@ pub fn check(arguments: &Arguments) -> Result<()> {
         );
     }
     ensure!(!cases.is_empty(), "expected folders of test data, found only files");
-    let (backend, mut failed) = (arguments.backend.open()?, 0);
+    let backend = arguments.backend.open()?;
+    let mut failed = 0;
     for case in &cases {
         let name = word(&case.file_name().unwrap_or(case.as_os_str()).to_string_lossy());
         match run_case(case, &backend) {

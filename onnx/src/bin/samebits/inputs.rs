@@ -23,7 +23,7 @@ pub struct Inputs {
     normalization: Normalization,
 }
 
-pub type Named<'a> = Vec<(&'a str, Value)>;
+pub type NamedInputs<'a> = Vec<(&'a str, Value)>;
 
 /// What follows `NAME=` in each argument, by name. Names and paths may hold `=` themselves.
 fn by_name<'a>(
@@ -72,13 +72,15 @@ impl Inputs {
         files.any(|(_, file)| Path::new(file).canonicalize().is_ok_and(|file| file == path))
     }
 
-    /// With `seeded`, those that have no file are random.
-    pub fn read<'a>(&self, model: &'a Model, seeded: bool) -> Result<Named<'a>> {
+    /// Reads every input of `model`. With `seeded`, one that has no file is random, and not an error.
+    pub fn read<'a>(&self, model: &'a Model, seeded: bool) -> Result<NamedInputs<'a>> {
         let files = by_name("--input", &self.files, model.inputs())?;
         let shapes = by_name("--shape", &self.shapes, model.inputs())?;
         let shape_of =
             |input: &Signature| shapes.get(&*input.name).map(|text| parse_shape(text)).transpose();
-        let (mut values, mut symbols, mut has_picture) = (HashMap::new(), HashMap::new(), false);
+        let mut values = HashMap::new();
+        let mut symbols = HashMap::new();
+        let mut has_picture = false;
         for input in model.inputs() {
             let mut shape = shape_of(input)?;
             if let Some(path) = files.get(&*input.name).map(PathBuf::from) {
@@ -142,7 +144,8 @@ impl Inputs {
 
 fn of_array(array: &NpyReader, input: &Signature, path: &Path) -> Result<Value> {
     use StoredType::*;
-    let (stored, wanted) = (array.stored_type(), input.data_type);
+    let stored = array.stored_type();
+    let wanted = input.data_type;
     Ok(match stored {
         F16 | BF16 | F32 | F64 if wanted.is_float() => {
             if stored == F64 {
@@ -185,7 +188,9 @@ fn random(input: &Signature, shape: &[usize], seed: u64) -> Result<Value> {
         CpuBackend.random_uniform(shape, 0.0, end, seed).map(|values| CpuBackend.floor(&values))
     };
     Ok(match input.data_type {
-        kind if kind.is_float() => Value::Float(CpuBackend.random_normal(shape, 0.0, 1.0, seed)?),
+        data_type if data_type.is_float() => {
+            Value::Float(CpuBackend.random_normal(shape, 0.0, 1.0, seed)?)
+        }
         DataType::Bool => Value::Bool(CpuBackend.cast(&whole(2.0)?)),
         DataType::Uint8 => Value::Int(CpuBackend.cast(&whole(256.0)?)),
         _ => Value::Int(CpuBackend.cast(&whole(2.0)?)),

@@ -7,7 +7,7 @@ use samebits::{AnyBackend, CompileOptions};
 use samebits_onnx::{Error, Model, Session};
 
 #[derive(Args)]
-pub struct Source {
+pub struct ModelArguments {
     /// The .onnx file.
     #[arg(value_name = "MODEL")]
     pub path: PathBuf,
@@ -16,7 +16,7 @@ pub struct Source {
     winograd: bool,
 }
 
-impl Source {
+impl ModelArguments {
     pub fn load(&self) -> Result<Model, Error> {
         Model::load(&self.path)
     }

@@ -57,8 +57,8 @@ impl Normalization {
             picture.bytes().to_vec()
         };
         let mut bytes = ByteTensor::from_vec([picture.height(), picture.width(), channels], bytes)?;
-        let (height, width) =
-            (height.unwrap_or(picture.height()), width.unwrap_or(picture.width()));
+        let height = height.unwrap_or(picture.height());
+        let width = width.unwrap_or(picture.width());
         if (height, width) != (picture.height(), picture.width()) {
             note(format_args!(
                 "note: {} is resized from {}x{} to {width}x{height}",
@@ -79,10 +79,8 @@ impl Normalization {
             }
             DataType::Uint8 => CpuBackend.cast(&bytes),
             kind if kind.is_float() => {
-                let (mean, std) = (
-                    per_channel("--mean", &self.mean, 0.0, channels)?,
-                    per_channel("--std", &self.std, 1.0, channels)?,
-                );
+                let mean = per_channel("--mean", &self.mean, 0.0, channels)?;
+                let std = per_channel("--std", &self.std, 1.0, channels)?;
                 CpuBackend.normalize_pixels(Pixels::from_tensor(&bytes)?, &mean, &std)?
             }
             _ => bail!("the model takes {input}, and a picture gives floats or uint8"),

@@ -9,10 +9,10 @@ use clap::Args;
 use samebits::{NpyOptions, StoredType};
 use samebits_onnx::{DataType, Signature, Value};
 
-use crate::backends::Choice;
+use crate::backends::BackendArguments;
 use crate::console::{escaped, say, word};
 use crate::inputs::Inputs;
-use crate::model::Source;
+use crate::model::ModelArguments;
 
 /// File systems allow 255 bytes, and a number and the extension follow.
 const LONGEST_STEM: usize = 200;
@@ -20,7 +20,7 @@ const LONGEST_STEM: usize = 200;
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    model: Source,
+    model: ModelArguments,
     #[command(flatten)]
     inputs: Inputs,
     /// The folder in which to write NAME.npy for each output.
@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(long, value_name = "[NAME=]HEX")]
     expect: Vec<String>,
     #[command(flatten)]
-    backend: Choice,
+    backend: BackendArguments,
 }
 
 /// The number of an output, and the digest that it must have.
@@ -109,7 +109,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         save(&values[number], output.data_type, &paths[number])?;
     }
     for (number, digest) in expected {
-        let (name, found) = (&model.outputs()[number].name, digests[number].to_string());
+        let name = &model.outputs()[number].name;
+        let found = digests[number].to_string();
         ensure!(
             found == digest,
             "output {name:?} has the digest {found}, but {digest} was expected"

@@ -7,13 +7,13 @@ use samebits_onnx::{Session, Value};
 
 use crate::backends;
 use crate::console::{say, word};
-use crate::inputs::{Inputs, Named};
-use crate::model::Source;
+use crate::inputs::{Inputs, NamedInputs};
+use crate::model::ModelArguments;
 
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    model: Source,
+    model: ModelArguments,
     #[command(flatten)]
     inputs: Inputs,
     /// Leave out adapters that are emulated in software, which take minutes for a large model.
@@ -21,7 +21,7 @@ pub struct Arguments {
     skip_software_gpu: bool,
 }
 
-fn digests(mut session: Session, inputs: &Named) -> Result<Vec<Digest>> {
+fn digests(mut session: Session, inputs: &NamedInputs) -> Result<Vec<Digest>> {
     Ok(session.run(inputs)?.iter().map(Value::try_digest).collect::<Result<_, _>>()?)
 }
 
@@ -30,7 +30,8 @@ pub fn verify(arguments: &Arguments) -> Result<()> {
     let inputs = arguments.inputs.read(&model, true)?;
     let backends = backends::all(!arguments.skip_software_gpu)?;
     let compile = |backend| anyhow::Ok(arguments.model.compile(&model, backend)?);
-    let (mut first, mut faults) = (None, Vec::new());
+    let mut first = None;
+    let mut faults = Vec::new();
     for (name, backend) in &backends {
         let found = compile(backend).and_then(|session| digests(session, &inputs));
         let found = found.with_context(|| format!("on {name}"))?;

@@ -14,14 +14,14 @@ use crate::engine::Engine;
 use crate::training::Training;
 
 type Run = Box<dyn FnMut(&Engine) -> Result<Vec<Value>>>;
-type Start = Box<dyn Fn(&Engine) -> Result<Run>>;
+type Prepare = Box<dyn Fn(&Engine) -> Result<Run>>;
 
-pub struct Selection {
+pub struct Workload {
     pub inputs: BTreeMap<String, Value>,
     /// Those of the first run.
     pub outputs: Vec<Value>,
     pub run: Run,
-    start: Start,
+    prepare: Prepare,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -32,10 +32,10 @@ pub struct ModelOptions {
     from_host: bool,
 }
 
-impl Selection {
-    fn new(engine: &Engine, inputs: BTreeMap<String, Value>, start: Start) -> Result<Self> {
-        let mut run = start(engine)?;
-        Ok(Self { inputs, outputs: run(engine)?, run, start })
+impl Workload {
+    fn new(engine: &Engine, inputs: BTreeMap<String, Value>, prepare: Prepare) -> Result<Self> {
+        let mut run = prepare(engine)?;
+        Ok(Self { inputs, outputs: run(engine)?, run, prepare })
     }
 
     pub fn layer(engine: &Engine, case: Case) -> Result<Self> {
@@ -52,7 +52,7 @@ impl Selection {
     ) -> Result<Self> {
         let image = Random::new(0).uniform(&[batch, 3, 224, 224], -2.0..2.0);
         let inputs = [("image".into(), image.clone().into())].into();
-        let start = move |engine: &Engine| -> Result<Run> {
+        let prepare = move |engine: &Engine| -> Result<Run> {
             let compiling = CompileOptions::new().winograd(options.winograd);
             let mut session = model.compile_with(engine.device(), &compiling)?;
             let image =
@@ -63,31 +63,33 @@ impl Selection {
                 _ => bail!("the model is not a classifier"),
             }))
         };
-        Self::new(engine, inputs, Box::new(start))
+        Self::new(engine, inputs, Box::new(prepare))
     }
 
     pub fn training(engine: &Engine, path: &Path, batch: usize) -> Result<Self> {
-        let (weights, mut random) = (Weights::read(path)?, Random::new(0));
-        let (images, labels) =
-            (random.uniform(&[batch, 224, 224, 3], -2.0..2.0), random.indices(&[batch], 1000));
+        let weights = Weights::read(path)?;
+        let mut random = Random::new(0);
+        let images = random.uniform(&[batch, 224, 224, 3], -2.0..2.0);
+        let labels = random.indices(&[batch], 1000);
         let inputs =
             [("images".into(), images.clone().into()), ("labels".into(), labels.clone().into())];
-        let start = move |_: &Engine| -> Result<Run> {
-            let (mut training, images, labels) =
-                (Training::new(&weights)?, images.clone(), labels.clone());
+        let prepare = move |_: &Engine| -> Result<Run> {
+            let mut training = Training::new(&weights)?;
+            let images = images.clone();
+            let labels = labels.clone();
             Ok(Box::new(move |engine| {
                 let outputs = engine.network(|backend| training.step(backend, &images, &labels))?;
                 Ok(outputs.map(Value::from).into())
             }))
         };
-        Self::new(engine, inputs.into(), Box::new(start))
+        Self::new(engine, inputs.into(), Box::new(prepare))
     }
 
     /// Fails unless the outputs have the bits that another backend gives: the CPU, for a GPU.
     pub fn check(&self, engine: &Engine) -> Result<()> {
         let threads = if engine.is_gpu() { std::thread::available_parallelism()?.get() } else { 1 };
         let cpu = &engine.with_threads(threads)?;
-        let expected = (self.start)(cpu)?(cpu)?;
+        let expected = (self.prepare)(cpu)?(cpu)?;
         let same = self.outputs.iter().map(Value::digest).eq(expected.iter().map(Value::digest));
         ensure!(same, "{engine} does not give the bits of {cpu}");
         Ok(())
