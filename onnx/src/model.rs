@@ -29,13 +29,14 @@ impl Model {
         Ok(Self(Graph::import(model, &ModelFolder::default())?.into()))
     }
 
-    /// What [`Session::run`] must be given. An input that has a weight of its name is not one.
+    /// What [`Session::run`](crate::Session::run) must be given. An input that has a weight of its
+    /// name is not one.
     #[doc(alias = "get_inputs")]
     pub fn inputs(&self) -> &[Signature] {
         &self.0.inputs
     }
 
-    /// What [`Session::run`] returns, in order.
+    /// What [`Session::run`](crate::Session::run) returns, in order.
     #[doc(alias = "get_outputs")]
     pub fn outputs(&self) -> &[Signature] {
         &self.0.outputs
