@@ -1,16 +1,14 @@
 //! The tensors that go into a model and come out of it.
 
-use std::path::Path;
-
 use samebits::{ByteTensor, CpuBackend, Digest, IndexTensor, MaskTensor, Tensor, TensorOps};
 
 use crate::error::Result;
-use crate::file;
 
 /// An input or an output, in the model's own layout. It comes from any of these tensors, or a
 /// `ByteTensor`, with `into()`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
+#[doc(alias = "OrtValue")]
 pub enum Value {
     /// For every float type.
     Float(Tensor),
@@ -34,11 +32,6 @@ macro_rules! with_tensor {
 pub(crate) use with_tensor;
 
 impl Value {
-    /// Reads a `TensorProto` file, as in ONNX's test data.
-    pub fn load_proto(path: impl AsRef<Path>) -> Result<Self> {
-        file::read_tensor(path.as_ref())?.value()
-    }
-
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
         with_tensor!(self, |tensor| tensor.shape())

@@ -8,14 +8,14 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
-pub use external::Folder;
+pub use external::ModelFolder;
 use prost::Message;
 use prost::bytes::Bytes;
 pub use tensor::{dense, sparse};
 
-use crate::array::Array;
 use crate::error::{Error, Result, invalid, require};
 use crate::limits;
+use crate::value::Value;
 
 const LFS_MARK: &[u8] = b"version https://git-lfs";
 const LFS_ADVICE: &str = "it is a Git LFS pointer; fetch the file itself with `git lfs pull`";
@@ -35,9 +35,9 @@ fn read(path: &Path) -> Result<Bytes> {
     let mut bytes = Vec::new();
     let len = within_limit(file.metadata().map_err(failed)?.len().into())?;
     bytes.try_reserve_exact(len).map_err(|error| failed(error.into()))?;
-    // A pipe tells its length only by ending.
+    // A pipe reports a length of 0, so the limit is checked again on what is read.
     within_limit(
-        file.take(limits::FILE.most as u64 + 1).read_to_end(&mut bytes).map_err(failed)? as u128
+        file.take(limits::FILE.max as u64 + 1).read_to_end(&mut bytes).map_err(failed)? as u128
     )?;
     Ok(bytes.into())
 }
@@ -46,15 +46,20 @@ pub fn read_model(path: &Path) -> Result<proto::Model> {
     decode_model(read(path)?).map_err(|error| damaged(path, error))
 }
 
-pub fn read_tensor(path: &Path) -> Result<Array> {
-    let decode = |bytes| dense(&decode(bytes)?, &Folder::of(path));
-    decode(read(path)?).map_err(|error| damaged(path, error))
+impl Value {
+    /// Reads a `TensorProto` file, as in ONNX's test data.
+    #[doc(alias("TensorProto", "load_tensor"))]
+    pub fn load_proto(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let array = decode(read(path)?).and_then(|tensor| dense(&tensor, &ModelFolder::of(path)));
+        array.map_err(|error| damaged(path, error))?.value()
+    }
 }
 
 pub fn decode_model(bytes: Bytes) -> Result<proto::Model> {
     limits::FILE.check(bytes.len() as u128)?;
     let whole = || {
-        let graph = decode::<proto::Census>(bytes.clone())?.graph;
+        let graph = decode::<proto::ModelOutline>(bytes.clone())?.graph;
         let graph = graph
             .ok_or_else(|| invalid!("it has no graph: it is truncated, or not an ONNX model"))?;
         let lists = [graph.node, graph.initializer, graph.input, graph.output];
@@ -76,7 +81,7 @@ fn decode<M: Message + Default>(bytes: Bytes) -> Result<M> {
     })
 }
 
-/// What people mistake for a model.
+/// Recognises files that are often mistaken for a model, and says what to do about each.
 fn other_content(bytes: &[u8]) -> Option<&'static str> {
     Some(match bytes {
         [] => "the file is empty",
