@@ -283,7 +283,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, slope) = (Tensor::filled([1, 2], -2.0)?, Tensor::from_vec([2], vec![0.25, 0.5])?);
+    /// let x = Tensor::filled([1, 2], -2.0)?;
+    /// let slope = Tensor::from_vec([2], vec![0.25, 0.5])?;
     /// assert_eq!(CpuBackend.prelu(&x, &slope)?.data(), [-0.5, -1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -517,7 +518,8 @@ pub trait Backend {
     /// ```
     /// # use samebits::*;
     /// let x = Tensor::from_vec([2], vec![10.0, 14.0])?;
-    /// let (gamma, beta) = (&Tensor::ones([2])?, &Tensor::zeros([2])?);
+    /// let gamma = &Tensor::ones([2])?;
+    /// let beta = &Tensor::zeros([2])?;
     /// let params = LayerNormLastDimParams { gamma, beta, epsilon: 0.0 };
     /// assert_eq!(CpuBackend.layer_norm_last_dim(&x, params)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
@@ -558,8 +560,10 @@ pub trait Backend {
     /// ```
     /// # use samebits::*;
     /// let x = Tensor::from_vec([1, 1, 1, 2], vec![3.0, 5.0])?;
-    /// let (gamma, beta) = (&Tensor::ones([2])?, &Tensor::zeros([2])?);
-    /// let (mean, variance) = (&Tensor::ones([2])?, &Tensor::filled([2], 4.0)?);
+    /// let gamma = &Tensor::ones([2])?;
+    /// let beta = &Tensor::zeros([2])?;
+    /// let mean = &Tensor::ones([2])?;
+    /// let variance = &Tensor::filled([2], 4.0)?;
     /// let params = BatchNorm2dParams { gamma, beta, mean, variance, epsilon: 0.0 };
     /// assert_eq!(CpuBackend.batch_norm2d_nhwc(&x, params)?.data(), [1.0, 2.0]);
     /// # Ok::<(), KernelError>(())
@@ -573,7 +577,8 @@ pub trait Backend {
     /// ```
     /// # use samebits::*;
     /// let x = Tensor::from_vec([1, 1, 1, 2], vec![3.0, 5.0])?;
-    /// let (gamma, beta) = (&Tensor::ones([2])?, &Tensor::zeros([2])?);
+    /// let gamma = &Tensor::ones([2])?;
+    /// let beta = &Tensor::zeros([2])?;
     /// let params = GroupNormNhwcParams { gamma, beta, num_groups: 1, epsilon: 0.0 };
     /// assert_eq!(CpuBackend.group_norm_nhwc(&x, params)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
@@ -586,7 +591,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, gamma) = (Tensor::from_vec([1, 2], vec![1.0, 5.0])?, Tensor::ones([2])?);
+    /// let x = Tensor::from_vec([1, 2], vec![1.0, 5.0])?;
+    /// let gamma = Tensor::ones([2])?;
     /// let params = NormParams::new(&gamma).epsilon(0.0);
     /// assert_eq!(CpuBackend.layer_norm(&x, params)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
@@ -599,7 +605,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, gamma) = (Tensor::filled([2], 4.0)?, Tensor::ones([2])?);
+    /// let x = Tensor::filled([2], 4.0)?;
+    /// let gamma = Tensor::ones([2])?;
     /// assert_eq!(CpuBackend.rms_norm(&x, NormParams::new(&gamma).epsilon(0.0))?.data(), [1.0; 2]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -611,7 +618,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, gamma) = (Tensor::from_vec([1, 1, 2], vec![1.0, 5.0])?, Tensor::ones([2])?);
+    /// let x = Tensor::from_vec([1, 1, 2], vec![1.0, 5.0])?;
+    /// let gamma = Tensor::ones([2])?;
     /// let params = NormParams::new(&gamma).epsilon(0.0);
     /// assert_eq!(CpuBackend.group_norm(&x, 1, params)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
@@ -624,7 +632,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, gamma) = (Tensor::from_vec([1, 2, 1], vec![1.0, 5.0])?, Tensor::ones([1])?);
+    /// let x = Tensor::from_vec([1, 2, 1], vec![1.0, 5.0])?;
+    /// let gamma = Tensor::ones([1])?;
     /// let params = NormParams::new(&gamma).epsilon(0.0);
     /// assert_eq!(CpuBackend.instance_norm(&x, params)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
@@ -637,7 +646,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let [zero, one] = [Tensor::zeros([1])?, Tensor::ones([1])?];
+    /// let zero = Tensor::zeros([1])?;
+    /// let one = Tensor::ones([1])?;
     /// let params = BatchNorm2dParams { gamma: &one, beta: &zero, mean: &zero, variance: &one, epsilon: 0.0 };
     /// assert_eq!(CpuBackend.batch_norm(&Tensor::ones([3, 1])?, params)?.data(), [1.0; 3]);
     /// # Ok::<(), KernelError>(())
@@ -651,7 +661,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, gamma) = (Tensor::from_vec([2, 1], vec![1.0, 5.0])?, Tensor::ones([1])?);
+    /// let x = Tensor::from_vec([2, 1], vec![1.0, 5.0])?;
+    /// let gamma = Tensor::ones([1])?;
     /// let params = NormParams::new(&gamma).epsilon(0.0);
     /// let batch = CpuBackend.batch_norm_train(&x, params)?;
     /// assert_eq!((batch.output.data(), batch.variance.data()), (&[-1.0, 1.0][..], &[4.0][..]));
@@ -667,7 +678,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let [zero, one] = [Tensor::zeros([1])?, Tensor::ones([1])?];
+    /// let zero = Tensor::zeros([1])?;
+    /// let one = Tensor::ones([1])?;
     /// let (mean, variance) = CpuBackend.update_running_stats(&zero, &zero, &one, &one, 2, 0.25)?;
     /// assert_eq!([mean.data(), variance.data()], [[0.25], [0.5]]);
     /// # Ok::<(), KernelError>(())
@@ -841,7 +853,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, kernel) = (Tensor::ones([1, 8, 8, 3])?, Tensor::ones([3, 3, 3, 16])?);
+    /// let x = Tensor::ones([1, 8, 8, 3])?;
+    /// let kernel = Tensor::ones([3, 3, 3, 16])?;
     /// let y = CpuBackend.conv(&x, &kernel, None, &ConvOptions::new().stride(2).padding(1))?;
     /// assert_eq!(y.shape(), [1, 4, 4, 16]);
     /// # Ok::<(), KernelError>(())
@@ -860,7 +873,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, kernel) = (Tensor::ones([1, 4, 1])?, Tensor::filled([1, 1, 1], -3.0)?);
+    /// let x = Tensor::ones([1, 4, 1])?;
+    /// let kernel = Tensor::filled([1, 1, 1], -3.0)?;
     /// let epilogue = Epilogue::new().residual(&x).activation(Activation::Relu);
     /// let y = CpuBackend.conv_fused(&x, &kernel, None, &ConvOptions::new(), &epilogue)?;
     /// assert_eq!(y.data(), [0.0; 4]);
@@ -915,7 +929,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, kernel) = (Tensor::ones([1, 5, 5, 4])?, Tensor::ones([3, 3, 4, 2])?);
+    /// let x = Tensor::ones([1, 5, 5, 4])?;
+    /// let kernel = Tensor::ones([3, 3, 4, 2])?;
     /// assert_eq!(CpuBackend.depthwise_conv2d_nhwc(&x, &kernel, None, 1, 1)?.shape(), [1, 3, 3, 8]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -941,7 +956,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, kernel) = (Tensor::ones([1, 5, 4])?, Tensor::ones([3, 4, 2])?);
+    /// let x = Tensor::ones([1, 5, 4])?;
+    /// let kernel = Tensor::ones([3, 4, 2])?;
     /// let options = ConvOptions::new().padding(1);
     /// assert_eq!(CpuBackend.depthwise_conv(&x, &kernel, None, &options)?.shape(), [1, 5, 8]);
     /// # Ok::<(), KernelError>(())
@@ -996,7 +1012,8 @@ pub trait Backend {
     ///     pointwise_kernel: &Tensor::ones([1, 4, 2])?,
     ///     pointwise_bias: None,
     /// };
-    /// let (x, options) = (Tensor::ones([1, 3, 4])?, ConvOptions::new());
+    /// let x = Tensor::ones([1, 3, 4])?;
+    /// let options = ConvOptions::new();
     /// assert_eq!(CpuBackend.separable_conv(&x, params, &options)?.data(), [12.0, 12.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -1014,7 +1031,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, kernel) = (Tensor::ones([1, 4, 4, 8])?, Tensor::ones([2, 2, 8, 3])?);
+    /// let x = Tensor::ones([1, 4, 4, 8])?;
+    /// let kernel = Tensor::ones([2, 2, 8, 3])?;
     /// assert_eq!(CpuBackend.transpose_conv2d_nhwc(&x, &kernel, None, 2, 2)?.shape(), [1, 8, 8, 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -1039,7 +1057,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, kernel) = (Tensor::from_vec([1, 2, 1], vec![1.0, -2.0])?, Tensor::ones([2, 1, 1])?);
+    /// let x = Tensor::from_vec([1, 2, 1], vec![1.0, -2.0])?;
+    /// let kernel = Tensor::ones([2, 1, 1])?;
     /// let options = ConvTransposeOptions::new().stride(2);
     /// assert_eq!(CpuBackend.conv_transpose(&x, &kernel, None, &options)?.data(), [1.0, 1.0, -2.0, -2.0]);
     /// # Ok::<(), KernelError>(())
@@ -1065,7 +1084,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, kernel) = (Tensor::from_vec([1, 2, 1], vec![1.0, -2.0])?, Tensor::ones([2, 1, 1])?);
+    /// let x = Tensor::from_vec([1, 2, 1], vec![1.0, -2.0])?;
+    /// let kernel = Tensor::ones([2, 1, 1])?;
     /// let options = ConvTransposeOptions::new().stride(2);
     /// let epilogue = Epilogue::new().activation(Activation::Relu);
     /// let y = CpuBackend.conv_transpose_fused(&x, &kernel, None, &options, &epilogue)?;
@@ -1095,7 +1115,8 @@ pub trait Backend {
     /// ```
     /// # use samebits::*;
     /// let x = Tensor::from_vec([1, 2, 2, 1], vec![1.0, 2.0, 3.0, 4.0])?;
-    /// let (weight, offsets) = (Tensor::ones([1, 1, 1, 1])?, Tensor::filled([1, 1, 1, 2], 0.5)?);
+    /// let weight = Tensor::ones([1, 1, 1, 1])?;
+    /// let offsets = Tensor::filled([1, 1, 1, 2], 0.5)?;
     /// assert_eq!(CpuBackend.deformable_conv2d_nhwc(&x, &weight, &offsets, None, 2, 0)?.data(), [2.5]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -1121,8 +1142,10 @@ pub trait Backend {
     /// ```
     /// # use samebits::*;
     /// let x = Tensor::from_vec([1, 2, 2, 1], vec![1.0, 2.0, 3.0, 4.0])?;
-    /// let (kernel, offsets) = (Tensor::ones([1, 1, 1, 1])?, Tensor::filled([1, 1, 1, 2], 0.5)?);
-    /// let (mask, options) = (Tensor::filled([1, 1, 1, 1], 2.0)?, ConvOptions::new().stride(2));
+    /// let kernel = Tensor::ones([1, 1, 1, 1])?;
+    /// let offsets = Tensor::filled([1, 1, 1, 2], 0.5)?;
+    /// let mask = Tensor::filled([1, 1, 1, 1], 2.0)?;
+    /// let options = ConvOptions::new().stride(2);
     /// assert_eq!(CpuBackend.deformable_conv(&x, &kernel, &offsets, Some(&mask), None, &options)?.data(), [5.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -1217,7 +1240,8 @@ pub trait Backend {
     /// ```
     /// # use samebits::*;
     /// let x = Tensor::from_vec([1, 2, 2, 1], vec![1.0, 2.0, 3.0, 4.0])?;
-    /// let (boxes, images) = (Tensor::from_vec([1, 4], vec![0.0, 0.0, 1.0, 1.0])?, IndexTensor::zeros([1])?);
+    /// let boxes = Tensor::from_vec([1, 4], vec![0.0, 0.0, 1.0, 1.0])?;
+    /// let images = IndexTensor::zeros([1])?;
     /// let options = RoiAlignOptions::new(1);
     /// assert_eq!(CpuBackend.roi_align(&x, &boxes, &images, &options)?.data(), [2.5]);
     /// # Ok::<(), KernelError>(())
@@ -1270,7 +1294,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (Tensor::ones([5, 1, 2, 4])?, Tensor::ones([6, 3, 4])?);
+    /// let a = Tensor::ones([5, 1, 2, 4])?;
+    /// let b = Tensor::ones([6, 3, 4])?;
     /// let options = MatmulOptions::new().transpose_rhs(true);
     /// assert_eq!(CpuBackend.batched_matmul(&a, &b, &options)?.shape(), [5, 6, 2, 3]);
     /// # Ok::<(), KernelError>(())
@@ -1289,7 +1314,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, weight) = (Tensor::ones([2, 5, 8])?, Tensor::ones([8, 3])?);
+    /// let x = Tensor::ones([2, 5, 8])?;
+    /// let weight = Tensor::ones([8, 3])?;
     /// assert_eq!(CpuBackend.linear(&x, &weight, None)?.shape(), [2, 5, 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -1302,7 +1328,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, weight) = (Tensor::ones([1, 8])?, Tensor::ones([8, 2])?);
+    /// let x = Tensor::ones([1, 8])?;
+    /// let weight = Tensor::ones([8, 2])?;
     /// let epilogue = Epilogue::new().activation(Activation::Relu6);
     /// assert_eq!(CpuBackend.linear_fused(&x, &weight, None, &epilogue)?.data(), [6.0, 6.0]);
     /// # Ok::<(), KernelError>(())
@@ -1327,7 +1354,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (query, key) = (Tensor::ones([1, 4])?, Tensor::ones([2, 4])?);
+    /// let query = Tensor::ones([1, 4])?;
+    /// let key = Tensor::ones([2, 4])?;
     /// let value = Tensor::from_vec([2, 1], vec![1.0, 3.0])?;
     /// assert_eq!(CpuBackend.scaled_dot_product_attention(&query, &key, &value, None)?.data(), [2.0]);
     /// # Ok::<(), KernelError>(())
@@ -1351,7 +1379,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (query, key) = (Tensor::ones([1, 4])?, Tensor::ones([2, 4])?);
+    /// let query = Tensor::ones([1, 4])?;
+    /// let key = Tensor::ones([2, 4])?;
     /// let value = Tensor::from_vec([2, 1], vec![1.0, 3.0])?;
     /// assert_eq!(CpuBackend.flash_attention(&query, &key, &value, None)?.data(), [2.0]);
     /// # Ok::<(), KernelError>(())
@@ -1372,7 +1401,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (query, key) = (Tensor::zeros([1, 1, 2, 4])?, Tensor::ones([1, 1, 2, 4])?);
+    /// let query = Tensor::zeros([1, 1, 2, 4])?;
+    /// let key = Tensor::ones([1, 1, 2, 4])?;
     /// let value = Tensor::from_vec([1, 1, 2, 1], vec![1.0, 3.0])?;
     /// let options = AttentionOptions::new().causal(Causal::TopLeft);
     /// assert_eq!(CpuBackend.attention(&query, &key, &value, &options)?.data(), [1.0, 2.0]);
@@ -1393,7 +1423,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (query, key) = (Tensor::zeros([1, 1, 2, 4])?, Tensor::ones([1, 1, 2, 4])?);
+    /// let query = Tensor::zeros([1, 1, 2, 4])?;
+    /// let key = Tensor::ones([1, 1, 2, 4])?;
     /// let value = Tensor::from_vec([1, 1, 2, 1], vec![1.0, 3.0])?;
     /// let options = AttentionOptions::new().causal(Causal::TopLeft);
     /// let (_, logsumexp) = CpuBackend.attention_with_logsumexp(&query, &key, &value, &options)?;
@@ -1455,7 +1486,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (logits, targets) = (Tensor::zeros([1, 2])?, IndexTensor::ones([1])?);
+    /// let logits = Tensor::zeros([1, 2])?;
+    /// let targets = IndexTensor::ones([1])?;
     /// let options = CrossEntropyOptions::new();
     /// assert_eq!(CpuBackend.cross_entropy(&logits, &targets, &options)?.data(), [std::f32::consts::LN_2]);
     /// # Ok::<(), KernelError>(())
@@ -1473,7 +1505,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, target) = (Tensor::from_vec([2], vec![1.0, 3.0])?, Tensor::zeros([2])?);
+    /// let x = Tensor::from_vec([2], vec![1.0, 3.0])?;
+    /// let target = Tensor::zeros([2])?;
     /// assert_eq!(CpuBackend.mse_loss(&x, &target, Reduction::Mean)?.data(), [5.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -1487,7 +1520,8 @@ pub trait Backend {
     /// ```
     /// # use samebits::*;
     /// let log_probs = Tensor::from_vec([1, 1, 2], vec![f32::NEG_INFINITY, 0.0])?;
-    /// let (targets, options) = (IndexTensor::ones([1, 1])?, CtcOptions::new());
+    /// let targets = IndexTensor::ones([1, 1])?;
+    /// let options = CtcOptions::new();
     /// assert_eq!(CpuBackend.ctc_loss(&log_probs, &targets, &[1], &[1], &options)?.data(), [0.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -1508,7 +1542,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (one, zero) = (Tensor::ones([1])?, Tensor::zeros([1])?);
+    /// let one = Tensor::ones([1])?;
+    /// let zero = Tensor::zeros([1])?;
     /// let (parameter, velocity) = CpuBackend.sgd_step(&one, &one, &zero, &SgdOptions::new(0.25).momentum(0.9))?;
     /// assert_eq!([parameter.data(), velocity.data()], [[0.75], [1.0]]);
     /// # Ok::<(), KernelError>(())
@@ -1528,7 +1563,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (one, zero) = (Tensor::ones([1])?, Tensor::zeros([1])?);
+    /// let one = Tensor::ones([1])?;
+    /// let zero = Tensor::zeros([1])?;
     /// let next = CpuBackend.adamw_step(&zero, &one, &zero, &zero, 1, &AdamWOptions::new(0.01))?;
     /// assert!((next.parameter.data()[0] + 0.01).abs() < 1e-8);
     /// # Ok::<(), KernelError>(())

@@ -200,7 +200,8 @@ pub fn matmul_2d_sequential(lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
 ///
 /// ```
 /// # use samebits::*;
-/// let (a, threads) = (Tensor::ones([2, 2])?, std::num::NonZeroUsize::new(2).unwrap());
+/// let a = Tensor::ones([2, 2])?;
+/// let threads = std::num::NonZeroUsize::new(2).unwrap();
 /// assert_eq!(matmul_2d_with_threads(&a, &a, threads, Default::default())?.data(), [2.0; 4]);
 /// # Ok::<(), KernelError>(())
 /// ```

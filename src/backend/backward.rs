@@ -93,7 +93,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, x) = (Tensor::ones([2])?, Tensor::from_vec([2], vec![-1.0, 2.0])?);
+    /// let upstream = Tensor::ones([2])?;
+    /// let x = Tensor::from_vec([2], vec![-1.0, 2.0])?;
     /// let gradient = CpuBackend.activation_backward(&upstream, &x, Activation::LeakyRelu(0.25))?;
     /// assert_eq!(gradient.data(), [0.25, 1.0]);
     /// # Ok::<(), KernelError>(())
@@ -116,7 +117,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, x) = (Tensor::ones([2])?, Tensor::from_vec([2], vec![-3.0, 2.0])?);
+    /// let upstream = Tensor::ones([2])?;
+    /// let x = Tensor::from_vec([2], vec![-3.0, 2.0])?;
     /// let (for_x, for_slope) = CpuBackend.prelu_backward(&upstream, &x, &Tensor::scalar(0.25))?;
     /// assert_eq!((for_x.data(), for_slope.data()), (&[0.25, 1.0][..], &[-3.0][..]));
     /// # Ok::<(), KernelError>(())
@@ -134,7 +136,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, y) = (Tensor::from_vec([2], vec![1.0, 0.0])?, Tensor::filled([2], 0.5)?);
+    /// let upstream = Tensor::from_vec([2], vec![1.0, 0.0])?;
+    /// let y = Tensor::filled([2], 0.5)?;
     /// assert_eq!(CpuBackend.softmax_backward(&upstream, &y, 0)?.data(), [0.25, -0.25]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -152,7 +155,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, y) = (Tensor::ones([2])?, Tensor::from_vec([2], vec![0.0, -200.0])?);
+    /// let upstream = Tensor::ones([2])?;
+    /// let y = Tensor::from_vec([2], vec![0.0, -200.0])?;
     /// assert_eq!(CpuBackend.log_softmax_backward(&upstream, &y, 0)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -262,7 +266,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (Tensor::ones([2, 3])?, Tensor::ones([3, 4])?);
+    /// let a = Tensor::ones([2, 3])?;
+    /// let b = Tensor::ones([3, 4])?;
     /// let (da, db) = CpuBackend.matmul_backward(&Tensor::ones([2, 4])?, &a, &b)?;
     /// assert_eq!((da.shape(), db.shape()), (a.shape(), b.shape()));
     /// # Ok::<(), KernelError>(())
@@ -280,7 +285,9 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, a, b) = (Tensor::ones([5, 2, 3])?, Tensor::ones([5, 2, 4])?, Tensor::ones([4, 3])?);
+    /// let upstream = Tensor::ones([5, 2, 3])?;
+    /// let a = Tensor::ones([5, 2, 4])?;
+    /// let b = Tensor::ones([4, 3])?;
     /// let (for_a, for_b) = CpuBackend.batched_matmul_backward(&upstream, &a, &b, &MatmulOptions::new())?;
     /// assert_eq!((for_a.data()[0], for_b.data()[0]), (3.0, 10.0));
     /// # Ok::<(), KernelError>(())
@@ -305,7 +312,9 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, x, weight) = (Tensor::ones([5, 3])?, Tensor::ones([5, 8])?, Tensor::ones([8, 3])?);
+    /// let upstream = Tensor::ones([5, 3])?;
+    /// let x = Tensor::ones([5, 8])?;
+    /// let weight = Tensor::ones([8, 3])?;
     /// assert_eq!(CpuBackend.linear_backward(&upstream, &x, &weight)?.bias.data(), [5.0; 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -322,7 +331,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, kernel) = (Tensor::ones([1, 1, 1, 1])?, Tensor::ones([1, 2, 1, 1])?);
+    /// let upstream = Tensor::ones([1, 1, 1, 1])?;
+    /// let kernel = Tensor::ones([1, 2, 1, 1])?;
     /// let gradient = CpuBackend.conv2d_input_backward(&upstream, &kernel, &[1, 1, 3, 1], 1, 2)?;
     /// assert_eq!(gradient.data(), [1.0, 1.0, 0.0]);
     /// # Ok::<(), KernelError>(())
@@ -348,7 +358,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, options) = (Tensor::ones([1, 2, 1])?, ConvOptions::new());
+    /// let upstream = Tensor::ones([1, 2, 1])?;
+    /// let options = ConvOptions::new();
     /// let kernel = Tensor::ones([2, 1, 1])?;
     /// assert_eq!(CpuBackend.conv_input_backward(&upstream, &kernel, &[1, 3, 1], &options)?.data(), [1.0, 2.0, 1.0]);
     /// # Ok::<(), KernelError>(())
@@ -373,7 +384,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, options) = (Tensor::ones([1, 2, 1])?, ConvOptions::new());
+    /// let upstream = Tensor::ones([1, 2, 1])?;
+    /// let options = ConvOptions::new();
     /// let x = Tensor::ones([1, 3, 1])?;
     /// assert_eq!(CpuBackend.conv_weight_backward(&upstream, &x, &[2, 1, 1], &options)?.data(), [2.0, 2.0]);
     /// # Ok::<(), KernelError>(())
@@ -409,7 +421,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, options) = (Tensor::ones([1, 3, 1])?, ConvTransposeOptions::new());
+    /// let upstream = Tensor::ones([1, 3, 1])?;
+    /// let options = ConvTransposeOptions::new();
     /// let kernel = Tensor::ones([2, 1, 1])?;
     /// assert_eq!(CpuBackend.conv_transpose_input_backward(&upstream, &kernel, &[1, 2, 1], &options)?.data(), [2.0, 2.0]);
     /// # Ok::<(), KernelError>(())
@@ -434,7 +447,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, options) = (Tensor::ones([1, 3, 1])?, ConvTransposeOptions::new());
+    /// let upstream = Tensor::ones([1, 3, 1])?;
+    /// let options = ConvTransposeOptions::new();
     /// let x = Tensor::ones([1, 2, 1])?;
     /// assert_eq!(CpuBackend.conv_transpose_weight_backward(&upstream, &x, &[2, 1, 1], &options)?.data(), [2.0, 2.0]);
     /// # Ok::<(), KernelError>(())
@@ -459,7 +473,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, options) = (Tensor::ones([1, 2, 1])?, ConvOptions::new());
+    /// let upstream = Tensor::ones([1, 2, 1])?;
+    /// let options = ConvOptions::new();
     /// let kernel = Tensor::ones([2, 1, 1])?;
     /// assert_eq!(CpuBackend.depthwise_conv_input_backward(&upstream, &kernel, &[1, 3, 1], &options)?.data(), [1.0, 2.0, 1.0]);
     /// # Ok::<(), KernelError>(())
@@ -484,7 +499,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, options) = (Tensor::ones([1, 2, 1])?, ConvOptions::new());
+    /// let upstream = Tensor::ones([1, 2, 1])?;
+    /// let options = ConvOptions::new();
     /// let x = Tensor::ones([1, 3, 1])?;
     /// assert_eq!(CpuBackend.depthwise_conv_weight_backward(&upstream, &x, &[2, 1, 1], &options)?.data(), [2.0, 2.0]);
     /// # Ok::<(), KernelError>(())
@@ -516,7 +532,8 @@ pub trait BackwardOps: Backend {
     ///     pointwise_kernel: &Tensor::ones([1, 4, 2])?,
     ///     pointwise_bias: None,
     /// };
-    /// let (x, options) = (Tensor::ones([1, 3, 4])?, ConvOptions::new());
+    /// let x = Tensor::ones([1, 3, 4])?;
+    /// let options = ConvOptions::new();
     /// let gradients = CpuBackend.separable_conv_backward(&Tensor::ones([1, 1, 2])?, &x, params, &options)?;
     /// assert_eq!(gradients.input.data(), [2.0; 12]);
     /// # Ok::<(), KernelError>(())
@@ -542,8 +559,10 @@ pub trait BackwardOps: Backend {
     /// ```
     /// # use samebits::*;
     /// let x = Tensor::from_vec([1, 2, 2, 1], vec![1.0, 2.0, 3.0, 4.0])?;
-    /// let (kernel, offsets) = (Tensor::ones([1, 1, 1, 1])?, Tensor::filled([1, 1, 1, 2], 0.5)?);
-    /// let (mask, options) = (Tensor::filled([1, 1, 1, 1], 2.0)?, ConvOptions::new().stride(2));
+    /// let kernel = Tensor::ones([1, 1, 1, 1])?;
+    /// let offsets = Tensor::filled([1, 1, 1, 2], 0.5)?;
+    /// let mask = Tensor::filled([1, 1, 1, 1], 2.0)?;
+    /// let options = ConvOptions::new().stride(2);
     /// let upstream = Tensor::ones([1, 1, 1, 1])?;
     /// let gradients = CpuBackend.deformable_conv_backward(&upstream, &x, &kernel, &offsets, Some(&mask), &options)?;
     /// assert_eq!(gradients.offsets.data(), [4.0, 2.0]);
@@ -693,7 +712,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, options) = (Tensor::ones([1, 2, 2])?, ConvOptions::new());
+    /// let upstream = Tensor::ones([1, 2, 2])?;
+    /// let options = ConvOptions::new();
     /// assert_eq!(CpuBackend.unfold_backward(&upstream, &[1, 3, 1], &[2], &options)?.data(), [1.0, 2.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -717,7 +737,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, options) = (Tensor::ones([1, 4, 1])?, InterpolateOptions::by_scale(&[2.0]));
+    /// let upstream = Tensor::ones([1, 4, 1])?;
+    /// let options = InterpolateOptions::by_scale(&[2.0]);
     /// assert_eq!(CpuBackend.interpolate_backward(&upstream, &[1, 2, 1], &options)?.data(), [2.0, 2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -739,7 +760,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, centre) = (Tensor::ones([1, 1, 1, 1])?, Tensor::zeros([1, 1, 1, 2])?);
+    /// let upstream = Tensor::ones([1, 1, 1, 1])?;
+    /// let centre = Tensor::zeros([1, 1, 1, 2])?;
     /// let options = GridSampleOptions::new();
     /// let gradient = CpuBackend.grid_sample_input_backward(&upstream, &centre, &[1, 2, 2, 1], &options)?;
     /// assert_eq!(gradient.data(), [0.25; 4]);
@@ -766,7 +788,8 @@ pub trait BackwardOps: Backend {
     /// ```
     /// # use samebits::*;
     /// let x = Tensor::from_vec([1, 2, 2, 1], vec![1.0, 2.0, 3.0, 4.0])?;
-    /// let (upstream, centre) = (Tensor::ones([1, 1, 1, 1])?, Tensor::zeros([1, 1, 1, 2])?);
+    /// let upstream = Tensor::ones([1, 1, 1, 1])?;
+    /// let centre = Tensor::zeros([1, 1, 1, 2])?;
     /// let options = GridSampleOptions::new();
     /// assert_eq!(CpuBackend.grid_sample_grid_backward(&upstream, &x, &centre, &options)?.data(), [1.0, 2.0]);
     /// # Ok::<(), KernelError>(())
@@ -823,7 +846,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (boxes, images) = (Tensor::from_vec([1, 4], vec![0.0, 0.0, 1.0, 1.0])?, IndexTensor::zeros([1])?);
+    /// let boxes = Tensor::from_vec([1, 4], vec![0.0, 0.0, 1.0, 1.0])?;
+    /// let images = IndexTensor::zeros([1])?;
     /// let options = RoiAlignOptions::new(1);
     /// let upstream = Tensor::ones([1, 1, 1, 1])?;
     /// let gradient = CpuBackend.roi_align_backward(&upstream, &boxes, &images, &[1, 2, 2, 1], &options)?;
@@ -852,7 +876,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let [zero, one] = [Tensor::zeros([1])?, Tensor::ones([1])?];
+    /// let zero = Tensor::zeros([1])?;
+    /// let one = Tensor::ones([1])?;
     /// let params = BatchNorm2dParams { gamma: &one, beta: &zero, mean: &zero, variance: &one, epsilon: 0.0 };
     /// let x = Tensor::ones([3, 1])?;
     /// assert_eq!(CpuBackend.batch_norm_backward(&x, &x, params)?.input.data(), [1.0; 3]);
@@ -878,7 +903,9 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, gamma, beta) = (Tensor::from_vec([2, 1], vec![1.0, 5.0])?, Tensor::ones([1])?, Tensor::zeros([1])?);
+    /// let x = Tensor::from_vec([2, 1], vec![1.0, 5.0])?;
+    /// let gamma = Tensor::ones([1])?;
+    /// let beta = Tensor::zeros([1])?;
     /// let BatchNormOutput { mean, variance, .. } = &CpuBackend.batch_norm_train(&x, NormParams::new(&gamma))?;
     /// let params = BatchNorm2dParams { gamma: &gamma, beta: &beta, mean, variance, epsilon: 1e-5 };
     /// let gradients = CpuBackend.batch_norm_train_backward(&Tensor::ones([2, 1])?, &x, params)?;
@@ -904,7 +931,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, gamma) = (Tensor::from_vec([1, 2], vec![1.0, 5.0])?, Tensor::ones([2])?);
+    /// let x = Tensor::from_vec([1, 2], vec![1.0, 5.0])?;
+    /// let gamma = Tensor::ones([2])?;
     /// let gradients = CpuBackend.layer_norm_backward(&Tensor::ones([1, 2])?, &x, NormParams::new(&gamma))?;
     /// assert_eq!(gradients.beta.data(), [1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
@@ -928,7 +956,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, gamma) = (Tensor::from_vec([1, 2], vec![1.0, 5.0])?, Tensor::ones([2])?);
+    /// let x = Tensor::from_vec([1, 2], vec![1.0, 5.0])?;
+    /// let gamma = Tensor::ones([2])?;
     /// let gradients = CpuBackend.rms_norm_backward(&Tensor::ones([1, 2])?, &x, NormParams::new(&gamma))?;
     /// assert_eq!(gradients.beta.data(), [1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
@@ -952,7 +981,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, gamma) = (Tensor::from_vec([1, 1, 2], vec![1.0, 5.0])?, Tensor::ones([2])?);
+    /// let x = Tensor::from_vec([1, 1, 2], vec![1.0, 5.0])?;
+    /// let gamma = Tensor::ones([2])?;
     /// let gradients = CpuBackend.group_norm_backward(&Tensor::ones([1, 1, 2])?, &x, 1, NormParams::new(&gamma))?;
     /// assert_eq!(gradients.beta.data(), [1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
@@ -977,7 +1007,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, gamma) = (Tensor::from_vec([1, 2, 1], vec![1.0, 5.0])?, Tensor::ones([1])?);
+    /// let x = Tensor::from_vec([1, 2, 1], vec![1.0, 5.0])?;
+    /// let gamma = Tensor::ones([1])?;
     /// let gradients = CpuBackend.instance_norm_backward(&Tensor::ones([1, 2, 1])?, &x, NormParams::new(&gamma))?;
     /// assert_eq!(gradients.beta.data(), [2.0]);
     /// # Ok::<(), KernelError>(())
@@ -1002,7 +1033,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (query, key) = (Tensor::zeros([1, 1, 2, 4])?, Tensor::ones([1, 1, 2, 4])?);
+    /// let query = Tensor::zeros([1, 1, 2, 4])?;
+    /// let key = Tensor::ones([1, 1, 2, 4])?;
     /// let value = Tensor::from_vec([1, 1, 2, 1], vec![1.0, 3.0])?;
     /// let options = AttentionOptions::new().causal(Causal::TopLeft);
     /// let gradients = CpuBackend.attention_backward(&Tensor::ones([1, 1, 2, 1])?, &query, &key, &value, &options)?;
@@ -1029,7 +1061,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (upstream, indices) = (Tensor::ones([3, 1])?, IndexTensor::from_vec([3], vec![2, 0, 2])?);
+    /// let upstream = Tensor::ones([3, 1])?;
+    /// let indices = IndexTensor::from_vec([3], vec![2, 0, 2])?;
     /// assert_eq!(CpuBackend.embedding_backward(&upstream, &indices, 3)?.data(), [1.0, 0.0, 2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -1066,7 +1099,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (logits, targets) = (Tensor::zeros([1, 2])?, IndexTensor::ones([1])?);
+    /// let logits = Tensor::zeros([1, 2])?;
+    /// let targets = IndexTensor::ones([1])?;
     /// let options = CrossEntropyOptions::new();
     /// let gradient = CpuBackend.cross_entropy_backward(&Tensor::scalar(1.0), &logits, &targets, &options)?;
     /// assert_eq!(gradient.data(), [0.5, -0.5]);
@@ -1092,7 +1126,8 @@ pub trait BackwardOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, target) = (Tensor::from_vec([2], vec![1.0, 3.0])?, Tensor::zeros([2])?);
+    /// let x = Tensor::from_vec([2], vec![1.0, 3.0])?;
+    /// let target = Tensor::zeros([2])?;
     /// let gradient = CpuBackend.mse_loss_backward(&Tensor::scalar(1.0), &x, &target, Reduction::Sum)?;
     /// assert_eq!(gradient.data(), [2.0, 6.0]);
     /// # Ok::<(), KernelError>(())
@@ -1120,7 +1155,8 @@ pub trait BackwardOps: Backend {
     /// ```
     /// # use samebits::*;
     /// let log_probs = Tensor::from_vec([1, 1, 2], vec![f32::NEG_INFINITY, 0.0])?;
-    /// let (targets, options) = (IndexTensor::ones([1, 1])?, CtcOptions::new());
+    /// let targets = IndexTensor::ones([1, 1])?;
+    /// let options = CtcOptions::new();
     /// let gradient = CpuBackend.ctc_loss_backward(&Tensor::scalar(1.0), &log_probs, &targets, &[1], &[1], &options)?;
     /// assert_eq!(gradient.data(), [0.0, 0.0]);
     /// # Ok::<(), KernelError>(())

@@ -137,7 +137,8 @@ impl GpuBackend {
             [Executor::default(), self.executor()].map(|executor| executor.begin("the self-check"));
         let samples = probes::samples(cpu)?;
         for probe in PROBES {
-            let (expected, found) = ((probe.run)(cpu, &samples)?, (probe.run)(gpu, &samples)?);
+            let expected = (probe.run)(cpu, &samples)?;
+            let found = (probe.run)(gpu, &samples)?;
             let len = expected.len() / probe.names.len();
             let rows = expected.try_data()?.chunks(len).zip(found.try_data()?.chunks(len));
             for (name, (expected, found)) in probe.names.iter().zip(rows) {

@@ -15,12 +15,14 @@ use crate::tensor::{Element, TypedTensor};
 /// ```
 /// use samebits::{Backend, CpuBackend, Recorder, Tensor};
 ///
-/// let (weight, recorder) = (Tensor::filled([3, 2], 0.5)?, Recorder::new());
+/// let weight = Tensor::filled([3, 2], 0.5)?;
+/// let recorder = Recorder::new();
 /// let x = recorder.input("x", [1, 3])?;
 /// recorder.output("y", &recorder.relu(&recorder.matmul_2d(&x, &weight)?))?;
 /// let mut workspace = recorder.finish().compile(&CpuBackend)?.workspace()?;
 ///
-/// let (x, mut y) = (Tensor::ones([1, 3])?, Tensor::zeros([1, 2])?);
+/// let x = Tensor::ones([1, 3])?;
+/// let mut y = Tensor::zeros([1, 2])?;
 /// workspace.run(&[(&x).into()], &mut [(&mut y).into()])?;
 /// assert_eq!(y.data(), [1.5, 1.5]);
 /// # Ok::<(), samebits::KernelError>(())

@@ -35,7 +35,8 @@ pub trait TensorOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (Tensor::zeros([2, 1])?, Tensor::ones([2, 1])?);
+    /// let a = Tensor::zeros([2, 1])?;
+    /// let b = Tensor::ones([2, 1])?;
     /// assert_eq!(CpuBackend.concatenate(&[&a, &b], 1)?.data(), [0.0, 1.0, 0.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -169,7 +170,8 @@ pub trait TensorOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (Tensor::scalar(-3.0), Tensor::scalar(3.0));
+    /// let a = Tensor::scalar(-3.0);
+    /// let b = Tensor::scalar(3.0);
     /// assert_eq!(CpuBackend.pow(&a, &b)?.data(), [-27.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -181,7 +183,8 @@ pub trait TensorOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (Tensor::scalar(-7.5), Tensor::scalar(2.0));
+    /// let a = Tensor::scalar(-7.5);
+    /// let b = Tensor::scalar(2.0);
     /// assert_eq!(CpuBackend.remainder(&a, &b)?.data(), [-1.5]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -197,7 +200,8 @@ pub trait TensorOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (IndexTensor::scalar(2), IndexTensor::scalar(5));
+    /// let a = IndexTensor::scalar(2);
+    /// let b = IndexTensor::scalar(5);
     /// assert_eq!(CpuBackend.maximum(&a, &b)?.data(), [5]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -218,7 +222,8 @@ pub trait TensorOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (IndexTensor::scalar(2), IndexTensor::scalar(5));
+    /// let a = IndexTensor::scalar(2);
+    /// let b = IndexTensor::scalar(5);
     /// assert_eq!(CpuBackend.minimum(&a, &b)?.data(), [2]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -239,7 +244,8 @@ pub trait TensorOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (min, max) = (Tensor::scalar(0.0), Tensor::scalar(1.0));
+    /// let min = Tensor::scalar(0.0);
+    /// let max = Tensor::scalar(1.0);
     /// assert_eq!(CpuBackend.clamp(&Tensor::scalar(1.5), &min, &max)?.data(), [1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -256,7 +262,8 @@ pub trait TensorOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (IndexTensor::scalar(7), IndexTensor::scalar(2));
+    /// let a = IndexTensor::scalar(7);
+    /// let b = IndexTensor::scalar(2);
     /// assert_eq!(CpuBackend.int_add(&a, &b)?.data(), [9]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -268,7 +275,8 @@ pub trait TensorOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (IndexTensor::scalar(7), IndexTensor::scalar(2));
+    /// let a = IndexTensor::scalar(7);
+    /// let b = IndexTensor::scalar(2);
     /// assert_eq!(CpuBackend.int_sub(&a, &b)?.data(), [5]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -280,7 +288,8 @@ pub trait TensorOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (IndexTensor::scalar(7), IndexTensor::scalar(2));
+    /// let a = IndexTensor::scalar(7);
+    /// let b = IndexTensor::scalar(2);
     /// assert_eq!(CpuBackend.int_mul(&a, &b)?.data(), [14]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -292,7 +301,8 @@ pub trait TensorOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (IndexTensor::scalar(-7), IndexTensor::scalar(2));
+    /// let a = IndexTensor::scalar(-7);
+    /// let b = IndexTensor::scalar(2);
     /// assert_eq!(CpuBackend.int_div(&a, &b)?.data(), [-3]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -315,7 +325,8 @@ pub trait TensorOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (Tensor::scalar(1.0), Tensor::scalar(2.0));
+    /// let a = Tensor::scalar(1.0);
+    /// let b = Tensor::scalar(2.0);
     /// assert_eq!(CpuBackend.compare(&a, &b, Comparison::Less)?.data(), [true]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -333,7 +344,8 @@ pub trait TensorOps: Backend {
     /// ```
     /// # use samebits::*;
     /// let mask = MaskTensor::from_vec([2], vec![true, false])?;
-    /// let (a, b) = (IndexTensor::scalar(1), IndexTensor::scalar(2));
+    /// let a = IndexTensor::scalar(1);
+    /// let b = IndexTensor::scalar(2);
     /// assert_eq!(CpuBackend.select(&mask, &a, &b)?.data(), [1, 2]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -350,7 +362,8 @@ pub trait TensorOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (MaskTensor::scalar(true), MaskTensor::scalar(false));
+    /// let a = MaskTensor::scalar(true);
+    /// let b = MaskTensor::scalar(false);
     /// assert_eq!(CpuBackend.logical_and(&a, &b)?.data(), [false]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -362,7 +375,8 @@ pub trait TensorOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (MaskTensor::scalar(true), MaskTensor::scalar(false));
+    /// let a = MaskTensor::scalar(true);
+    /// let b = MaskTensor::scalar(false);
     /// assert_eq!(CpuBackend.logical_or(&a, &b)?.data(), [true]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -662,7 +676,8 @@ pub trait TensorOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (Tensor::ones([5, 2, 3])?, Tensor::ones([3, 5, 4])?);
+    /// let a = Tensor::ones([5, 2, 3])?;
+    /// let b = Tensor::ones([3, 5, 4])?;
     /// let dimensions = DotDimensions::new().batch(0, 1).contracting(2, 0);
     /// assert_eq!(CpuBackend.dot_general(&a, &b, &dimensions)?.shape(), [5, 2, 4]);
     /// # Ok::<(), KernelError>(())
@@ -721,7 +736,8 @@ pub trait TensorOps: Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (counts, ones) = (Tensor::zeros([3])?, Tensor::ones([4])?);
+    /// let counts = Tensor::zeros([3])?;
+    /// let ones = Tensor::ones([4])?;
     /// let bins = IndexTensor::from_vec([4, 1], vec![2, 0, 2, 2])?;
     /// let dimensions = IndexDimensions::new().collapsed_axes([0]).indexed_axes([0]);
     /// let counts = CpuBackend.scatter(&counts, &bins, &ones, &dimensions, ScatterMode::Add)?;
@@ -770,7 +786,8 @@ pub trait TensorOps: Backend {
     /// ```
     /// # use samebits::*;
     /// let x = IndexTensor::from_vec([4], vec![5, 9, 2, 9])?;
-    /// let (zeros, starts) = (IndexTensor::zeros([2])?, IndexTensor::ones([1])?);
+    /// let zeros = IndexTensor::zeros([2])?;
+    /// let starts = IndexTensor::ones([1])?;
     /// assert_eq!(CpuBackend.dynamic_update_slice(&x, &zeros, &starts)?.data(), [5, 0, 0, 9]);
     /// # Ok::<(), KernelError>(())
     /// ```

@@ -25,12 +25,14 @@ impl Device {
         if !self.handle.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
             return Ok(None);
         }
-        let (ends, mut start) = ([&[0], ends].concat(), 0);
+        let ends = [&[0], ends].concat();
+        let mut start = 0;
         let usage = BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC;
         let readings = self.obtain(size_of::<u64>() * ends.len(), usage, false)?;
         let commands = self.encoded(|encoder| {
             for (set, ends) in ends.chunks(SET_LEN).enumerate() {
-                let (ty, count) = (wgpu::QueryType::Timestamp, ends.len() as u32);
+                let ty = wgpu::QueryType::Timestamp;
+                let count = ends.len() as u32;
                 let query_set = &self.handle.create_query_set(&wgpu::QuerySetDescriptor {
                     label: None,
                     ty,

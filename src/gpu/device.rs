@@ -57,7 +57,8 @@ impl Device {
             .map_err(|error| failure(format_args!("cannot open {adapter}: {error}")))?;
 
         let lost = Arc::new(OnceLock::new());
-        let (on_loss, on_error) = (lost.clone(), lost.clone());
+        let on_loss = lost.clone();
+        let on_error = lost.clone();
         handle.set_device_lost_callback(move |why, message| {
             on_loss.get_or_init(|| format!("{why:?} {message}").trim_end().to_owned());
         });

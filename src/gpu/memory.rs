@@ -199,8 +199,8 @@ impl Device {
         let mut host = Buffer::reused(allocation.len)?;
         let staging = self.obtain(allocation.len.min(TRANSFER_BYTES), FOR_READING, false)?;
         for (index, piece) in host.bytes_mut().chunks_mut(TRANSFER_BYTES).enumerate() {
-            let (offset, size) =
-                ((index * TRANSFER_BYTES) as u64, piece.len().next_multiple_of(4) as u64);
+            let offset = (index * TRANSFER_BYTES) as u64;
+            let size = piece.len().next_multiple_of(4) as u64;
             let submission = self.submit(|encoder| {
                 encoder.copy_buffer_to_buffer(&allocation.buffer, offset, &staging.buffer, 0, size);
             })?;
@@ -221,7 +221,8 @@ impl Device {
         last: Option<wgpu::SubmissionIndex>,
         access: impl FnOnce(&wgpu::Buffer) -> Result<(), E>,
     ) -> Result<()> {
-        let ((sender, mapped), buffer) = (mpsc::channel(), &staging.buffer);
+        let (sender, mapped) = mpsc::channel();
+        let buffer = &staging.buffer;
         self.guard(0, || buffer.map_async(mode, .., move |outcome| drop(sender.send(outcome))))?;
         match last {
             Some(submission) => self.wait(submission)?,

@@ -100,11 +100,14 @@ impl Frame {
     fn new(gpu: &Gpu, program: Arc<Program>) -> Result<Self> {
         let tape = Arc::new(Mutex::new(Tape::default()));
         let taping = &Gpu { tape: Some(tape.clone()), ..gpu.clone() };
-        let (mut uploaded, mut downloaded) = (NO_FAULT.len(), 0);
+        let mut uploaded = NO_FAULT.len();
+        let mut downloaded = 0;
         let input = |&len: &usize| Ok(Staged::new(taping.scratch(len)?, len, &mut uploaded));
         let inputs: Vec<_> = program.input_bytes.iter().map(input).collect::<Result<_>>()?;
 
-        let (mut outputs, mut checks, mut ends) = (Vec::new(), Vec::new(), Vec::new());
+        let mut outputs = Vec::new();
+        let mut checks = Vec::new();
+        let mut ends = Vec::new();
         let mut results: Vec<Option<Arc<Allocation>>> = Vec::new();
         for Instruction { plan, inputs: sources, location, expiring } in &program.instructions {
             let buffer = |source: &Argument| match source {
@@ -112,10 +115,8 @@ impl Frame {
                 Argument::Constant(storage) => gpu.device.resident(Input::Stored(storage)),
                 Argument::Result(earlier) => Ok(results[*earlier].clone().expect("it is live")),
             };
-            let (buffers, out) = (
-                sources.iter().map(buffer).collect::<Result<Vec<_>>>()?,
-                taping.scratch(plan.output_bytes())?,
-            );
+            let buffers = sources.iter().map(buffer).collect::<Result<Vec<_>>>()?;
+            let out = taping.scratch(plan.output_bytes())?;
             if let (Some(fault), Plan::Check(check)) =
                 (kernels::run(taping, plan, &buffers, &out)?, plan)
             {
@@ -132,10 +133,8 @@ impl Frame {
         }
 
         let (dispatches, held) = std::mem::take(&mut *lock(&tape)).finish(gpu)?;
-        let (upload, download) = (
-            gpu.device.obtain(uploaded, FOR_WRITING, false)?,
-            gpu.device.obtain(downloaded, FOR_READING, false)?,
-        );
+        let upload = gpu.device.obtain(uploaded, FOR_WRITING, false)?;
+        let download = gpu.device.obtain(downloaded, FOR_READING, false)?;
         Ok(Self {
             gpu: gpu.clone(),
             _script: program,
@@ -230,7 +229,8 @@ impl Runner for Frame {
 
     fn run(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
         let commands = self.next.take().map_or_else(|| self.commands(), Ok)?;
-        let (device, submission) = (&self.gpu.device, self.submit(inputs, commands)?);
+        let device = &self.gpu.device;
+        let submission = self.submit(inputs, commands)?;
         self.next = Some(self.commands()?);
         let mut failed = None;
         device.mapped(&self.download, wgpu::MapMode::Read, Some(submission), |buffer| {

@@ -55,7 +55,8 @@ impl fmt::Display for Name {
 }
 
 pub fn write(key: &Key) -> String {
-    let (mut fields, mut hidden) = (Vec::new(), Vec::new());
+    let mut fields = Vec::new();
+    let mut hidden = Vec::new();
     let mut constants = HashMap::new();
     let mut bindings = 1..;
     let mut file = String::from(key.file.text());
@@ -115,7 +116,8 @@ pub fn write(key: &Key) -> String {
 /// Puts values in the place of parameters.
 fn with_values(text: &str, values: &HashMap<String, u32>) -> String {
     let is_break = |character: char| !character.is_alphanumeric() && character != '_';
-    let (mut done, mut rest) = (String::new(), text);
+    let mut done = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("p.") {
         let name = after.split(is_break).next().unwrap_or_default();
         done += before;
@@ -144,7 +146,8 @@ fn layout(name: Name, rank: usize, fields: &mut Vec<String>) -> String {
     );
     let mut body = format!("var address = p.{name}_offset; var rest = position;");
     for axis in (0..rank).rev() {
-        let (len, stride) = (format!("p.{name}_len_{axis}"), format!("p.{name}_stride_{axis}"));
+        let len = format!("p.{name}_len_{axis}");
+        let stride = format!("p.{name}_stride_{axis}");
         body += &match axis {
             0 => format!(" address += rest * {stride};"),
             _ => format!(" address += rest % {len} * {stride}; rest /= {len};"),
@@ -197,7 +200,8 @@ fn {name}4(address: u32, count: u32) -> vec4u {{ return {name}_strided4(address,
 
 /// The word that holds the narrow element at `address`, the element's place in it, and its mask.
 fn within_word(width: Width) -> [String; 3] {
-    let (bits, each) = (width.bits(), 32 / width.bits());
+    let bits = width.bits();
+    let each = 32 / width.bits();
     [
         format!("address / {each}u"),
         format!("(address % {each}u * {bits}u)"),

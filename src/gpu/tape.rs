@@ -68,10 +68,8 @@ impl Gpu {
     pub(super) fn scratch(&self, len: usize) -> Result<Arc<Allocation>> {
         let Some(tape) = &self.tape else { return self.device.allocate(len).map(Arc::new) };
         // Few sizes, so that buffers are used again; and no small result holds on to a large one.
-        let (size, tape) = (
-            len.next_power_of_two().min(self.device.largest_binding).max(len).max(256),
-            &mut *lock(tape),
-        );
+        let size = len.next_power_of_two().min(self.device.largest_binding).max(len).max(256);
+        let tape = &mut *lock(tape);
         let scratch = tape.scratch.entry(size).or_default();
         if let Some(idle) = scratch.iter().rfind(|held| Arc::strong_count(held) == 1) {
             return Ok(idle.clone());

@@ -195,9 +195,12 @@ pub fn epilogue(steps: &EpilogueSteps, mode: GpuMode) -> String {
 pub fn formula(body: &FormulaBody) -> String {
     let mut text = format!("var<private> per_row: array<u32, {}>;\n", body.nodes.len());
     text += "var<private> last_term: u32;\n";
-    let (mut written, mut last_term) = (HashSet::new(), None);
-    let (mut terms, mut identities, mut combinations, mut lessons) =
-        (vec![], vec![], vec![], vec![]);
+    let mut written = HashSet::new();
+    let mut last_term = None;
+    let mut terms = vec![];
+    let mut identities = vec![];
+    let mut combinations = vec![];
+    let mut lessons = vec![];
     for (index, node) in body.nodes.iter().enumerate() {
         let op = match *node {
             Node::Apply(op, _) => op,

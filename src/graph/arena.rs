@@ -31,7 +31,8 @@ impl Arena {
 
     pub fn give_back(&mut self, offset: usize, bytes: usize) {
         let end = offset + bytes.next_multiple_of(LINE);
-        let (start, end) = (self.close_before(offset), end + self.close(end));
+        let start = self.close_before(offset);
+        let end = end + self.close(end);
         self.open(start, end - start);
     }
 

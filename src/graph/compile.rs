@@ -83,7 +83,8 @@ impl Graph {
 
         let (program, steps) = self.program(draft.nodes, &*executor)?;
         executor.prepare(&program)?;
-        let (inputs, outputs) = (self.inputs.clone(), self.outputs().cloned().collect());
+        let inputs = self.inputs.clone();
+        let outputs = self.outputs().cloned().collect();
         Ok(Pipeline(Arc::new(Compiled {
             executor,
             program: Arc::new(program),
@@ -106,7 +107,8 @@ impl Graph {
             }
         }
 
-        let (mut instructions, mut steps) = (Vec::new(), Vec::new());
+        let mut instructions = Vec::new();
+        let mut steps = Vec::new();
         let mut instruction_of = vec![0; nodes.len()];
         for (index, node) in nodes.iter().enumerate() {
             let Node::Work(work) = node else { continue };
@@ -116,10 +118,8 @@ impl Graph {
                 _ => Argument::Result(instruction_of[input]),
             };
             let inputs: Vec<_> = work.inputs.iter().map(source).collect();
-            let (plan, location) = (
-                keeping_weights(work.plan.clone(), &inputs),
-                output_of[index].map_or(Location::Arena(0), Location::Output),
-            );
+            let plan = keeping_weights(work.plan.clone(), &inputs);
+            let location = output_of[index].map_or(Location::Arena(0), Location::Output);
             instruction_of[index] = instructions.len();
             steps.push(work.step.clone());
             instructions.push(Instruction { plan, inputs, location, expiring: Vec::new() });
@@ -128,8 +128,8 @@ impl Graph {
         mark_banded(&mut instructions, executor);
         let arena_bytes =
             lay_out(&mut instructions).ok_or(KernelError::OutOfMemory { bytes: usize::MAX })?;
-        let (input_bytes, output_bytes) =
-            (self.inputs().map(Port::bytes).collect(), self.outputs().map(Port::bytes).collect());
+        let input_bytes = self.inputs().map(Port::bytes).collect();
+        let output_bytes = self.outputs().map(Port::bytes).collect();
         Ok((Program { instructions, input_bytes, output_bytes, arena_bytes }, steps))
     }
 }
@@ -169,7 +169,8 @@ fn fold_constants(draft: &mut Draft, executor: &dyn Replay) -> Result<()> {
 }
 
 fn copy(port: &Port, node: usize) -> Node {
-    let (len, all) = (port.len(), Layout::contiguous(&[port.len()]));
+    let len = port.len();
+    let all = Layout::contiguous(&[port.len()]);
     let plan = Plan::StridedCopy(StridedCopy {
         regions: vec![Region::new(all.clone(), all)],
         len,
@@ -227,7 +228,8 @@ fn mark_banded(instructions: &mut [Instruction], executor: &dyn Replay) {
 
 /// Fills in where each result lies in the arena, and returns the arena's size.
 fn lay_out(instructions: &mut [Instruction]) -> Option<usize> {
-    let (mut arena, mut expired) = (Arena::default(), Vec::new());
+    let mut arena = Arena::default();
+    let mut expired = Vec::new();
     for number in 0..instructions.len() {
         let Instruction { plan, location, expiring, .. } = &mut instructions[number];
         expired.extend_from_slice(expiring);

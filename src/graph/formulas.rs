@@ -133,7 +133,8 @@ pub(super) fn with_scalars(draft: &Draft, work: &Work) -> Option<Work> {
 
 /// A copy that is as quick to make again as to read: a broadcast, or a slice of whole runs.
 fn as_view(plan: &Plan) -> Option<Formula> {
-    let (layout, (len, width)) = (view_of(plan)?, plan.output());
+    let layout = view_of(plan)?;
+    let (len, width) = plan.output();
     matches!(layout.innermost().stride, 0 | 1).then(|| {
         let operands = vec![Operand { input: Some((0, width)), layout }];
         let mut formula = Formula { operands, len, ..Formula::default() };
@@ -177,7 +178,8 @@ pub(super) fn with_a_producer(
             return None;
         }
 
-        let (mut builder, mut result) = (Builder::default(), None);
+        let mut builder = Builder::default();
+        let mut result = None;
         let inline = |builder: &mut Builder| {
             let value = builder.append(&source, &producer.inputs, &mut |_, _| None);
             if width == Width::Bits32 || matches!(source, Cow::Owned(_)) {

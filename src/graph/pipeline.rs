@@ -90,7 +90,8 @@ impl Pipeline {
     /// ```
     pub fn profile(&self, inputs: &[InputBuffer<'_>]) -> Result<Profile> {
         self.expect_inputs("Pipeline::profile", inputs)?;
-        let (program, mut runner) = (&self.0.program, self.workspace()?.runner);
+        let program = &self.0.program;
+        let mut runner = self.workspace()?.runner;
         let mut least = vec![Duration::MAX; self.steps().len()];
         for _ in 0..PROFILED_RUNS {
             let Some(times) = runner.step_times(inputs)? else {
@@ -109,9 +110,11 @@ impl Pipeline {
     }
 
     fn times_alone(&self, inputs: &[InputBuffer]) -> Result<Vec<Duration>> {
-        let (Compiled { executor, program, .. }, mut times) = (&*self.0, Vec::new());
+        let Compiled { executor, program, .. } = &*self.0;
+        let mut times = Vec::new();
         program.step_through(inputs, |number, inputs| {
-            let (plan, mut least) = (&program.instructions[number].plan, Duration::MAX);
+            let plan = &program.instructions[number].plan;
+            let mut least = Duration::MAX;
             let mut timed = || {
                 let start = Instant::now();
                 let result = executor.run(plan, inputs)?;
@@ -142,10 +145,11 @@ impl Pipeline {
     /// ```
     pub fn trace(&self, inputs: &[InputBuffer<'_>]) -> Result<Trace> {
         self.expect_inputs("Pipeline::trace", inputs)?;
-        let (Compiled { executor, program, .. }, mut steps) = (&*self.0, Vec::new());
+        let Compiled { executor, program, .. } = &*self.0;
+        let mut steps = Vec::new();
         program.step_through(inputs, |number, inputs| {
-            let (step, result) =
-                (&self.steps()[number], executor.run(&program.instructions[number].plan, inputs)?);
+            let step = &self.steps()[number];
+            let result = executor.run(&program.instructions[number].plan, inputs)?;
             steps.push((step.clone(), step.digest(result.clone())?));
             Ok(result)
         })?;
@@ -206,7 +210,8 @@ impl Workspace {
     /// # let x = recorder.input("x", [2])?;
     /// # recorder.output("y", &recorder.relu(&recorder.neg(&x)))?;
     /// # let pipeline = recorder.finish().compile(&CpuBackend)?;
-    /// let (mut workspace, mut y) = (pipeline.workspace()?, Tensor::zeros([2])?);
+    /// let mut workspace = pipeline.workspace()?;
+    /// let mut y = Tensor::zeros([2])?;
     /// workspace.run(&[[-3.0_f32, 4.0][..].into()], &mut [(&mut y).into()])?;
     /// assert_eq!(y.data(), [3.0, 0.0]);
     /// # Ok::<(), KernelError>(())

@@ -60,7 +60,8 @@ impl Recording {
         element_count(OPERATION, shape)?;
         let book = &mut *self.book();
         let port = book.port(OPERATION, false, name, shape, T::DTYPE)?;
-        let (bytes, node) = (port.bytes(), book.push(Node::Input(book.graph.inputs.len())));
+        let bytes = port.bytes();
+        let node = book.push(Node::Input(book.graph.inputs.len()));
         book.graph.inputs.push(port);
         Ok(TypedTensor::from_storage(shape, self.storage(node, bytes, OPERATION)))
     }

@@ -112,7 +112,8 @@ impl fmt::Display for Profile {
             let seconds = time.as_secs_f64().max(1e-9);
             let [flops, bytes] = [flops, bytes].map(|&amount| amount as f64 / seconds / 1e9);
             let flops = if flops > 0.0 { format!("{flops:.1}") } else { String::new() };
-            let (ms, share) = (seconds * 1e3, 100.0 * seconds / total.max(seconds));
+            let ms = seconds * 1e3;
+            let share = 100.0 * seconds / total.max(seconds);
             writeln!(f, "{number:>5} {ms:>10.3} {share:>5.1}% {flops:>11} {bytes:>8.1}  {step}")?;
         }
         write!(f, "total {:>10.3}", total * 1e3)

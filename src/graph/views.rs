@@ -26,7 +26,8 @@ pub(super) fn reading_in_place(draft: &Draft, reader: &Work) -> Option<Work> {
     reader.inputs.iter().enumerate().find_map(|(index, &node)| {
         let copy =
             draft.work(node).filter(|copy| copy.step.operations().len() < MOST_OPERATIONS)?;
-        let (view, mut plan) = (view_of(&copy.plan)?, reader.plan.clone());
+        let view = view_of(&copy.plan)?;
+        let mut plan = reader.plan.clone();
         match &mut plan {
             // A copy that others still need is quicker to read whole than its source is.
             Plan::StridedCopy(StridedCopy { regions, width, .. })
@@ -64,7 +65,8 @@ pub(super) fn as_a_map(draft: &Draft, copy: &Work) -> Option<Work> {
     for operand in &mut formula.operands {
         operand.layout = view.through(&operand.layout)?.coalesced();
     }
-    let (plan, inputs) = (Plan::Map(formula, Width::Bits32), map.inputs.clone());
+    let plan = Plan::Map(formula, Width::Bits32);
+    let inputs = map.inputs.clone();
     Some(Work { plan, inputs, step: copy.step.after(&map.step) })
 }
 

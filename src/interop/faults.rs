@@ -15,6 +15,7 @@ pub(crate) fn file_error(
     path: Option<&Path>,
     error: io::Error,
 ) -> KernelError {
-    let (kind, reason) = (error.kind(), error.to_string());
+    let kind = error.kind();
+    let reason = error.to_string();
     KernelError::File { action, path: path.map(Path::to_owned), kind, reason }
 }

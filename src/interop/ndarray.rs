@@ -70,7 +70,8 @@ impl<T: Element> TypedTensor<T> {
         self.storage().check()?;
         let rank = D::NDIM.unwrap_or(self.rank());
         if rank != self.rank() {
-            let (expected, found) = (format!("rank {rank}"), format!("shape {:?}", self.shape()));
+            let expected = format!("rank {rank}");
+            let found = format!("shape {:?}", self.shape());
             return Err(KernelError::invalid(operation, "self", expected, found));
         }
         let mut dimension = D::zeros(rank);

@@ -76,7 +76,8 @@ impl Activation {
             }
             Self::GeluErf => dy * Expr::apply(Op::GeluErfSlope, [x]),
             Self::GeluTanh => {
-                let ([a, b], x) = (GELU_TANH, x.clamp(-20.0, 20.0));
+                let [a, b] = GELU_TANH;
+                let x = x.clamp(-20.0, 20.0);
                 let square = &x * &x;
                 dy * (&x * square.fma(b, a)).gated_slope(x * square.fma(3.0 * b, a))
             }

@@ -129,7 +129,9 @@ impl Passes<'_> {
     }
 
     fn fold<T: Element>(&mut self, fold: ReduceOp, argument: &Expr) -> Result<TypedTensor<T>> {
-        let (op, shape, axes) = (self.op, self.shape, self.axes);
+        let op = self.op;
+        let shape = self.shape;
+        let axes = self.axes;
         let argument = self.without_folds(argument)?;
         // The folded axes come together, where the last of them is.
         let split = axes.last().map_or(0, |axis| axis + 1);

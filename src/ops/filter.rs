@@ -60,7 +60,8 @@ impl ResizeFilter {
             });
         }
         let stretch = scale.max(1.0);
-        let (radius, shrink) = (self.radius() * stretch, 1.0 / stretch);
+        let radius = self.radius() * stretch;
+        let shrink = 1.0 / stretch;
         Taps::new(output, (2 * radius.ceil() as usize + 1).min(input), |pixel, taps| {
             let centre = (pixel as f64 + 0.5) * scale;
             let covered =

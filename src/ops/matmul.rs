@@ -62,7 +62,8 @@ pub(super) fn gemm(
     layer: Layer,
 ) -> Result<Tensor> {
     let batch_rank = lhs.rank() - 2;
-    let [rows, depth] = [lhs.layout.axes[batch_rank], lhs.layout.axes[batch_rank + 1]];
+    let rows = lhs.layout.axes[batch_rank];
+    let depth = lhs.layout.axes[batch_rank + 1];
     let dense = |axis: Axis| axis.stride == 1 || axis.len <= 1;
     let transposed = !dense(depth);
     if transposed && !dense(rows) {
@@ -100,7 +101,8 @@ pub(super) fn gemm(
 
 /// [`gemm`] alone, in its natural shape.
 pub(super) fn multiply(op: Operation, lhs: View, rhs: View) -> Result<Tensor> {
-    let (mut shape, last) = (lhs.shape(), lhs.rank() - 1);
+    let mut shape = lhs.shape();
+    let last = lhs.rank() - 1;
     shape[last] = rhs.len(last);
     gemm(op, lhs, rhs, &shape, Layer::default())
 }
@@ -238,7 +240,8 @@ impl<'a> Batched<'a> {
     ) -> Result<Self> {
         let mut lhs = Matrices::new(op, "lhs", lhs, 0, options.transpose_lhs)?;
         let mut rhs = Matrices::new(op, "rhs", rhs, 1, options.transpose_rhs)?;
-        let ([rows, depth], [rhs_depth, columns]) = (lhs.size(), rhs.size());
+        let [rows, depth] = lhs.size();
+        let [rhs_depth, columns] = rhs.size();
         if depth != rhs_depth {
             let expected = format_args!(
                 "{depth} rows once transposed, for `lhs` of shape {:?}",

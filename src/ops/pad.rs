@@ -23,7 +23,8 @@ pub enum PadMode<T> {
 /// The padding of one axis. A negative `low` or `high` crops.
 ///
 /// ```
-/// let (both_ends, spread) = (samebits::Pad::new(1, 2), samebits::Pad::default().interior(1));
+/// let both_ends = samebits::Pad::new(1, 2);
+/// let spread = samebits::Pad::default().interior(1);
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -62,12 +63,15 @@ struct Padded {
 
 impl Padded {
     fn new(op: Operation, axis: usize, len: usize, pad: Pad) -> Result<Self> {
-        let (len, low, step) = (len as i128, pad.low as i128, pad.interior as i128 + 1);
+        let len = len as i128;
+        let low = pad.low as i128;
+        let step = pad.interior as i128 + 1;
         let padded = low + ((len - 1) * step + 1).max(0) + pad.high as i128;
         let expected = format_args!("a length from 0 to {} for axis {axis}", isize::MAX);
         op.require((0..=isize::MAX as i128).contains(&padded), "padding", expected, padded)?;
         let before = |place: i128| (place - low + step - 1).div_euclid(step).clamp(0, len);
-        let (first, count) = (before(0), before(padded) - before(0));
+        let first = before(0);
+        let count = before(padded) - before(0);
         let place = (low + first * step).clamp(0, padded);
         let [len, first, count, place, step] =
             [padded, first, count, place, step].map(|number| number as usize);
@@ -110,7 +114,8 @@ pub fn pad<T: Element>(
     let mut changed =
         axes.iter().enumerate().filter(|&(axis, _)| padding[axis] != Pad::default()).rev();
     changed.try_fold(input.reshape(input.shape())?, |result, (axis, padded)| {
-        let (count, period) = (padded.count as isize, (2 * padded.count as isize - 2).max(1));
+        let count = padded.count as isize;
+        let period = (2 * padded.count as isize - 2).max(1);
         let source = |at: usize| {
             let at = at as isize - padded.place as isize;
             let kept = match mode {
@@ -132,8 +137,10 @@ pub(super) fn pad_with<T: Element>(
     fill: &TypedTensor<T>,
 ) -> Result<TypedTensor<T>> {
     let (axes, shape) = padded_axes(op, input.shape(), padding)?;
-    let (fill, mut pieces) = (View::from(fill), Vec::new());
-    let (mut kept, mut to) = (View::from(input), Layout::contiguous(&shape));
+    let fill = View::from(fill);
+    let mut pieces = Vec::new();
+    let mut kept = View::from(input);
+    let mut to = Layout::contiguous(&shape);
     for (axis, &Padded { len, first, count, place, step }) in axes.iter().enumerate() {
         // The margins around what the axes before have left, or all of it if there are gaps.
         let margins = match count > 1 && step > 1 {
@@ -144,8 +151,8 @@ pub(super) fn pad_with<T: Element>(
             let to = to.clone().sliced(axis, margin.start, margin.len(), 1);
             pieces.push((fill.clone().broadcast(&to.shape()), to));
         }
-        (kept, to) =
-            (kept.narrowed(axis, first, count), to.sliced(axis, place, count, step as isize));
+        kept = kept.narrowed(axis, first, count);
+        to = to.sliced(axis, place, count, step as isize);
     }
     pieces.push((kept, to));
     op.assemble(&shape, &pieces)

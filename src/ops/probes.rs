@@ -94,8 +94,8 @@ fn ordinary(op: Operation, samples: &Tensor, shape: &[usize]) -> Result<Tensor> 
 
 fn convolution(op: Operation, samples: &Tensor, groups: usize) -> Result<Tensor> {
     let input = ordinary(op, samples, &[1, 6, 6, 32])?;
-    let (kernel, bias) =
-        (ordinary(op, samples, &[3, 3, 32 / groups, 32])?, ordinary(op, samples, &[32])?);
+    let kernel = ordinary(op, samples, &[3, 3, 32 / groups, 32])?;
+    let bias = ordinary(op, samples, &[32])?;
     let epilogue = Epilogue::new().residual(&input).activation(Activation::Relu);
     conv(
         op,

@@ -65,7 +65,8 @@ pub fn place_of<T: Number>(
         return Err(op.wrong_shape("input", format_args!("a value along axis {axis}"), shape));
     }
     op.expect_indexable("input", shape[axis], "values along the axis")?;
-    let (x, place) = (Expr::from(input), Expr::position(shape, &[(axis, 1)]));
+    let x = Expr::from(input);
+    let place = Expr::position(shape, &[(axis, 1)]);
     let best = x.fold(extreme.fold::<T>());
     let integer = x.int_equal(&best).select(&place, i32::MAX);
     let candidates = by_type::<T, _>(Expr::apply(Op::IndexIfEqual, [x, best, place]), integer);

@@ -44,7 +44,8 @@ fn running_sums<T: Number>(
     axis: usize,
 ) -> Result<TypedTensor<T>> {
     let shape = input.shape();
-    let (outer, inner) = (shape[..axis].iter().product(), shape[axis + 1..].iter().product());
+    let outer = shape[..axis].iter().product();
+    let inner = shape[axis + 1..].iter().product();
     let sums = Scan {
         outer,
         len: shape[axis],
@@ -125,8 +126,8 @@ pub fn top_k<T: Number>(
 
     let mut back: Shape = (0..shape.len() - 1).collect();
     back.insert(axis, shape.len() - 1);
-    let (values_view, places_view) =
-        (View::from(&values).permuted(&back), View::from(&places).permuted(&back));
+    let values_view = View::from(&values).permuted(&back);
+    let places_view = View::from(&places).permuted(&back);
     if is_last {
         return Ok((values.reshape(values_view.shape())?, places.reshape(places_view.shape())?));
     }

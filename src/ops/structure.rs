@@ -58,8 +58,8 @@ pub fn broadcast_in_dim<T: Element>(
 /// A diagonal of the matrices along `axes`, after the layout's other axes.
 fn diagonal_of(layout: &Layout, axes: [usize; 2], offset: isize) -> Layout {
     let [down, across] = axes.map(|axis| layout.axes[axis]);
-    let (row, column) =
-        (offset.min(0).unsigned_abs().min(down.len), offset.max(0).unsigned_abs().min(across.len));
+    let row = offset.min(0).unsigned_abs().min(down.len);
+    let column = offset.max(0).unsigned_abs().min(across.len);
     let len = (down.len - row).min(across.len - column);
     let corner = layout.clone().sliced(axes[0], row, len, 1).sliced(axes[1], column, len, 1);
     let mut diagonal = corner.permuted(&other_axes(layout.axes.len(), &axes));
@@ -92,8 +92,8 @@ pub fn embed_diagonal<T: Element>(
         shape.insert(axis, len.saturating_add(offset.unsigned_abs()));
     }
     element_count(op.name, &shape)?;
-    let (whole, zeros) =
-        (Layout::contiguous(&shape), View::from(&TypedTensor::<T>::zeros([])?).broadcast(&shape));
+    let whole = Layout::contiguous(&shape);
+    let zeros = View::from(&TypedTensor::<T>::zeros([])?).broadcast(&shape);
     op.assemble(
         &shape,
         &[(zeros, whole.clone()), (input.into(), diagonal_of(&whole, axes, offset))],
@@ -117,7 +117,8 @@ pub fn triangle<T: Element>(
         return Err(op.wrong_shape("input", "rank 2 or more", input.shape()));
     };
     op.expect_indexable("input", rows.max(columns), "rows or columns")?;
-    let (rank, side) = (shape.len(), kept as isize);
+    let rank = shape.len();
+    let side = kept as isize;
     let distance = Expr::position(shape, &[(rank - 2, -side), (rank - 1, side)]);
     let limit = offset.clamp(-(rows as isize), columns as isize) * side;
     op.map(shape, &Expr::from(limit as i32).int_less(distance).select(0, input))
@@ -159,7 +160,9 @@ pub(super) fn sliced(
         op.expect_per_axis(argument, numbers, shape)?;
     }
     for (axis, &len) in shape.iter().enumerate() {
-        let (start, limit, stride) = (starts[axis], limits[axis], strides[axis]);
+        let start = starts[axis];
+        let limit = limits[axis];
+        let stride = strides[axis];
         op.require(limit <= len, "limits", format_args!("at most {len} for axis {axis}"), limit)?;
         op.require(
             start <= limit,

@@ -104,7 +104,8 @@ pub fn suppress(
     let areas: Tensor = op.map(&[1, count], &(side(0) * side(1)))?;
     let columns = op.join(vec![View::from(boxes).transposed(), (&areas).into()], 0)?;
     let mut candidates = ranked(scores.try_data()?, options.score_threshold)?;
-    let (mut kept, most) = (Vec::new(), options.max_boxes.unwrap_or(usize::MAX));
+    let mut kept = Vec::new();
+    let most = options.max_boxes.unwrap_or(usize::MAX);
     while !candidates.is_empty() && kept.len() < most {
         let leaders = (op.piece_len() / candidates.len()).max(LEAST_LEADERS).min(candidates.len());
         let overlaps = overlaps(op, &columns, &candidates, leaders, options.iou_threshold)?;

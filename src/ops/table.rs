@@ -128,7 +128,8 @@ pub(super) fn take<T: Element>(
     axis: usize,
     indices: &IndexTensor,
 ) -> Result<TypedTensor<T>> {
-    let (before, after) = (&input.shape()[..axis], &input.shape()[axis + 1..]);
+    let before = &input.shape()[..axis];
+    let after = &input.shape()[axis + 1..];
     let extents = [before.iter().product(), input.shape()[axis], after.iter().product()];
     Table::copying(indices.clone()).gather(
         op,
@@ -156,7 +157,8 @@ pub(super) struct Taps {
 impl Taps {
     fn empty(rows: usize, most: usize) -> Result<Self> {
         let len = rows.saturating_mul(most);
-        let (mut indices, mut weights) = (try_with_capacity(len)?, try_with_capacity(len)?);
+        let mut indices = try_with_capacity(len)?;
+        let mut weights = try_with_capacity(len)?;
         indices.resize(len, -1);
         weights.resize(len, 0.0);
         Ok(Self { count: 0, rows, indices, weights })

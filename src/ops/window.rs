@@ -185,7 +185,9 @@ impl Sliding<'_> {
         let [kernel, stride, dilation] = self.resolve(op, rank)?;
         let mut window = Window { axes: [WindowAxis::UNIT; 3], after: [0; 3], rank };
         for (axis, &len) in input.iter().enumerate() {
-            let (kernel, stride, dilation) = (kernel[axis], stride[axis], dilation[axis]);
+            let kernel = kernel[axis];
+            let stride = stride[axis];
+            let dilation = dilation[axis];
             let extent = extent(kernel, dilation);
             let same = ((len - 1) / stride * stride).saturating_add(extent).saturating_sub(len);
             let (before, after) = self.sides(op, rank, axis, same)?;
@@ -206,7 +208,8 @@ impl Sliding<'_> {
             if self.ceil_mode && (output - 1) * stride >= len + before {
                 output -= 1;
             }
-            let (dilation, start) = (dilation as isize, -(before as isize));
+            let dilation = dilation as isize;
+            let start = -(before as isize);
             window.axes[3 - rank + axis] =
                 WindowAxis { input: len, output, kernel, stride, dilation, start };
             window.after[3 - rank + axis] = after;
@@ -221,8 +224,11 @@ impl Sliding<'_> {
         let extra = extra.resolve(op, "output_padding", rank, 0)?;
         let mut window = Window { axes: [WindowAxis::UNIT; 3], after: [0; 3], rank };
         for (axis, &len) in output.iter().enumerate() {
-            let (kernel, stride, dilation) = (kernel[axis], stride[axis], dilation[axis]);
-            let (extra, most) = (extra[axis], stride.max(dilation));
+            let kernel = kernel[axis];
+            let stride = stride[axis];
+            let dilation = dilation[axis];
+            let extra = extra[axis];
+            let most = stride.max(dilation);
             let expected = format_args!("less than the larger of stride and dilation, {most}");
             op.require(extra < most, "output_padding", expected, extra)?;
             let full = (len - 1)
@@ -240,7 +246,8 @@ impl Sliding<'_> {
             let expected =
                 format_args!("less in all than the length {full} of spatial axis {axis}");
             op.require(input > 0, "padding", expected, before + after)?;
-            let (dilation, start) = (dilation as isize, -(before as isize));
+            let dilation = dilation as isize;
+            let start = -(before as isize);
             window.axes[3 - rank + axis] =
                 WindowAxis { input, output: len, kernel, stride, dilation, start };
         }

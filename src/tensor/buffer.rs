@@ -64,7 +64,8 @@ impl Buffer {
                 Self::zeroed(len)
             })?,
         };
-        (buffer.len, buffer.pooled) = (len, true);
+        buffer.len = len;
+        buffer.pooled = true;
         Ok(buffer)
     }
 

@@ -31,7 +31,8 @@ impl QuantizedTensor {
         params: &QuantParams,
     ) -> Result<Self> {
         const NAME: &str = "QuantizedTensor::from_bytes";
-        let (shape, width) = (shape.as_ref(), params.code_type.width());
+        let shape = shape.as_ref();
+        let width = params.code_type.width();
         let len = element_count(NAME, shape)?;
         params.block(NAME, shape)?;
         if bytes.len() != width.bytes(len) {

@@ -195,7 +195,8 @@ impl QuantParams {
                     format_args!("shape {:?}", points.shape()),
                 ));
             }
-            let (range, mut values) = (code_type.range(), points.try_data()?.iter().enumerate());
+            let range = code_type.range();
+            let mut values = points.try_data()?.iter().enumerate();
             if let Some((position, point)) = values.find(|(_, point)| !range.contains(point)) {
                 let found = format_args!("{point} at position {position}");
                 return Err(KernelError::invalid(

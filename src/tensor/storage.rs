@@ -90,7 +90,8 @@ impl Storage {
             *this = Self::on_host(Buffer::copy_of(this.host()?.bytes())?);
         }
         let storage = Arc::get_mut(this).expect("the storage was just made unique");
-        (storage.remote, storage.derived) = (None, Mutex::default());
+        storage.remote = None;
+        storage.derived = Mutex::default();
         Ok(storage.host.get_mut().expect("the values were just read"))
     }
 

@@ -102,8 +102,8 @@ impl<'a> Job<'a> {
     }
 
     pub fn run(&self) -> Result<()> {
-        let (Problem { batches, rows, columns, depth }, [z, y, x]) =
-            (self.size, self.gemm.lhs.axes);
+        let Problem { batches, rows, columns, depth } = self.size;
+        let [z, y, x] = self.gemm.lhs.axes;
         if self.gpu.mode == GpuMode::Emulated {
             return self.run_in_passes();
         }
@@ -128,19 +128,21 @@ impl<'a> Job<'a> {
     }
 
     fn run_with_a_copy(&self, len: usize) -> Result<()> {
-        let (Problem { columns, depth, .. }, mut gemm) = (self.size, self.gemm.clone());
+        let Problem { columns, depth, .. } = self.size;
+        let mut gemm = self.gemm.clone();
         let axes =
             self.gemm.batch_axes(1).chain(gemm.rhs.axes.iter().copied()).chain([gemm.columns]);
         let from = Layout::new(gemm.rhs.offset, axes);
-        let (mut padded, last, pitch) =
-            (from.shape(), from.axes.len() - 1, columns.next_multiple_of(4));
+        let mut padded = from.shape();
+        let last = from.axes.len() - 1;
+        let pitch = columns.next_multiple_of(4);
         padded[last] = pitch;
         let to = Layout::contiguous(&padded).sliced(last, 0, columns, 1);
         for (axis, entry) in gemm.batch.iter_mut().zip(&to.axes) {
             axis.strides[1] = entry.stride as usize;
         }
-        (gemm.rhs, gemm.columns.stride) =
-            (Layout::new(0, [Axis { len: depth, stride: pitch as isize }]), 1);
+        gemm.rhs = Layout::new(0, [Axis { len: depth, stride: pitch as isize }]);
+        gemm.columns.stride = 1;
         let rhs = &*self.gpu.scratch(4 * len)?;
         copy(self.gpu, &Region::new(from, to), Width::Bits32, self.operands.rhs, rhs)?;
         let operands = Operands { rhs, ..self.operands };
@@ -148,7 +150,8 @@ impl<'a> Job<'a> {
     }
 
     fn run_sliding(&self) -> Result<()> {
-        let (Problem { rows, columns, .. }, [_, down, across]) = (self.size, self.gemm.lhs.axes);
+        let Problem { rows, columns, .. } = self.size;
+        let [_, down, across] = self.gemm.lhs.axes;
         let invocations =
             |width| rows / across.output * across.output.div_ceil(width) * columns.div_ceil(4);
         let widest = if across.output.is_multiple_of(7) && across.stride == 1 { 7 } else { 4 };
@@ -263,8 +266,10 @@ impl<'a> Job<'a> {
 
     /// A launch with the operands, and with what `patches.wgsl` uses.
     fn patches(&self, pass: &Pass, file: File, split: bool) -> Launch<'a> {
-        let (gemm, patches) = (self.gemm, &self.gemm.lhs);
-        let (mut launch, axes) = (self.launch(pass, file), patches.axes);
+        let gemm = self.gemm;
+        let patches = &self.gemm.lhs;
+        let mut launch = self.launch(pass, file);
+        let axes = patches.axes;
         // Two axes serve for one.
         let real_axes = match axes {
             _ if launch.is_general() => 3,
@@ -298,13 +303,16 @@ impl<'a> Job<'a> {
     /// The launch that sums a pass's blocks, and its number of workgroups.
     fn sums(&self, pass: &Pass, tile: Tile, split: bool) -> (Launch<'a>, usize) {
         let file = if self.depthwise { File::Depthwise } else { File::Contraction };
-        let (mut launch, matrices) = (self.patches(pass, file, split), self.matrices(pass, split));
-        let (gemm, lhs) = (self.gemm, self.lhs_access());
+        let mut launch = self.patches(pass, file, split);
+        let matrices = self.matrices(pass, split);
+        let gemm = self.gemm;
+        let lhs = self.lhs_access();
         if self.depthwise {
             return (launch, (matrices * self.size.block_bytes() / 16).div_ceil(DEPTHWISE_THREADS));
         }
 
-        let ([down, across], threads) = (tile.counts(self.size), tile.down * tile.across);
+        let [down, across] = tile.counts(self.size);
+        let threads = tile.down * tile.across;
         launch
             .flag("SEVERAL_BLOCKS", !split && self.size.blocks() > 1)
             .flag("FOUR_ROWS", gemm.transposed && lhs == Access::Vectors)

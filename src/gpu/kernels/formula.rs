@@ -65,7 +65,8 @@ pub fn rows(
     inputs: &[Arc<Allocation>],
     out: &Allocation,
 ) -> Result<()> {
-    let (body, rows) = (&formula.body, formula.len / row_len);
+    let body = &formula.body;
+    let rows = formula.len / row_len;
     let chunks = row_len.div_ceil(CHUNK).next_power_of_two();
     let rounds = CHUNK.min(*row_len).div_ceil(LANES);
     let batch = if gpu.mode == GpuMode::Native { rounds } else { 1 };

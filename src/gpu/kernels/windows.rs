@@ -14,7 +14,8 @@ pub fn pool(gpu: &Gpu, plan: &Pool, inputs: &[Arc<Allocation>], out: &Allocation
     let spans = plan.axes.iter().flat_map(|axis| &axis.spans);
     let spans: Vec<u32> = spans.flat_map(|span| [span.first, span.count, span.divisor]).collect();
     let spans = gpu.table(bytemuck::cast_slice(&spans))?;
-    let (pixels, vectors) = (plan.output_len() / plan.channels, plan.channels.div_ceil(4));
+    let pixels = plan.output_len() / plan.channels;
+    let vectors = plan.channels.div_ceil(4);
     let access = gpu.access(plan.channels.is_multiple_of(4));
     Pass::all(plan.largest_window(), LOOP_BUDGET).try_for_each(|pass| {
         pass.launch(gpu, File::Pool)

@@ -31,10 +31,13 @@ pub fn run(
     inputs: &[Arc<Allocation>],
     out: &Allocation,
 ) -> Result<()> {
-    let (gemm, operands) = (&plan.gemms[0], plan.operands(|index| &*inputs[index]));
-    let (winograd, patches) = (Winograd::of(gemm), &gemm.lhs);
-    let (channels, columns, [down, across]) =
-        (patches.channels, gemm.columns.len, winograd.squares(gemm));
+    let gemm = &plan.gemms[0];
+    let operands = plan.operands(|index| &*inputs[index]);
+    let winograd = Winograd::of(gemm);
+    let patches = &gemm.lhs;
+    let channels = patches.channels;
+    let columns = gemm.columns.len;
+    let [down, across] = winograd.squares(gemm);
     let transform = |part: Part, items: Range<usize>, source: &Allocation, target: &Allocation| {
         let (transform, width, offset, pitch): (&Transform, _, _, _) = match part {
             Part::Kernel => {
@@ -82,7 +85,8 @@ pub fn run(
         |Pass { rounds: squares, .. }| {
             let strides = [channels, columns].map(|pitch| squares.len() * pitch);
             let [lhs, sums] = strides.map(|stride| gpu.scratch(4 * winograd.planes() * stride));
-            let (lhs, sums) = (&*lhs?, &*sums?);
+            let lhs = &*lhs?;
+            let sums = &*sums?;
             transform(Part::Inputs, squares.clone(), operands.lhs, lhs)?;
             let planes = winograd.gemms(gemm, squares.len(), [channels, columns], strides);
             Job::new(gpu, bare, &planes, Operands::bare(lhs, rhs), sums).run()?;

@@ -30,7 +30,8 @@ impl Encoding {
         shape: &[usize],
         subject: &str,
     ) -> Result<TypedTensor<T>> {
-        let (stored, held) = (self.stored_type, StoredType::of::<T>());
+        let stored = self.stored_type;
+        let held = StoredType::of::<T>();
         if stored.category() != held.category() {
             let fitting = match stored.category() {
                 Category::Bool => "a `MaskTensor`",
@@ -52,9 +53,11 @@ impl Encoding {
             _ => Buffer::zeroed(len * held.size())?,
         };
 
-        let (values, size) = (buffer.bytes_mut(), size_of::<T>());
+        let values = buffer.bytes_mut();
+        let size = size_of::<T>();
         let mut places = column_major_places(shape);
-        let (mut raw, mut staged) = (Vec::new(), Vec::new());
+        let mut raw = Vec::new();
+        let mut staged = Vec::new();
         for first in (0..len).step_by(PIECE_LEN) {
             let count = PIECE_LEN.min(len - first);
             raw.resize(count * stored.size(), 0);
@@ -85,9 +88,11 @@ impl Encoding {
         shape: &[usize],
         subject: &str,
     ) -> io::Result<()> {
-        let (stored, size) = (self.stored_type, held.size());
+        let stored = self.stored_type;
+        let size = held.size();
         let mut places = column_major_places(shape);
-        let (mut raw, mut staged) = (Vec::new(), Vec::new());
+        let mut raw = Vec::new();
+        let mut staged = Vec::new();
         for mut piece in values.chunks(PIECE_LEN * size) {
             let count = piece.len() / size;
             if self.column_major {
@@ -124,7 +129,8 @@ fn column_major_places(shape: &[usize]) -> impl Iterator<Item = usize> {
         stride: usize,
         index: usize,
     }
-    let (mut axes, mut stride) = (Vec::new(), 1);
+    let mut axes = Vec::new();
+    let mut stride = 1;
     for &len in shape.iter().rev().filter(|&&len| len > 1) {
         axes.push(Axis { len, stride, index: 0 });
         stride *= len;

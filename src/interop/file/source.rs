@@ -28,7 +28,8 @@ impl<'a> FileReader<'a> {
             if path.is_dir() {
                 return Err(io::Error::new(ErrorKind::IsADirectory, "it is a directory"));
             }
-            let (mut file, mut start) = (File::open(path)?, Vec::new());
+            let mut file = File::open(path)?;
+            let mut start = Vec::new();
             (&file).take(Content::TELLING_BYTES as u64).read_to_end(&mut start)?;
             format.expect(&start)?;
             let metadata = file.metadata()?;

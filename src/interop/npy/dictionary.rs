@@ -16,7 +16,9 @@ pub struct Dictionary<'a> {
 impl<'a> Dictionary<'a> {
     pub fn parse(text: &'a str) -> io::Result<Self> {
         let mut rest = Cursor(text);
-        let (mut descr, mut fortran_order, mut shape) = (None, None, None);
+        let mut descr = None;
+        let mut fortran_order = None;
+        let mut shape = None;
         rest.sequence("{", "}", |rest| {
             let key = rest.string()?;
             rest.expect(":")?;

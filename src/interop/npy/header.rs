@@ -40,7 +40,8 @@ impl Header {
     pub fn read(source: &FileReader) -> io::Result<(Self, u64)> {
         let bytes = |offset, len| source.header_bytes(offset, len, LONGEST_DICTIONARY);
         let start = bytes(0, 8)?;
-        let (major, minor) = (start[6], start[7]);
+        let major = start[6];
+        let minor = start[7];
         if !(1..=3).contains(&major) || minor != 0 {
             let reason = format!("it has format version {major}.{minor}; 1.0 to 3.0 can be read");
             return Err(bad_data(reason));

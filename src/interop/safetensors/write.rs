@@ -80,7 +80,8 @@ impl SafetensorsWriter {
             let expected = format_args!("one that is neither taken nor `{METADATA_KEY}`");
             return Err(KernelError::invalid(NAME, "name", expected, format_args!("`{name}`")));
         }
-        let (shape, values) = (tensor.shape().to_vec(), tensor.storage().clone());
+        let shape = tensor.shape().to_vec();
+        let values = tensor.storage().clone();
         let entry = Entry { shape, values, held: StoredType::of::<T>(), stored: stored_type };
         self.tensors.insert(name.to_owned(), entry);
         Ok(())
@@ -131,7 +132,8 @@ impl SafetensorsWriter {
         let mut start = 0;
         for (name, entry) in tensors {
             let end = start + entry.shape.iter().product::<usize>() * entry.stored.size();
-            let (dtype, shape) = (entry.dtype(), entry.shape.clone());
+            let dtype = entry.dtype();
+            let shape = entry.shape.clone();
             let info = TensorInfo { dtype, shape, data_offsets: (start, end) };
             members.push(format!("{}:{}", json(name)?, json(&info)?));
             start = end;

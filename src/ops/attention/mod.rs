@@ -25,7 +25,8 @@ fn forward(
     logsumexp: bool,
 ) -> Result<(Tensor, Option<Tensor>)> {
     let attention = Attention::new(op, tensors, options)?;
-    let (rows, width) = (&tensors[0].shape()[..3], attention.value.len(4));
+    let rows = &tensors[0].shape()[..3];
+    let width = attention.value.len(4);
     if rows.contains(&0) || (width == 0 && !logsumexp) {
         let sums = logsumexp.then(|| Tensor::zeros(rows)).transpose()?;
         return Ok((Tensor::zeros([rows, &[width]].concat())?, sums));
@@ -114,7 +115,9 @@ pub fn backward(
     options: &AttentionOptions,
 ) -> Result<AttentionGradients> {
     let attention = Attention::new(op, tensors, options)?;
-    let (keys, depth, width) = (attention.key.len(3), attention.key.len(4), attention.value.len(4));
+    let keys = attention.key.len(3);
+    let depth = attention.key.len(4);
+    let width = attention.value.len(4);
     op.expect_shape("upstream", upstream, &[&query.shape()[..3], &[width]].concat())?;
     upstream.storage().check()?;
     if upstream.is_empty() {
@@ -126,7 +129,8 @@ pub fn backward(
     let [mut for_key, mut for_value] =
         [depth, width].map(|len| Collected::new(&attention, keys, len));
     for heads in &attention.head_groups() {
-        let (mut key_sums, mut value_sums) = (None, None);
+        let mut key_sums = None;
+        let mut value_sums = None;
         for strip in attention.strips(heads) {
             let Scores { shape, values, slope } = attention.scores(&strip)?;
             let e = (&values - finite_max(&values)).exp();

@@ -134,13 +134,15 @@ impl<'a> Attention<'a> {
     /// Boxes of heads whose strips are small enough to work on together.
     pub fn head_groups(&self) -> Vec<Heads> {
         let scores = self.query.len(3).min(STRIP).saturating_mul(self.key.len(3));
-        let (mut room, mut steps) = (self.op.piece_len() / scores.max(1), [1; 3]);
+        let mut room = self.op.piece_len() / scores.max(1);
+        let mut steps = [1; 3];
         for (step, len) in steps.iter_mut().zip(self.heads).rev() {
             *step = room.clamp(1, len.max(1));
             room /= len.max(1);
         }
         let ranges = |axis: usize| {
-            let (len, step) = (self.heads[axis], steps[axis]);
+            let len = self.heads[axis];
+            let step = steps[axis];
             (0..len).step_by(step).map(move |start| start..len.min(start + step))
         };
         let within = |a: Range<usize>| {
@@ -153,7 +155,8 @@ impl<'a> Attention<'a> {
     }
 
     pub fn strips<'h>(&self, heads: &'h Heads) -> impl Iterator<Item = Strip<'h>> {
-        let (queries, keys) = (self.query.len(3), self.key.len(3));
+        let queries = self.query.len(3);
+        let keys = self.key.len(3);
         (0..queries).step_by(STRIP).map(move |top| {
             let end = queries.min(top + STRIP);
             let seen = self.diagonal.map_or(keys, |diagonal| end.saturating_add_signed(diagonal));
@@ -169,10 +172,12 @@ impl<'a> Attention<'a> {
         )?;
         let shape = std::array::from_fn(|axis| products.shape()[axis]);
         let part = |view: &View| Expr::from(strip.of_queries(view).narrowed(4, 0, strip.keys));
-        let (mut values, mut slope) = (Expr::from(&products) * self.scale, None);
+        let mut values = Expr::from(&products) * self.scale;
+        let mut slope = None;
         if let Some(cap) = self.soft_cap {
             let bent = Expr::from(&self.op.map::<f32>(&shape, &(values / cap).tanh())?);
-            (values, slope) = (&bent * cap, Some((-&bent).fma(bent, 1.0)));
+            values = &bent * cap;
+            slope = Some((-&bent).fma(bent, 1.0));
         }
         if let Some(bias) = &self.bias {
             values = values + part(bias);

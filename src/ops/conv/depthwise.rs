@@ -121,8 +121,8 @@ pub fn separable(
     params: SeparableConv2dParams,
     options: &ConvOptions,
 ) -> Result<Tensor> {
-    let (spread, layer) =
-        (first_step(op, input, params, options)?, Layer::biased(params.pointwise_bias));
+    let spread = first_step(op, input, params, options)?;
+    let layer = Layer::biased(params.pointwise_bias);
     super::conv(op, &spread, params.pointwise_kernel, &ConvOptions::new(), layer)
 }
 
@@ -143,8 +143,9 @@ pub fn separable_backward(
     params: SeparableConv2dParams,
     options: &ConvOptions,
 ) -> Result<SeparableGradients> {
-    let (first, second, plain) =
-        (params.depthwise_kernel, params.pointwise_kernel, &ConvOptions::new());
+    let first = params.depthwise_kernel;
+    let second = params.pointwise_kernel;
+    let plain = &ConvOptions::new();
     let spread = first_step(op, input, params, options)?;
     let between = &super::input_backward(op, upstream, second, spread.shape(), plain)?;
     Ok(SeparableGradients {

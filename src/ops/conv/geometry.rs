@@ -151,7 +151,8 @@ impl Geometry {
 
     /// `kernel` is `[D, H, W, groups, outputs, inputs]`, whatever its order in memory.
     pub fn forward(&self, kernel: &Layout) -> Gemm {
-        let (Channels { inputs, outputs, .. }, lhs) = (self.channels, self.patches());
+        let Channels { inputs, outputs, .. } = self.channels;
+        let lhs = self.patches();
         Gemm {
             batch: self.channels.batch([inputs, kernel.axes[3].stride as usize, outputs]),
             lhs,
@@ -164,7 +165,8 @@ impl Geometry {
 
     /// The product of the input and a tensor shaped like the output that is shaped like the kernel.
     pub fn kernel_gradient(&self) -> Gemm {
-        let (Channels { inputs, outputs, .. }, lhs) = (self.channels, self.patches());
+        let Channels { inputs, outputs, .. } = self.channels;
+        let lhs = self.patches();
         Gemm {
             batch: self.channels.batch([inputs, outputs, outputs]),
             lhs,
@@ -181,7 +183,8 @@ impl Geometry {
         let [depth, height, width] = self.window.axes.map(|axis| axis.input);
         let pixels = Layout::contiguous(&[self.images, depth, height, width, groups * inputs]);
         let gemm = |phases: [Phase; 3], step: [usize; 3]| {
-            let (mut rhs, mut out) = (kernel.clone(), pixels.clone());
+            let mut rhs = kernel.clone();
+            let mut out = pixels.clone();
             for (axis, Phase { first_tap, tap_step, first_pixel, window }) in
                 phases.into_iter().enumerate()
             {
@@ -189,7 +192,8 @@ impl Geometry {
                 out = out.sliced(axis + 1, first_pixel, window.output, step[axis] as isize);
             }
             let axes = phases.map(|phase| phase.window);
-            let (images, pitch) = (self.images, groups * outputs);
+            let images = self.images;
+            let pitch = groups * outputs;
             let lhs = Patches { offset: 0, images, axes, channels: outputs, pitch };
             Gemm {
                 batch: self.channels.batch([outputs, rhs.axes[3].stride as usize, inputs]),
@@ -240,7 +244,8 @@ impl Phase {
     /// Those that have both a pixel and a tap.
     fn all(axis: WindowAxis) -> Vec<Self> {
         let common = axis.common_step();
-        let (stride, tap_step) = (axis.stride as isize, axis.stride / common);
+        let stride = axis.stride as isize;
+        let tap_step = axis.stride / common;
         let phase = |first_tap: usize| {
             let reach = axis.start + first_tap as isize * axis.dilation;
             let first_pixel = reach.rem_euclid(stride) as usize;

@@ -172,6 +172,7 @@ pub fn dynamic_update_slice<T: Element>(
             _ => op.map(tensor.shape(), &View::from(tensor).into()),
         }
     }
-    let (operand, update) = (resized::<T, i32>(op, operand)?, resized(op, update)?);
+    let operand = resized::<T, i32>(op, operand)?;
+    let update = resized(op, update)?;
     resized(op, &scatter(op, &operand, &starts, &update, &dimensions, ScatterMode::Replace)?)
 }

@@ -47,7 +47,8 @@ impl<'a> Windows<'a> {
             [0, 1].map(|side| batch.iter().map(|pair| pair[side]).collect::<Shape>());
         op.expect_axes("batch", &in_operand, operand.len())?;
         op.expect_axes("batch", &[&in_indices[..], &[vector_axis]].concat(), shape.len())?;
-        let (own, theirs) = (lengths(operand, &in_operand), lengths(&shape, &in_indices));
+        let own = lengths(operand, &in_operand);
+        let theirs = lengths(&shape, &in_indices);
         op.require(
             own == theirs,
             "batch",
@@ -96,7 +97,8 @@ impl<'a> Windows<'a> {
         sizes: &[usize],
     ) -> Result<(Table, [usize; 3])> {
         let IndexDimensions { window_axes, indexed_axes, batch, .. } = self.dimensions;
-        let (mut shape, rank) = (self.shape(sizes), self.operand.len());
+        let mut shape = self.shape(sizes);
+        let rank = self.operand.len();
         element_count(op.name, &shape)?;
         // The last axes of both, where a window takes them whole, move as one row.
         let pairs = window_axes.iter().zip(&self.spanned).rev().zip(1..);

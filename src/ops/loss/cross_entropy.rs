@@ -89,7 +89,8 @@ impl Targets {
         class_weights
             .map_or(Ok(()), |weights| op.expect_shape("class_weights", weights, &[classes]))?;
 
-        let (shape, column) = ([targets.len(), classes], [targets.len(), 1]);
+        let shape = [targets.len(), classes];
+        let column = [targets.len(), 1];
         let mut targets = targets.reshape(column)?;
         let ignored = ignore_index.map(|index| Expr::from(&targets).int_equal(index));
         if let Some(ignored) = &ignored {

@@ -168,7 +168,9 @@ impl<'a> Lattice<'a> {
 
     /// Takes all paths through the times in one direction. `visit` sees the states after each.
     fn sweep(&self, forwards: bool, mut visit: impl FnMut(&Tensor)) -> Result<Tensor> {
-        let (op, [count, width], neighbours) = (self.op, self.states, self.neighbours(forwards)?);
+        let op = self.op;
+        let [count, width] = self.states;
+        let neighbours = self.neighbours(forwards)?;
         let start = tabulate([1, count, width], |[_, row, state]| {
             if state == if forwards { 0 } else { 2 * self.labels[row].len() } {
                 0.0
@@ -211,7 +213,8 @@ impl<'a> Lattice<'a> {
 
     /// The states of a sweep at every time, and its last.
     fn history(&self, forwards: bool) -> Result<(Tensor, Tensor)> {
-        let ([time, ..], [count, width]) = (self.sizes, self.states);
+        let [time, ..] = self.sizes;
+        let [count, width] = self.states;
         let mut times = Vec::new();
         let last =
             self.sweep(forwards, |states| times.push(View::shaped(states, &[1, count, width])))?;
@@ -249,7 +252,8 @@ pub fn backward(
     let each = options.reduction.backward(op, &[count], upstream, (count as f32).into())?;
     let factors: Tensor =
         op.map(&[count], &(Expr::from(&each) / &lattice.divisors(options.reduction)?))?;
-    let ((before, last), (after, _)) = (lattice.history(true)?, lattice.history(false)?);
+    let (before, last) = lattice.history(true)?;
+    let (after, _) = lattice.history(false)?;
     let [losses, factors] =
         [&lattice.losses(&last)?, &factors].map(|each| Expr::from(View::shaped(each, &[count, 1])));
 

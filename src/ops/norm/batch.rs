@@ -63,7 +63,8 @@ pub fn backward(
     let scale = params.scale(op, channels(op, input, 2)?)?;
     op.expect_shape("upstream", upstream, input.shape())?;
     let per_channel = |expr: Expr| op.map::<f32>(scale.shape(), &expr);
-    let (dy, centred) = (Expr::from(upstream), Expr::from(input) - params.mean);
+    let dy = Expr::from(upstream);
+    let centred = Expr::from(input) - params.mean;
     let beta = op.sum_leading(input.shape(), 1, &dy)?;
     let moment = Expr::from(&op.sum_leading(input.shape(), 1, &(&dy * &centred))?);
     let spread = Expr::from(params.variance) + params.epsilon;

@@ -93,8 +93,9 @@ pub fn backward(
     let grouped = Grouped::new(op, input, groups, params)?;
     op.expect_shape("upstream", upstream, input.shape())?;
     let [centred, spread, scale] = grouped.statistics(input, params)?;
-    let (dy, gamma, deviation) =
-        (grouped.each(upstream), grouped.vector(params.gamma), spread.sqrt());
+    let dy = grouped.each(upstream);
+    let gamma = grouped.vector(params.gamma);
+    let deviation = spread.sqrt();
     let sums = grouped.channel_sums(&dy)?;
     // With no pixels the deviation is NaN, and the sums stay 0.
     let moments = grouped.channel_sums(&(&dy * &centred))?;

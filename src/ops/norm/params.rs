@@ -55,7 +55,8 @@ pub struct RmsNormLastDimParams<'a> {
 /// The scale, shift and epsilon of a norm that takes its statistics from its input.
 ///
 /// ```
-/// let (gamma, beta) = (samebits::Tensor::ones([8])?, samebits::Tensor::zeros([8])?);
+/// let gamma = samebits::Tensor::ones([8])?;
+/// let beta = samebits::Tensor::zeros([8])?;
 /// let params = samebits::NormParams::new(&gamma).beta(&beta).epsilon(1e-6);
 /// # Ok::<(), samebits::KernelError>(())
 /// ```

@@ -17,7 +17,8 @@ pub fn pool(op: Operation, kind: PoolKind, input: &Tensor, windows: &Windows) ->
         return windows.forward(op, kind, input);
     }
     // A fold's error stays small however large the image is.
-    let (x, spatial) = (Expr::from(input), 1..input.rank() - 1);
+    let x = Expr::from(input);
+    let spatial = 1..input.rank() - 1;
     let pixels: usize = input.shape()[spatial.clone()].iter().product();
     let pooled = if kind == PoolKind::Max { x.max() } else { x.sum() / pixels as f32 };
     op.along(input.shape(), &spatial.collect::<Shape>(), &pooled)

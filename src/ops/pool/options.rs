@@ -30,7 +30,9 @@ impl PoolOptions {
     /// Windows of this size, side by side.
     pub fn new(kernel: impl Into<PerAxis>) -> Self {
         let kernel = kernel.into();
-        let (stride, dilation, padding) = (kernel.clone(), 1.into(), Padding::default());
+        let stride = kernel.clone();
+        let dilation = 1.into();
+        let padding = Padding::default();
         Self { kernel, stride, dilation, padding, ceil_mode: false, count_include_pad: true }
     }
 
@@ -70,8 +72,8 @@ impl PoolOptions {
         let window = Sliding { kernel, stride, dilation, padding, ceil_mode: *ceil_mode }
             .over(op, spatial)?;
         for (axis, after) in window.axes.iter().zip(window.after) {
-            let (extent, widest) =
-                ((axis.kernel - 1) * axis.dilation as usize + 1, after.max(-axis.start as usize));
+            let extent = (axis.kernel - 1) * axis.dilation as usize + 1;
+            let widest = after.max(-axis.start as usize);
             op.require(
                 widest < extent,
                 "padding",

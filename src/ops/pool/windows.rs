@@ -35,7 +35,8 @@ impl Cut {
     fn span(self, index: usize) -> Span {
         let (first, count, divisor) = match self {
             Self::Sliding { axis, after, count_include_pad } => {
-                let (origin, step) = (axis.origin(index), axis.dilation as usize);
+                let origin = axis.origin(index);
+                let step = axis.dilation as usize;
                 let taps_below = |end: usize| {
                     ((end as isize - origin).max(0) as usize).div_ceil(step).min(axis.kernel)
                 };
@@ -89,7 +90,8 @@ impl Windows {
         options: &PoolOptions,
     ) -> Result<Self> {
         let (images, spatial, channels) = split_images(op, argument, shape)?;
-        let (window, count_include_pad) = (options.window(op, spatial)?, options.count_include_pad);
+        let window = options.window(op, spatial)?;
+        let count_include_pad = options.count_include_pad;
         let cuts = [0, 1, 2].map(|index| Cut::Sliding {
             axis: window.axes[index],
             after: window.after[index],

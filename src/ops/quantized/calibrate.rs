@@ -11,7 +11,8 @@ use crate::tensor::{QuantParams, QuantScheme, Shape, Tensor, grid_shape};
 pub fn min_max(op: Operation, input: &Tensor, scheme: &QuantScheme) -> Result<QuantParams> {
     let QuantScheme { code_type, symmetric, ref granularity } = *scheme;
     let block = normalised(input.shape(), granularity.block(op.name, input.shape())?);
-    let (domain, grid) = (cut(input.shape(), &block), grid_shape(input.shape(), &block));
+    let domain = cut(input.shape(), &block);
+    let grid = grid_shape(input.shape(), &block);
     let shape = granularity.scales_shape(&grid);
     let values = &Expr::from(&in_whole_blocks(op, input, &domain)?);
     let within_blocks: Shape = (1..domain.len()).step_by(2).collect();
@@ -20,14 +21,13 @@ pub fn min_max(op: Operation, input: &Tensor, scheme: &QuantScheme) -> Result<Qu
         Ok((&op.along::<f32>(&domain, &within_blocks, &expr)?.reshape(shape)?).into())
     };
 
-    let (least, steps) = (code_type.least(), code_type.steps());
+    let least = code_type.least();
+    let steps = code_type.steps();
     let (scale, lowest) = if symmetric {
         (extreme(values.abs().max())?.maximum(0.0) / (steps / 2) as f32, None)
     } else {
-        let (low, high) = (
-            extreme(values.fold(ReduceOp::Min))?.minimum(0.0),
-            extreme(values.max())?.maximum(0.0),
-        );
+        let low = extreme(values.fold(ReduceOp::Min))?.minimum(0.0);
+        let high = extreme(values.max())?.maximum(0.0);
         // Halved, so that the span cannot overflow.
         ((high * 0.5 - &low * 0.5) / (steps as f32 * 0.5), Some(low))
     };

@@ -36,7 +36,8 @@ impl Windows<'_> {
         let mut one_pixel = Shape::from(words.shape());
         let mut padding = vec![Pad::default(); words.rank()];
         for (axis, &[_, before, after]) in (1..).zip(&self.axes) {
-            (one_pixel[axis], padding[axis]) = (1, Pad::new(before as isize, after as isize));
+            one_pixel[axis] = 1;
+            padding[axis] = Pad::new(before as isize, after as isize);
         }
         pad_with(op, words, &padding, &op.map(&one_pixel, &excess.int_mul(0x0101_0101))?)
     }
@@ -84,8 +85,9 @@ fn convolve<T: Number>(
 ) -> Result<TypedTensor<T>> {
     options.expect_direct(op)?;
     let geometry = Geometry::new(op, input.shape(), kernel.shape(), options)?;
-    let (channels, rank, shape) =
-        (geometry.channels, geometry.window.rank, geometry.output_shape());
+    let channels = geometry.channels;
+    let rank = geometry.window.rank;
+    let shape = geometry.output_shape();
     element_count(op.name, &shape)?;
     for (argument, tensor, spatial) in
         [("input", input, 1..=rank), ("kernel", kernel, 0..=rank - 1)]
@@ -112,7 +114,8 @@ fn convolve<T: Number>(
         options,
         axes: axes.map(|(axis, after)| [axis.input, axis.start.unsigned_abs(), after]).collect(),
     };
-    let (lhs, rhs) = (Operand::new(op, input, rank + 2)?, Operand::new(op, kernel, 1)?);
+    let lhs = Operand::new(op, input, rank + 2)?;
+    let rhs = Operand::new(op, kernel, 1)?;
     finish(Sums { op, lhs, rhs, products, argument: "kernel" })?.reshape(shape)
 }
 

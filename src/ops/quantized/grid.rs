@@ -86,14 +86,16 @@ impl Grid {
         self.scales = take(op, &self.scales, axis, indices)?;
         self.zero_points =
             self.zero_points.map(|points| take(op, &points, axis, indices)).transpose()?;
-        (self.shape[axis], self.block[axis]) = (len, side);
+        self.shape[axis] = len;
+        self.block[axis] = side;
         self.block = normalised(&self.shape, self.block);
         Ok(self)
     }
 
     /// With the blocks along `axis` cut to `side`, which divides theirs. A whole axis stays whole.
     pub fn refined(self, op: Operation, axis: usize, side: usize) -> Result<Self> {
-        let (len, old) = (self.shape[axis], self.block[axis]);
+        let len = self.shape[axis];
+        let old = self.block[axis];
         if old == WHOLE_AXIS || old == side {
             return Ok(self);
         }
@@ -149,7 +151,8 @@ impl Grid {
 
     /// The row-major number of the block that holds the element at `position`.
     fn block_at(&self, mut position: usize) -> usize {
-        let (mut number, mut stride) = (0, 1);
+        let mut number = 0;
+        let mut stride = 1;
         for axis in (0..self.shape.len()).rev() {
             number += position % self.shape[axis] / self.block[axis] * stride;
             position /= self.shape[axis];

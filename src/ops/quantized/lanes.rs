@@ -50,7 +50,8 @@ impl Codes {
             QuantType::U8 => -128,
             _ => 0,
         };
-        let (is_byte, is_signed) = (self.packed.width == Width::Bits8, self.code_type.least() < 0);
+        let is_byte = self.packed.width == Width::Bits8;
+        let is_signed = self.code_type.least() < 0;
         let words = self.joined::<u8>(op, is_byte && shift == 0, |packed| match shift {
             0 if is_signed && !is_byte => decoded(packed, self.code_type) & 0xff,
             0 => packed.into(),
@@ -72,8 +73,11 @@ impl Codes {
         as_packed: bool,
         lane: impl Fn(View) -> Expr,
     ) -> Result<Tensor> {
-        let (axis, per_word, mut shape) = (self.axis, 32 / T::WIDTH.bits(), self.packed.shape());
-        let (codes_shape, depth) = (shape.clone(), shape[axis]);
+        let axis = self.axis;
+        let per_word = 32 / T::WIDTH.bits();
+        let mut shape = self.packed.shape();
+        let codes_shape = shape.clone();
+        let depth = shape[axis];
         shape[axis] = depth.div_ceil(per_word);
         let is_last = shape[axis + 1..].iter().all(|&len| len == 1);
         let interleave = |view: View, lane: &dyn Fn(View) -> Expr| {

@@ -12,7 +12,8 @@ use crate::tensor::{
 };
 
 fn assembled(input: &QuantizedTensor, bytes: ByteTensor, grid: Grid) -> Result<QuantizedTensor> {
-    let (shape, bytes) = (grid.shape.clone(), bytes.reshape([bytes.len()])?);
+    let shape = grid.shape.clone();
+    let bytes = bytes.reshape([bytes.len()])?;
     Ok(QuantizedTensor { shape, bytes, params: grid.into_params(input.params.code_type)? })
 }
 
@@ -23,7 +24,8 @@ fn moved(
     view: View,
     side: impl Fn(&Grid, usize) -> usize,
 ) -> Result<QuantizedTensor> {
-    let (grid, layout) = (Grid::of(op, input)?, view.layout.clone());
+    let grid = Grid::of(op, input)?;
+    let layout = view.layout.clone();
     let bytes = match view.width {
         Width::Bits8 => op.copy(view)?,
         width => op.map_packed(&view.shape(), width, &view.into())?,
@@ -34,8 +36,9 @@ fn moved(
 
 pub fn reshape(op: Operation, input: &QuantizedTensor, shape: &[usize]) -> Result<QuantizedTensor> {
     expect_count(op.name, shape, input.len())?;
-    let (grid, old, new) =
-        (Grid::of(op, input)?, Layout::contiguous(input.shape()), Layout::contiguous(shape));
+    let grid = Grid::of(op, input)?;
+    let old = Layout::contiguous(input.shape());
+    let new = Layout::contiguous(shape);
     let side = |new: &Axis| {
         let cut = old
             .axes
@@ -55,7 +58,8 @@ fn longest_run(new: Axis, old: Axis, side: usize) -> Option<usize> {
     if new == old {
         return Some(side);
     }
-    let (step, old_step) = (new.stride as usize, old.stride as usize);
+    let step = new.stride as usize;
+    let old_step = old.stride as usize;
     if step.is_multiple_of(old_step * old.len) {
         return None;
     }
@@ -107,7 +111,8 @@ pub fn slice(
     ranges: [&[usize]; 3],
 ) -> Result<QuantizedTensor> {
     moved(op, input, sliced(op, packed(input, input.shape()), ranges)?, |grid, axis| {
-        let (side, [start, limit, stride]) = (grid.block[axis], ranges.map(|range| range[axis]));
+        let side = grid.block[axis];
+        let [start, limit, stride] = ranges.map(|range| range[axis]);
         match side.is_multiple_of(stride) {
             _ if start / side == limit.saturating_sub(1) / side => WHOLE_AXIS,
             true => gcd(side / stride, start / stride),
@@ -130,8 +135,8 @@ pub fn select(
         _ => grid = grid.taken(op, axis, indices, [len, 1])?,
     }
     // Rows of whole bytes move as they are, as an embedding's do. Other codes take a byte each to move.
-    let (view, row_len) =
-        (packed(input, input.shape()), input.shape()[axis + 1..].iter().product::<usize>());
+    let view = packed(input, input.shape());
+    let row_len = input.shape()[axis + 1..].iter().product::<usize>();
     let width = view.width;
     if (row_len % 8 * width.bits()).is_multiple_of(8) {
         let rows =

@@ -99,8 +99,8 @@ fn sums<'a>(
     rhs: &'a QuantizedTensor,
 ) -> Result<Sums<'a, Matrices>> {
     let products = Matrices::new(op, lhs.shape(), rhs.shape())?;
-    let (lhs, rhs) =
-        (Operand::new(op, lhs, lhs.rank() - 1)?, Operand::new(op, rhs, rhs.rank() - 2)?);
+    let lhs = Operand::new(op, lhs, lhs.rank() - 1)?;
+    let rhs = Operand::new(op, rhs, rhs.rank() - 2)?;
     Ok(Sums { op, lhs, rhs, products, argument: "rhs" })
 }
 

@@ -38,7 +38,8 @@ fn centred(code: Expr, zero_point: Option<View>) -> Expr {
 pub fn quantize(op: Operation, input: &Tensor, params: &QuantParams) -> Result<QuantizedTensor> {
     let cells = Grid::new(op, params, input.shape())?.cells(op)?;
     let steps = Expr::from(View::shaped(input, &cells.domain)) / cells.scale;
-    let (code_type, codes) = (params.code_type, params.code_type.range());
+    let code_type = params.code_type;
+    let codes = params.code_type.range();
     // Past 256 steps any code saturates, and the sum cannot wrap. A NaN becomes 0 steps.
     let steps = steps.clamp(-256.0, 256.0).round().to_int();
     let code = cells.zero_point.into_iter().fold(steps, |steps, point| steps.int_add(point));

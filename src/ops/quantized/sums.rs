@@ -122,7 +122,8 @@ impl<P: Products> Sums<'_, P> {
         nothing: Expr,
         add: impl Fn(&Range<usize>, Expr, Option<Expr>) -> Expr,
     ) -> Result<Expr> {
-        let (mut total, shape) = (None::<Expr>, self.products.shape());
+        let mut total = None::<Expr>;
+        let shape = self.products.shape();
         for run in self.runs().filter(|_| !shape.contains(&0)) {
             let so_far = total.map(|total| self.op.stored::<f32>(shape, &total)).transpose()?;
             total = Some(add(&run, self.of_run(&run)?, so_far.as_ref().map(Expr::from)));
@@ -140,7 +141,8 @@ impl<P: Products> Sums<'_, P> {
     }
 
     fn runs(&self) -> impl Iterator<Item = Range<usize>> {
-        let (mut start, depth) = (0, if self.rhs.tensor.is_empty() { 0 } else { self.depth() });
+        let mut start = 0;
+        let depth = if self.rhs.tensor.is_empty() { 0 } else { self.depth() };
         let sides = [&self.lhs, &self.rhs].map(|operand| operand.grid.block[operand.axis]);
         std::iter::from_fn(move || {
             let ends = sides
@@ -152,8 +154,8 @@ impl<P: Products> Sums<'_, P> {
     }
 
     fn expect_no_overflow(&self, depth: usize) -> Result<()> {
-        let (most, count) =
-            (i32::MAX as usize / self.lhs.reach() / self.rhs.reach(), depth * self.taps());
+        let most = i32::MAX as usize / self.lhs.reach() / self.rhs.reach();
+        let count = depth * self.taps();
         let expected =
             format_args!("at most {most} products in a sum of these codes, so that it fits an i32");
         self.op.require(count <= most, self.argument, expected, count)
@@ -168,7 +170,8 @@ impl<P: Products> Sums<'_, P> {
             _ => DotKind::I16x2,
         };
         let codes = self.rhs.codes(run);
-        let (lhs, rhs) = (self.lhs.codes(run).lanes(op, dot, true)?, codes.lanes(op, dot, false)?);
+        let lhs = self.lhs.codes(run).lanes(op, dot, true)?;
+        let rhs = codes.lanes(op, dot, false)?;
         let mut sum = Expr::from(&products.contract(op, &lhs, &rhs.words, dot)?);
         if dot == DotKind::F32 {
             return Ok(sum.to_int());
@@ -193,7 +196,8 @@ impl<P: Products> Sums<'_, P> {
 
 /// Ones in the shape of `codes`, but for a last axis of length 1.
 fn column_of_ones(codes: &Codes) -> Codes {
-    let (mut shape, last) = (codes.packed.shape(), codes.packed.rank() - 1);
+    let mut shape = codes.packed.shape();
+    let last = codes.packed.rank() - 1;
     shape[last] = 1;
     let packed = View::from(&ByteTensor::scalar(1)).broadcast(&shape);
     Codes { packed, code_type: QuantType::I8, axis: codes.axis, zero_point: None }

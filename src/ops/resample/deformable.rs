@@ -115,8 +115,8 @@ impl Sampling {
     fn axes(&self, op: Operation, all: bool) -> Result<[AxisTaps; 3]> {
         let domain = [&[2], &self.samples[..]].concat();
         let [y, x] = [0, 1].map(|index| {
-            let (Linear { pixel, share, .. }, axis) =
-                (&self.corners[index], self.geometry.window.axes[1 + index]);
+            let Linear { pixel, share, .. } = &self.corners[index];
+            let axis = self.geometry.window.axes[1 + index];
             AxisTaps::new(op, &domain, axis.input, pixel, (!all).then(|| share.greater(0.0)))?
                 .weighted(op, share)
         });
@@ -157,7 +157,8 @@ pub fn backward(
     layer: Deformable,
     options: &ConvOptions,
 ) -> Result<DeformableGradients> {
-    let (input, sampling) = (layer.input, Sampling::new(op, layer, options)?);
+    let input = layer.input;
+    let sampling = Sampling::new(op, layer, options)?;
     let Sampling { samples, source, lines, ref line_kernel, ref line_options, .. } = sampling;
     op.expect_shape("upstream", upstream, &sampling.geometry.output_shape())?;
     let upstream = &upstream.reshape([lines[0], samples[2], upstream.shape()[3]])?;

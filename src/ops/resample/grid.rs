@@ -98,7 +98,8 @@ impl GridSampleOptions {
 /// Keys' cubic for a = -0.75 at `offset`, which is within ±2, and its derivative.
 fn cubic(offset: &Expr) -> (Expr, Expr) {
     let d = offset.abs();
-    let (near, beyond) = (d.less_equal(1.0), &d - 2.0);
+    let near = d.less_equal(1.0);
+    let beyond = &d - 2.0;
     let weight =
         near.select(d.fma(1.25, -2.25).fma(&d * &d, 1.0), (&d - 1.0) * -0.75 * (&beyond * &beyond));
     let slope = near.select(d.fma(3.75, -4.5) * &d, d.fma(-2.25, 3.0) * beyond);
@@ -127,7 +128,8 @@ impl<'a> Sampling<'a> {
         options: &'a GridSampleOptions,
     ) -> Result<Self> {
         let (images, spatial, channels) = split_images(op, argument, input)?;
-        let (rank, pixels) = (spatial.len(), spatial.iter().product());
+        let rank = spatial.len();
+        let pixels = spatial.iter().product();
         op.expect_indexable(argument, pixels, "pixels in an image")?;
         if grid.rank() != input.len() || (grid.shape()[0], grid.shape()[rank + 1]) != (images, rank)
         {
@@ -148,7 +150,8 @@ impl<'a> Sampling<'a> {
 
     /// An axis's taps, and the derivative of their weights for the grid.
     fn axis(&self, op: Operation, axis: usize) -> Result<(AxisTaps, Expr)> {
-        let (options, len) = (self.options, self.spatial[axis]);
+        let options = self.options;
+        let len = self.spatial[axis];
         let scale = (len - usize::from(options.align_corners)) as f32 / 2.0;
         let given = Expr::from(self.grid.clone().at(2, self.spatial.len() - 1 - axis));
         // With aligned corners all of an axis of length 1 is its pixel, even at infinity.

@@ -56,7 +56,8 @@ impl InterpolateOptions {
         op.require([0, rank].contains(&self.region.len()), "region", expected, self.region.len())?;
         self.region.iter().flatten().try_for_each(|&end| op.expect_within("region", end, ..))?;
 
-        let (mut passes, mut result) = (SmallVec::<[Pass; 3]>::new(), Shape::from(shape));
+        let mut passes = SmallVec::<[Pass; 3]>::new();
+        let mut result = Shape::from(shape);
         for (axis, &input) in spatial.iter().enumerate() {
             let scale = self.scale.get(axis).or(self.scale.first()).copied();
             let scaled = || (input as f64 * scale.unwrap_or(1.0)) as usize;
@@ -95,7 +96,9 @@ impl InterpolateOptions {
 
 impl Pass<'_> {
     fn coordinate(&self, index: usize) -> f64 {
-        let (index, input, output) = (index as f64, self.input as f64, self.output as f64);
+        let index = index as f64;
+        let input = self.input as f64;
+        let output = self.output as f64;
         if let Some(&[first, last]) = self.options.region.get(self.axis - 1) {
             let (index, steps) = if self.output == 1 { (1.0, 2.0) } else { (index, output - 1.0) };
             let distance = index * (last - first) * (input - 1.0) / steps;
@@ -155,8 +158,8 @@ impl Pass<'_> {
         Taps::new(self.output, ((2.0 * radius) as usize + 2).min(self.input), |index, taps| {
             let centre = self.coordinate(index);
             for pixel in (centre - radius).floor() as i64 + 1..(centre + radius).ceil() as i64 {
-                let (source, weight) =
-                    (self.within(pixel), weigh((pixel as f64 - centre) / stretch));
+                let source = self.within(pixel);
+                let weight = weigh((pixel as f64 - centre) / stretch);
                 match taps.last_mut() {
                     _ if exclude_outside && source as i64 != pixel => {}
                     Some(last) if last.0 == source => last.1 += weight,

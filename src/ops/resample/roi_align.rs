@@ -127,7 +127,8 @@ impl<'a> Regions<'a> {
 
     /// Cuts the boxes so that a large one does not widen the table for all the others.
     fn runs(&self, op: Operation) -> Result<Vec<Run>> {
-        let (all, ratio) = (0..self.images.len(), self.options.sampling_ratio);
+        let all = 0..self.images.len();
+        let ratio = self.options.sampling_ratio;
         let counts = [0, 1].map(|axis| match ratio {
             0 => op.map::<i32>(&[all.len(), 1, 1], &self.extents(axis, &all)[2].to_int()),
             _ => IndexTensor::filled([all.len()], ratio.min(MOST_SAMPLES) as i32),
@@ -148,7 +149,8 @@ impl<'a> Regions<'a> {
             let widened = |run: &Run| [0, 1].map(|axis| run.most[axis].max(own[axis]));
             match runs.last_mut() {
                 Some(run) if samples(widened(run)) <= room / (run.boxes.len() + 1) => {
-                    (run.most, run.boxes.end) = (widened(run), index + 1);
+                    run.most = widened(run);
+                    run.boxes.end = index + 1;
                 }
                 _ => runs.push(Run { boxes: index..index + 1, most: own }),
             }

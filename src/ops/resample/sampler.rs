@@ -59,7 +59,8 @@ pub struct Linear {
 
 impl Linear {
     pub fn around(at: &Expr, domain: &[usize], axis: usize) -> Self {
-        let (far, low) = (Expr::position(domain, &[(axis, 1)]), at.floor());
+        let far = Expr::position(domain, &[(axis, 1)]);
+        let low = at.floor();
         let fraction = at - &low;
         Self {
             pixel: low + far.to_float(),

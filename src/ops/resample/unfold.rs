@@ -30,7 +30,8 @@ impl Patches {
         let pixels = spatial.iter().product();
         op.expect_indexable(argument, pixels, "pixels in an image")?;
 
-        let (rank, axes) = (window.rank, &window.axes[3 - window.rank..]);
+        let rank = window.rank;
+        let axes = &window.axes[3 - window.rank..];
         let mut domain: Shape =
             axes.iter().map(|axis| axis.output).chain(kernel.iter().copied()).collect();
         element_count(op.name, &[&domain[..], &[images, channels]].concat())?;
@@ -38,7 +39,8 @@ impl Patches {
         if shape.contains(&0) {
             domain[0] = 0;
         }
-        let (mut pixel, mut inside) = (Expr::from(0), Expr::from(1));
+        let mut pixel = Expr::from(0);
+        let mut inside = Expr::from(1);
         for (index, axis) in axes.iter().enumerate() {
             let strides = [(index, axis.stride as isize), (rank + index, axis.dilation)];
             let at = Expr::position(&domain, &strides).int_add(axis.start as i32);
