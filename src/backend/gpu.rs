@@ -173,7 +173,7 @@ impl GpuBackend {
 
     /// The size of the largest tensor that the adapter can bind.
     pub fn largest_tensor_bytes(&self) -> usize {
-        self.gpu.device.largest_binding
+        self.gpu.device.largest_binding()
     }
 
     /// How many steps have run on the CPU because a tensor was too large to bind. Nothing else does.

@@ -533,7 +533,7 @@ pub trait TensorOps: Backend {
         input: &TypedTensor<T>,
         axes: &[usize],
     ) -> Result<TypedTensor<T>> {
-        reduce::fold(
+        reduce::reduce(
             self.executor().begin("reduce_sum"),
             input,
             axes,
@@ -565,7 +565,7 @@ pub trait TensorOps: Backend {
         input: &TypedTensor<T>,
         axes: &[usize],
     ) -> Result<TypedTensor<T>> {
-        reduce::fold(
+        reduce::reduce(
             self.executor().begin("reduce_prod"),
             input,
             axes,
@@ -586,7 +586,12 @@ pub trait TensorOps: Backend {
         input: &TypedTensor<T>,
         axes: &[usize],
     ) -> Result<TypedTensor<T>> {
-        reduce::fold(self.executor().begin("reduce_max"), input, axes, Extreme::Largest.fold::<T>())
+        reduce::reduce(
+            self.executor().begin("reduce_max"),
+            input,
+            axes,
+            Extreme::Largest.reduce_op::<T>(),
+        )
     }
 
     /// The [`minimum`](Self::minimum) over `axes`, which the result lacks. That of nothing is ∞ or `i32::MAX`.
@@ -602,11 +607,11 @@ pub trait TensorOps: Backend {
         input: &TypedTensor<T>,
         axes: &[usize],
     ) -> Result<TypedTensor<T>> {
-        reduce::fold(
+        reduce::reduce(
             self.executor().begin("reduce_min"),
             input,
             axes,
-            Extreme::Smallest.fold::<T>(),
+            Extreme::Smallest.reduce_op::<T>(),
         )
     }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use wgpu::BufferUsages;
 
 use super::device::Device;
-use super::memory::Allocation;
-use super::stream::{Dispatch, encode};
+use super::dispatch::{Dispatch, encode};
+use super::pool::Allocation;
 use crate::error::Result;
 
 /// The most timestamps in a set of queries.
@@ -22,18 +22,18 @@ impl Device {
         dispatches: &[Dispatch],
         ends: &[usize],
     ) -> Result<Option<(wgpu::CommandBuffer, Clock)>> {
-        if !self.handle.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
+        if !self.context.handle.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
             return Ok(None);
         }
         let ends = [&[0], ends].concat();
         let mut start = 0;
         let usage = BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC;
         let readings = self.obtain(size_of::<u64>() * ends.len(), usage, false)?;
-        let commands = self.encoded(|encoder| {
+        let commands = self.context.encoded(|encoder| {
             for (set, ends) in ends.chunks(SET_LEN).enumerate() {
                 let ty = wgpu::QueryType::Timestamp;
                 let count = ends.len() as u32;
-                let query_set = &self.handle.create_query_set(&wgpu::QuerySetDescriptor {
+                let query_set = &self.context.handle.create_query_set(&wgpu::QuerySetDescriptor {
                     label: None,
                     ty,
                     count,
@@ -59,7 +59,7 @@ impl Clock {
     /// Each run's time, once the commands have been submitted.
     pub fn read(&self, device: &Device) -> Result<Vec<Duration>> {
         let ticks: Vec<u64> = bytemuck::pod_collect_to_vec(device.read(&self.0)?.bytes());
-        let nanoseconds = f64::from(device.queue.get_timestamp_period());
+        let nanoseconds = f64::from(device.context.queue.get_timestamp_period());
         let time = |pair: &[u64]| (pair[1].saturating_sub(pair[0]) as f64 * nanoseconds) as u64;
         Ok(ticks.windows(2).map(time).map(Duration::from_nanos).collect())
     }

@@ -1,125 +1,94 @@
-//! An open device, and the guard that turns wgpu's failures into errors.
+//! An open device: its context, pipeline cache, stream and buffer pool.
 
-use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
-use wgpu::Features;
+use wgpu::BufferUsages;
 
-use super::GpuAdapter;
-use super::launch::Key;
-use super::memory::Memory;
-use super::pipelines::Pipeline;
+use super::adapter::GpuAdapter;
+use super::context::{Context, lock};
+use super::pipelines::PipelineCache;
+use super::pool::{Allocation, BufferPool, FOR_SHADERS};
 use super::stream::Stream;
 use crate::error::{KernelError, Result};
-use crate::plan::LANES;
 
 pub struct Device {
-    pub(super) handle: wgpu::Device,
-    pub(super) queue: wgpu::Queue,
-    pub(super) limits: wgpu::Limits,
-    /// The size of the largest tensor that a shader can use.
-    pub largest_binding: usize,
-    pub(super) memory: Arc<Mutex<Memory>>,
-    pub(super) stream: Mutex<Stream>,
-    pub(super) pipelines: Mutex<HashMap<Key, Arc<Pipeline>>>,
-    /// How long to poll for the end of work before sleeping, from which waking is slow.
-    pub(super) polling_time: Duration,
-    /// Why the device can no longer be used.
-    lost: Arc<OnceLock<String>>,
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub(super) fn failure(reason: impl std::fmt::Display) -> KernelError {
-    KernelError::Device { reason: reason.to_string() }
+    pub(super) context: Arc<Context>,
+    pub(super) pool: Arc<Mutex<BufferPool>>,
+    pub(super) stream: Stream,
+    pub(super) pipelines: PipelineCache,
 }
 
 impl Device {
     pub fn open(adapter: &GpuAdapter, memory_limit: usize) -> Result<Arc<Self>> {
-        let limits = adapter.handle.limits();
-        let info = adapter.handle.get_info();
-        let mut required_features =
-            adapter.handle.features() & (Features::SUBGROUP | Features::TIMESTAMP_QUERY);
-        // A subgroup is of use only if it is a fold's lanes.
-        if [info.subgroup_min_size, info.subgroup_max_size] != [LANES as u32; 2] {
-            required_features.remove(Features::SUBGROUP);
-        }
-        let descriptor = wgpu::DeviceDescriptor {
-            required_features,
-            required_limits: limits.clone(),
-            ..Default::default()
-        };
-        let (handle, queue) = pollster::block_on(adapter.handle.request_device(&descriptor))
-            .map_err(|error| failure(format_args!("cannot open {adapter}: {error}")))?;
-
-        let lost = Arc::new(OnceLock::new());
-        let on_loss = lost.clone();
-        let on_error = lost.clone();
-        handle.set_device_lost_callback(move |why, message| {
-            on_loss.get_or_init(|| format!("{why:?} {message}").trim_end().to_owned());
-        });
-        handle.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
-            on_error.get_or_init(|| error.to_string());
-        }));
-
-        // Shaders address bytes with 31 bits.
-        let largest =
-            limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(i32::MAX as u64);
-        let device = Self {
-            stream: Mutex::new(Stream::new(&handle)),
-            memory: Arc::new(Mutex::new(Memory::new(memory_limit))),
-            largest_binding: largest as usize & !15,
-            pipelines: Mutex::default(),
-            polling_time: Duration::from_millis(if adapter.is_software() { 0 } else { 5 }),
-            handle,
-            queue,
-            limits,
-            lost,
-        };
-        device.check()?;
-        Ok(Arc::new(device))
+        let context = Context::open(adapter)?;
+        let pool = Arc::new(Mutex::new(BufferPool::new(memory_limit)));
+        let stream = Stream::new(context.clone(), pool.clone());
+        let pipelines = PipelineCache::new(context.clone());
+        context.check()?;
+        Ok(Arc::new(Self { context, pool, stream, pipelines }))
     }
 
-    pub(super) fn check(&self) -> Result<()> {
-        self.lost
-            .get()
-            .map_or(Ok(()), |reason| Err(KernelError::DeviceLost { reason: reason.clone() }))
+    /// The size of the largest tensor that a shader can use.
+    pub fn largest_binding(&self) -> usize {
+        self.context.largest_binding
     }
 
-    /// Gives the device up, because work that tensors stand for will never be done.
-    pub(super) fn abandon(&self, cause: impl std::fmt::Display) -> KernelError {
-        KernelError::DeviceLost { reason: self.lost.get_or_init(|| cause.to_string()).clone() }
-    }
-
-    /// Runs wgpu calls that ask for about `bytes`. Outside an error scope wgpu reports failures to
-    /// no caller, and a lost device makes it panic.
-    pub(super) fn guard<T>(&self, bytes: usize, calls: impl FnOnce() -> T) -> Result<T> {
-        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
-
-        self.check()?;
-        let [validation, internal, memory] =
-            [Validation, Internal, OutOfMemory].map(|filter| self.handle.push_error_scope(filter));
-        let outcome = catch_unwind(AssertUnwindSafe(calls));
-        let [memory, internal, validation] =
-            [memory, internal, validation].map(|scope| pollster::block_on(scope.pop()));
-        let value = outcome.map_err(|panic| {
-            self.abandon(panic.downcast_ref::<String>().map_or("wgpu panicked", String::as_str))
-        })?;
-        self.check()?;
-        match (memory, internal.or(validation)) {
-            (Some(_), _) => Err(KernelError::OutOfDeviceMemory { bytes }),
-            (None, Some(error)) => Err(failure(error)),
-            (None, None) => Ok(value),
-        }
+    /// Submits the pending dispatches, and waits for them.
+    pub fn synchronize(&self) -> Result<()> {
+        self.context.wait(self.stream.submit(|_| ())?)
     }
 
     /// Loses the device, as a driver reset would.
     #[cfg(feature = "internals")]
     pub fn destroy(&self) {
-        self.handle.destroy();
+        self.context.handle.destroy();
+    }
+
+    /// The bytes of all buffers, idle ones included.
+    pub fn allocated_bytes(&self) -> usize {
+        lock(&self.pool).bytes
+    }
+
+    /// The submissions so far, and the buffers made.
+    #[cfg(feature = "internals")]
+    pub fn counts(&self) -> [u64; 2] {
+        let pool = lock(&self.pool);
+        [pool.batch, pool.created]
+    }
+
+    pub fn release_idle(&self) -> Result<()> {
+        lock(&self.pool).shrink(0);
+        self.synchronize()
+    }
+
+    /// Room for a shader to write `len` bytes.
+    pub(super) fn allocate(&self, len: usize) -> Result<Allocation> {
+        self.obtain(len, FOR_SHADERS, false)
+    }
+
+    /// A buffer of at least `len` bytes, from the pool if it has one. With `settled`, it is one
+    /// that no pending dispatch uses.
+    pub(super) fn obtain(
+        &self,
+        len: usize,
+        usage: BufferUsages,
+        settled: bool,
+    ) -> Result<Allocation> {
+        if len > self.context.largest_binding {
+            return Err(KernelError::OutOfDeviceMemory { bytes: len });
+        }
+        // Sizes come in eight steps to each doubling, so that near ones can share buffers.
+        let step = (len.next_power_of_two() / 16).max(256);
+        let size = len.max(1).next_multiple_of(step).min(self.context.largest_binding);
+        let idle = lock(&self.pool).reuse(size, usage, settled);
+        let create = || lock(&self.pool).create(&self.context, size, usage);
+        let buffer = match idle {
+            Some(buffer) => buffer,
+            None => create().or_else(|_| {
+                self.release_idle()?;
+                create()
+            })?,
+        };
+        Ok(Allocation::new(buffer, len, &self.pool))
     }
 }

@@ -1,17 +1,27 @@
 //! The GPU executor: a shader for each primitive, run through wgpu.
+//!
+//! A plan goes to its launcher in `kernels`, which describes each dispatch with a `launch::Launch`.
+//! `source` generates the WGSL for that description, and `pipelines` compiles and caches it. The
+//! dispatch then joins the `stream` or, when a pipeline is being prepared for `replay`, a
+//! `command_list`.
 
 mod adapter;
 mod clock;
+mod command_list;
+mod context;
 mod device;
+mod dispatch;
 mod kernels;
 mod launch;
-mod memory;
 mod pipelines;
+mod pool;
 mod replay;
+mod residency;
+mod shader;
 mod source;
 mod stream;
-mod tape;
 mod trace;
+mod transfer;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,8 +35,8 @@ pub use device::Device;
 use crate::error::Result;
 use crate::plan::{Execute, Input, Plan, Replay};
 use crate::tensor::Storage;
+use command_list::CommandList;
 use kernels::NO_FAULT;
-use tape::Tape;
 
 /// A device, and the mode that its shaders compute in.
 #[derive(Clone)]
@@ -36,13 +46,19 @@ pub struct Gpu {
     /// Runs the plans whose tensors are too large to bind.
     oversize: Arc<dyn Execute + Send>,
     oversize_plans: Arc<AtomicU64>,
-    /// Where launches go while they are being kept for replay.
-    tape: Option<Arc<Mutex<Tape>>>,
+    /// Where dispatches go while they are being recorded for replay.
+    command_list: Option<Arc<Mutex<CommandList>>>,
 }
 
 impl Gpu {
     pub fn new(device: Arc<Device>, mode: GpuMode, oversize: Box<dyn Execute + Send>) -> Self {
-        Self { device, mode, oversize: oversize.into(), oversize_plans: Arc::default(), tape: None }
+        Self {
+            device,
+            mode,
+            oversize: oversize.into(),
+            oversize_plans: Arc::default(),
+            command_list: None,
+        }
     }
 
     pub fn oversize_plans(&self) -> u64 {
@@ -50,7 +66,7 @@ impl Gpu {
     }
 
     fn can_bind(&self, plan: &Plan, mut input_sizes: impl Iterator<Item = usize>) -> bool {
-        let fits = |bytes: usize| bytes <= self.device.largest_binding;
+        let fits = |bytes: usize| bytes <= self.device.largest_binding();
         let own_needs_fit = match plan {
             Plan::Pool(pool) => fits(pool.axes.iter().map(|axis| size_of_val(&*axis.spans)).sum()),
             Plan::Scatter(scatter) => fits(kernels::Tables::from(scatter).sorted_bytes()),
@@ -59,8 +75,9 @@ impl Gpu {
             Plan::Contraction(plan) => {
                 plan.gemms.iter().all(|gemm| i32::try_from(gemm.depth()).is_ok())
             }
-            Plan::TopK(least) => fits(kernels::Tables::from(least).sorted_bytes()),
-            // Operands may be broadcast or packed, so that 32 bits cannot count the domain.
+            Plan::TopK(top_k) => fits(kernels::Tables::from(top_k).sorted_bytes()),
+            // Shaders count positions in 32 bits. With broadcast or packed operands, no buffer
+            // bounds that count.
             _ => plan.formula().is_none_or(|formula| u32::try_from(formula.len).is_ok()),
         };
         own_needs_fit && fits(plan.output_bytes()) && input_sizes.all(fits)
@@ -87,7 +104,7 @@ impl Execute for Gpu {
                 check.verify(inputs[0].bytes()?)?;
             }
         }
-        Ok(self.device.storage(out))
+        Ok(self.storage(out))
     }
 
     fn replayer(&self) -> Option<Box<dyn Replay>> {
@@ -99,11 +116,11 @@ impl Execute for Gpu {
     }
 
     fn piece_len(&self) -> usize {
-        (self.device.largest_binding / 4).min(1 << 24)
+        (self.device.largest_binding() / 4).min(1 << 24)
     }
 
     fn upload(&self, storage: &Arc<Storage>) -> Result<()> {
-        if storage.size() <= self.device.largest_binding {
+        if storage.size() <= self.device.largest_binding() {
             self.device.resident(Input::Stored(storage))?;
         }
         Ok(())

@@ -1,42 +1,55 @@
 //! Compiling shaders, and keeping them.
 #![allow(unsafe_code)]
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use super::device::{Device, lock};
-use super::launch::{Access, Declaration, Key};
+use super::context::{Context, lock};
+use super::shader::{Access, Declaration, Key};
 use super::source;
-use super::stream::PARAMETER_BYTES;
 use crate::error::Result;
+
+/// The room for one dispatch's parameters: seven operands of 32 axes, and more.
+pub const PARAMETER_BYTES: usize = 4096;
 
 pub struct Pipeline {
     pub handle: wgpu::ComputePipeline,
     pub layout: wgpu::BindGroupLayout,
 }
 
-impl Device {
-    pub(super) fn pipeline(&self, key: &Key) -> Result<Arc<Pipeline>> {
-        if let Some(known) = lock(&self.pipelines).get(key) {
+/// Every shader that has been compiled for a device.
+pub struct PipelineCache {
+    context: Arc<Context>,
+    compiled: Mutex<HashMap<Key, Arc<Pipeline>>>,
+}
+
+impl PipelineCache {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self { context, compiled: Mutex::default() }
+    }
+
+    /// The pipeline for `key`, which is compiled on first use.
+    pub fn get(&self, key: &Key) -> Result<Arc<Pipeline>> {
+        if let Some(known) = lock(&self.compiled).get(key) {
             return Ok(known.clone());
         }
-        let pipeline = Arc::new(self.guard(0, || compile(&self.handle, key))?);
-        lock(&self.pipelines).insert(key.clone(), pipeline.clone());
+        let pipeline = Arc::new(self.context.guard(0, || compile(&self.context.handle, key))?);
+        lock(&self.compiled).insert(key.clone(), pipeline.clone());
         Ok(pipeline)
     }
 
-    /// Compiles on every core. A failure shows when that [`pipeline`](Self::pipeline) is asked for.
+    /// Compiles on every core. A failure shows when [`get`](Self::get) asks for that pipeline.
     pub(super) fn compile_ahead(&self, mut keys: HashSet<&Key>) {
-        let known = lock(&self.pipelines);
+        let known = lock(&self.compiled);
         keys.retain(|key| !known.contains_key(key));
         drop(known);
         let threads = thread::available_parallelism().map_or(1, usize::from).min(keys.len());
         let keys = Mutex::new(keys.into_iter());
         let next = || lock(&keys).next();
-        let work = || std::iter::from_fn(next).for_each(|key| drop(self.pipeline(key)));
+        let work = || std::iter::from_fn(next).for_each(|key| drop(self.get(key)));
         thread::scope(|scope| {
-            // With no more threads to be had, this one does it all.
+            // If no thread can be spawned, the calling thread compiles them all.
             (1..threads).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, work)));
             work();
         });

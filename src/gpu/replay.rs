@@ -1,15 +1,15 @@
-//! Replaying a script as one submission: copy in, dispatch, copy out.
+//! Replaying a program as one submission: copy in, dispatch, copy out.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::Gpu;
-use super::device::lock;
+use super::command_list::CommandList;
+use super::context::lock;
+use super::dispatch::{Dispatch, encode};
 use super::kernels::{self, NO_FAULT};
-use super::memory::{Allocation, FOR_READING, FOR_WRITING};
-use super::stream::{Dispatch, encode};
-use super::tape::Tape;
+use super::pool::{Allocation, FOR_READING, FOR_WRITING};
 use crate::error::Result;
 use crate::plan::{
     Argument, Check, Execute, Input, InputBuffer, Instruction, Location, OutputBuffer, Plan,
@@ -18,7 +18,7 @@ use crate::plan::{
 
 impl Replay for Gpu {
     fn most_inputs(&self) -> usize {
-        self.device.limits.max_storage_buffers_per_shader_stage as usize - 1
+        self.device.context.limits.max_storage_buffers_per_shader_stage as usize - 1
     }
 
     fn prepare(&self, program: &Program) -> Result<()> {
@@ -26,7 +26,7 @@ impl Replay for Gpu {
     }
 
     fn runner(&self, program: Arc<Program>) -> Result<Box<dyn Runner>> {
-        Ok(match self.can_tape(&program) {
+        Ok(match self.can_record(&program) {
             true => Box::new(Frame::new(self, program)?),
             false => Box::new(StepByStep { gpu: self.clone(), program }),
         })
@@ -34,16 +34,16 @@ impl Replay for Gpu {
 }
 
 impl Gpu {
-    fn can_tape(&self, program: &Program) -> bool {
+    fn can_record(&self, program: &Program) -> bool {
         let runs_here = |Instruction { plan, inputs, .. }: &Instruction| {
-            // A check that nothing passes has no safe value to hand on.
+            // A shader replaces a bad value by a valid one, which an empty range does not have.
             !matches!(plan, Plan::Check(check) if check.rule.range()[1] == 0)
-                && self.can_bind(plan, inputs.iter().map(|source| program.size_of(source)))
+                && self.can_bind(plan, inputs.iter().map(|argument| program.size_of(argument)))
         };
         let fits_staging = |sizes: &[usize]| {
             let spare = 4 * (sizes.len() + program.instructions.len());
             sizes.iter().fold(spare, |total, &size| total.saturating_add(size))
-                <= self.device.largest_binding
+                <= self.device.largest_binding()
         };
         program.instructions.iter().all(runs_here)
             && fits_staging(&program.input_bytes)
@@ -51,14 +51,14 @@ impl Gpu {
     }
 }
 
-/// A buffer of the device, and the bytes of a staging buffer that stand for it.
+/// A device buffer, and its range of bytes in a staging buffer.
 struct Staged {
     buffer: Arc<Allocation>,
     place: Range<usize>,
 }
 
 impl Staged {
-    /// At `end`, which moves on by whole words, as copies do.
+    /// Places `len` bytes at `end`, and advances `end` by whole words, as buffer copies require.
     fn new(buffer: Arc<Allocation>, len: usize, end: &mut usize) -> Self {
         let start = std::mem::replace(end, *end + len.next_multiple_of(4));
         Self { buffer, place: start..start + len }
@@ -71,7 +71,7 @@ impl Staged {
 
 struct Checked {
     check: Check,
-    /// Kept from other results, for the error's message.
+    /// The checked values. Their buffer is not reused, so that an error can quote the bad one.
     values: Arc<Allocation>,
     fault: Staged,
 }
@@ -80,45 +80,45 @@ struct Checked {
 struct Frame {
     gpu: Gpu,
     /// Its constants own buffers that the dispatches read.
-    _script: Arc<Program>,
+    _program: Arc<Program>,
     dispatches: Vec<Dispatch>,
-    /// How many of them there are by the end of each instruction.
+    /// The number of dispatches up to the end of each instruction.
     ends: Vec<usize>,
     /// The next frame's dispatches and copies out, encoded while the device was busy with the last.
     next: Option<wgpu::CommandBuffer>,
     held: Vec<Arc<Allocation>>,
-    /// It starts with the word that resets the checks.
+    /// The inputs' staging buffer. Its first word is `NO_FAULT`, from which the checks are reset.
     upload: Allocation,
     download: Allocation,
     inputs: Vec<Staged>,
-    /// Each with its number.
+    /// Each with its index among the outputs.
     outputs: Vec<(usize, Staged)>,
     checks: Vec<Checked>,
 }
 
 impl Frame {
     fn new(gpu: &Gpu, program: Arc<Program>) -> Result<Self> {
-        let tape = Arc::new(Mutex::new(Tape::default()));
-        let taping = &Gpu { tape: Some(tape.clone()), ..gpu.clone() };
+        let command_list = Arc::new(Mutex::new(CommandList::default()));
+        let recording = &Gpu { command_list: Some(command_list.clone()), ..gpu.clone() };
         let mut uploaded = NO_FAULT.len();
         let mut downloaded = 0;
-        let input = |&len: &usize| Ok(Staged::new(taping.scratch(len)?, len, &mut uploaded));
+        let input = |&len: &usize| Ok(Staged::new(recording.scratch(len)?, len, &mut uploaded));
         let inputs: Vec<_> = program.input_bytes.iter().map(input).collect::<Result<_>>()?;
 
         let mut outputs = Vec::new();
         let mut checks = Vec::new();
         let mut ends = Vec::new();
         let mut results: Vec<Option<Arc<Allocation>>> = Vec::new();
-        for Instruction { plan, inputs: sources, location, expiring } in &program.instructions {
-            let buffer = |source: &Argument| match source {
+        for Instruction { plan, inputs: arguments, location, expiring } in &program.instructions {
+            let buffer = |argument: &Argument| match argument {
                 Argument::Input(index) => Ok(inputs[*index].buffer.clone()),
                 Argument::Constant(storage) => gpu.device.resident(Input::Stored(storage)),
                 Argument::Result(earlier) => Ok(results[*earlier].clone().expect("it is live")),
             };
-            let buffers = sources.iter().map(buffer).collect::<Result<Vec<_>>>()?;
-            let out = taping.scratch(plan.output_bytes())?;
+            let buffers = arguments.iter().map(buffer).collect::<Result<Vec<_>>>()?;
+            let out = recording.scratch(plan.output_bytes())?;
             if let (Some(fault), Plan::Check(check)) =
-                (kernels::run(taping, plan, &buffers, &out)?, plan)
+                (kernels::run(recording, plan, &buffers, &out)?, plan)
             {
                 let fault = Staged::new(fault, NO_FAULT.len(), &mut downloaded);
                 checks.push(Checked { check: check.clone(), values: buffers[0].clone(), fault });
@@ -127,17 +127,17 @@ impl Frame {
                 outputs
                     .push((index, Staged::new(out.clone(), plan.output_bytes(), &mut downloaded)));
             }
-            ends.push(lock(&tape).dispatches());
+            ends.push(lock(&command_list).dispatches());
             results.push(Some(out));
             expiring.iter().for_each(|&earlier| results[earlier] = None);
         }
 
-        let (dispatches, held) = std::mem::take(&mut *lock(&tape)).finish(gpu)?;
+        let (dispatches, held) = std::mem::take(&mut *lock(&command_list)).finish(gpu)?;
         let upload = gpu.device.obtain(uploaded, FOR_WRITING, false)?;
         let download = gpu.device.obtain(downloaded, FOR_READING, false)?;
         Ok(Self {
             gpu: gpu.clone(),
-            _script: program,
+            _program: program,
             dispatches,
             ends,
             next: None,
@@ -196,12 +196,12 @@ impl Frame {
                 );
             }
         };
-        device.submit_before(copy_in, Some(commands))
+        device.stream.submit_before(copy_in, Some(commands))
     }
 
     /// The dispatches, and the copying out of their results.
     fn commands(&self) -> Result<wgpu::CommandBuffer> {
-        self.gpu.device.encoded(|encoder| {
+        self.gpu.device.context.encoded(|encoder| {
             encode(encoder, &self.dispatches, None);
             for staged in self.outputs.iter().map(|(_, output)| output).chain(self.faults()) {
                 let [start, size] = staged.start_and_size();
@@ -255,7 +255,7 @@ impl Runner for Frame {
     }
 }
 
-/// For scripts with a tensor too large to bind, whose steps go to the CPU as eager ones do.
+/// Runs a program eagerly. For programs with a tensor too large to bind, whose steps go to the CPU.
 struct StepByStep {
     gpu: Gpu,
     program: Arc<Program>,

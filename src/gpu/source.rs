@@ -1,58 +1,11 @@
-//! Putting a shader together: the prelude, what its launch declares, and its files.
+//! Generating a shader's WGSL source: the arithmetic prelude, its declarations, and its files.
 
 use std::collections::HashMap;
-use std::fmt;
 
-use super::launch::{Access, Declaration, Key, Name};
-use super::{GpuMode, trace};
+use super::adapter::GpuMode;
+use super::shader::{Access, Declaration, Key, Name};
+use super::trace;
 use crate::tensor::Width;
-
-macro_rules! files {
-    ($($name:ident: $($file:literal)+;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum File {
-            $($name,)*
-        }
-
-        impl File {
-            fn text(self) -> &'static str {
-                match self {
-                    $(Self::$name => concat!($(include_str!(concat!("../shaders/", $file, ".wgsl"))),+),)*
-                }
-            }
-        }
-    };
-}
-
-files! {
-    Map: "map";
-    NarrowMap: "narrow_map";
-    Rows: "fold" "lanes_shared" "rows";
-    ShuffledRows: "fold" "lanes_shuffled" "rows";
-    Reduce: "fold" "reduce";
-    StridedCopy: "strided_copy";
-    Contraction: "floats" "patches" "epilogue" "contraction";
-    Depthwise: "floats" "patches" "epilogue" "depthwise";
-    Sliding: "floats" "patches" "epilogue" "sliding";
-    Winograd: "floats" "epilogue" "winograd";
-    Blocks: "floats" "epilogue" "blocks";
-    IntegerContraction: "integers" "patches" "epilogue" "contraction";
-    IntegerBlocks: "integers" "epilogue" "blocks";
-    Pool: "pool";
-    Gather: "gather";
-    Merge: "sorted" "merge";
-    Scatter: "sorted" "scatter";
-    Scan: "scan";
-    Check: "check";
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)?;
-        // Two digits, or operand 1's function `input_1` + `4` would be operand 14's.
-        self.1.map_or(Ok(()), |number| write!(f, "_{number:02}"))
-    }
-}
 
 pub fn write(key: &Key) -> String {
     let mut fields = Vec::new();
@@ -113,7 +66,7 @@ pub fn write(key: &Key) -> String {
     }
 }
 
-/// Puts values in the place of parameters.
+/// Specialises `text`: replaces each `p.name` that is in `values` by its value.
 fn with_values(text: &str, values: &HashMap<String, u32>) -> String {
     let is_break = |character: char| !character.is_alphanumeric() && character != '_';
     let mut done = String::new();
@@ -186,7 +139,7 @@ fn buffer(
         + &loads(name, &load, vector)
 }
 
-/// Lanes past `count` repeat the last that exists.
+/// The load functions of an input. In a load of four, lanes past `count` repeat the last valid one.
 fn loads(name: Name, load: &str, vector: Option<String>) -> String {
     let lanes =
         [0, 1, 2, 3].map(|lane| format!("{name}(address + min({lane}u, count - 1u) * stride)"));
@@ -211,7 +164,7 @@ fn within_word(width: Width) -> [String; 3] {
 
 fn stores(access: Access) -> String {
     let text = match access {
-        // The rest of the word is other invocations' to write.
+        // Atomic, because other invocations write the rest of the word.
         Access::Narrow(width) => {
             let [index, shift, mask] = within_word(width);
             &format!(

@@ -1,12 +1,13 @@
-//! From a graph to a script. Each pass visits a node once, so the time is linear in the graph.
+//! Compiling a graph to a program. Each pass visits a node once, so the time is linear in the
+//! graph.
 
 use std::sync::Arc;
 
 use super::arena::Arena;
-use super::draft::Draft;
 use super::formulas::Producers;
 use super::pipeline::Compiled;
 use super::reports::Savings;
+use super::rewriter::GraphRewriter;
 use super::{Graph, Node, Pipeline, Port, Step, Work, epilogues, formulas, views};
 use crate::error::{KernelError, Result};
 use crate::plan::{
@@ -54,34 +55,35 @@ impl Graph {
         check_float_mode()?;
         let count =
             |nodes: &[Node]| nodes.iter().filter(|node| matches!(node, Node::Work(_))).count();
-        let mut draft = Draft::new(self);
-        let live = count(&draft.nodes);
+        let mut graph = GraphRewriter::new(self);
+        let live = count(&graph.nodes);
         if options.winograd {
-            for node in 0..draft.nodes.len() {
-                draft.rewrite(node, |_, work| by_winograd(work));
+            for node in 0..graph.nodes.len() {
+                graph.rewrite(node, |_, work| by_winograd(work));
             }
         }
-        // Before folding, which would write a broadcast constant out in full.
-        fuse_formulas(&mut draft, Producers::Views, &*executor);
-        let unfolded = count(&draft.nodes);
-        fold_constants(&mut draft, &*executor)?;
-        let folded = unfolded - count(&draft.nodes);
-        for node in 0..draft.nodes.len() {
-            while draft.rewrite(node, views::reading_in_place) {}
-            draft.rewrite(node, formulas::with_scalars);
-            draft.rewrite(node, epilogues::fuse_into_contraction);
+        // Views are fused before constant folding, which would write a broadcast constant out in
+        // full.
+        fuse_formulas(&mut graph, Producers::Views, &*executor);
+        let unfolded = count(&graph.nodes);
+        fold_constants(&mut graph, &*executor)?;
+        let folded = unfolded - count(&graph.nodes);
+        for node in 0..graph.nodes.len() {
+            while graph.rewrite(node, views::reading_in_place) {}
+            graph.rewrite(node, formulas::with_scalars);
+            graph.rewrite(node, epilogues::fuse_into_contraction);
         }
-        fuse_formulas(&mut draft, Producers::ViewsAndMaps, &*executor);
-        for node in 0..draft.nodes.len() {
-            draft.rewrite(node, views::as_a_map);
+        fuse_formulas(&mut graph, Producers::ViewsAndMaps, &*executor);
+        for node in 0..graph.nodes.len() {
+            graph.rewrite(node, views::as_a_map);
         }
         let savings = Savings {
             dead: count(&self.nodes) - live,
             folded,
-            fused: live - folded - count(&draft.nodes),
+            fused: live - folded - count(&graph.nodes),
         };
 
-        let (program, steps) = self.program(draft.nodes, &*executor)?;
+        let (program, steps) = self.program(graph.nodes, &*executor)?;
         executor.prepare(&program)?;
         let inputs = self.inputs.clone();
         let outputs = self.outputs().cloned().collect();
@@ -112,12 +114,12 @@ impl Graph {
         let mut instruction_of = vec![0; nodes.len()];
         for (index, node) in nodes.iter().enumerate() {
             let Node::Work(work) = node else { continue };
-            let source = |&input: &usize| match &nodes[input] {
+            let argument = |&input: &usize| match &nodes[input] {
                 Node::Input(index) => Argument::Input(*index),
                 Node::Constant(storage) => Argument::Constant(storage.clone()),
                 _ => Argument::Result(instruction_of[input]),
             };
-            let inputs: Vec<_> = work.inputs.iter().map(source).collect();
+            let inputs: Vec<_> = work.inputs.iter().map(argument).collect();
             let plan = keeping_weights(work.plan.clone(), &inputs);
             let location = output_of[index].map_or(Location::Arena(0), Location::Output);
             instruction_of[index] = instructions.len();
@@ -146,23 +148,24 @@ fn by_winograd(Work { plan, inputs, step }: &Work) -> Option<Work> {
     })
 }
 
-/// From the end, so that a value with several readers finds them already joined.
-fn fuse_formulas(draft: &mut Draft, producers: Producers, executor: &dyn Replay) {
-    let fused = |draft: &Draft, work: &Work| {
-        formulas::with_a_producer(draft, work, producers, executor.most_inputs())
+/// Visits the nodes last to first, so that the readers of a value have been fused into one by the
+/// time it is reached.
+fn fuse_formulas(graph: &mut GraphRewriter, producers: Producers, executor: &dyn Replay) {
+    let fused = |graph: &GraphRewriter, work: &Work| {
+        formulas::with_a_producer(graph, work, producers, executor.most_inputs())
     };
-    for node in (0..draft.nodes.len()).rev() {
-        while draft.rewrite(node, fused) {}
+    for node in (0..graph.nodes.len()).rev() {
+        while graph.rewrite(node, fused) {}
     }
 }
 
-fn fold_constants(draft: &mut Draft, executor: &dyn Replay) -> Result<()> {
-    for node in 0..draft.nodes.len() {
-        let Some(work) = draft.work(node) else { continue };
+fn fold_constants(graph: &mut GraphRewriter, executor: &dyn Replay) -> Result<()> {
+    for node in 0..graph.nodes.len() {
+        let Some(work) = graph.work(node) else { continue };
         let inputs: Option<Vec<_>> =
-            work.inputs.iter().map(|&input| draft.constant(input).map(Input::Stored)).collect();
+            work.inputs.iter().map(|&input| graph.constant(input).map(Input::Stored)).collect();
         if let Some(result) = inputs.map(|inputs| executor.run(&work.plan, &inputs)) {
-            draft.replace(node, Node::Constant(result?));
+            graph.replace(node, Node::Constant(result?));
         }
     }
     Ok(())
@@ -194,8 +197,8 @@ fn keeping_weights(mut plan: Plan, inputs: &[Argument]) -> Plan {
 fn mark_expiring(instructions: &mut [Instruction]) {
     let mut is_read_later = vec![false; instructions.len()];
     for Instruction { inputs, expiring, .. } in instructions.iter_mut().rev() {
-        for source in inputs {
-            if let Argument::Result(earlier) = *source
+        for argument in inputs {
+            if let Argument::Result(earlier) = *argument
                 && !std::mem::replace(&mut is_read_later[earlier], true)
             {
                 expiring.push(earlier);
@@ -209,7 +212,7 @@ fn mark_banded(instructions: &mut [Instruction], executor: &dyn Replay) {
     while first < instructions.len() {
         let hands_on = |&number: &usize| {
             let Instruction { inputs, expiring, .. } = &instructions[number];
-            let is_previous = |source: &Argument| matches!(source, &Argument::Result(earlier) if earlier + 1 == number);
+            let is_previous = |argument: &Argument| matches!(argument, &Argument::Result(earlier) if earlier + 1 == number);
             matches!(instructions[number - 1].location, Location::Arena(_))
                 && expiring.contains(&(number - 1))
                 && inputs.iter().rposition(is_previous) == Some(0)

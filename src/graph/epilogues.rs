@@ -1,8 +1,8 @@
 //! Epilogue fusion: moving a bias, batch norm, residual or activation into the contraction before it.
 
 use super::Work;
-use super::draft::Draft;
-use super::formulas::is_flat;
+use super::layouts::is_flat;
+use super::rewriter::GraphRewriter;
 use crate::plan::{
     Contraction, DotKind, EpilogueOperand, EpilogueStep, EpilogueSteps, Formula, Layout, Node, Op,
     Plan,
@@ -10,7 +10,7 @@ use crate::plan::{
 use crate::tensor::Width;
 
 /// The contraction that feeds `map`, with the whole map added to its epilogue.
-pub(super) fn fuse_into_contraction(draft: &Draft, map: &Work) -> Option<Work> {
+pub(super) fn fuse_into_contraction(graph: &GraphRewriter, map: &Work) -> Option<Work> {
     let Plan::Map(formula, Width::Bits32) = &map.plan else { return None };
     let mut candidates: Vec<_> = (0..formula.body.nodes.len())
         .filter_map(|node| Some((read(formula, &map.inputs, node)?, node)))
@@ -18,7 +18,7 @@ pub(super) fn fuse_into_contraction(draft: &Draft, map: &Work) -> Option<Work> {
     // Where two contractions meet, take the later one: the earlier one's operands can then be freed.
     candidates.sort_by_key(|&((input, _), _)| std::cmp::Reverse(input));
     candidates.into_iter().find_map(|((input, layout), sums)| {
-        let producer = draft.work(input).filter(|_| draft.only_feeds(input, map))?;
+        let producer = graph.work(input).filter(|_| graph.only_feeds(input, map))?;
         let Plan::Contraction(contraction) = &producer.plan else { return None };
         if contraction.dot != DotKind::F32 || !is_flat(layout, contraction.len) {
             return None;

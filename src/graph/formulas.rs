@@ -5,9 +5,9 @@
 use std::borrow::Cow;
 
 use super::Work;
-use super::draft::Draft;
-use super::views::view_of;
-use crate::plan::{Axis, Formula, Layout, Node, Op, Operand, Plan, Reduce, Rows};
+use super::layouts::{is_flat, view_of};
+use super::rewriter::GraphRewriter;
+use crate::plan::{Formula, Layout, Node, Op, Operand, Plan, Reduce, Rows};
 use crate::tensor::Width;
 
 /// Fusing stops at these sizes, which keep a strip's values in cache and a shader's parameters in
@@ -15,11 +15,6 @@ use crate::tensor::Width;
 const MOST_NODES: usize = 96;
 const MOST_OPERANDS: usize = 15;
 const MOST_AXES: usize = 256;
-
-/// Whether `layout` names each of `len` values in order.
-pub(super) fn is_flat(layout: &Layout, len: usize) -> bool {
-    layout.offset == 0 && *layout.axes == [Axis { len, stride: 1 }]
-}
 
 /// A formula that is being put together, and the graph's nodes that it reads.
 #[derive(Default)]
@@ -29,27 +24,28 @@ struct Builder {
 }
 
 impl Builder {
-    /// Appends `source` and returns its result. `stand_in` may give a node for a read of a graph node.
+    /// Appends `inlined`, and returns its result node. `substitute` may supply a formula node to
+    /// use in place of a read of a graph node.
     fn append(
         &mut self,
-        source: &Formula,
+        inlined: &Formula,
         inputs: &[usize],
-        stand_in: &mut dyn FnMut(&mut Self, usize) -> Option<usize>,
+        substitute: &mut dyn FnMut(&mut Self, usize) -> Option<usize>,
     ) -> usize {
         let mut moved: Vec<usize> = Vec::new();
-        for &node in &source.body.nodes {
+        for &node in &inlined.body.nodes {
             let node = match node {
                 Node::Operand(index) => {
-                    let Operand { input, ref layout } = source.operands[index];
+                    let Operand { input, ref layout } = inlined.operands[index];
                     let input = input.map(|(input, width)| (inputs[input], width));
-                    let other = input.and_then(|(input, _)| stand_in(self, input));
+                    let other = input.and_then(|(input, _)| substitute(self, input));
                     other.unwrap_or_else(|| self.operand(input, layout))
                 }
-                Node::Constant(index) => self.constant(source.constants[index]),
+                Node::Constant(index) => self.constant(inlined.constants[index]),
                 Node::Apply(op, arguments) => {
                     self.push(Node::Apply(op, arguments.map(|argument| moved[argument])))
                 }
-                Node::Reduce(fold, argument) => self.push(Node::Reduce(fold, moved[argument])),
+                Node::Reduce(op, argument) => self.push(Node::Reduce(op, moved[argument])),
                 Node::Broadcast(argument) => self.push(Node::Broadcast(moved[argument])),
             };
             moved.push(node);
@@ -66,7 +62,7 @@ impl Builder {
         self.push(Node::Constant(self.formula.constants.len() - 1))
     }
 
-    /// What is read twice in the same way is read once.
+    /// The node that reads an operand. Two reads of one input with the same layout share a node.
     fn operand(&mut self, input: Option<(usize, Width)>, layout: &Layout) -> usize {
         let input = input.map(|(node, width)| (index_in(&mut self.inputs, node), width));
         let index = index_in(&mut self.formula.operands, Operand { input, layout: layout.clone() });
@@ -74,7 +70,8 @@ impl Builder {
         known.unwrap_or_else(|| self.push(Node::Operand(index)))
     }
 
-    /// Between bounds that are neither NaN nor zero, the quicker step has the same result.
+    /// Replaces `Bound` by the cheaper `Clamp`, which has the same result where the bounds are
+    /// constants other than NaN and zero.
     fn simplify_bounds(&mut self) {
         let Formula { body, constants, .. } = &mut self.formula;
         for index in 0..body.nodes.len() {
@@ -111,12 +108,12 @@ fn index_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
     })
 }
 
-/// A map with its constants of one word written into it.
-pub(super) fn with_scalars(draft: &Draft, work: &Work) -> Option<Work> {
+/// Inlines the scalar constant tensors that a map reads as constants of its formula.
+pub(super) fn with_scalars(graph: &GraphRewriter, work: &Work) -> Option<Work> {
     let Plan::Map(formula, _) = &work.plan else { return None };
     work.inputs
         .iter()
-        .find_map(|&node| draft.constant(node).filter(|storage| storage.size() == 4))?;
+        .find_map(|&node| graph.constant(node).filter(|storage| storage.size() == 4))?;
     let reads_words = |node: usize| {
         let mut reads = formula.operands.iter().filter_map(|operand| operand.input);
         reads.all(|(input, width)| work.inputs[input] != node || width == Width::Bits32)
@@ -124,14 +121,15 @@ pub(super) fn with_scalars(draft: &Draft, work: &Work) -> Option<Work> {
     let mut builder = Builder::default();
     builder.append(formula, &work.inputs, &mut |builder, node| {
         let scalar =
-            draft.constant(node).filter(|storage| storage.size() == 4 && reads_words(node))?;
+            graph.constant(node).filter(|storage| storage.size() == 4 && reads_words(node))?;
         Some(builder.constant(bytemuck::pod_read_unaligned(scalar.host().ok()?.bytes())))
     });
     builder.simplify_bounds();
     Some(builder.finish(work))
 }
 
-/// A copy that is as quick to make again as to read: a broadcast, or a slice of whole runs.
+/// A strided copy as a formula, if reading its input in place is as fast as reading the copy: a
+/// broadcast, or a slice with contiguous rows.
 fn as_view(plan: &Plan) -> Option<Formula> {
     let layout = view_of(plan)?;
     let (len, width) = plan.output();
@@ -150,22 +148,22 @@ pub(super) enum Producers {
     ViewsAndMaps,
 }
 
-/// `reader` with one of its inputs worked out in its own formula.
+/// Producer fusion: `reader`, with the producer of one of its inputs inlined into its formula.
 pub(super) fn with_a_producer(
-    draft: &Draft,
+    graph: &GraphRewriter,
     reader: &Work,
     producers: Producers,
     most_inputs: usize,
 ) -> Option<Work> {
     let formula = reader.plan.formula()?;
     reader.inputs.iter().find_map(|&node| {
-        let producer = draft.work(node)?;
+        let producer = graph.work(node)?;
         let (len, width) = producer.plan.output();
-        let source = match &producer.plan {
-            Plan::Map(source, _)
-                if producers == Producers::ViewsAndMaps && draft.only_feeds(node, reader) =>
+        let inlined = match &producer.plan {
+            Plan::Map(inlined, _)
+                if producers == Producers::ViewsAndMaps && graph.only_feeds(node, reader) =>
             {
-                Cow::Borrowed(source)
+                Cow::Borrowed(inlined)
             }
             other => Cow::Owned(as_view(other)?),
         };
@@ -181,8 +179,8 @@ pub(super) fn with_a_producer(
         let mut builder = Builder::default();
         let mut result = None;
         let inline = |builder: &mut Builder| {
-            let value = builder.append(&source, &producer.inputs, &mut |_, _| None);
-            if width == Width::Bits32 || matches!(source, Cow::Owned(_)) {
+            let value = builder.append(&inlined, &producer.inputs, &mut |_, _| None);
+            if width == Width::Bits32 || matches!(inlined, Cow::Owned(_)) {
                 return value;
             }
             let mask = builder.constant((1 << width.bits()) - 1);

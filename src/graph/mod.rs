@@ -2,13 +2,14 @@
 
 mod arena;
 mod compile;
-mod draft;
 mod epilogues;
 mod formulas;
+mod layouts;
 mod pipeline;
 mod port;
 mod recording;
 mod reports;
+mod rewriter;
 mod views;
 
 use std::sync::Arc;
@@ -29,7 +30,7 @@ pub struct Graph {
     /// Each comes after those that it reads.
     nodes: Vec<Node>,
     inputs: Vec<Port>,
-    /// With the node that each is.
+    /// Each with the index of its node.
     outputs: Vec<(Port, usize)>,
 }
 
@@ -45,7 +46,7 @@ enum Node {
 
 struct Work {
     plan: Plan,
-    /// Nodes.
+    /// The indices of the nodes that it reads.
     inputs: Vec<usize>,
     step: Step,
 }

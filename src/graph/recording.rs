@@ -1,4 +1,4 @@
-//! The executor that writes plans down.
+//! The executor that records plans as graph nodes instead of running them.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,17 +11,17 @@ use crate::tensor::{Buffer, DType, Element, Remote, Storage, TypedTensor, elemen
 pub struct Recording {
     /// Its address tells this recording's values from another's.
     identity: Arc<()>,
-    book: Mutex<Book>,
+    state: Mutex<RecordingState>,
     piece_len: usize,
     prefers_quads: bool,
 }
 
 #[derive(Default)]
-struct Book {
+struct RecordingState {
     graph: Graph,
     /// The node of each constant, by the address of the storage that the node keeps alive.
     constants: HashMap<usize, usize>,
-    /// Each with whether it is an output's.
+    /// The names in use, each with whether it names an output.
     names: HashSet<(bool, String)>,
     label: Option<Arc<str>>,
 }
@@ -42,65 +42,64 @@ impl Remote for Recorded {
 impl Recording {
     /// Operations lower as they would for `target`.
     pub fn new(target: &dyn Execute) -> Self {
-        let (identity, book) = Default::default();
         Self {
-            identity,
-            book,
+            identity: Arc::default(),
+            state: Mutex::default(),
             piece_len: target.piece_len(),
             prefers_quads: target.prefers_quads(),
         }
     }
 
-    fn book(&self) -> MutexGuard<'_, Book> {
-        self.book.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, RecordingState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn input<T: Element>(&self, name: &str, shape: &[usize]) -> Result<TypedTensor<T>> {
         const OPERATION: &str = "Recorder::input";
         element_count(OPERATION, shape)?;
-        let book = &mut *self.book();
-        let port = book.port(OPERATION, false, name, shape, T::DTYPE)?;
+        let state = &mut *self.state();
+        let port = state.port(OPERATION, false, name, shape, T::DTYPE)?;
         let bytes = port.bytes();
-        let node = book.push(Node::Input(book.graph.inputs.len()));
-        book.graph.inputs.push(port);
+        let node = state.push(Node::Input(state.graph.inputs.len()));
+        state.graph.inputs.push(port);
         Ok(TypedTensor::from_storage(shape, self.storage(node, bytes, OPERATION)))
     }
 
     pub fn output<T: Element>(&self, name: &str, tensor: &TypedTensor<T>) -> Result<()> {
-        let book = &mut *self.book();
-        let node = self.node(book, Input::Stored(tensor.storage()))?;
-        let port = book.port("Recorder::output", true, name, tensor.shape(), T::DTYPE)?;
-        book.graph.outputs.push((port, node));
+        let state = &mut *self.state();
+        let node = self.node(state, Input::Stored(tensor.storage()))?;
+        let port = state.port("Recorder::output", true, name, tensor.shape(), T::DTYPE)?;
+        state.graph.outputs.push((port, node));
         Ok(())
     }
 
     pub fn label(&self, label: &str) {
-        self.book().label = (!label.is_empty()).then(|| label.into());
+        self.state().label = (!label.is_empty()).then(|| label.into());
     }
 
     pub fn finish(self) -> Graph {
-        std::mem::take(&mut self.book().graph)
+        std::mem::take(&mut self.state().graph)
     }
 
     fn storage(&self, node: usize, bytes: usize, operation: &'static str) -> Arc<Storage> {
         Storage::on_device(bytes, Recorded { recording: self.identity.clone(), node, operation })
     }
 
-    /// Values that were not recorded become a constant.
-    fn node(&self, book: &mut Book, input: Input) -> Result<usize> {
+    /// The node of `input`. A tensor that this recording did not produce becomes a constant.
+    fn node(&self, state: &mut RecordingState, input: Input) -> Result<usize> {
         let storage = input.to_storage()?;
         storage.check()?;
         if let Some(&Recorded { ref recording, node, operation }) = storage.remote() {
             let is_mine = Arc::ptr_eq(recording, &self.identity);
             return is_mine.then_some(node).ok_or(KernelError::OnlyRecorded { operation });
         }
-        let next = book.graph.nodes.len();
-        let node = *book.constants.entry(Arc::as_ptr(&storage).addr()).or_insert(next);
-        Ok(if node == next { book.push(Node::Constant(storage)) } else { node })
+        let next = state.graph.nodes.len();
+        let node = *state.constants.entry(Arc::as_ptr(&storage).addr()).or_insert(next);
+        Ok(if node == next { state.push(Node::Constant(storage)) } else { node })
     }
 }
 
-impl Book {
+impl RecordingState {
     fn push(&mut self, node: Node) -> usize {
         self.graph.nodes.push(node);
         self.graph.nodes.len() - 1
@@ -134,12 +133,12 @@ impl Execute for Recording {
     }
 
     fn run_for(&self, origin: Origin, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>> {
-        let book = &mut *self.book();
-        let inputs = inputs.iter().map(|&input| self.node(book, input)).collect::<Result<_>>()?;
-        let node = book.push(Node::Work(Arc::new(Work {
+        let state = &mut *self.state();
+        let inputs = inputs.iter().map(|&input| self.node(state, input)).collect::<Result<_>>()?;
+        let node = state.push(Node::Work(Arc::new(Work {
             plan: plan.clone(),
             inputs,
-            step: Step::new(origin, book.label.clone()),
+            step: Step::new(origin, state.label.clone()),
         })));
         Ok(self.storage(node, plan.output_bytes(), origin.operation))
     }

@@ -1,41 +1,35 @@
-//! Leaving out a copy that only rearranges values, by giving its neighbour other strides.
+//! Copy elision: removes a copy that only rearranges values, by changing the strides of its reader
+//! or its producer.
 
 use super::Work;
-use super::draft::Draft;
-use super::formulas::is_flat;
+use super::layouts::view_of;
+use super::rewriter::GraphRewriter;
 use crate::plan::{Axis, DotKind, Gemm, Layout, Plan, Region, StridedCopy};
 use crate::tensor::Width;
 
 /// A step lists all that was fused into it, so a long run of copies is cut at this length.
 const MOST_OPERATIONS: usize = 16;
 
-/// Where the values of a plan's result lie in its one input, if it only copies them.
-pub(super) fn view_of(plan: &Plan) -> Option<Layout> {
-    let Plan::StridedCopy(StridedCopy { regions, len, .. }) = plan else { return None };
-    let [Region { from, to }] = &**regions else { return None };
-    is_flat(&to.clone().coalesced(), *len).then(|| from.clone().coalesced())
-}
-
-/// `reader` with one of its inputs read where that was copied from.
-pub(super) fn reading_in_place(draft: &Draft, reader: &Work) -> Option<Work> {
-    // Every piece is looked at again after each rewrite.
+/// `reader`, changed to read a copy's input in place of the copy.
+pub(super) fn reading_in_place(graph: &GraphRewriter, reader: &Work) -> Option<Work> {
+    // Every input is examined again after each rewrite, so these limits keep the pass linear.
     if reader.inputs.len() > MOST_OPERATIONS || reader.step.operations().len() > 2 * MOST_OPERATIONS
     {
         return None;
     }
     reader.inputs.iter().enumerate().find_map(|(index, &node)| {
         let copy =
-            draft.work(node).filter(|copy| copy.step.operations().len() < MOST_OPERATIONS)?;
+            graph.work(node).filter(|copy| copy.step.operations().len() < MOST_OPERATIONS)?;
         let view = view_of(&copy.plan)?;
         let mut plan = reader.plan.clone();
         match &mut plan {
             // A copy that others still need is quicker to read whole than its source is.
             Plan::StridedCopy(StridedCopy { regions, width, .. })
                 if *width == copy.plan.output().1
-                    && (draft.only_feeds(node, reader)
+                    && (graph.only_feeds(node, reader)
                         || regions[index].from.count() < view.count()) =>
             {
-                regions[index] = piece_through(&regions[index], &view)?;
+                regions[index] = region_through(&regions[index], &view)?;
             }
             Plan::Contraction(plan)
                 if index < 2
@@ -53,10 +47,10 @@ pub(super) fn reading_in_place(draft: &Draft, reader: &Work) -> Option<Work> {
     })
 }
 
-/// The map before `copy`, working out its values in the order in which they were to be copied.
-pub(super) fn as_a_map(draft: &Draft, copy: &Work) -> Option<Work> {
+/// Fuses `copy` into the map that feeds it: the map computes its values in the order of the copy.
+pub(super) fn as_a_map(graph: &GraphRewriter, copy: &Work) -> Option<Work> {
     let view = view_of(&copy.plan).filter(|view| view.innermost().stride == 1)?;
-    let map = draft.work(copy.inputs[0]).filter(|_| draft.only_feeds(copy.inputs[0], copy))?;
+    let map = graph.work(copy.inputs[0]).filter(|_| graph.only_feeds(copy.inputs[0], copy))?;
     let Plan::Map(formula, Width::Bits32) = &map.plan else { return None };
     if copy.plan.output() != map.plan.output() || map.step.operations().len() >= MOST_OPERATIONS {
         return None;
@@ -70,7 +64,7 @@ pub(super) fn as_a_map(draft: &Draft, copy: &Work) -> Option<Work> {
     Some(Work { plan, inputs, step: copy.step.after(&map.step) })
 }
 
-fn piece_through(Region { from, to }: &Region, view: &Layout) -> Option<Region> {
+fn region_through(Region { from, to }: &Region, view: &Layout) -> Option<Region> {
     let from = Some(from).filter(|from| from.count() > 0)?.through(view)?;
     // The axes of `from` may have been split, and those of `to` are split to match.
     Some(Region::new(from.clone(), Layout::contiguous(&from.shape()).through(to)?))

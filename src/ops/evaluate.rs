@@ -1,7 +1,7 @@
 //! Turning expressions into plans.
 //!
-//! An expression with folds becomes one pass when the folded axes are last and short enough.
-//! Otherwise each fold is a pass of its own. The bits are the same either way.
+//! An expression with reductions becomes one pass when the reduced axes are last and short enough.
+//! Otherwise each reduction is a pass of its own. The bits are the same either way.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::tensor::{
 };
 
 impl Operation<'_> {
-    /// `expr`, which has no folds, at each position of `shape`.
+    /// `expr`, which has no reductions, at each position of `shape`.
     pub(super) fn map<T: Element>(self, shape: &[usize], expr: &Expr) -> Result<TypedTensor<T>> {
         element_count(self.name, shape)?;
         let Compiled { formula, inputs, .. } = Compiled::new(expr, shape, None);
@@ -45,7 +45,7 @@ impl Operation<'_> {
         self.run(&[bytes], &inputs, |_| Ok(Plan::Map(formula, width)))
     }
 
-    /// `expr` over `shape`, with its folds along `axes`, which ascend. If it has one value for each
+    /// `expr` over `shape`, with its reductions along `axes`, which ascend. If it has one value for each
     /// row, those axes have length 1 in the result.
     pub(super) fn along<T: Element>(
         self,
@@ -54,21 +54,22 @@ impl Operation<'_> {
         expr: &Expr,
     ) -> Result<TypedTensor<T>> {
         let len = element_count(self.name, shape)?;
-        let mut folded = Shape::from(shape);
-        axes.iter().for_each(|&axis| folded[axis] = 1);
-        let result = if is_per_row(expr) == Some(true) { &folded } else { shape };
+        let mut reduced = Shape::from(shape);
+        axes.iter().for_each(|&axis| reduced[axis] = 1);
+        let result = if is_per_row(expr) == Some(true) { &reduced } else { shape };
 
         let row_len: usize = axes.iter().map(|&axis| shape[axis]).product();
         let first = axes.first().map_or(shape.len(), |&axis| axis);
-        let short_last_axes = row_len <= LONGEST_ROW && folded[first..].iter().all(|&len| len == 1);
+        let short_last_axes =
+            row_len <= LONGEST_ROW && reduced[first..].iter().all(|&len| len == 1);
         if result.contains(&0) || (len > 0 && short_last_axes) {
             let Compiled { formula, inputs, .. } = Compiled::new(expr, shape, None);
             return self.run(result, &inputs, |_| Ok(Plan::Rows(Rows { formula, row_len })));
         }
-        let mut passes = Passes { op: self, shape, axes, folded: &folded, done: Vec::new() };
+        let mut passes = Passes { op: self, shape, axes, reduced: &reduced, done: Vec::new() };
         match &*expr.0 {
-            Term::Reduce(fold, argument) => passes.fold(*fold, argument),
-            _ => self.map(result, &passes.without_folds(expr)?),
+            Term::Reduce(reduction, argument) => passes.reduce(*reduction, argument),
+            _ => self.map(result, &passes.without_reductions(expr)?),
         }
     }
 
@@ -86,37 +87,39 @@ fn is_per_row(expr: &Expr) -> Option<bool> {
         Term::Read(_) | Term::Position(_) => Some(false),
         Term::Reduce(..) => Some(true),
         Term::Apply(_, arguments) => {
-            let mut kinds = arguments.iter().filter_map(is_per_row);
-            Some(kinds.next()? && kinds.all(|per_row| per_row))
+            let mut per_row = arguments.iter().filter_map(is_per_row);
+            Some(per_row.next()? && per_row.all(|per_row| per_row))
         }
     }
 }
 
-/// Evaluates an expression's folds one by one.
+/// Evaluates an expression's reductions one by one.
 struct Passes<'a> {
     op: Operation<'a>,
     shape: &'a [usize],
     axes: &'a [usize],
-    folded: &'a [usize],
+    reduced: &'a [usize],
     done: Vec<(*const Term, Expr)>,
 }
 
 impl Passes<'_> {
-    /// `expr` with tensors in place of its folds.
-    fn without_folds(&mut self, expr: &Expr) -> Result<Expr> {
+    /// `expr` with tensors in place of its reductions.
+    fn without_reductions(&mut self, expr: &Expr) -> Result<Expr> {
         if let Some((_, known)) = self.done.iter().find(|(term, _)| *term == Rc::as_ptr(&expr.0)) {
             return Ok(known.clone());
         }
         let result = match &*expr.0 {
-            Term::Reduce(fold, argument) => (&self.fold::<f32>(*fold, argument)?).into(),
+            Term::Reduce(reduction, argument) => {
+                (&self.reduce::<f32>(*reduction, argument)?).into()
+            }
             Term::Apply(op, arguments) => {
                 let per_element = is_per_row(expr) == Some(false);
                 let arguments = arguments.iter().map(|argument| {
-                    let rewritten = self.without_folds(argument)?;
+                    let rewritten = self.without_reductions(argument)?;
                     // What is the same along a row is worked out once for the row.
                     let is_step = matches!(*argument.0, Term::Apply(..));
                     if per_element && is_step && is_per_row(argument) == Some(true) {
-                        return Ok((&self.op.map::<f32>(self.folded, &rewritten)?).into());
+                        return Ok((&self.op.map::<f32>(self.reduced, &rewritten)?).into());
                     }
                     Ok(rewritten)
                 });
@@ -128,12 +131,16 @@ impl Passes<'_> {
         Ok(result)
     }
 
-    fn fold<T: Element>(&mut self, fold: ReduceOp, argument: &Expr) -> Result<TypedTensor<T>> {
+    fn reduce<T: Element>(
+        &mut self,
+        reduction: ReduceOp,
+        argument: &Expr,
+    ) -> Result<TypedTensor<T>> {
         let op = self.op;
         let shape = self.shape;
         let axes = self.axes;
-        let argument = self.without_folds(argument)?;
-        // The folded axes come together, where the last of them is.
+        let argument = self.without_reductions(argument)?;
+        // The reduced axes come together, where the last of them is.
         let split = axes.last().map_or(0, |axis| axis + 1);
         let before = (0..split).filter(|axis| !axes.contains(axis));
         let order: Shape =
@@ -144,10 +151,10 @@ impl Passes<'_> {
         let compiled = Compiled::new(&argument, shape, Some(&order));
         if outer * len * inner == 0 {
             compiled.inputs.iter().flatten().try_for_each(|storage| storage.check())?;
-            return op.map(self.folded, &fold.identity().cast_signed().into());
+            return op.map(self.reduced, &reduction.identity().cast_signed().into());
         }
         let level = |Compiled { formula, inputs, .. }: Compiled, len: usize| -> Result<Tensor> {
-            let reduce = Reduce { formula, fold, outer, len, inner };
+            let reduce = Reduce { formula, fold: reduction, outer, len, inner };
             op.run(&[outer, reduce.chunks(), inner], &inputs, |_| Ok(Plan::Reduce(reduce)))
         };
         let mut partial = level(compiled, len)?;
@@ -155,7 +162,7 @@ impl Passes<'_> {
             let chunks = Expr::from(&partial);
             partial = level(Compiled::new(&chunks, partial.shape(), None), len)?;
         }
-        Ok(TypedTensor::from_storage(self.folded, partial.storage().clone()))
+        Ok(TypedTensor::from_storage(self.reduced, partial.storage().clone()))
     }
 }
 
@@ -163,7 +170,7 @@ impl Passes<'_> {
 struct Compiled<'a> {
     formula: Formula,
     inputs: SmallVec<[Option<&'a Arc<Storage>>; 8]>,
-    /// The node of each term met so far, and whether it is that term spread along its row.
+    /// The node of each term met so far, and whether it is that term broadcast along its row.
     nodes: SmallVec<[(*const Term, bool, usize); 16]>,
 }
 
@@ -179,15 +186,20 @@ impl<'a> Compiled<'a> {
         compiled
     }
 
-    fn node(&mut self, expr: &'a Expr, spread: bool, place: &dyn Fn(&Layout) -> Layout) -> usize {
+    fn node(
+        &mut self,
+        expr: &'a Expr,
+        broadcast: bool,
+        place: &dyn Fn(&Layout) -> Layout,
+    ) -> usize {
         let term = Rc::as_ptr(&expr.0);
         if let Some(&(.., node)) =
-            self.nodes.iter().find(|known| (known.0, known.1) == (term, spread))
+            self.nodes.iter().find(|known| (known.0, known.1) == (term, broadcast))
         {
             return node;
         }
         let node = match &*expr.0 {
-            _ if spread => Node::Broadcast(self.node(expr, false, place)),
+            _ if broadcast => Node::Broadcast(self.node(expr, false, place)),
             Term::Read(view) => {
                 self.inputs.push(view.storage.as_ref());
                 let input = Some((self.inputs.len() - 1, view.width));
@@ -198,7 +210,9 @@ impl<'a> Compiled<'a> {
                 self.formula.constants.push(*bits);
                 Node::Constant(self.formula.constants.len() - 1)
             }
-            Term::Reduce(fold, argument) => Node::Reduce(*fold, self.per_element(argument, place)),
+            Term::Reduce(reduction, argument) => {
+                Node::Reduce(*reduction, self.per_element(argument, place))
+            }
             Term::Apply(op, arguments) => {
                 let mut nodes: SmallVec<[usize; 3]> =
                     arguments.iter().map(|argument| self.node(argument, false, place)).collect();
@@ -219,7 +233,7 @@ impl<'a> Compiled<'a> {
             }
         };
         let index = self.formula.body.push(node);
-        self.nodes.push((term, spread, index));
+        self.nodes.push((term, broadcast, index));
         index
     }
 

@@ -125,16 +125,16 @@ impl Expr {
         Self::from(1.0) - self
     }
 
-    pub fn fold(&self, fold: ReduceOp) -> Self {
-        Self(Rc::new(Term::Reduce(fold, self.clone())))
+    pub fn reduce(&self, op: ReduceOp) -> Self {
+        Self(Rc::new(Term::Reduce(op, self.clone())))
     }
 
     pub fn sum(&self) -> Self {
-        self.fold(ReduceOp::Sum)
+        self.reduce(ReduceOp::Sum)
     }
 
     pub fn max(&self) -> Self {
-        self.fold(ReduceOp::Max)
+        self.reduce(ReduceOp::Max)
     }
 }
 

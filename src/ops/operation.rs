@@ -17,16 +17,16 @@ pub struct Operation<'a> {
     pub name: &'static str,
     executor: &'a dyn Execute,
     /// What a view without storage reads.
-    lent: &'a [u8],
+    borrowed: &'a [u8],
 }
 
 impl<'a> Operation<'a> {
     pub fn new(name: &'static str, executor: &'a dyn Execute) -> Self {
-        Self { name, executor, lent: &[] }
+        Self { name, executor, borrowed: &[] }
     }
 
-    pub(super) fn lending(self, lent: &'a [u8]) -> Self {
-        Self { lent, ..self }
+    pub(super) fn borrowing(self, borrowed: &'a [u8]) -> Self {
+        Self { borrowed, ..self }
     }
 
     /// See [`Execute::piece_len`].
@@ -55,7 +55,7 @@ impl<'a> Operation<'a> {
         }
         let inputs: SmallVec<[Input; 8]> = inputs
             .iter()
-            .map(|input| input.map_or(Input::Borrowed(self.lent), Input::Stored))
+            .map(|input| input.map_or(Input::Borrowed(self.borrowed), Input::Stored))
             .collect();
         let origin = Origin { operation: self.name, shape, dtype: T::DTYPE };
         Ok(TypedTensor::from_storage(shape, self.executor.run_for(origin, &plan(len)?, &inputs)?))
@@ -72,7 +72,7 @@ impl<'a> Operation<'a> {
     }
 
     /// A result of `shape`, made by copying each view to the places that its layout names.
-    pub(super) fn assemble<T: Element>(
+    pub(super) fn strided_copy<T: Element>(
         self,
         shape: &[usize],
         pieces: &[(View, Layout)],
@@ -89,7 +89,7 @@ impl<'a> Operation<'a> {
     pub(super) fn copy<T: Element>(self, view: View) -> Result<TypedTensor<T>> {
         let shape = view.shape();
         element_count(self.name, &shape)?;
-        self.assemble(&shape, &[(view, Layout::contiguous(&shape))])
+        self.strided_copy(&shape, &[(view, Layout::contiguous(&shape))])
     }
 
     /// `value` at each position of `shape`.
@@ -108,7 +108,7 @@ impl<'a> Operation<'a> {
             start += part.len(axis);
             (part, to)
         };
-        self.assemble(&shape, &parts.into_iter().map(place).collect::<Vec<_>>())
+        self.strided_copy(&shape, &parts.into_iter().map(place).collect::<Vec<_>>())
     }
 
     pub(super) fn invalid(

@@ -24,7 +24,7 @@ pub enum PadMode<T> {
 ///
 /// ```
 /// let both_ends = samebits::Pad::new(1, 2);
-/// let spread = samebits::Pad::default().interior(1);
+/// let dilated = samebits::Pad::default().interior(1);
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -108,7 +108,7 @@ pub fn pad<T: Element>(
         op.expect_indexable("input", input.shape()[axis], "values along an axis")?;
     }
     if is_empty {
-        return op.assemble(&shape, &[(input.into(), Layout::default())]);
+        return op.strided_copy(&shape, &[(input.into(), Layout::default())]);
     }
     op.expect_room::<T>(&shape)?;
     let mut changed =
@@ -155,5 +155,5 @@ pub(super) fn pad_with<T: Element>(
         to = to.sliced(axis, place, count, step as isize);
     }
     pieces.push((kept, to));
-    op.assemble(&shape, &pieces)
+    op.strided_copy(&shape, &pieces)
 }

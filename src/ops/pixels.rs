@@ -125,7 +125,7 @@ impl<'a> Pixels<'a> {
             .zip(strides)
             .map(|(&len, stride)| Axis { len, stride: stride as isize });
         let (op, storage) = match self.source {
-            PixelData::Bytes(bytes) => (op.lending(bytes), None),
+            PixelData::Bytes(bytes) => (op.borrowing(bytes), None),
             PixelData::Tensor(tensor) => (op, Some(tensor.storage().clone())),
         };
         (op, View { storage, width: Width::Bits8, layout: Layout::new(self.offset, axes) })

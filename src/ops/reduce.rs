@@ -1,4 +1,4 @@
-//! Folds over chosen axes.
+//! Reductions over chosen axes.
 
 use super::number::by_type;
 use super::operation::{lengths, other_axes};
@@ -17,7 +17,7 @@ pub enum Extreme {
 }
 
 impl Extreme {
-    pub(crate) fn fold<T: Number>(self) -> ReduceOp {
+    pub(crate) fn reduce_op<T: Number>(self) -> ReduceOp {
         match self {
             Self::Largest => by_type::<T, _>(ReduceOp::Max, ReduceOp::IntMax),
             Self::Smallest => by_type::<T, _>(ReduceOp::Min, ReduceOp::IntMin),
@@ -25,7 +25,7 @@ impl Extreme {
     }
 }
 
-/// `expr`, which has one value for each row, without the `axes` that its folds run along.
+/// `expr`, which has one value for each row, without the `axes` that its reductions run along.
 fn without<T: Element>(
     op: Operation,
     shape: &[usize],
@@ -37,14 +37,14 @@ fn without<T: Element>(
     op.along(shape, &ascending, expr)?.reshape(lengths(shape, &other_axes(shape.len(), axes)))
 }
 
-pub fn fold<T: Number>(
+pub fn reduce<T: Number>(
     op: Operation,
     input: &TypedTensor<T>,
     axes: &[usize],
-    fold: ReduceOp,
+    reduction: ReduceOp,
 ) -> Result<TypedTensor<T>> {
     op.expect_axes("axes", axes, input.rank())?;
-    without(op, input.shape(), axes, &Expr::from(input).fold(fold))
+    without(op, input.shape(), axes, &Expr::from(input).reduce(reduction))
 }
 
 pub fn mean(op: Operation, input: &Tensor, axes: &[usize]) -> Result<Tensor> {
@@ -67,8 +67,8 @@ pub fn place_of<T: Number>(
     op.expect_indexable("input", shape[axis], "values along the axis")?;
     let x = Expr::from(input);
     let place = Expr::position(shape, &[(axis, 1)]);
-    let best = x.fold(extreme.fold::<T>());
+    let best = x.reduce(extreme.reduce_op::<T>());
     let integer = x.int_equal(&best).select(&place, i32::MAX);
     let candidates = by_type::<T, _>(Expr::apply(Op::IndexIfEqual, [x, best, place]), integer);
-    without(op, shape, &[axis], &candidates.fold(ReduceOp::IntMin))
+    without(op, shape, &[axis], &candidates.reduce(ReduceOp::IntMin))
 }

@@ -94,7 +94,7 @@ pub fn embed_diagonal<T: Element>(
     element_count(op.name, &shape)?;
     let whole = Layout::contiguous(&shape);
     let zeros = View::from(&TypedTensor::<T>::zeros([])?).broadcast(&shape);
-    op.assemble(
+    op.strided_copy(
         &shape,
         &[(zeros, whole.clone()), (input.into(), diagonal_of(&whole, axes, offset))],
     )

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::tiles::{Problem, Tile};
 use super::{LOOP_BUDGET, Pass, copy};
 use crate::error::Result;
-use crate::gpu::launch::{Access, Declaration, Launch, Name};
-use crate::gpu::memory::Allocation;
-use crate::gpu::source::File;
+use crate::gpu::launch::Launch;
+use crate::gpu::pool::Allocation;
+use crate::gpu::shader::{Access, Declaration, File, Name};
 use crate::gpu::{Gpu, GpuMode};
 use crate::plan::{
     Axis, Contraction, DotKind, EpilogueOperand, EpilogueSteps, Gemm, KC, Layout, Operands, Region,
@@ -97,8 +97,10 @@ impl<'a> Job<'a> {
             let few_outputs = block_bytes < if self.depthwise { 1 << 20 } else { 1 << 10 };
             return (Tile::SMALLEST, may_split && few_outputs);
         }
-        self.size
-            .choose(self.gpu.device.limits.max_compute_workgroup_storage_size as usize, may_split)
+        self.size.choose(
+            self.gpu.device.context.limits.max_compute_workgroup_storage_size as usize,
+            may_split,
+        )
     }
 
     pub fn run(&self) -> Result<()> {
@@ -191,7 +193,7 @@ impl<'a> Job<'a> {
             let access = if launch.is_general() { Access::Words } else { Access::Vectors };
             launch.run(&partial, access, groups)?;
 
-            let mut launch = self.launch(&pass, File::Blocks);
+            let mut launch = self.launch(&pass, File::SplitK);
             let access = self.epilogue(&mut launch, true);
             let groups = (self.size.block_bytes() / 16).div_ceil(BLOCKS_THREADS);
             let batch = if launch.is_general() { 1 } else { pass.rounds.len().min(BLOCKS_BATCH) };
@@ -210,7 +212,7 @@ impl<'a> Job<'a> {
         let dot = self.plan.dot;
         let file = match (dot, file) {
             (DotKind::F32, _) => file,
-            (_, File::Blocks) => File::IntegerBlocks,
+            (_, File::SplitK) => File::IntegerSplitK,
             _ => File::IntegerContraction,
         };
         let mut launch = pass.launch(self.gpu, file);

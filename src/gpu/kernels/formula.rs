@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::THREADS;
 use crate::error::Result;
-use crate::gpu::launch::{Access, Declaration, Launch, Name};
-use crate::gpu::memory::Allocation;
-use crate::gpu::source::File;
+use crate::gpu::launch::Launch;
+use crate::gpu::pool::Allocation;
+use crate::gpu::shader::{Access, Declaration, File, Name};
 use crate::gpu::{Gpu, GpuMode};
 use crate::plan::{CHUNK, Formula, FormulaBody, LANES, Node, Reduce, Rows};
 use crate::tensor::Width;
@@ -71,7 +71,7 @@ pub fn rows(
     let rounds = CHUNK.min(*row_len).div_ceil(LANES);
     let batch = if gpu.mode == GpuMode::Native { rounds } else { 1 };
     let shuffles = gpu.mode == GpuMode::Native
-        && gpu.device.handle.features().contains(wgpu::Features::SUBGROUP);
+        && gpu.device.context.handle.features().contains(wgpu::Features::SUBGROUP);
     launch(
         gpu,
         if shuffles { File::ShuffledRows } else { File::Rows },

@@ -13,9 +13,9 @@ use std::sync::Arc;
 pub use scatter::Tables;
 pub use winograd::winograd_bytes;
 
-use super::launch::{Access, Declaration, Launch};
-use super::memory::Allocation;
-use super::source::File;
+use super::launch::Launch;
+use super::pool::Allocation;
+use super::shader::{Access, Declaration, File};
 use super::{Gpu, GpuMode};
 use crate::error::Result;
 use crate::plan::{Check, Keep, Op, Plan, Region, Scan};

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::{LOOP_BUDGET, Pass, THREADS, copy};
 use crate::error::Result;
 use crate::gpu::Gpu;
-use crate::gpu::launch::{Access, Declaration, Launch};
-use crate::gpu::memory::Allocation;
-use crate::gpu::source::File;
+use crate::gpu::launch::Launch;
+use crate::gpu::pool::Allocation;
+use crate::gpu::shader::{Access, Declaration, File};
 use crate::plan::{Layout, Op, Region, Scatter, TopK, Update};
 use crate::tensor::Width;
 

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use super::{LOOP_BUDGET, Pass, THREADS};
 use crate::error::Result;
 use crate::gpu::Gpu;
-use crate::gpu::launch::Access;
-use crate::gpu::memory::Allocation;
-use crate::gpu::source::File;
+use crate::gpu::pool::Allocation;
+use crate::gpu::shader::{Access, File};
 use crate::plan::{Blend, FIXED_POINT_BITS, Gather, Pool, PoolKind};
 
 pub fn pool(gpu: &Gpu, plan: &Pool, inputs: &[Arc<Allocation>], out: &Allocation) -> Result<()> {

@@ -7,9 +7,8 @@ use super::contraction::{Job, SCRATCH_BYTES};
 use super::{Pass, THREADS};
 use crate::error::Result;
 use crate::gpu::Gpu;
-use crate::gpu::launch::Access;
-use crate::gpu::memory::Allocation;
-use crate::gpu::source::File;
+use crate::gpu::pool::Allocation;
+use crate::gpu::shader::{Access, File};
 use crate::plan::{Contraction, Operands, Transform, Winograd};
 
 /// The size of the transformed kernel.

@@ -3,14 +3,14 @@
 mod content;
 mod convert;
 mod encoding;
+mod reader;
 mod replace;
-mod source;
 mod stored_type;
 
 pub(crate) use content::Content;
 pub(crate) use encoding::Encoding;
+pub(crate) use reader::FileReader;
 pub(crate) use replace::replace_file;
-pub(crate) use source::FileReader;
 pub use stored_type::StoredType;
 
 pub(crate) use super::faults::{bad_data, file_error};

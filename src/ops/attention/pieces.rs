@@ -218,6 +218,6 @@ impl Collected {
         }
         let pieces: Vec<_> =
             self.pieces.into_iter().map(|(piece, to)| (View::from(&piece), to)).collect();
-        op.assemble(&self.shape, &pieces)
+        op.strided_copy(&self.shape, &pieces)
     }
 }

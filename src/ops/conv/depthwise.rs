@@ -42,7 +42,8 @@ pub(in crate::ops) fn grouped(
     let expected = format_args!("1, or one for each of the {channels} channels");
     op.require([1, channels].contains(&options.groups), "groups", expected, options.groups)?;
     let mut shape = Shape::from(kernel);
-    (shape[rank - 2], shape[rank - 1]) = (channels.min(1), channels * kernel[rank - 1]);
+    shape[rank - 2] = channels.min(1);
+    shape[rank - 1] = channels * kernel[rank - 1];
     Ok((shape, options.clone().groups(channels.max(1))))
 }
 
@@ -94,7 +95,7 @@ pub fn weight_backward(
 }
 
 /// The result of a separable convolution's first step, once the second's shapes are checked too.
-fn first_step(
+fn depthwise_step(
     op: Operation,
     input: &Tensor,
     params: SeparableConv2dParams,
@@ -103,16 +104,16 @@ fn first_step(
     let blame = |error: KernelError| {
         error.renaming("kernel", "depthwise_kernel").renaming("bias", "depthwise_bias")
     };
-    let spread =
+    let depthwise_output =
         conv(op, input, params.depthwise_kernel, params.depthwise_bias, options).map_err(blame)?;
     let outputs = op.last_dim("pointwise_kernel", params.pointwise_kernel)?;
     let mut shape = Shape::from_elem(1, input.rank() - 2);
-    shape.extend([spread.shape()[input.rank() - 1], outputs]);
+    shape.extend([depthwise_output.shape()[input.rank() - 1], outputs]);
     op.expect_shape("pointwise_kernel", params.pointwise_kernel, &shape)?;
     if let Some(bias) = params.pointwise_bias {
         op.expect_shape("pointwise_bias", bias, &[outputs])?;
     }
-    Ok(spread)
+    Ok(depthwise_output)
 }
 
 pub fn separable(
@@ -121,9 +122,9 @@ pub fn separable(
     params: SeparableConv2dParams,
     options: &ConvOptions,
 ) -> Result<Tensor> {
-    let spread = first_step(op, input, params, options)?;
+    let depthwise_output = depthwise_step(op, input, params, options)?;
     let layer = Layer::biased(params.pointwise_bias);
-    super::conv(op, &spread, params.pointwise_kernel, &ConvOptions::new(), layer)
+    super::conv(op, &depthwise_output, params.pointwise_kernel, &ConvOptions::new(), layer)
 }
 
 pub fn separable2d(
@@ -146,13 +147,20 @@ pub fn separable_backward(
     let first = params.depthwise_kernel;
     let second = params.pointwise_kernel;
     let plain = &ConvOptions::new();
-    let spread = first_step(op, input, params, options)?;
-    let between = &super::input_backward(op, upstream, second, spread.shape(), plain)?;
+    let depthwise_output = depthwise_step(op, input, params, options)?;
+    let depthwise_gradient =
+        &super::input_backward(op, upstream, second, depthwise_output.shape(), plain)?;
     Ok(SeparableGradients {
-        input: input_backward(op, between, first, input.shape(), options)?,
-        depthwise_kernel: weight_backward(op, between, input, first.shape(), options)?,
-        depthwise_bias: bias_backward(op, between)?,
-        pointwise_kernel: super::weight_backward(op, upstream, &spread, second.shape(), plain)?,
+        input: input_backward(op, depthwise_gradient, first, input.shape(), options)?,
+        depthwise_kernel: weight_backward(op, depthwise_gradient, input, first.shape(), options)?,
+        depthwise_bias: bias_backward(op, depthwise_gradient)?,
+        pointwise_kernel: super::weight_backward(
+            op,
+            upstream,
+            &depthwise_output,
+            second.shape(),
+            plain,
+        )?,
         pointwise_bias: bias_backward(op, upstream)?,
     })
 }

@@ -42,7 +42,8 @@ pub enum ConvAlgorithm {
 
 impl Default for ConvOptions {
     fn default() -> Self {
-        let (padding, algorithm) = Default::default();
+        let padding = Padding::default();
+        let algorithm = ConvAlgorithm::default();
         Self { stride: 1.into(), dilation: 1.into(), padding, groups: 1, algorithm }
     }
 }

@@ -111,8 +111,8 @@ pub fn scatter<T: Number>(
         ScatterMode::Multiply => {
             Update::Combine(by_type::<T, _>(ReduceOp::Product, ReduceOp::IntProduct))
         }
-        ScatterMode::Min => Update::Combine(Extreme::Smallest.fold::<T>()),
-        ScatterMode::Max => Update::Combine(Extreme::Largest.fold::<T>()),
+        ScatterMode::Min => Update::Combine(Extreme::Smallest.reduce_op::<T>()),
+        ScatterMode::Max => Update::Combine(Extreme::Largest.reduce_op::<T>()),
     };
     let (table, extents) = windows.table(op, "indices", &sizes)?;
     table.update(op, updates, extents, operand.shape(), Some(operand), update)

@@ -98,8 +98,8 @@ impl Targets {
         }
         let targets = checked_indices(op, "targets", &targets, classes, false)?;
         let hit = Expr::position(&shape, &[(1, 1)]).int_equal(&targets);
-        let spread = smoothing / classes as f32;
-        let share = hit.select(1.0 - smoothing + spread, spread);
+        let uniform = smoothing / classes as f32;
+        let share = hit.select(1.0 - smoothing + uniform, uniform);
         let weight = match class_weights {
             Some(weights) => Some(share * weights),
             None => (smoothing > 0.0).then_some(share),

@@ -67,16 +67,16 @@ pub fn backward(
     let centred = Expr::from(input) - params.mean;
     let beta = op.sum_leading(input.shape(), 1, &dy)?;
     let moment = Expr::from(&op.sum_leading(input.shape(), 1, &(&dy * &centred))?);
-    let spread = Expr::from(params.variance) + params.epsilon;
+    let padded_variance = Expr::from(params.variance) + params.epsilon;
     let direction = match training {
         true => {
             let mean = per_channel(Expr::from(&beta) / count(input))?;
-            centred.fma(&per_channel(&moment / -count(input) / &spread)?, dy - &mean)
+            centred.fma(&per_channel(&moment / -count(input) / &padded_variance)?, dy - &mean)
         }
         false => dy,
     };
     let input = op.map(input.shape(), &(direction * &scale))?;
-    Ok(NormGradients { input, gamma: per_channel(moment / spread.sqrt())?, beta })
+    Ok(NormGradients { input, gamma: per_channel(moment / padded_variance.sqrt())?, beta })
 }
 
 /// Each pair is a mean and a variance.

@@ -59,9 +59,10 @@ impl<'a> Grouped<'a> {
     fn statistics(&self, input: &Tensor, params: NormParams) -> Result<[Expr; 3]> {
         let x = self.each(input);
         let centred = &x - self.per_channel(&self.group_mean(&self.channel_sums(&x)?)?)?;
-        let spread = self.group_mean(&self.channel_sums(&(&centred * &centred))?)? + params.epsilon;
-        let scale = self.per_channel(&(self.vector(params.gamma) / spread.sqrt()))?;
-        Ok([centred, spread, scale])
+        let padded_variance =
+            self.group_mean(&self.channel_sums(&(&centred * &centred))?)? + params.epsilon;
+        let scale = self.per_channel(&(self.vector(params.gamma) / padded_variance.sqrt()))?;
+        Ok([centred, padded_variance, scale])
     }
 }
 
@@ -92,16 +93,17 @@ pub fn backward(
 ) -> Result<NormGradients> {
     let grouped = Grouped::new(op, input, groups, params)?;
     op.expect_shape("upstream", upstream, input.shape())?;
-    let [centred, spread, scale] = grouped.statistics(input, params)?;
+    let [centred, padded_variance, scale] = grouped.statistics(input, params)?;
     let dy = grouped.each(upstream);
     let gamma = grouped.vector(params.gamma);
-    let deviation = spread.sqrt();
+    let deviation = padded_variance.sqrt();
     let sums = grouped.channel_sums(&dy)?;
     // With no pixels the deviation is NaN, and the sums stay 0.
     let moments = grouped.channel_sums(&(&dy * &centred))?;
     let moments = if input.is_empty() { moments } else { moments / &deviation };
     let level = grouped.per_channel(&(-grouped.group_mean(&(&sums * &gamma))? / deviation))?;
-    let tilt = grouped.per_channel(&(-grouped.group_mean(&(&moments * gamma))? / spread))?;
+    let tilt =
+        grouped.per_channel(&(-grouped.group_mean(&(&moments * gamma))? / padded_variance))?;
     let over_images = |expr: &Expr| {
         op.sum_leading(&grouped.channel_shape(), 2, expr)?.reshape(params.gamma.shape())
     };

@@ -16,7 +16,7 @@ pub fn pool(op: Operation, kind: PoolKind, input: &Tensor, windows: &Windows) ->
     if !windows.is_whole() {
         return windows.forward(op, kind, input);
     }
-    // A fold's error stays small however large the image is.
+    // A reduction's error stays small however large the image is.
     let x = Expr::from(input);
     let spatial = 1..input.rank() - 1;
     let pixels: usize = input.shape()[spatial.clone()].iter().product();

@@ -26,7 +26,7 @@ pub fn min_max(op: Operation, input: &Tensor, scheme: &QuantScheme) -> Result<Qu
     let (scale, lowest) = if symmetric {
         (extreme(values.abs().max())?.maximum(0.0) / (steps / 2) as f32, None)
     } else {
-        let low = extreme(values.fold(ReduceOp::Min))?.minimum(0.0);
+        let low = extreme(values.reduce(ReduceOp::Min))?.minimum(0.0);
         let high = extreme(values.max())?.maximum(0.0);
         // Halved, so that the span cannot overflow.
         ((high * 0.5 - &low * 0.5) / (steps as f32 * 0.5), Some(low))

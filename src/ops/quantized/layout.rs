@@ -11,7 +11,7 @@ use crate::tensor::{
     ByteTensor, IndexTensor, QuantizedTensor, Shape, WHOLE_AXIS, Width, element_count, expect_count,
 };
 
-fn assembled(input: &QuantizedTensor, bytes: ByteTensor, grid: Grid) -> Result<QuantizedTensor> {
+fn with_codes(input: &QuantizedTensor, bytes: ByteTensor, grid: Grid) -> Result<QuantizedTensor> {
     let shape = grid.shape.clone();
     let bytes = bytes.reshape([bytes.len()])?;
     Ok(QuantizedTensor { shape, bytes, params: grid.into_params(input.params.code_type)? })
@@ -31,7 +31,7 @@ fn moved(
         width => op.map_packed(&view.shape(), width, &view.into())?,
     };
     let block = (0..layout.axes.len()).map(|axis| side(&grid, axis)).collect();
-    assembled(input, bytes, grid.moved(op, &layout, block)?)
+    with_codes(input, bytes, grid.moved(op, &layout, block)?)
 }
 
 pub fn reshape(op: Operation, input: &QuantizedTensor, shape: &[usize]) -> Result<QuantizedTensor> {
@@ -49,7 +49,7 @@ pub fn reshape(op: Operation, input: &QuantizedTensor, shape: &[usize]) -> Resul
         limits.reduce(gcd).unwrap_or(WHOLE_AXIS)
     };
     let block: Shape = new.axes.iter().map(side).collect();
-    assembled(input, input.bytes.clone(), grid.moved(op, &new, block)?)
+    with_codes(input, input.bytes.clone(), grid.moved(op, &new, block)?)
 }
 
 /// The side of the blocks along `new` that stay in one block of `side` along `old`, both being axes
@@ -141,8 +141,8 @@ pub fn select(
     if (row_len % 8 * width.bits()).is_multiple_of(8) {
         let rows =
             input.bytes.reshape([&input.shape()[..=axis], &[width.bytes(row_len)]].concat())?;
-        return assembled(input, take(op, &rows, axis, indices)?, grid);
+        return with_codes(input, take(op, &rows, axis, indices)?, grid);
     }
     let chosen = &take::<u8>(op, &op.map(input.shape(), &view.into())?, axis, indices)?;
-    assembled(input, op.map_packed(chosen.shape(), width, &chosen.into())?, grid)
+    with_codes(input, op.map_packed(chosen.shape(), width, &chosen.into())?, grid)
 }

@@ -179,7 +179,7 @@ impl<P: Products> Sums<'_, P> {
         // Σ a·b = Σ (a + x)(b + y) - x·Σ b - y·Σ (a + x). Terms may wrap, since the result fits.
         if let Some(excess) = &lhs.excess {
             let axes: Shape = products.summed_axes().collect();
-            let column = codes.centred(codes.packed.clone()).fold(ReduceOp::IntSum);
+            let column = codes.centred(codes.packed.clone()).reduce(ReduceOp::IntSum);
             sum = sum.int_sub(excess.int_mul(&op.along::<i32>(
                 &codes.packed.shape(),
                 &axes,

@@ -5,25 +5,25 @@ use std::sync::Arc;
 use super::{Graph, Node, Work};
 use crate::tensor::Storage;
 
-/// A node goes as soon as nothing reads it.
-pub(super) struct Draft {
+/// Counts the readers of each node, and removes a node as soon as it has none.
+pub(super) struct GraphRewriter {
     pub nodes: Vec<Node>,
     /// How often each node is a plan's input or the graph's output.
     readers: Vec<usize>,
 }
 
-impl Draft {
-    /// Without the work that no output needs.
-    pub fn new(graph: &Graph) -> Self {
-        let len = graph.nodes.len();
-        let mut draft = Self { nodes: vec![Node::Gone; len], readers: vec![0; len] };
-        graph.outputs.iter().for_each(|&(_, node)| draft.readers[node] += 1);
-        for (index, node) in graph.nodes.iter().enumerate().rev() {
-            if draft.readers[index] > 0 {
-                draft.replace(index, node.clone());
+impl GraphRewriter {
+    /// A copy of `recorded` without its dead nodes.
+    pub fn new(recorded: &Graph) -> Self {
+        let len = recorded.nodes.len();
+        let mut graph = Self { nodes: vec![Node::Gone; len], readers: vec![0; len] };
+        recorded.outputs.iter().for_each(|&(_, node)| graph.readers[node] += 1);
+        for (index, node) in recorded.nodes.iter().enumerate().rev() {
+            if graph.readers[index] > 0 {
+                graph.replace(index, node.clone());
             }
         }
-        draft
+        graph
     }
 
     pub fn work(&self, node: usize) -> Option<&Work> {
@@ -61,7 +61,8 @@ impl Draft {
         }
     }
 
-    /// Puts what `rewrite` makes of a node's work in its place. Says whether that was anything.
+    /// Replaces the work at `index` by what `rewrite` returns, if it returns any. Says whether it
+    /// did.
     pub fn rewrite(
         &mut self,
         index: usize,

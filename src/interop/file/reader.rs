@@ -107,6 +107,6 @@ impl<'a> FileReader<'a> {
 impl fmt::Debug for FileReader<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { path, len, .. } = self;
-        f.debug_struct("Source").field("path", path).field("len", len).finish_non_exhaustive()
+        f.debug_struct("FileReader").field("path", path).field("len", len).finish_non_exhaustive()
     }
 }

@@ -1,0 +1,124 @@
+//! The description of a shader: its WGSL files, and the declarations that are generated for them.
+
+use std::fmt;
+
+use super::adapter::GpuMode;
+use crate::plan::{EpilogueSteps, FormulaBody, Op};
+use crate::tensor::Width;
+
+macro_rules! files {
+    ($($name:ident: $($file:literal)+;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum File {
+            $($name,)*
+        }
+
+        impl File {
+            pub fn text(self) -> &'static str {
+                match self {
+                    $(Self::$name => concat!($(include_str!(concat!("../shaders/", $file, ".wgsl"))),+),)*
+                }
+            }
+        }
+    };
+}
+
+files! {
+    Map: "map";
+    NarrowMap: "narrow_map";
+    Rows: "reduction" "lanes_shared" "rows";
+    ShuffledRows: "reduction" "lanes_shuffled" "rows";
+    Reduce: "reduction" "reduce";
+    StridedCopy: "strided_copy";
+    Contraction: "floats" "im2col" "epilogue" "contraction";
+    Depthwise: "floats" "im2col" "epilogue" "depthwise";
+    Sliding: "floats" "im2col" "epilogue" "sliding";
+    Winograd: "floats" "epilogue" "winograd";
+    SplitK: "floats" "epilogue" "split_k";
+    IntegerContraction: "integers" "im2col" "epilogue" "contraction";
+    IntegerSplitK: "integers" "epilogue" "split_k";
+    Pool: "pool";
+    Gather: "gather";
+    Merge: "sorted" "merge";
+    Scatter: "sorted" "scatter";
+    Scan: "scan";
+    Check: "check";
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)?;
+        // Two digits, or operand 1's function `input_1` + `4` would be operand 14's.
+        self.1.map_or(Ok(()), |number| write!(f, "_{number:02}"))
+    }
+}
+
+/// How a shader reaches a buffer.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Access {
+    /// Elements of fewer bits than a word has.
+    Narrow(Width),
+    Words,
+    /// Only ever four aligned words at a time.
+    Vectors,
+    /// Through atomic operations that the shader writes itself.
+    Atomic,
+}
+
+impl From<Width> for Access {
+    fn from(width: Width) -> Self {
+        if width == Width::Bits32 { Self::Words } else { Self::Narrow(width) }
+    }
+}
+
+/// A name in a shader. A formula's operands share theirs, and are told apart by a number.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Name(pub &'static str, pub Option<usize>);
+
+impl From<&'static str> for Name {
+    fn from(name: &'static str) -> Self {
+        Self(name, None)
+    }
+}
+
+/// Something that a shader's file uses, and that `source.rs` writes for it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Declaration {
+    /// A boolean constant or, with no value, a boolean that is read from the parameters.
+    Flag(&'static str, Option<bool>),
+    Constant(&'static str, u32),
+    /// A constant that is read from the parameters instead.
+    Variable(&'static str),
+    /// `p.name`
+    Parameter(Name),
+    /// `p.name`, which stays a run-time value even in a specialised shader.
+    Hidden(Name),
+    /// `p.name_z`, `p.name_y` and `p.name_x`
+    Axes(&'static str),
+    /// `fn name(position) -> address`, over this many axes.
+    Layout(Name, usize),
+    /// `fn name(address)`, `fn name4(address, count)` and `fn name_strided4(address, count, stride)`.
+    /// With no access there is no buffer, and they give zeros.
+    Input(Name, Option<Access>),
+    /// As an input called `out`, with `store` and `store4`.
+    Output(Access),
+    /// `fn name(address)`, which gives the address itself.
+    Position(Name),
+    /// The functions of a formula.
+    Formula(FormulaBody),
+    /// `fn name(a, b)`, which is this step.
+    Step(&'static str, Op),
+    /// `fn epilogue` and `fn residuals_at`. The steps' constants are parameters, and are zeros here.
+    Epilogue(EpilogueSteps),
+}
+
+/// All that determines the text of a shader, and so the key of the pipeline cache.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub mode: GpuMode,
+    pub file: File,
+    pub declarations: Vec<Declaration>,
+    /// The parameters' values, if the shader is specialised for them. Hidden parameters are zeros
+    /// here.
+    pub fixed: Option<Vec<u32>>,
+}
