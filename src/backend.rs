@@ -6,6 +6,7 @@ mod cpu;
 mod executor;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod pointers;
 mod quantized_ops;
 mod recorder;
 mod tensor_ops;
@@ -74,6 +75,9 @@ use crate::tensor::{ByteTensor, IndexTensor, Tensor};
 ///
 /// impl BackwardOps for Logged {}
 /// ```
+///
+/// A reference, `Box` or `Arc` of one of this crate's backends, of `dyn Backend` or of
+/// `dyn BackwardOps` is a backend too, and reaches the methods that its target overrides.
 pub trait Backend {
     /// Where the provided methods run: by default, on the calling thread.
     fn executor(&self) -> Executor<'_> {
@@ -102,6 +106,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.sub(&a, &b)?.data(), [8.0, 16.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "subtract")]
     fn sub(&self, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
         number::binary(self.executor().begin("sub"), Op::Sub, lhs, rhs)
     }
@@ -115,6 +120,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.mul(&a, &b)?.data(), [20.0, 80.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "multiply")]
     fn mul(&self, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
         number::binary(self.executor().begin("mul"), Op::Mul, lhs, rhs)
     }
@@ -128,6 +134,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.div(&a, &b)?.data(), [5.0, 5.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "divide")]
     fn div(&self, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
         number::binary(self.executor().begin("div"), Op::Div, lhs, rhs)
     }
@@ -140,6 +147,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.neg(&x).data(), [-1.0, 2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "negative")]
     fn neg(&self, input: &Tensor) -> Tensor {
         number::unary(self.executor().begin("neg"), Op::Neg, input)
     }
@@ -270,6 +278,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.leaky_relu(&x, 0.25).data(), [-0.5, 3.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "LeakyRelu")]
     fn leaky_relu(&self, input: &Tensor, slope: f32) -> Tensor {
         activation::carrying(
             self.executor().begin("leaky_relu"),
@@ -360,6 +369,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.tanh_act(&x).data(), [0.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("tanh", "Tanh"))]
     fn tanh_act(&self, input: &Tensor) -> Tensor {
         activation::carrying(self.executor().begin("tanh_act"), input, Activation::Tanh)
     }
@@ -373,6 +383,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.gelu(&x).data(), [0.0, 20.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "quick_gelu")]
     fn gelu(&self, input: &Tensor) -> Tensor {
         activation::carrying(self.executor().begin("gelu"), input, Activation::Gelu)
     }
@@ -385,6 +396,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.gelu_erf(&x).data(), [0.0, 11.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("gelu", "Gelu"))]
     fn gelu_erf(&self, input: &Tensor) -> Tensor {
         activation::carrying(self.executor().begin("gelu_erf"), input, Activation::GeluErf)
     }
@@ -397,6 +409,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.gelu_tanh(&x).data(), [0.0, 10.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "Gelu")]
     fn gelu_tanh(&self, input: &Tensor) -> Tensor {
         activation::carrying(self.executor().begin("gelu_tanh"), input, Activation::GeluTanh)
     }
@@ -409,6 +422,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.silu(&x).data(), [0.0, 20.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("swish", "Swish"))]
     fn silu(&self, input: &Tensor) -> Tensor {
         activation::carrying(self.executor().begin("silu"), input, Activation::Silu)
     }
@@ -444,6 +458,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.sum_all(&Tensor::ones([2, 3])?).data(), [6.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "sum")]
     fn sum_all(&self, input: &Tensor) -> Tensor {
         elementwise::sum_all(self.executor().begin("sum_all"), input)
     }
@@ -455,6 +470,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.softmax_last_dim(&Tensor::ones([1, 2])?)?.data(), [0.5, 0.5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("softmax", "Softmax"))]
     fn softmax_last_dim(&self, input: &Tensor) -> Result<Tensor> {
         softmax::over_last_axis(self.executor().begin("softmax_last_dim"), input, softmax::softmax)
     }
@@ -467,6 +483,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.log_softmax_last_dim(&x)?.data(), [0.0, -200.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("log_softmax", "LogSoftmax"))]
     fn log_softmax_last_dim(&self, input: &Tensor) -> Result<Tensor> {
         softmax::over_last_axis(
             self.executor().begin("log_softmax_last_dim"),
@@ -482,6 +499,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.logsumexp_last_dim(&Tensor::ones([4, 3])?)?.shape(), [4, 1]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("logsumexp", "ReduceLogSumExp"))]
     fn logsumexp_last_dim(&self, input: &Tensor) -> Result<Tensor> {
         softmax::over_last_axis(
             self.executor().begin("logsumexp_last_dim"),
@@ -509,6 +527,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.log_softmax(&x, 0)?.data(), [0.0, -200.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "LogSoftmax")]
     fn log_softmax(&self, input: &Tensor, axis: usize) -> Result<Tensor> {
         softmax::over_axis(self.executor().begin("log_softmax"), input, axis, softmax::log_softmax)
     }
@@ -524,6 +543,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.layer_norm_last_dim(&x, params)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("LayerNorm", "LayerNormalization"))]
     fn layer_norm_last_dim(
         &self,
         input: &Tensor,
@@ -546,6 +566,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.rms_norm_last_dim(&x, params)?.data(), [1.0, -1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("RMSNorm", "RMSNormalization"))]
     fn rms_norm_last_dim(&self, input: &Tensor, params: RmsNormLastDimParams) -> Result<Tensor> {
         layer::last_dim(
             self.executor().begin("rms_norm_last_dim"),
@@ -568,6 +589,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.batch_norm2d_nhwc(&x, params)?.data(), [1.0, 2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("BatchNorm2d", "BatchNormalization"))]
     fn batch_norm2d_nhwc(&self, input: &Tensor, params: BatchNorm2dParams) -> Result<Tensor> {
         batch::stored2d(self.executor().begin("batch_norm2d_nhwc"), input, params)
     }
@@ -583,6 +605,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.group_norm_nhwc(&x, params)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("GroupNorm", "GroupNormalization"))]
     fn group_norm_nhwc(&self, input: &Tensor, params: GroupNormNhwcParams) -> Result<Tensor> {
         group::norm2d(self.executor().begin("group_norm_nhwc"), input, params)
     }
@@ -597,6 +620,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.layer_norm(&x, params)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("LayerNorm", "LayerNormalization"))]
     fn layer_norm(&self, input: &Tensor, params: NormParams) -> Result<Tensor> {
         layer::norm(self.executor().begin("layer_norm"), About::Mean, input, params)
     }
@@ -610,6 +634,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.rms_norm(&x, NormParams::new(&gamma).epsilon(0.0))?.data(), [1.0; 2]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("RMSNorm", "RMSNormalization"))]
     fn rms_norm(&self, input: &Tensor, params: NormParams) -> Result<Tensor> {
         layer::norm(self.executor().begin("rms_norm"), About::Zero, input, params)
     }
@@ -624,6 +649,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.group_norm(&x, 1, params)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("GroupNorm", "GroupNormalization"))]
     fn group_norm(&self, input: &Tensor, groups: usize, params: NormParams) -> Result<Tensor> {
         group::norm(self.executor().begin("group_norm"), input, Some(("groups", groups)), params)
     }
@@ -638,6 +664,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.instance_norm(&x, params)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("InstanceNorm2d", "InstanceNormalization"))]
     fn instance_norm(&self, input: &Tensor, params: NormParams) -> Result<Tensor> {
         group::norm(self.executor().begin("instance_norm"), input, None, params)
     }
@@ -652,6 +679,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.batch_norm(&Tensor::ones([3, 1])?, params)?.data(), [1.0; 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("BatchNorm2d", "BatchNormalization"))]
     fn batch_norm(&self, input: &Tensor, params: BatchNorm2dParams) -> Result<Tensor> {
         batch::stored(self.executor().begin("batch_norm"), input, params)
     }
@@ -668,6 +696,7 @@ pub trait Backend {
     /// assert_eq!((batch.output.data(), batch.variance.data()), (&[-1.0, 1.0][..], &[4.0][..]));
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("BatchNorm2d", "native_batch_norm"))]
     fn batch_norm_train(&self, input: &Tensor, params: NormParams) -> Result<BatchNormOutput> {
         batch::train(self.executor().begin("batch_norm_train"), input, params)
     }
@@ -684,6 +713,7 @@ pub trait Backend {
     /// assert_eq!([mean.data(), variance.data()], [[0.25], [0.5]]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("running_mean", "running_var"))]
     fn update_running_stats(
         &self,
         running_mean: &Tensor,
@@ -710,6 +740,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.max_pool2d_nhwc(&x, 2, 2, 1, 1)?.data(), [4.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("max_pool2d", "MaxPool"))]
     fn max_pool2d_nhwc(
         &self,
         input: &Tensor,
@@ -737,6 +768,7 @@ pub trait Backend {
     /// assert_eq!(pooled.data(), [1.0, 2.0, 3.0, 4.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("max_pool1d", "max_pool2d", "max_pool3d", "MaxPool"))]
     fn max_pool(&self, input: &Tensor, options: &PoolOptions) -> Result<Tensor> {
         pool::sliding(self.executor().begin("max_pool"), PoolKind::Max, input, options)
     }
@@ -751,6 +783,7 @@ pub trait Backend {
     /// assert_eq!((values.data(), pixels.data()), (&[3.0, 6.0][..], &[1, 2][..]));
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("max_pool2d_with_indices", "return_indices"))]
     fn max_pool_with_indices(
         &self,
         input: &Tensor,
@@ -767,6 +800,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.adaptive_max_pool(&x, &[2])?.data(), [3.0, 6.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("adaptive_max_pool1d", "adaptive_max_pool2d", "adaptive_max_pool3d"))]
     fn adaptive_max_pool(&self, input: &Tensor, size: &[usize]) -> Result<Tensor> {
         pool::adaptive(self.executor().begin("adaptive_max_pool"), PoolKind::Max, input, size)
     }
@@ -779,6 +813,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.global_max_pool(&x)?.data(), [4.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "GlobalMaxPool")]
     fn global_max_pool(&self, input: &Tensor) -> Result<Tensor> {
         pool::global(self.executor().begin("global_max_pool"), PoolKind::Max, input)
     }
@@ -791,6 +826,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.avg_pool2d_nhwc(&x, 2, 2, 1, 1)?.data(), [2.5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("avg_pool2d", "AveragePool"))]
     fn avg_pool2d_nhwc(
         &self,
         input: &Tensor,
@@ -817,6 +853,7 @@ pub trait Backend {
     /// assert_eq!(pooled.data(), [0.25, 0.5, 0.75, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("avg_pool1d", "avg_pool2d", "avg_pool3d", "AveragePool"))]
     fn avg_pool(&self, input: &Tensor, options: &PoolOptions) -> Result<Tensor> {
         pool::sliding(self.executor().begin("avg_pool"), PoolKind::Average, input, options)
     }
@@ -829,6 +866,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.adaptive_avg_pool(&x, &[2])?.data(), [2.0, 4.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"))]
     fn adaptive_avg_pool(&self, input: &Tensor, size: &[usize]) -> Result<Tensor> {
         pool::adaptive(self.executor().begin("adaptive_avg_pool"), PoolKind::Average, input, size)
     }
@@ -841,6 +879,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.global_avg_pool(&x)?.data(), [2.5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "GlobalAveragePool")]
     fn global_avg_pool(&self, input: &Tensor) -> Result<Tensor> {
         pool::global(self.executor().begin("global_avg_pool"), PoolKind::Average, input)
     }
@@ -859,6 +898,7 @@ pub trait Backend {
     /// assert_eq!(y.shape(), [1, 4, 4, 16]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("conv1d", "conv2d", "conv3d", "convolution"))]
     fn conv(
         &self,
         input: &Tensor,
@@ -907,6 +947,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.conv2d_nhwc(&x, &kernel, None, 1, 1)?.data(), [10.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("conv2d", "Conv"))]
     fn conv2d_nhwc(
         &self,
         input: &Tensor,
@@ -1036,6 +1077,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.transpose_conv2d_nhwc(&x, &kernel, None, 2, 2)?.shape(), [1, 8, 8, 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("conv_transpose2d", "ConvTranspose"))]
     fn transpose_conv2d_nhwc(
         &self,
         input: &Tensor,
@@ -1063,6 +1105,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.conv_transpose(&x, &kernel, None, &options)?.data(), [1.0, 1.0, -2.0, -2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "ConvTranspose"))]
     fn conv_transpose(
         &self,
         input: &Tensor,
@@ -1120,6 +1163,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.deformable_conv2d_nhwc(&x, &weight, &offsets, None, 2, 0)?.data(), [2.5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("deform_conv2d", "DeformConv"))]
     fn deformable_conv2d_nhwc(
         &self,
         input: &Tensor,
@@ -1149,6 +1193,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.deformable_conv(&x, &kernel, &offsets, Some(&mask), None, &options)?.data(), [5.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("deform_conv2d", "DeformConv"))]
     fn deformable_conv(
         &self,
         input: &Tensor,
@@ -1175,6 +1220,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.unfold(&x, &[2], &ConvOptions::new())?.data(), [1.0, 2.0, 2.0, 3.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "im2col")]
     fn unfold(&self, input: &Tensor, kernel: &[usize], options: &ConvOptions) -> Result<Tensor> {
         unfold::unfold(self.executor().begin("unfold"), input, kernel, options)
     }
@@ -1188,6 +1234,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.interpolate(&x, &options)?.data(), [0.0, 0.5, 1.0, 1.5, 2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("upsample", "Resize", "Upsample"))]
     fn interpolate(&self, input: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
         interpolate::interpolate(self.executor().begin("interpolate"), input, options)
     }
@@ -1202,6 +1249,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.grid_sample(&x, &centre, &GridSampleOptions::new())?.data(), [2.5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "GridSample")]
     fn grid_sample(
         &self,
         input: &Tensor,
@@ -1219,6 +1267,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.pixel_shuffle(&Tensor::ones([1, 3, 3, 8])?, 2)?.shape(), [1, 6, 6, 2]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "DepthToSpace")]
     fn pixel_shuffle(&self, input: &Tensor, factor: usize) -> Result<Tensor> {
         layout::pixel_shuffle(self.executor().begin("pixel_shuffle"), "input", input, factor)
     }
@@ -1230,6 +1279,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.pixel_unshuffle(&Tensor::ones([1, 6, 6, 2])?, 2)?.shape(), [1, 3, 3, 8]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "SpaceToDepth")]
     fn pixel_unshuffle(&self, input: &Tensor, factor: usize) -> Result<Tensor> {
         layout::pixel_unshuffle(self.executor().begin("pixel_unshuffle"), "input", input, factor)
     }
@@ -1246,6 +1296,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.roi_align(&x, &boxes, &images, &options)?.data(), [2.5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "RoiAlign")]
     fn roi_align(
         &self,
         input: &Tensor,
@@ -1267,6 +1318,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.non_max_suppression(&boxes, &scores, &NmsOptions::new(0.5))?.data(), [1]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("nms", "NonMaxSuppression"))]
     fn non_max_suppression(
         &self,
         boxes: &Tensor,
@@ -1285,6 +1337,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.matmul_2d(&a, &a)?.data(), [7.0, 10.0, 15.0, 22.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("mm", "MatMul"))]
     fn matmul_2d(&self, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
         matmul::matmul_2d(self.executor().begin("matmul_2d"), lhs, rhs)
     }
@@ -1300,6 +1353,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.batched_matmul(&a, &b, &options)?.shape(), [5, 6, 2, 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("matmul", "bmm", "MatMul"))]
     fn batched_matmul(
         &self,
         lhs: &Tensor,
@@ -1319,6 +1373,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.linear(&x, &weight, None)?.shape(), [2, 5, 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("addmm", "Gemm"))]
     fn linear(&self, input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
         matmul::linear(self.executor().begin("linear"), input, weight, Layer::biased(bias))
     }
@@ -1360,6 +1415,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.scaled_dot_product_attention(&query, &key, &value, None)?.data(), [2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "sdpa")]
     fn scaled_dot_product_attention(
         &self,
         query: &Tensor,
@@ -1408,6 +1464,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.attention(&query, &key, &value, &options)?.data(), [1.0, 2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("scaled_dot_product_attention", "sdpa"))]
     fn attention(
         &self,
         query: &Tensor,
@@ -1453,6 +1510,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.embedding_lookup(&weight, &Tensor::scalar(1.0))?.data(), [3.0, 4.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "embedding")]
     fn embedding_lookup(&self, weight: &Tensor, indices: &Tensor) -> Result<Tensor> {
         embedding::lookup(self.executor().begin("embedding_lookup"), weight, indices, true)
     }
@@ -1492,6 +1550,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.cross_entropy(&logits, &targets, &options)?.data(), [std::f32::consts::LN_2]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("CrossEntropyLoss", "SoftmaxCrossEntropyLoss"))]
     fn cross_entropy(
         &self,
         logits: &Tensor,
@@ -1510,6 +1569,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.mse_loss(&x, &target, Reduction::Mean)?.data(), [5.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "MSELoss")]
     fn mse_loss(&self, input: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
         loss::mse(self.executor().begin("mse_loss"), input, target, reduction)
     }
@@ -1525,6 +1585,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.ctc_loss(&log_probs, &targets, &[1], &[1], &options)?.data(), [0.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "CTCLoss")]
     fn ctc_loss(
         &self,
         log_probs: &Tensor,
@@ -1548,6 +1609,7 @@ pub trait Backend {
     /// assert_eq!([parameter.data(), velocity.data()], [[0.75], [1.0]]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "SGD")]
     fn sgd_step(
         &self,
         parameter: &Tensor,
@@ -1569,6 +1631,7 @@ pub trait Backend {
     /// assert!((next.parameter.data()[0] + 0.01).abs() < 1e-8);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "AdamW")]
     fn adamw_step(
         &self,
         parameter: &Tensor,
@@ -1594,6 +1657,7 @@ pub trait Backend {
     /// assert!(weights.data().iter().all(|x| (-0.1..0.1).contains(x)));
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("rand", "uniform_", "RandomUniform"))]
     fn random_uniform(&self, shape: &[usize], low: f32, high: f32, seed: u64) -> Result<Tensor> {
         random::uniform(self.executor().begin("random_uniform"), shape, low, high, seed)
     }
@@ -1607,6 +1671,7 @@ pub trait Backend {
     /// assert!(weights.data().iter().all(|x| x.abs() < 0.12));
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("randn", "normal_", "RandomNormal"))]
     fn random_normal(&self, shape: &[usize], mean: f32, std: f32, seed: u64) -> Result<Tensor> {
         random::normal(self.executor().begin("random_normal"), shape, mean, std, seed)
     }
@@ -1618,6 +1683,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.transpose_2d(&Tensor::ones([2, 3])?)?.shape(), [3, 2]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("t", "Transpose"))]
     fn transpose_2d(&self, input: &Tensor) -> Result<Tensor> {
         layout::transpose_2d(self.executor().begin("transpose_2d"), input)
     }
@@ -1629,6 +1695,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.nchw_to_nhwc(&Tensor::ones([1, 3, 4, 5])?)?.shape(), [1, 4, 5, 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "channels_last")]
     fn nchw_to_nhwc(&self, input: &Tensor) -> Result<Tensor> {
         layout::nchw_to_nhwc(self.executor().begin("nchw_to_nhwc"), input)
     }
@@ -1682,6 +1749,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.resize_pixels(pixels, 1, 1, ResizeFilter::Bicubic)?.data(), [20]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "resize")]
     fn resize_pixels(
         &self,
         pixels: Pixels,
@@ -1700,6 +1768,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.normalize_pixels(pixels, &[0.5], &[0.5])?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("ToTensor", "Normalize"))]
     fn normalize_pixels(&self, pixels: Pixels, mean: &[f32], std: &[f32]) -> Result<Tensor> {
         pixels::normalize(self.executor().begin("normalize_pixels"), pixels, mean, std)
     }

@@ -36,6 +36,7 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(CpuBackend.relu_backward(&upstream, &saved)?.data(), [0.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "threshold_backward")]
     fn relu_backward(&self, upstream: &Tensor, forward_input: &Tensor) -> Result<Tensor> {
         activation::activation_backward(
             self.executor().begin("relu_backward"),
@@ -99,6 +100,15 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(gradient.data(), [0.25, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias(
+        "gelu_backward",
+        "silu_backward",
+        "elu_backward",
+        "leaky_relu_backward",
+        "hardswish_backward",
+        "mish_backward",
+        "softplus_backward"
+    ))]
     fn activation_backward(
         &self,
         upstream: &Tensor,
@@ -141,6 +151,7 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(CpuBackend.softmax_backward(&upstream, &y, 0)?.data(), [0.25, -0.25]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "_softmax_backward_data")]
     fn softmax_backward(&self, upstream: &Tensor, output: &Tensor, axis: usize) -> Result<Tensor> {
         softmax::backward(
             self.executor().begin("softmax_backward"),
@@ -160,6 +171,7 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(CpuBackend.log_softmax_backward(&upstream, &y, 0)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "_log_softmax_backward_data")]
     fn log_softmax_backward(
         &self,
         upstream: &Tensor,
@@ -337,6 +349,7 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(gradient.data(), [1.0, 1.0, 0.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "conv2d_input")]
     fn conv2d_input_backward(
         &self,
         upstream: &Tensor,
@@ -364,6 +377,7 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(CpuBackend.conv_input_backward(&upstream, &kernel, &[1, 3, 1], &options)?.data(), [1.0, 2.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("conv2d_input", "convolution_backward"))]
     fn conv_input_backward(
         &self,
         upstream: &Tensor,
@@ -390,6 +404,7 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(CpuBackend.conv_weight_backward(&upstream, &x, &[2, 1, 1], &options)?.data(), [2.0, 2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("conv2d_weight", "convolution_backward"))]
     fn conv_weight_backward(
         &self,
         upstream: &Tensor,
@@ -595,6 +610,7 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(CpuBackend.max_pool_backward(&upstream, &x, &PoolOptions::new(2))?.data(), [0.0, 1.0, 1.0, 0.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "max_pool2d_with_indices_backward")]
     fn max_pool_backward(
         &self,
         upstream: &Tensor,
@@ -656,6 +672,7 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(CpuBackend.avg_pool_backward(&upstream, &[1, 4, 1], &PoolOptions::new(2))?.data(), [0.5; 4]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "avg_pool2d_backward")]
     fn avg_pool_backward(
         &self,
         upstream: &Tensor,
@@ -717,6 +734,7 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(CpuBackend.unfold_backward(&upstream, &[1, 3, 1], &[2], &options)?.data(), [1.0, 2.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("fold", "col2im", "Col2Im"))]
     fn unfold_backward(
         &self,
         upstream: &Tensor,
@@ -767,6 +785,7 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(gradient.data(), [0.25; 4]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "grid_sampler_2d_backward")]
     fn grid_sample_input_backward(
         &self,
         upstream: &Tensor,
@@ -794,6 +813,7 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(CpuBackend.grid_sample_grid_backward(&upstream, &x, &centre, &options)?.data(), [1.0, 2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "grid_sampler_2d_backward")]
     fn grid_sample_grid_backward(
         &self,
         upstream: &Tensor,
@@ -912,6 +932,7 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(gradients.input.data(), [0.0; 2]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "native_batch_norm_backward")]
     fn batch_norm_train_backward(
         &self,
         upstream: &Tensor,
@@ -937,6 +958,7 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(gradients.beta.data(), [1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "native_layer_norm_backward")]
     fn layer_norm_backward(
         &self,
         upstream: &Tensor,
@@ -987,6 +1009,7 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(gradients.beta.data(), [1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "native_group_norm_backward")]
     fn group_norm_backward(
         &self,
         upstream: &Tensor,
@@ -1066,6 +1089,7 @@ pub trait BackwardOps: Backend {
     /// assert_eq!(CpuBackend.embedding_backward(&upstream, &indices, 3)?.data(), [1.0, 0.0, 2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "embedding_dense_backward")]
     fn embedding_backward(
         &self,
         upstream: &Tensor,

@@ -22,6 +22,7 @@ pub trait QuantizedOps: Backend {
     /// assert_eq!(params.scales().data(), [1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "MinMaxObserver")]
     fn calibrate(&self, input: &Tensor, scheme: &QuantScheme) -> Result<QuantParams> {
         calibrate::min_max(self.executor().begin("calibrate"), input, scheme)
     }
@@ -36,6 +37,7 @@ pub trait QuantizedOps: Backend {
     /// assert_eq!(CpuBackend.quantize(&x, &params)?.try_bytes()?, [10, 12, 255]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("quantize_per_tensor", "quantize_per_channel", "QuantizeLinear"))]
     fn quantize(&self, input: &Tensor, params: &QuantParams) -> Result<QuantizedTensor> {
         quantized::quantize(self.executor().begin("quantize"), input, params)
     }
@@ -49,6 +51,7 @@ pub trait QuantizedOps: Backend {
     /// assert_eq!(CpuBackend.dequantize(&x)?.data(), [0.5, 1.0, 1.5, 2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "DequantizeLinear")]
     fn dequantize(&self, input: &QuantizedTensor) -> Result<Tensor> {
         quantized::dequantize(self.executor().begin("dequantize"), input)
     }
@@ -120,6 +123,7 @@ pub trait QuantizedOps: Backend {
     /// assert_eq!(CpuBackend.quantized_download(&x)?, x);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "cpu")]
     fn quantized_download(&self, tensor: &QuantizedTensor) -> Result<QuantizedTensor> {
         tensor.with_parts(
             |part| self.download(part),
@@ -171,6 +175,7 @@ pub trait QuantizedOps: Backend {
     /// assert_eq!(CpuBackend.quantized_swap_axes(&x, 0, 1)?.try_bytes()?, [1, 3, 2, 4]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "transpose")]
     fn quantized_swap_axes(
         &self,
         input: &QuantizedTensor,
@@ -220,6 +225,7 @@ pub trait QuantizedOps: Backend {
     /// assert_eq!(CpuBackend.quantized_select(&x, 0, &rows)?.try_bytes()?, [3, 4, 3, 4]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "index_select")]
     fn quantized_select(
         &self,
         input: &QuantizedTensor,
@@ -258,6 +264,7 @@ pub trait QuantizedOps: Backend {
     /// assert_eq!(CpuBackend.integer_matmul(&x, &x)?.data(), [7, 10, 15, 22]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("_int_mm", "MatMulInteger"))]
     fn integer_matmul(&self, lhs: &QuantizedTensor, rhs: &QuantizedTensor) -> Result<IndexTensor> {
         matmul::exact(self.executor().begin("integer_matmul"), lhs, rhs)
     }
@@ -275,6 +282,7 @@ pub trait QuantizedOps: Backend {
     /// assert_eq!(CpuBackend.quantized_matmul(&Tensor::ones([1, 2])?, &x)?.data(), [2.0, 3.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "QLinearMatMul")]
     fn quantized_matmul<'a>(
         &self,
         lhs: impl Into<MatmulOperand<'a>>,
@@ -294,6 +302,7 @@ pub trait QuantizedOps: Backend {
     /// assert_eq!(CpuBackend.integer_conv(&image, &kernel, &ConvOptions::new())?.data(), [5, 8]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "ConvInteger")]
     fn integer_conv(
         &self,
         input: &QuantizedTensor,
@@ -314,6 +323,7 @@ pub trait QuantizedOps: Backend {
     /// assert_eq!(CpuBackend.quantized_conv(&image, &kernel, None, &ConvOptions::new())?.data(), [1.25, 2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "QLinearConv")]
     fn quantized_conv(
         &self,
         input: &QuantizedTensor,

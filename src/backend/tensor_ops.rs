@@ -23,6 +23,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.permute(&Tensor::ones([2, 3, 4])?, &[2, 0, 1])?.shape(), [4, 2, 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("transpose", "Transpose"))]
     fn permute<T: Element>(
         &self,
         input: &TypedTensor<T>,
@@ -40,6 +41,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.concatenate(&[&a, &b], 1)?.data(), [0.0, 1.0, 0.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("cat", "concat", "Concat"))]
     fn concatenate<T: Element>(
         &self,
         inputs: &[&TypedTensor<T>],
@@ -56,6 +58,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.slice(&x, &[1], &[5], &[2])?.data(), [1, 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "narrow")]
     fn slice<T: Element>(
         &self,
         input: &TypedTensor<T>,
@@ -188,6 +191,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.remainder(&a, &b)?.data(), [-1.5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("fmod", "Mod"))]
     fn remainder<T: Number>(
         &self,
         lhs: &TypedTensor<T>,
@@ -205,6 +209,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.maximum(&a, &b)?.data(), [5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "Max")]
     fn maximum<T: Number>(
         &self,
         lhs: &TypedTensor<T>,
@@ -227,6 +232,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.minimum(&a, &b)?.data(), [2]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "Min")]
     fn minimum<T: Number>(
         &self,
         lhs: &TypedTensor<T>,
@@ -249,6 +255,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.clamp(&Tensor::scalar(1.5), &min, &max)?.data(), [1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("clip", "Clip"))]
     fn clamp<T: Number>(
         &self,
         input: &TypedTensor<T>,
@@ -267,6 +274,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.int_add(&a, &b)?.data(), [9]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "Add")]
     fn int_add(&self, lhs: &IndexTensor, rhs: &IndexTensor) -> Result<IndexTensor> {
         number::binary(self.executor().begin("int_add"), Op::IntAdd, lhs, rhs)
     }
@@ -280,6 +288,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.int_sub(&a, &b)?.data(), [5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "Sub")]
     fn int_sub(&self, lhs: &IndexTensor, rhs: &IndexTensor) -> Result<IndexTensor> {
         number::binary(self.executor().begin("int_sub"), Op::IntSub, lhs, rhs)
     }
@@ -293,6 +302,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.int_mul(&a, &b)?.data(), [14]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "Mul")]
     fn int_mul(&self, lhs: &IndexTensor, rhs: &IndexTensor) -> Result<IndexTensor> {
         number::binary(self.executor().begin("int_mul"), Op::IntMul, lhs, rhs)
     }
@@ -306,6 +316,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.int_div(&a, &b)?.data(), [-3]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "Div")]
     fn int_div(&self, lhs: &IndexTensor, rhs: &IndexTensor) -> Result<IndexTensor> {
         number::int_div(self.executor().begin("int_div"), lhs, rhs)
     }
@@ -317,6 +328,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.int_neg(&IndexTensor::scalar(7)).data(), [-7]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "Neg")]
     fn int_neg(&self, input: &IndexTensor) -> IndexTensor {
         number::int_neg(self.executor().begin("int_neg"), input)
     }
@@ -330,6 +342,19 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.compare(&a, &b, Comparison::Less)?.data(), [true]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias(
+        "eq",
+        "ne",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "Equal",
+        "Less",
+        "LessOrEqual",
+        "Greater",
+        "GreaterOrEqual"
+    ))]
     fn compare<T: Number>(
         &self,
         lhs: &TypedTensor<T>,
@@ -349,6 +374,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.select(&mask, &a, &b)?.data(), [1, 2]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("where", "Where"))]
     fn select<T: Element>(
         &self,
         condition: &MaskTensor,
@@ -367,6 +393,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.logical_and(&a, &b)?.data(), [false]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "And")]
     fn logical_and(&self, lhs: &MaskTensor, rhs: &MaskTensor) -> Result<MaskTensor> {
         number::binary(self.executor().begin("logical_and"), Op::And, lhs, rhs)
     }
@@ -380,6 +407,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.logical_or(&a, &b)?.data(), [true]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "Or")]
     fn logical_or(&self, lhs: &MaskTensor, rhs: &MaskTensor) -> Result<MaskTensor> {
         number::binary(self.executor().begin("logical_or"), Op::Or, lhs, rhs)
     }
@@ -391,6 +419,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.logical_not(&MaskTensor::scalar(true)).data(), [false]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "Not")]
     fn logical_not(&self, input: &MaskTensor) -> MaskTensor {
         number::not(self.executor().begin("logical_not"), input)
     }
@@ -405,6 +434,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(bytes.data(), [2, 255]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "to")]
     fn cast<T: Element, U: Element>(&self, input: &TypedTensor<T>) -> TypedTensor<U> {
         cast::cast(self.executor().begin("cast"), input)
     }
@@ -417,6 +447,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.broadcast_in_dim(&x, &[2, 2], &[0])?.data(), [1, 1, 2, 2]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("expand", "broadcast_to", "Expand"))]
     fn broadcast_in_dim<T: Element>(
         &self,
         input: &TypedTensor<T>,
@@ -434,6 +465,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.reverse(&x, &[1])?.data(), [2, 1, 4, 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "flip")]
     fn reverse<T: Element>(
         &self,
         input: &TypedTensor<T>,
@@ -451,6 +483,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.extract_diagonal(&x, [0, 1], 0)?.data(), [1, 4]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "diagonal")]
     fn extract_diagonal<T: Element>(
         &self,
         input: &TypedTensor<T>,
@@ -469,6 +502,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.embed_diagonal(&x, [0, 1], 0)?.data(), [1, 0, 0, 2]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "diag_embed")]
     fn embed_diagonal<T: Element>(
         &self,
         input: &TypedTensor<T>,
@@ -486,6 +520,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.tril(&x, 0)?.data(), [1, 0, 3, 4]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "Trilu")]
     fn tril<T: Element>(&self, input: &TypedTensor<T>, offset: isize) -> Result<TypedTensor<T>> {
         structure::triangle(self.executor().begin("tril"), input, offset, Triangle::Lower)
     }
@@ -498,6 +533,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.triu(&x, 0)?.data(), [1, 2, 0, 4]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "Trilu")]
     fn triu<T: Element>(&self, input: &TypedTensor<T>, offset: isize) -> Result<TypedTensor<T>> {
         structure::triangle(self.executor().begin("triu"), input, offset, Triangle::Upper)
     }
@@ -528,6 +564,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.reduce_sum(&x, &[0])?.data(), [4, 6]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("sum", "ReduceSum"))]
     fn reduce_sum<T: Number>(
         &self,
         input: &TypedTensor<T>,
@@ -548,6 +585,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.reduce_mean(&Tensor::ones([2, 3])?, &[0, 1])?.data(), [1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("mean", "ReduceMean"))]
     fn reduce_mean(&self, input: &Tensor, axes: &[usize]) -> Result<Tensor> {
         reduce::mean(self.executor().begin("reduce_mean"), input, axes)
     }
@@ -560,6 +598,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.reduce_prod(&x, &[0])?.data(), [3, 8]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("prod", "ReduceProd"))]
     fn reduce_prod<T: Number>(
         &self,
         input: &TypedTensor<T>,
@@ -581,6 +620,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.reduce_max(&x, &[0])?.data(), [3, 4]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("amax", "ReduceMax"))]
     fn reduce_max<T: Number>(
         &self,
         input: &TypedTensor<T>,
@@ -602,6 +642,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.reduce_min(&x, &[0])?.data(), [1, 2]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("amin", "ReduceMin"))]
     fn reduce_min<T: Number>(
         &self,
         input: &TypedTensor<T>,
@@ -649,6 +690,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!((values.data(), places.data()), (&[9, 9, 5][..], &[1, 3, 0][..]));
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("topk", "TopK"))]
     fn top_k<T: Number>(
         &self,
         input: &TypedTensor<T>,
@@ -687,6 +729,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.dot_general(&a, &b, &dimensions)?.shape(), [5, 2, 4]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "tensordot")]
     fn dot_general(
         &self,
         lhs: &Tensor,
@@ -706,6 +749,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.index_select(&x, 0, &indices)?.data(), [2, 5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "Gather")]
     fn index_select<T: Element>(
         &self,
         input: &TypedTensor<T>,
@@ -726,6 +770,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.gather(&x, &points, &dimensions, &[1, 1])?.data(), [3, 2]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("GatherND", "GatherElements"))]
     fn gather<T: Element>(
         &self,
         operand: &TypedTensor<T>,
@@ -749,6 +794,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(counts.data(), [1.0, 0.0, 3.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("scatter_add", "scatter_reduce", "index_put", "ScatterND", "ScatterElements"))]
     fn scatter<T: Number>(
         &self,
         operand: &TypedTensor<T>,
@@ -818,6 +864,7 @@ pub trait TensorOps: Backend {
     /// let weights = CpuBackend.upload(&Tensor::ones([8, 8])?)?;
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "cuda")]
     fn upload<T: Element>(&self, tensor: &TypedTensor<T>) -> Result<TypedTensor<T>> {
         self.executor().0.upload(tensor.storage()).map(|()| tensor.clone())
     }
@@ -829,6 +876,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.download(&Tensor::ones([1])?)?.data(), [1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "cpu")]
     fn download<T: Element>(&self, tensor: &TypedTensor<T>) -> Result<TypedTensor<T>> {
         tensor.copy_on_host()
     }

@@ -1,9 +1,12 @@
-//! Methods on `Tensor` for the commonest one-line calls. They run on the calling thread.
+//! Methods on `Tensor` for the commonest one-line calls.
 
-use crate::backend::{Backend, CpuBackend};
+use super::placement::Placement;
+use crate::backend::Backend;
 use crate::error::Result;
 use crate::tensor::Tensor;
 
+/// These run where the tensor lives: on the GPU that computed it, and otherwise on the calling thread.
+///
 /// ```
 /// let x = samebits::Tensor::from_vec([1, 2], vec![4.0, 16.0])?;
 /// assert_eq!(x.sqrt().reciprocal().neg().scale(4.0).data(), [-2.0, -1.0]);
@@ -11,46 +14,46 @@ use crate::tensor::Tensor;
 /// # Ok::<(), samebits::KernelError>(())
 /// ```
 impl Tensor {
-    /// [`Backend::neg`] on the calling thread.
+    /// [`Backend::neg`], where the tensor lives.
     #[must_use]
     pub fn neg(&self) -> Self {
-        CpuBackend.neg(self)
+        Placement::of(&[self]).neg(self)
     }
 
-    /// [`Backend::div`] on the calling thread.
+    /// [`Backend::div`], where the tensor lives.
     pub fn div(&self, rhs: &Self) -> Result<Self> {
-        CpuBackend.div(self, rhs)
+        Placement::of(&[self, rhs]).div(self, rhs)
     }
 
-    /// [`Backend::sqrt`] on the calling thread.
+    /// [`Backend::sqrt`], where the tensor lives.
     #[must_use]
     pub fn sqrt(&self) -> Self {
-        CpuBackend.sqrt(self)
+        Placement::of(&[self]).sqrt(self)
     }
 
-    /// [`Backend::reciprocal`] on the calling thread.
+    /// [`Backend::reciprocal`], where the tensor lives.
     #[must_use]
     pub fn reciprocal(&self) -> Self {
-        CpuBackend.reciprocal(self)
+        Placement::of(&[self]).reciprocal(self)
     }
 
-    /// [`Backend::mul_scalar`] on the calling thread.
+    /// [`Backend::mul_scalar`], where the tensor lives.
     #[must_use]
     pub fn scale(&self, factor: f32) -> Self {
-        CpuBackend.mul_scalar(self, factor)
+        Placement::of(&[self]).mul_scalar(self, factor)
     }
 
-    /// The value of [`Backend::sum_all`], on the calling thread.
+    /// The value of [`Backend::sum_all`], computed where the tensor lives.
     ///
     /// # Panics
     /// If the tensor holds an error.
     #[track_caller]
     pub fn sum(&self) -> f32 {
-        CpuBackend.sum_all(self).data()[0]
+        Placement::of(&[self]).sum_all(self).data()[0]
     }
 
-    /// [`Backend::transpose_2d`] on the calling thread.
+    /// [`Backend::transpose_2d`], where the tensor lives.
     pub fn transpose_2d(&self) -> Result<Self> {
-        CpuBackend.transpose_2d(self)
+        Placement::of(&[self]).transpose_2d(self)
     }
 }

@@ -1,7 +1,7 @@
-//! Writing formulas as WGSL.
+//! Generating WGSL for formulas and epilogues, by tracing.
 //!
-//! The steps are not written a second time. Their one definition is run on values that note each
-//! basic operation as a line of the shader.
+//! No operation is written a second time. Its one definition runs on `Traced` values, which record
+//! each basic operation as a line of the shader.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -18,8 +18,8 @@ use crate::plan::{
 struct Traced<'a> {
     lines: &'a RefCell<Vec<String>>,
     line: usize,
-    /// The line with the same value before it was pinned, which is safe for a further `fma` to use.
-    unpinned: usize,
+    /// The line with the same value before its optimisation barrier, which a further `fma` may use.
+    before_barrier: usize,
     /// The value, if it is a finite constant. A comparison is on integers, and may know it.
     finite: Option<f32>,
 }
@@ -34,7 +34,7 @@ impl<'a> Traced<'a> {
     fn new(lines: &'a RefCell<Vec<String>>, expression: String) -> Self {
         let line = lines.borrow().len();
         lines.borrow_mut().push(format!("    let v{line} = {expression};\n"));
-        Self { lines, line, unpinned: line, finite: None }
+        Self { lines, line, before_barrier: line, finite: None }
     }
 
     /// The `general` comparison, or a shorter one if either side is a constant. `nudge` turns that
@@ -60,10 +60,11 @@ macro_rules! steps {
 impl Arithmetic for Traced<'_> {
     type Mask = Self;
 
-    /// Hidden, or the compiler would drop `x + 0` and turn `fma(x, 1, y)` into something else.
+    /// Constants go behind a barrier, or the compiler would drop `x + 0` and rewrite `fma(x, 1,
+    /// y)`.
     fn constant(self, bits: u32) -> Self {
         let finite = Some(f32::from_bits(bits)).filter(|value| value.is_finite());
-        Self { finite, ..Self::new(self.lines, format!("veil({bits:#x}u)")) }
+        Self { finite, ..Self::new(self.lines, format!("second_opt_barrier({bits:#x}u)")) }
     }
 
     fn less(self, other: Self) -> Self {
@@ -75,9 +76,9 @@ impl Arithmetic for Traced<'_> {
     }
 
     fn fma(self, b: Self, c: Self) -> Self {
-        let [a, b, c] = [self, b, c].map(|value| value.unpinned);
+        let [a, b, c] = [self, b, c].map(|value| value.before_barrier);
         let sum = Self::new(self.lines, format!("chain(v{a}, v{b}, v{c})"));
-        Self { unpinned: sum.line, ..Self::new(self.lines, format!("pin({sum})")) }
+        Self { before_barrier: sum.line, ..Self::new(self.lines, format!("opt_barrier({sum})")) }
     }
 
     steps! {
@@ -190,8 +191,9 @@ pub fn epilogue(steps: &EpilogueSteps, mode: GpuMode) -> String {
     text + &format!("{signature} {{\n{body}    return x;\n}}\n")
 }
 
-/// `result(position)`, and what `fold.wgsl` and `rows.wgsl` need for each fold. Operand `i` is
-/// `input_i(operand_i(position))`. `result` takes the last fold's term from `last_term`.
+/// `result(position)`, and what `reduction.wgsl` and `rows.wgsl` need for each reduction. Operand
+/// `i` is `input_i(operand_i(position))`. `result` takes the last reduction's term from
+/// `last_term`.
 pub fn formula(body: &FormulaBody) -> String {
     let mut text = format!("var<private> per_row: array<u32, {}>;\n", body.nodes.len());
     text += "var<private> last_term: u32;\n";
@@ -200,25 +202,26 @@ pub fn formula(body: &FormulaBody) -> String {
     let mut terms = vec![];
     let mut identities = vec![];
     let mut combinations = vec![];
-    let mut lessons = vec![];
+    let mut row_updates = vec![];
     for (index, node) in body.nodes.iter().enumerate() {
         let op = match *node {
             Node::Apply(op, _) => op,
-            Node::Reduce(fold, argument) => {
+            Node::Reduce(reduction, argument) => {
                 terms.push(value(body, argument, None));
                 last_term = Some(argument);
-                identities.push(format!("return pin({}u);", fold.identity()));
-                combinations.push(format!("return step_{:?}(a, b, a);", fold.op()));
-                lessons.push(format!("per_row[{index}] = value;"));
-                fold.op()
+                identities.push(format!("return opt_barrier({}u);", reduction.identity()));
+                combinations.push(format!("return step_{:?}(a, b, a);", reduction.op()));
+                row_updates.push(format!("per_row[{index}] = value;"));
+                reduction.op()
             }
             _ => continue,
         };
-        if let (Node::Apply(_, arguments), true, Some(lesson)) =
-            (node, body.per_row[index], lessons.last_mut())
+        if let (Node::Apply(_, arguments), true, Some(row_update)) =
+            (node, body.per_row[index], row_updates.last_mut())
         {
             let needs = lines(body, *arguments, None);
-            *lesson += &format!(" {{ {needs} per_row[{index}] = {}; }}", expression(body, index));
+            *row_update +=
+                &format!(" {{ {needs} per_row[{index}] = {}; }}", expression(body, index));
         }
         if written.insert(op) {
             text += &step(op);
@@ -228,18 +231,21 @@ pub fn formula(body: &FormulaBody) -> String {
         "fn result(position: u32) -> u32 {{ {} }}\n",
         value(body, body.nodes.len() - 1, last_term)
     );
-    text += &for_each_fold("term(fold: u32, position: u32) -> u32", &terms, "return 0u;");
-    text += &for_each_fold("identity(fold: u32) -> u32", &identities, "return 0u;");
-    text +=
-        &for_each_fold("combine(fold: u32, a: u32, b: u32) -> u32", &combinations, "return 0u;");
-    text + &for_each_fold("learn(fold: u32, value: u32)", &lessons, "")
+    text += &for_each_reduction("term(reduction: u32, position: u32) -> u32", &terms, "return 0u;");
+    text += &for_each_reduction("identity(reduction: u32) -> u32", &identities, "return 0u;");
+    text += &for_each_reduction(
+        "combine(reduction: u32, a: u32, b: u32) -> u32",
+        &combinations,
+        "return 0u;",
+    );
+    text + &for_each_reduction("set_row_values(reduction: u32, value: u32)", &row_updates, "")
 }
 
-fn for_each_fold(signature: &str, bodies: &[String], otherwise: &str) -> String {
+fn for_each_reduction(signature: &str, bodies: &[String], otherwise: &str) -> String {
     let cases = bodies
         .iter()
         .enumerate()
-        .map(|(fold, body)| format!("    if fold == {fold}u {{ {body} }}\n"));
+        .map(|(reduction, body)| format!("    if reduction == {reduction}u {{ {body} }}\n"));
     format!("fn {signature} {{\n{}    {otherwise}\n}}\n", cases.collect::<String>())
 }
 

@@ -1,4 +1,4 @@
-//! What follows a contraction's sums, and the running of a contraction.
+//! A GEMM's epilogue (bias, batch norm, residual and activation), and running a GEMM with it.
 
 use smallvec::{SmallVec, smallvec};
 
@@ -56,7 +56,7 @@ impl<'a> Epilogue<'a> {
     }
 }
 
-/// What a layer adds to its bare products.
+/// The options of a layer's GEMM: its bias, its epilogue, and how it multiplies.
 #[derive(Clone, Copy, Default)]
 pub struct Layer<'a> {
     pub bias: Option<&'a Tensor>,

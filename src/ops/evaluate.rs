@@ -45,8 +45,8 @@ impl Operation<'_> {
         self.run(&[bytes], &inputs, |_| Ok(Plan::Map(formula, width)))
     }
 
-    /// `expr` over `shape`, with its reductions along `axes`, which ascend. If it has one value for each
-    /// row, those axes have length 1 in the result.
+    /// `expr` over `shape`, with its reductions along `axes`, which ascend. If it has one value for
+    /// each row, those axes have length 1 in the result.
     pub(super) fn along<T: Element>(
         self,
         shape: &[usize],
@@ -116,7 +116,7 @@ impl Passes<'_> {
                 let per_element = is_per_row(expr) == Some(false);
                 let arguments = arguments.iter().map(|argument| {
                     let rewritten = self.without_reductions(argument)?;
-                    // What is the same along a row is worked out once for the row.
+                    // A subexpression that is constant along a row is computed once for the row.
                     let is_step = matches!(*argument.0, Term::Apply(..));
                     if per_element && is_step && is_per_row(argument) == Some(true) {
                         return Ok((&self.op.map::<f32>(self.reduced, &rewritten)?).into());
@@ -140,7 +140,8 @@ impl Passes<'_> {
         let shape = self.shape;
         let axes = self.axes;
         let argument = self.without_reductions(argument)?;
-        // The reduced axes come together, where the last of them is.
+        // Permutes the domain to `[outer, len, inner]`: the reduced axes move next to the last of
+        // them.
         let split = axes.last().map_or(0, |axis| axis + 1);
         let before = (0..split).filter(|axis| !axes.contains(axis));
         let order: Shape =
@@ -170,7 +171,7 @@ impl Passes<'_> {
 struct Compiled<'a> {
     formula: Formula,
     inputs: SmallVec<[Option<&'a Arc<Storage>>; 8]>,
-    /// The node of each term met so far, and whether it is that term broadcast along its row.
+    /// For each term met so far: its address, whether it is broadcast along its row, and its node.
     nodes: SmallVec<[(*const Term, bool, usize); 16]>,
 }
 

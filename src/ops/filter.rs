@@ -15,6 +15,7 @@ pub(super) const LONGEST_SIDE: usize = 1 << 24;
 /// the same name, and all but the first widen as the picture shrinks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(alias = "InterpolationMode")]
 pub enum ResizeFilter {
     /// The pixel under each output's centre.
     Nearest,

@@ -15,6 +15,7 @@ use crate::tensor::{Shape, Tensor, element_count};
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias("transA", "transB"))]
 pub struct MatmulOptions {
     /// Whether the left operand's last two axes are swapped first.
     pub transpose_lhs: bool,
@@ -210,7 +211,7 @@ impl<'a> Matrices<'a> {
         Ok(if self.transposed { view.transposed() } else { view })
     }
 
-    /// Its gradient, which is `lhs × rhs` as it is multiplied.
+    /// This operand's gradient, given as `lhs × rhs` in the orientation in which it is multiplied.
     fn gradient(&self, op: Operation, lhs: View, rhs: View) -> Result<Tensor> {
         let full = match self.transposed {
             true => multiply(op, rhs.transposed(), lhs.transposed())?,
@@ -223,7 +224,7 @@ impl<'a> Matrices<'a> {
     }
 }
 
-/// Operands that agree.
+/// The operands of a batched matmul, with their shapes checked.
 struct Batched<'a> {
     lhs: Matrices<'a>,
     rhs: Matrices<'a>,
@@ -258,7 +259,8 @@ impl<'a> Batched<'a> {
                 .map(|side| side.0),
         );
         element_count(op.name, &shape)?;
-        // Against one matrix the batch is only more rows, and that matrix's gradient one product.
+        // With a single right matrix, the batch is merged into the rows, and that matrix's gradient
+        // is one GEMM.
         if !lhs.transposed && rhs.batch().iter().all(|&len| len == 1) {
             lhs.stored = Shape::from(&[batch.iter().product::<usize>() * rows, depth][..]);
             rhs.stored.drain(..rhs.stored.len() - 2);

@@ -24,12 +24,12 @@ pub enum Comparison {
     GreaterEqual,
 }
 
-/// Whichever suits the type.
+/// Picks the float choice or the integer one, by `T`.
 pub fn by_type<T: Number, Choice>(float: Choice, integer: Choice) -> Choice {
     if T::DTYPE == DType::F32 { float } else { integer }
 }
 
-/// A function of each element that has no `Result` to fail through.
+/// An elementwise map for methods that return a plain tensor: an error goes inside the result.
 pub(super) fn each<T: Element, U: Element>(
     op: Operation,
     input: &TypedTensor<T>,

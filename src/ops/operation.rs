@@ -16,7 +16,7 @@ use crate::tensor::{Element, Shape, Storage, Tensor, TypedTensor, element_count}
 pub struct Operation<'a> {
     pub name: &'static str,
     executor: &'a dyn Execute,
-    /// What a view without storage reads.
+    /// The caller's bytes, which a view without storage reads.
     borrowed: &'a [u8],
 }
 

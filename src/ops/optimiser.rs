@@ -19,6 +19,7 @@ const LEAST_SQUARED: f32 = f32::from_bits((127 - 50) << 23);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
+#[doc(alias = "SGD")]
 pub struct SgdOptions {
     /// The size of a step.
     pub learning_rate: f64,
@@ -69,6 +70,7 @@ impl Default for SgdOptions {
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
+#[doc(alias = "AdamW")]
 pub struct AdamWOptions {
     /// The size of a step.
     pub learning_rate: f64,

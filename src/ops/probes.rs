@@ -63,7 +63,8 @@ pub fn samples(op: Operation) -> Result<Tensor> {
 
 fn expressions(op: Operation, samples: &Tensor) -> Result<Tensor> {
     let [a, b, c] = [0, 1, 2].map(|row| Expr::from(View::from(samples).narrowed(0, row, 1)));
-    // No two share a product, which would keep a compiler from fusing it.
+    // No two expressions share a product: a product with two uses would keep a compiler from fusing
+    // it.
     let rows = [
         a.fma(&b, &c),
         &b * &c + &a,

@@ -17,6 +17,7 @@ const LEAST_LEADERS: usize = 16;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
+#[doc(alias = "NonMaxSuppression")]
 pub struct NmsOptions {
     /// A box goes if its intersection over union with a better one that stays is above this.
     pub iou_threshold: f32,

@@ -64,7 +64,8 @@ impl Table {
         self.update(op, upstream, extents, shape, onto, update)
     }
 
-    /// `onto`, or zeros, as `[outer, destinations, inner]`, having taken in each row of `source`.
+    /// Scatters each row of `source` into `onto`, or into zeros, viewed as `[outer, destinations,
+    /// inner]`.
     pub fn update<T: Number>(
         &self,
         op: Operation,

@@ -7,7 +7,7 @@ use crate::tensor::{Element, Shape, Storage, TypedTensor, Width};
 
 #[derive(Clone)]
 pub struct View {
-    /// With none, it reads the bytes that were lent to the operation.
+    /// `None` stands for the bytes that the operation borrows from its caller.
     pub storage: Option<Arc<Storage>>,
     pub width: Width,
     pub layout: Layout,

@@ -82,6 +82,7 @@ impl PerAxis {
 /// Options take `impl Into<Padding>`, so `1` or `[1, 2]` pads both sides of each axis.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias("pads", "auto_pad"))]
 pub enum Padding {
     /// So many places on each side.
     Explicit {
@@ -217,7 +218,8 @@ impl Sliding<'_> {
         Ok(window)
     }
 
-    /// The window whose outputs have these spatial axes: that of a transposed convolution.
+    /// The window of a transposed convolution, whose input has these spatial axes and is the
+    /// window's output.
     pub fn onto(self, op: Operation, output: &[usize], extra: &PerAxis) -> Result<Window> {
         let rank = output.len();
         let [kernel, stride, dilation] = self.resolve(op, rank)?;

@@ -1,5 +1,6 @@
-// Passes values on, and leaves the first bad position in `fault`. A bad value is replaced, so that
-// the steps which follow stay within their buffers.
+// Range check: out[i] = source[i] if it is in `least..least + count`, with an invocation for each
+// i. The first bad position goes to `fault`. A bad value becomes `least`, so that later steps stay
+// within their buffers.
 
 const THREADS = 256u;
 

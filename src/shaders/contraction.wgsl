@@ -1,28 +1,43 @@
-// A tile of a contraction for each workgroup: DOWN × ACROSS invocations, each with ROWS rows of
-// VECTORS groups of four columns in its registers.
+// Tiled GEMM: out[m, n] = epilogue(Σ_k lhs[m, k] × rhs[k, n]), for each matrix of a batch. `lhs` is
+// the implicit im2col matrix of `im2col.wgsl`. M, N and K are `p.rows`, `p.columns` and `p.depth`.
 //
-// With SPLIT, a workgroup sums one block only, and `blocks.wgsl` adds the blocks up afterwards.
+// Blocking, from the outside in (`gpu/kernels/tiles.rs` picks the sizes):
+// - A workgroup of DOWN × ACROSS invocations computes a tile of TILE_ROWS × 4·TILE_VECTORS outputs.
+// - K is cut into blocks of KC. Each block is one `fma` chain from +0, in `sums`. The blocks are
+//   added in ascending order, in `totals`.
+// - A block is cut into slices of STEP. Both operands' slices are staged in workgroup memory,
+//   double-buffered, and the next ones are loaded into registers while these are multiplied.
+// - An invocation keeps ROWS × 4·VECTORS accumulators in registers, and adds one outer product to
+//   them for each k.
+//
+// With SPLIT_K, a workgroup sums just one block of its tile into a scratch buffer, and
+// `split_k.wgsl` adds the blocks in ascending order. Those are the same chains and the same
+// additions, and each chain always belongs to one invocation. So neither the tile nor split-K
+// changes a bit.
 
 const THREADS = DOWN * ACROSS;
 const TILE_ROWS = DOWN * ROWS;
 const TILE_VECTORS = ACROSS * VECTORS;
-// Products are taken STEP at a time, in groups of four.
+// A slice is loaded in groups of four along K.
 const GROUPS = STEP / 4u;
-// Both tiles have a line for each `k`. The left's spare vector spreads its stores over the banks.
+// A staged slice has a line for each k. The left one's lines are padded by four words, to avoid
+// bank conflicts when it is stored.
 const LHS_PITCH = TILE_ROWS + 4u;
 const LHS_LEN = STEP * LHS_PITCH;
 const RHS_LEN = STEP * TILE_VECTORS;
 
-// Two steps of each operand: one is filled while the other is multiplied.
+// The double buffers: one half is filled while the other is multiplied.
 var<workgroup> lhs_tiles: array<u32, 2u * LHS_LEN>;
 var<workgroup> rhs_tiles: array<vec4u, 2u * RHS_LEN>;
 
+// The im2col point of each row that this invocation loads, and the prefetched slices.
 var<private> lhs_rows: array<vec4u, LHS_LOADS>;
 var<private> lhs_next: array<vec4u, LHS_LOADS>;
 var<private> rhs_next: array<vec4u, RHS_LOADS>;
 
-// The row and the `k` at which an invocation's load starts. It has four of `k`, or else FOUR_ROWS.
-// Neighbours load neighbouring memory.
+// The (row, k) within the slice at which load number `load` of an invocation starts. A load covers
+// four consecutive k or, with FOUR_ROWS, four rows. Neighbouring invocations read neighbouring
+// memory, so that loads coalesce.
 fn lhs_slot(thread: u32, load: u32) -> vec2u {
     if FOUR_ROWS {
         let first = 4u * (thread + load * THREADS);
@@ -33,14 +48,15 @@ fn lhs_slot(thread: u32, load: u32) -> vec2u {
     return vec2(slot.x + load * rows, 4u * slot.y);
 }
 
-// Starts loading the step at `k`. Past the end, products are -0 × +0, which change no sum.
-fn fetch(thread: u32, k: u32, rhs_base: u32, first_column: u32) {
+// Loads the slices at `k` from global memory into `lhs_next` and `rhs_next`. Past the end of K the
+// products are -0 × +0, which change no sum.
+fn load_slices(thread: u32, k: u32, rhs_base: u32, first_column: u32) {
     for (var lane = 0u; lane < LHS_PIECES; lane++) { // unrolled
         for (var load = 0u; load < LHS_LOADS; load++) { // unrolled
             let own = k + lhs_slot(thread, load).y + lane;
             let present = own < p.depth;
             let element = lhs_rows[load] + depth_point(own);
-            var values = vec4(select(NOTHING, 0u, present));
+            var values = vec4(select(ADD_IDENTITY, 0u, present));
             if present & is_inside(element) {
                 values = lhs4(element.w, 4u / LHS_PIECES);
             }
@@ -63,21 +79,23 @@ fn fetch(thread: u32, k: u32, rhs_base: u32, first_column: u32) {
     }
 }
 
-fn share(thread: u32, side: u32) {
+// Stores the prefetched slices in one half of the double buffers, and waits for the whole workgroup.
+fn store_slices(thread: u32, half: u32) {
     for (var load = 0u; load < LHS_LOADS; load++) { // unrolled
         let slot = lhs_slot(thread, load);
         for (var lane = 0u; lane < 4u; lane++) { // unrolled
             let place = slot.y * LHS_PITCH + slot.x + lane * select(LHS_PITCH, 1u, FOUR_ROWS);
-            lhs_tiles[side * LHS_LEN + place] = lhs_next[load][lane];
+            lhs_tiles[half * LHS_LEN + place] = lhs_next[load][lane];
         }
     }
     for (var load = 0u; load < RHS_LOADS; load++) { // unrolled
-        rhs_tiles[side * RHS_LEN + thread + load * THREADS] = rhs_next[load];
+        rhs_tiles[half * RHS_LEN + thread + load * THREADS] = rhs_next[load];
     }
     workgroupBarrier();
 }
 
-// An invocation's rows come in fours, which one load from the tile fetches.
+// The row of the tile for an invocation's accumulator row. They come in runs of four, so that one
+// vector load from workgroup memory serves a run.
 fn tile_row(y: u32, row: u32) -> u32 {
     let run = min(ROWS, 4u);
     return run * (y + row / run * DOWN) + row % run;
@@ -86,6 +104,7 @@ fn tile_row(y: u32, row: u32) -> u32 {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let tile = group_index(group);
+    // With SPLIT_K, each block of each batch entry counts as a matrix: block × batches + batch.
     let matrix = tile / p.tiles_across / p.tiles_down;
     if matrix >= p.matrices {
         return;
@@ -94,11 +113,12 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let top = tile / p.tiles_across % p.tiles_down * TILE_ROWS;
     let left = tile % p.tiles_across * TILE_VECTORS * 4u;
     let start = (p.first + matrix / p.batches) * KC;
-    let end = min(select(p.end * KC, start + KC, SPLIT), p.depth);
-    // Thirty-two neighbours cover four rows of eight, which reads the least workgroup memory.
-    let side_by_side = min(ACROSS, 8u);
-    let y = thread / side_by_side % DOWN;
-    let x = thread % side_by_side + thread / side_by_side / DOWN * side_by_side;
+    let end = min(select(p.end * KC, start + KC, SPLIT_K), p.depth);
+    // The 32 invocations of a warp form a 4 × 8 patch, the shape that reads the least workgroup
+    // memory.
+    let warp_width = min(ACROSS, 8u);
+    let y = thread / warp_width % DOWN;
+    let x = thread % warp_width + thread / warp_width / DOWN * warp_width;
     let rhs_base = rhs_batch(batch);
     let out_base = out_batch(batch);
 
@@ -111,41 +131,44 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     for (var index = 0u; index < ROWS * VECTORS; index++) { // unrolled
         let row = top + tile_row(y, index / VECTORS);
         let column = left + 4u * (x + index % VECTORS * ACROSS);
-        sums[index] = vec4(pin(0u));
-        totals[index] = vec4(pin(NOTHING));
+        sums[index] = vec4(opt_barrier(0u));
+        totals[index] = vec4(opt_barrier(ADD_IDENTITY));
         if CARRIES && row < p.rows && column < p.columns {
             totals[index] = carried_sums(out_base + out_row(row) + column, p.columns - column);
         }
     }
 
-    fetch(thread, start, rhs_base, left);
-    var side = 0u;
+    load_slices(thread, start, rhs_base, left);
+    var half = 0u;
+    // The main loop: over blocks of K, their slices, and each k of a slice.
     for (var block = start; block < end; block += KC) {
         for (var k = block; k < min(block + KC, end); k += STEP) {
-            share(thread, side);
-            // Even after the last step: behind a branch, the loads would not overlap the products.
-            fetch(thread, k + STEP, rhs_base, left);
+            store_slices(thread, half);
+            // Prefetches the next slices, even after the last: behind a branch, the loads would not
+            // overlap the products.
+            load_slices(thread, k + STEP, rhs_base, left);
             for (var line = 0u; line < STEP; line++) { // unrolled
-                let factors = side * LHS_LEN + line * LHS_PITCH;
+                let factors = half * LHS_LEN + line * LHS_PITCH;
                 for (var vector = 0u; vector < VECTORS; vector++) { // unrolled
-                    let columns = rhs_tiles[side * RHS_LEN + line * TILE_VECTORS + x + vector * ACROSS];
+                    let columns = rhs_tiles[half * RHS_LEN + line * TILE_VECTORS + x + vector * ACROSS];
                     for (var row = 0u; row < ROWS; row++) { // unrolled
                         let factor = lhs_tiles[factors + tile_row(y, row)];
                         sums[row * VECTORS + vector] = chain4(factor, columns, sums[row * VECTORS + vector]);
                     }
                 }
             }
-            side ^= 1u;
+            half ^= 1u;
         }
         if SEVERAL_BLOCKS {
             for (var index = 0u; index < ROWS * VECTORS; index++) { // unrolled
                 totals[index] = add4(totals[index], sums[index]);
-                sums[index] = vec4(pin(0u));
+                sums[index] = vec4(opt_barrier(0u));
             }
         }
     }
 
-    // Places past the edges are clamped, and not skipped, so that all loads are in flight together.
+    // The epilogue. Addresses past the edges are clamped rather than skipped, so that all loads are
+    // in flight together.
     let last_column = p.padded_columns - 4u;
     var residuals: array<vec4u, ROWS * VECTORS>;
     for (var index = 0u; index < ROWS * VECTORS; index++) { // unrolled
@@ -154,10 +177,11 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         sums[index] = select(sums[index], totals[index], SEVERAL_BLOCKS);
         residuals[index] = residuals_at(out_base + out_row(row) + column, p.columns - column);
     }
-    // A real loop, which moves the next rows down each time: written out, the epilogue would outgrow
-    // the instruction cache and take seconds to compile.
+    // Finishes two rows in each round, then shifts the remaining rows down so that the register
+    // indices stay constant. The barrier on the bound stops the compiler from unrolling: the code
+    // would outgrow the instruction cache and take seconds to compile.
     let first_channel = out_base % p.channels;
-    for (var first = 0u; first < pin(ROWS); first += 2u) {
+    for (var first = 0u; first < opt_barrier(ROWS); first += 2u) {
         for (var index = 0u; index < 2u * VECTORS; index++) { // unrolled
             let column = min(left + 4u * (x + index % VECTORS * ACROSS), last_column);
             sums[index] = finished(first_channel + column, p.columns - column, sums[index], residuals[index]);
@@ -166,7 +190,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
             let row = top + tile_row(y, first + index / VECTORS);
             let column = left + 4u * (x + index % VECTORS * ACROSS);
             if row < p.rows && column < p.columns {
-                if SPLIT {
+                if SPLIT_K {
                     store4((matrix * p.rows + row) * p.padded_columns + column, 4u, sums[index]);
                 } else {
                     store4(out_base + out_row(row) + column, p.columns - column, sums[index]);

@@ -1,7 +1,8 @@
-// A contraction that keeps the channels apart, as a depthwise convolution does: four channels of one
-// row for each invocation. The channels are the columns here.
+// Depthwise convolution: out[row, c] = epilogue(Σ_k lhs[row, k, c] × rhs[k, c]), where k is a tap.
+// The channels c are the columns. An invocation computes four channels of one row, in blocks of KC
+// taps.
 //
-// With SPLIT, an invocation sums one block only, and `blocks.wgsl` adds the blocks up afterwards.
+// With SPLIT_K, an invocation sums one block only, and `split_k.wgsl` adds the blocks afterwards.
 
 const THREADS = 128u;
 
@@ -19,16 +20,16 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let address = out_row(row) + channel;
     let first = p.first + line / p.rows;
 
-    var total = vec4(pin(NOTHING));
+    var total = vec4(opt_barrier(ADD_IDENTITY));
     if CARRIES {
         total = carried_sums(address, count);
     }
-    for (var block = first; block < select(p.end, first + 1u, SPLIT); block++) {
-        var sums = vec4(pin(0u));
+    for (var block = first; block < select(p.end, first + 1u, SPLIT_K); block++) {
+        var sums = vec4(opt_barrier(0u));
         for (var k = block * KC; k < min((block + 1u) * KC, p.depth); k++) {
             let element = origin + depth_point(k);
             let weights = rhs4(rhs_row(k) + channel, count);
-            var values = vec4(pin(0u));
+            var values = vec4(opt_barrier(0u));
             if is_inside(element) {
                 values = lhs4(element.w, count);
             }
@@ -36,7 +37,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         }
         total = add4(total, sums);
     }
-    if SPLIT {
+    if SPLIT_K {
         store4(4u * index, 4u, total);
     } else {
         store_sums(address, channel, count, total);

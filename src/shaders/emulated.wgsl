@@ -2,11 +2,11 @@
 //
 // A `vec2u` here is a 64-bit number, low word first.
 
-fn pin(x: u32) -> u32 {
+fn opt_barrier(x: u32) -> u32 {
     return x;
 }
 
-fn veil(x: u32) -> u32 {
+fn second_opt_barrier(x: u32) -> u32 {
     return x;
 }
 

@@ -1,9 +1,9 @@
-// How a contraction of floats multiplies and adds.
+// A float GEMM's arithmetic: sum = fma(a, b, sum) within a block of K, and `add` between blocks.
 
-// Adding it changes no sum: -0.
-const NOTHING = SIGN;
+// -0, because x + -0 is x for every x, even -0.
+const ADD_IDENTITY = SIGN;
 
-// Steps of four chains that share a factor.
+// sums[i] = fma(a, b[i], sums[i])
 fn chain4(a: u32, b: vec4u, sums: vec4u) -> vec4u {
     return vec4(chain(a, b.x, sums.x), chain(a, b.y, sums.y), chain(a, b.z, sums.z), chain(a, b.w, sums.w));
 }
@@ -12,7 +12,7 @@ fn add4(a: vec4u, b: vec4u) -> vec4u {
     return vec4(add(a.x, b.x), add(a.y, b.y), add(a.z, b.z), add(a.w, b.w));
 }
 
-// Steps of four chains that share nothing.
+// sums[i] = fma(a[i], b[i], sums[i])
 fn chain_each(a: vec4u, b: vec4u, sums: vec4u) -> vec4u {
     return vec4(chain(a.x, b.x, sums.x), chain(a.y, b.y, sums.y), chain(a.z, b.z, sums.z), chain(a.w, b.w, sums.w));
 }

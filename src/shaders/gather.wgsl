@@ -1,5 +1,8 @@
-// One output of a gather for each invocation, over taps `first..end`. Later passes go on from the
-// sums that the one before left in `carried`.
+// Gather: out[o, r, i] = Σ_tap weights[tap, r] × source[o, indices[tap, r], i], or a copy if there
+// are no weights. A negative index is skipped.
+//
+// An invocation computes one output, over taps `first..end`. Later passes continue from the sums
+// that the one before left in `carried`.
 
 const THREADS = 256u;
 
@@ -12,7 +15,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let row = output / p.inner;
     let base = p.source_offset + row / p.rows * p.source_outer_stride + output % p.inner;
 
-    var sum = pin(select(0u, 1u << (FRACTION_BITS - 1u), FIXED_POINT));
+    var sum = opt_barrier(select(0u, 1u << (FRACTION_BITS - 1u), FIXED_POINT));
     if p.first > 0u {
         sum = carried(output);
     }

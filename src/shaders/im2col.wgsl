@@ -1,7 +1,14 @@
-// Finding the elements of a contraction's unfolded left operand without unfolding it.
+// Implicit im2col: the address of element (row, k) of a GEMM's left operand, which is never built.
 //
-// A point is (z, y, x, address), wrapping. A window's position plus one of its taps is an element.
+//   row = (image, output z, y, x)      k = (kernel z, y, x, channel)
+//   lhs[row, k] = input[image, start + output × stride + kernel × dilation, channel], or 0 outside
+//
+// TRANSPOSED swaps the roles of row and k, for weight gradients. A plain matrix has AXES = 0.
+//
+// A point is (z, y, x, address), in wrapping arithmetic. An element's point is the sum of one for
+// the output position and one for the tap, so a kernel works out each row's point only once.
 
+// The length of a block of K. It is part of the definition of the result, not a tuning choice.
 const KC = 256u;
 
 fn point(image: u32, at: vec3u, channel: u32) -> vec4u {
@@ -9,7 +16,8 @@ fn point(image: u32, at: vec3u, channel: u32) -> vec4u {
     return vec4(at, pixel * p.pitch + channel);
 }
 
-// The outermost index, and the coordinates within a grid of `size`. AXES says how many are real.
+// Splits `index` into (outer, z, y, x) over a grid of `size`. Only the last AXES axes are divided
+// by.
 fn unravel(index: u32, size: vec3u) -> vec4u {
     let row = select(index, index / size.z, AXES > 0u);
     let slice = select(row, row / size.y, AXES > 1u);
@@ -47,7 +55,8 @@ fn depth_point(k: u32) -> vec4u {
     return tap_point(k);
 }
 
-// Whether an element is in the input rather than the padding.
+// Whether an element is in the input rather than the padding. A negative coordinate wraps to a
+// large one, so one comparison tests both ends.
 fn is_inside(element: vec4u) -> bool {
     return (AXES < 3u || element.x < p.input_z) & (AXES < 2u || element.y < p.input_y)
         & (AXES < 1u || element.z < p.input_x);

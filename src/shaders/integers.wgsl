@@ -1,6 +1,7 @@
-// `floats.wgsl` for words of four bytes if QUADS, and otherwise of two `i16`.
+// An integer GEMM's arithmetic, in place of `floats.wgsl`: sum += dot(a, b), wrapping. A word holds
+// four bytes if QUADS (`u8` on the left, `i8` on the right), and otherwise two `i16`.
 
-const NOTHING = 0u;
+const ADD_IDENTITY = 0u;
 
 fn chain4(a: u32, b: vec4u, sums: vec4u) -> vec4u {
     if QUADS {
@@ -11,7 +12,7 @@ fn chain4(a: u32, b: vec4u, sums: vec4u) -> vec4u {
     return sums + bitcast<vec4u>(low) + bitcast<vec4u>(high);
 }
 
-// WGSL has no product of unsigned and signed bytes, so 128 is taken from each of `a` and made up for.
+// WGSL has no dot product of unsigned with signed bytes, so this is (a - 128)·b + 128·b.
 fn quads(a: u32, b: u32) -> i32 {
     return dot4I8Packed(a ^ 0x80808080u, b) - dot4I8Packed(0x80808080u, b);
 }

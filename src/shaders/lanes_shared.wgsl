@@ -1,8 +1,8 @@
-// Gives each of a chunk's lanes the fold of them all, through workgroup memory.
+// All-reduce over a chunk's 32 lanes, through workgroup memory.
 
-fn fold_lanes(fold: u32, thread: u32, value: u32) -> u32 {
+fn reduce_across_lanes(reduction: u32, thread: u32, value: u32) -> u32 {
     running[thread] = value;
-    fold_halves(fold, thread, thread % LANES, LANES, 1u);
+    tree_reduce(reduction, thread, thread % LANES, LANES, 1u);
     let total = running[thread - thread % LANES];
     workgroupBarrier();
     return total;

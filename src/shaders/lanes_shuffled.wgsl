@@ -1,10 +1,10 @@
-// Gives each of a chunk's lanes the fold of them all, where they are one subgroup. Shuffles only move
-// values, and every fold commutes, so each lane takes the steps that halving gives lane 0.
+// All-reduce over a chunk's 32 lanes, by a butterfly of subgroup shuffles. Every reduction
+// commutes, so each lane gets the bits that the halving tree gives lane 0.
 
-fn fold_lanes(fold: u32, thread: u32, value: u32) -> u32 {
+fn reduce_across_lanes(reduction: u32, thread: u32, value: u32) -> u32 {
     var total = value;
     for (var level = 0u; level < 5u; level++) { // unrolled
-        total = combine(fold, total, subgroupShuffleXor(total, (LANES / 2u) >> level));
+        total = combine(reduction, total, subgroupShuffleXor(total, (LANES / 2u) >> level));
     }
     return total;
 }

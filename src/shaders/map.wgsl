@@ -1,4 +1,5 @@
-// A formula at each position. `result(position)` is written from the formula.
+// Elementwise formula: out[i] = result(i), where `trace.rs` generates `result`. An invocation
+// computes EACH positions, THREADS apart, so that accesses coalesce.
 
 const THREADS = 256u;
 const EACH = 4u;

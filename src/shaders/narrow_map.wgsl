@@ -1,4 +1,5 @@
-// A formula whose results take BITS bits each. An invocation fills a word, with zeros past the end.
+// Elementwise formula with packed results: out[i] = the low BITS bits of result(i). An invocation
+// fills one word, with zeros past the end.
 
 const THREADS = 256u;
 

@@ -1,5 +1,9 @@
-// Four channels of one output of a pool for each invocation, over taps `first..end` of its window.
-// Later passes go on from the result of the one before.
+// Pooling: out[pixel, c] = the maximum, its index (ARG_MAX) or the mean (AVERAGE) of source[tap, c]
+// over the pixel's window. ROUTE, for a max pool's gradient, sums the taps whose index names this
+// pixel.
+//
+// An invocation computes four channels of one output, over taps `first..end` of its window. Later
+// passes continue from the result of the one before.
 
 const THREADS = 256u;
 
@@ -33,7 +37,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let base = pixel / outputs * p.input_z * p.input_y * p.input_x * p.channels + channel;
     let taps = z.y * y.y * x.y;
 
-    var values = vec4(pin(select(NEGATIVE_INFINITY, 0u, AVERAGE || ROUTE)));
+    var values = vec4(opt_barrier(select(NEGATIVE_INFINITY, 0u, AVERAGE || ROUTE)));
     var best = vec4(select(pixel_number(origin), ~0u, taps == 0u));
     var tap = vec3(0u);
     if p.first > 0u {

@@ -1,12 +1,15 @@
-// One level of a fold over the middle axis of [outer, len, inner]: eight outputs to a workgroup.
+// One level of a reduction over the middle axis of [outer, len, inner]:
+//   out[o, chunk, i] = the reduction of term(o, j, i) over the chunk's 1,024 values of j
+//
+// 32 invocations share an output, so a workgroup has eight outputs.
 
 const OUTPUTS = THREADS / LANES;
 
 // This lane's share of a chunk of `len` terms, `stride` apart from position `first`.
-fn fold_lane(fold: u32, lane: u32, first: u32, len: u32, stride: u32) -> u32 {
-    var value = identity(fold);
+fn reduce_lane(reduction: u32, lane: u32, first: u32, len: u32, stride: u32) -> u32 {
+    var value = identity(reduction);
     for (var at = lane; at < len; at += LANES) {
-        value = combine(fold, value, term(fold, first + at * stride));
+        value = combine(reduction, value, term(reduction, first + at * stride));
     }
     return value;
 }
@@ -21,8 +24,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let first = (chunk / p.chunks * p.len + start) * p.inner + output % p.inner;
     let len = select(0u, min(p.len - start, CHUNK), output < p.outputs);
 
-    running[thread] = fold_lane(0u, lane, first, len, p.inner);
-    fold_halves(0u, thread, lane, LANES, select(OUTPUTS, 1u, ALONG_ROWS));
+    running[thread] = reduce_lane(0u, lane, first, len, p.inner);
+    tree_reduce(0u, thread, lane, LANES, select(OUTPUTS, 1u, ALONG_ROWS));
     if lane == 0u && output < p.outputs {
         store(output, running[thread]);
     }

@@ -1,7 +1,11 @@
-// A formula with folds along its rows. A team of 32 invocations for each chunk takes a row through
-// the folds in turn. It works out the terms again each time, and keeps only the last fold's.
+// A formula with reductions along its rows, such as softmax: out[r, j] = f(x[r, j], reductions of
+// row r).
 //
-// Written from the formula: `learn(fold, value)`, which sets the row's values, and `result`.
+// A row has a team of 32 invocations for each chunk of 1,024. The team runs the reductions in turn.
+// It recomputes the terms for each, and keeps only the last one's terms in registers.
+//
+// `trace.rs` generates `result(position)`, and `set_row_values(reduction, value)`, which stores a
+// finished reduction and the per-row values that follow from it.
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
@@ -13,21 +17,21 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let first = member / LANES * CHUNK + member % LANES;
     var terms: array<u32, CHUNK / LANES>;
 
-    for (var fold = 0u; fold < FOLDS; fold++) { // unrolled
-        var value = identity(fold);
+    for (var reduction = 0u; reduction < REDUCTIONS; reduction++) { // unrolled
+        var value = identity(reduction);
         for (var turn = 0u; turn < ROUNDS; turn++) { // unrolled
             let at = first + turn * LANES;
-            terms[turn] = term(fold, row * p.row_len + min(at, p.row_len - 1u));
-            value = select(value, combine(fold, value, terms[turn]), at < p.row_len);
+            terms[turn] = term(reduction, row * p.row_len + min(at, p.row_len - 1u));
+            value = select(value, combine(reduction, value, terms[turn]), at < p.row_len);
         }
-        value = fold_lanes(fold, thread, value);
+        value = reduce_across_lanes(reduction, thread, value);
         if CHUNKS > 1u {
             running[thread] = value;
-            fold_halves(fold, thread, select(CHUNKS, member / LANES, member % LANES == 0u), CHUNKS, LANES);
+            tree_reduce(reduction, thread, select(CHUNKS, member / LANES, member % LANES == 0u), CHUNKS, LANES);
             value = running[thread - member];
             workgroupBarrier();
         }
-        learn(fold, value);
+        set_row_values(reduction, value);
     }
 
     if own_row == row && RESULT_PER_ROW && member == 0u {

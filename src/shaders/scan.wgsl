@@ -1,4 +1,7 @@
-// Running sums: an invocation for each column of each chunk. `plus(a, b)` is written from the plan.
+// Prefix sums within chunks of 1,024: out[o, j, i] = carry + Σ source[o, t, i], for t from the
+// chunk's start to j. With TOTALS, it writes only each chunk's total.
+//
+// An invocation walks one column of one chunk. `trace.rs` generates `plus(a, b)`.
 
 const THREADS = 256u;
 const CHUNK = 1024u;

@@ -1,4 +1,6 @@
-// Takes in a destination's contributions `first..end`, in the order of the sorted tables.
+// Scatter: out[o, d, i] = initial[o, d, i], updated by source[o, r, i] for each entry (r, tap) of
+// the table whose index is d. An invocation owns one output, and applies its contributions
+// `first..end` in the order of the sorted table, so there are no float atomics.
 //
 // The first pass has a slot for each destination. Later ones have a slot for each WINDOW of the
 // table: a destination that still has contributions in a window also owns that window's first pair.
@@ -20,7 +22,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let start = count_below(table, 0u, table_len(), destination, false) + p.first;
     let output = (outer * p.destinations + destination) * p.inner + lane;
 
-    var sum = pin(0u);
+    var sum = opt_barrier(0u);
     if p.first > 0u {
         if destination >= SIGN || start / WINDOW != slot {
             return;

@@ -1,5 +1,8 @@
-// A depthwise convolution with a small window: four channels of WIDTH outputs along a line for each
-// invocation, which loads a pixel once for a row of the kernel.
+// Depthwise convolution with a small window: out[y, x, c] = epilogue(Σ_ij in[y + i, x + j, c] ×
+// rhs[i, j, c]), before strides and padding.
+//
+// An invocation computes four channels of WIDTH neighbouring outputs. For each kernel row it loads
+// the REACH pixels under them into registers once, and slides the taps over those.
 
 const THREADS = 128u;
 
@@ -19,15 +22,16 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 
     var sums: array<vec4u, WIDTH>;
     for (var output = 0u; output < WIDTH; output++) { // unrolled
-        sums[output] = vec4(pin(0u));
+        sums[output] = vec4(opt_barrier(0u));
     }
     for (var y = 0u; y < TAPS_DOWN; y++) { // unrolled
         var pixels: array<vec4u, REACH>;
         for (var x = 0u; x < REACH; x++) { // unrolled
             let element = origin + point(0u, vec3(0u, y * p.dilation_y, x), channel);
-            // The padding is loaded too, from anywhere: behind branches, loads would wait in turn.
+            // A tap in the padding loads from a valid address and discards the value: behind
+            // branches, the loads would run one after another.
             let inside = is_inside(element);
-            pixels[x] = select(vec4(pin(0u)), lhs4(select(channel, element.w, inside), count), inside);
+            pixels[x] = select(vec4(opt_barrier(0u)), lhs4(select(channel, element.w, inside), count), inside);
         }
         for (var x = 0u; x < TAPS_ACROSS; x++) { // unrolled
             let weights = rhs4(rhs_row(y * TAPS_ACROSS + x) + channel, count);

@@ -1,4 +1,8 @@
-// Adds up, in order, the blocks of a contraction that were summed side by side.
+// The second dispatch of split-K: out[m, n] = epilogue(Σ_block partial[block, m, n]).
+//
+// `partial` is [block, batch, row, padded column], from `contraction.wgsl` or `depthwise.wgsl`. An
+// invocation takes four columns, and adds their blocks in ascending order, as the unsplit kernels
+// do.
 
 const THREADS = 64u;
 

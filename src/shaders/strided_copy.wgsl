@@ -1,4 +1,4 @@
-// One strided copy.
+// Strided copy: out[target_address(i)] = source[source_address(i)], with an invocation for each i.
 
 const THREADS = 256u;
 

@@ -1,7 +1,9 @@
-// One of Winograd's transforms: four columns of one element of one item's square for each invocation.
+// One of Winograd's three transforms: target = T × square × Tᵀ, with T in `table`. An invocation
+// computes four columns (channels) of one element of one item's square.
 //
-// An item is an input channel of the kernel, or else square number `first + item`. Transformed squares
-// lie as [element, item, column]. FROM_PIXELS reads the input instead, and TO_PIXELS writes the result.
+// An item is an input channel of the kernel, or else square number `first + item`. Transformed
+// squares lie as [element, item, column]. FROM_PIXELS reads the input instead, and TO_PIXELS writes
+// the result.
 
 const THREADS = 256u;
 
@@ -17,7 +19,7 @@ fn element(item: u32, y: u32, x: u32, column: u32) -> vec4u {
     if FROM_PIXELS {
         let at = corner(item) + vec3(0u, p.start_y + y, p.start_x + x);
         if at.y >= p.input_y || at.z >= p.input_x {
-            return vec4(pin(0u));
+            return vec4(opt_barrier(0u));
         }
         row = (at.x * p.input_y + at.y) * p.input_x + at.z;
     }
@@ -36,13 +38,13 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     if down >= p.target_side {
         return;
     }
-    var total = vec4(pin(0u));
+    var total = vec4(opt_barrier(0u));
     for (var x = 0u; x < p.source_side; x++) {
         let weight = table(across * TABLE_PITCH + x);
         if (weight & MAGNITUDE) == 0u {
             continue;
         }
-        var sums = vec4(pin(0u));
+        var sums = vec4(opt_barrier(0u));
         for (var y = 0u; y < p.source_side; y++) {
             let factor = table(down * TABLE_PITCH + y);
             if (factor & MAGNITUDE) != 0u {

@@ -9,6 +9,7 @@ use crate::error::{KernelError, Result};
 /// complement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(alias("qint8", "quint8"))]
 pub enum QuantType {
     /// -128 to 127.
     I8,
@@ -123,6 +124,7 @@ pub fn grid_shape(shape: &[usize], block: &[usize]) -> Shape {
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(alias = "qscheme")]
 pub struct QuantScheme {
     /// The type of the codes.
     pub code_type: QuantType,

@@ -1,5 +1,7 @@
 //! The public types, used as a program would use them.
 
+mod pointers;
+
 use std::num::NonZeroUsize;
 
 use samebits::{

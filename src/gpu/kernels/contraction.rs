@@ -1,8 +1,26 @@
-//! Matmul and convolution: which shaders to run, and what they are given.
+//! The launcher for GEMMs, and so for matmul and convolution:
+//!
+//! ```text
+//! out[b, m, n] = epilogue(Σ_k lhs[b, m, k] × rhs[b, k, n])
+//! ```
+//!
+//! `lhs` is read through implicit im2col. K is cut into blocks of [`KC`]: each block is one `fma`
+//! chain, and the blocks are added in ascending order. Every path below keeps that order, so the
+//! choice among them changes only the time.
+//!
+//! - **Tiled** (`contraction.wgsl`): a workgroup computes one [`Tile`] of the output, over all of
+//!   K.
+//! - **Split-K**, when there are too few tiles to fill the device: a workgroup computes one block
+//!   of one tile into scratch memory, and `split_k.wgsl` then adds the blocks and applies the
+//!   epilogue.
+//! - **Depthwise** (`depthwise.wgsl`, or `sliding.wgsl` for small windows): each group has one
+//!   column, so the groups become the columns of one matrix and no tile is staged.
+//!
+//! A K that is too long for one dispatch takes several passes, each continuing the totals in `out`.
 
 use std::sync::Arc;
 
-use super::tiles::{Problem, Tile};
+use super::tiles::{GemmSize, Tile};
 use super::{LOOP_BUDGET, Pass, copy};
 use crate::error::Result;
 use crate::gpu::launch::Launch;
@@ -15,14 +33,14 @@ use crate::plan::{
 };
 use crate::tensor::Width;
 
-/// The workgroup sizes of `depthwise.wgsl` and `sliding.wgsl`, and of `blocks.wgsl`.
+/// The workgroup sizes of `depthwise.wgsl` and `sliding.wgsl`, and of `split_k.wgsl`.
 const DEPTHWISE_THREADS: usize = 128;
-const BLOCKS_THREADS: usize = 64;
-/// The most blocks' sums that it loads at once.
-const BLOCKS_BATCH: usize = 16;
-/// The most memory for the sums of blocks that wait to be added up, or for a copy of an operand.
+const SPLIT_K_THREADS: usize = 64;
+/// The most partial sums that an invocation of `split_k.wgsl` loads at once.
+const SPLIT_K_BATCH: usize = 16;
+/// The most scratch memory for split-K's partial sums, or for a packed operand.
 pub const SCRATCH_BYTES: usize = 128 << 20;
-/// From this many rows up, a right operand that cannot be loaded in vectors is first copied so that it can.
+/// From this many rows up, a right operand that cannot be loaded in vectors is packed first.
 const ROWS_WORTH_A_COPY: usize = 1024;
 /// Invocations enough to fill a large card.
 const MANY_INVOCATIONS: usize = 32 << 10;
@@ -34,23 +52,23 @@ pub fn run(
     out: &Allocation,
 ) -> Result<()> {
     let operands = plan.operands(|index| &*inputs[index]);
-    plan.gemms.iter().try_for_each(|gemm| Job::new(gpu, plan, gemm, operands, out).run())
+    plan.gemms.iter().try_for_each(|gemm| GemmLauncher::new(gpu, plan, gemm, operands, out).run())
 }
 
 #[derive(Clone, Copy)]
-pub struct Job<'a> {
+pub struct GemmLauncher<'a> {
     gpu: &'a Gpu,
     plan: &'a Contraction,
     gemm: &'a Gemm,
     operands: Operands<&'a Allocation>,
     out: &'a Allocation,
     depthwise: bool,
-    size: Problem,
+    size: GemmSize,
     /// Whether the right operand's rows have room for a whole last vector.
     rhs_is_padded: bool,
 }
 
-impl<'a> Job<'a> {
+impl<'a> GemmLauncher<'a> {
     pub fn new(
         gpu: &'a Gpu,
         plan: &'a Contraction,
@@ -59,10 +77,10 @@ impl<'a> Job<'a> {
         out: &'a Allocation,
     ) -> Self {
         let depthwise = plan.is_depthwise(gemm);
-        // A channelwise product's batch is the columns of a single matrix.
-        let (batches, columns) =
-            if depthwise { (1, gemm.batches()) } else { (gemm.batches(), gemm.columns.len) };
-        let size = Problem { batches, rows: gemm.rows(), columns, depth: gemm.depth() };
+        // A depthwise GEMM's batch entries, its channels, become the columns of a single matrix.
+        let batches = if depthwise { 1 } else { gemm.batches() };
+        let columns = if depthwise { gemm.batches() } else { gemm.columns.len };
+        let size = GemmSize { batches, rows: gemm.rows(), columns, depth: gemm.depth() };
         Self {
             gpu,
             plan,
@@ -89,22 +107,22 @@ impl<'a> Job<'a> {
         self.access(is_dense && self.rhs_is_padded, [&self.gemm.rhs, &self.batch(1)])
     }
 
-    /// The tile, and whether to sum the blocks side by side.
+    /// The tile, and whether to split K.
     fn choose(&self) -> (Tile, bool) {
         let block_bytes = self.size.block_bytes();
-        let may_split = self.size.blocks() > 1 && block_bytes <= SCRATCH_BYTES / 4;
+        let may_split_k = self.size.blocks() > 1 && block_bytes <= SCRATCH_BYTES / 4;
         if self.depthwise || self.gpu.mode == GpuMode::Emulated {
             let few_outputs = block_bytes < if self.depthwise { 1 << 20 } else { 1 << 10 };
-            return (Tile::SMALLEST, may_split && few_outputs);
+            return (Tile::SMALLEST, may_split_k && few_outputs);
         }
         self.size.choose(
             self.gpu.device.context.limits.max_compute_workgroup_storage_size as usize,
-            may_split,
+            may_split_k,
         )
     }
 
     pub fn run(&self) -> Result<()> {
-        let Problem { batches, rows, columns, depth } = self.size;
+        let GemmSize { batches, rows, columns, depth } = self.size;
         let [z, y, x] = self.gemm.lhs.axes;
         if self.gpu.mode == GpuMode::Emulated {
             return self.run_in_passes();
@@ -119,18 +137,19 @@ impl<'a> Job<'a> {
             return if slides { self.run_sliding() } else { self.run_in_passes() };
         }
         let rhs_len = (batches * depth).saturating_mul(columns.next_multiple_of(4));
-        let pays = batches * rows >= ROWS_WORTH_A_COPY
+        let packing_pays = batches * rows >= ROWS_WORTH_A_COPY
             && rows >= 64
             && columns >= 16
             && (1..=SCRATCH_BYTES / 4).contains(&rhs_len);
         match self.rhs_access() {
-            Access::Words if pays => self.run_with_a_copy(rhs_len),
+            Access::Words if packing_pays => self.run_with_packed_rhs(rhs_len),
             _ => self.run_in_passes(),
         }
     }
 
-    fn run_with_a_copy(&self, len: usize) -> Result<()> {
-        let Problem { columns, depth, .. } = self.size;
+    /// Packs the right operand as `len` values in dense rows of whole vectors, then multiplies.
+    fn run_with_packed_rhs(&self, len: usize) -> Result<()> {
+        let GemmSize { columns, depth, .. } = self.size;
         let mut gemm = self.gemm.clone();
         let axes =
             self.gemm.batch_axes(1).chain(gemm.rhs.axes.iter().copied()).chain([gemm.columns]);
@@ -148,11 +167,11 @@ impl<'a> Job<'a> {
         let rhs = &*self.gpu.scratch(4 * len)?;
         copy(self.gpu, &Region::new(from, to), Width::Bits32, self.operands.rhs, rhs)?;
         let operands = Operands { rhs, ..self.operands };
-        Job { gemm: &gemm, operands, rhs_is_padded: true, ..*self }.run_in_passes()
+        GemmLauncher { gemm: &gemm, operands, rhs_is_padded: true, ..*self }.run_in_passes()
     }
 
     fn run_sliding(&self) -> Result<()> {
-        let Problem { rows, columns, .. } = self.size;
+        let GemmSize { rows, columns, .. } = self.size;
         let [_, down, across] = self.gemm.lhs.axes;
         let invocations =
             |width| rows / across.output * across.output.div_ceil(width) * columns.div_ceil(4);
@@ -161,7 +180,8 @@ impl<'a> Job<'a> {
             .into_iter()
             .find(|&width| invocations(width) >= MANY_INVOCATIONS)
             .unwrap_or(1);
-        let mut launch = self.patches(&Pass { rounds: 0..1, last: true }, File::Sliding, false);
+        let mut launch =
+            self.im2col_launch(&Pass { rounds: 0..1, last: true }, File::Sliding, false);
         let access = self.epilogue(&mut launch, true);
         launch
             .constant("TAPS_DOWN", down.kernel)
@@ -172,31 +192,34 @@ impl<'a> Job<'a> {
             .run(self.out, access, invocations(width).div_ceil(DEPTHWISE_THREADS))
     }
 
+    /// Runs the blocks of K, as many to a pass as the loop budget or the scratch memory allows.
     fn run_in_passes(&self) -> Result<()> {
-        let (tile, split) = self.choose();
-        let blocks_per_pass = match (split, self.gpu.mode) {
+        let (tile, split_k) = self.choose();
+        let blocks_per_pass = match (split_k, self.gpu.mode) {
             (true, _) => (SCRATCH_BYTES / self.size.block_bytes()).min(LOOP_BUDGET),
             (false, GpuMode::Native) => LOOP_BUDGET / KC,
-            // Its loops are not unrolled, so each product takes several rounds.
+            // An emulated shader is not unrolled, so each k takes several loop iterations.
             (false, GpuMode::Emulated) => LOOP_BUDGET / KC / 16,
         };
         for pass in Pass::all(self.size.blocks(), blocks_per_pass) {
-            if !split {
-                let (mut launch, groups) = self.sums(&pass, tile, false);
+            if !split_k {
+                let (mut launch, groups) = self.gemm_launch(&pass, tile, false);
                 let access = self.epilogue(&mut launch, true);
                 launch.run(self.out, access, groups)?;
                 continue;
             }
+            // Split-K, first dispatch: each block's sums go to `partial`, with no epilogue.
             let partial = self.gpu.scratch(self.size.block_bytes() * pass.rounds.len())?;
-            let (mut launch, groups) = self.sums(&pass, tile, true);
+            let (mut launch, groups) = self.gemm_launch(&pass, tile, true);
             self.epilogue(&mut launch, false);
             let access = if launch.is_general() { Access::Words } else { Access::Vectors };
             launch.run(&partial, access, groups)?;
 
+            // Second dispatch: add the blocks in order, and apply the epilogue.
             let mut launch = self.launch(&pass, File::SplitK);
             let access = self.epilogue(&mut launch, true);
-            let groups = (self.size.block_bytes() / 16).div_ceil(BLOCKS_THREADS);
-            let batch = if launch.is_general() { 1 } else { pass.rounds.len().min(BLOCKS_BATCH) };
+            let groups = (self.size.block_bytes() / 16).div_ceil(SPLIT_K_THREADS);
+            let batch = if launch.is_general() { 1 } else { pass.rounds.len().min(SPLIT_K_BATCH) };
             launch.constant("BATCH", batch);
             launch.input("partial", &*partial, Access::Vectors).run(self.out, access, groups)?;
         }
@@ -261,18 +284,18 @@ impl<'a> Job<'a> {
         self.access(run.is_multiple_of(4), [&pixels, &self.batch(0)])
     }
 
-    /// The matrices that a pass sums.
-    fn matrices(&self, pass: &Pass, split: bool) -> usize {
-        self.size.batches * if split { pass.rounds.len() } else { 1 }
+    /// The number of matrices that a pass writes. With split-K, each block has its own.
+    fn matrices(&self, pass: &Pass, split_k: bool) -> usize {
+        self.size.batches * if split_k { pass.rounds.len() } else { 1 }
     }
 
-    /// A launch with the operands, and with what `patches.wgsl` uses.
-    fn patches(&self, pass: &Pass, file: File, split: bool) -> Launch<'a> {
+    /// A launch with the operands, and with what `im2col.wgsl` uses.
+    fn im2col_launch(&self, pass: &Pass, file: File, split_k: bool) -> Launch<'a> {
         let gemm = self.gemm;
         let patches = &self.gemm.lhs;
         let mut launch = self.launch(pass, file);
         let axes = patches.axes;
-        // Two axes serve for one.
+        // The number of spatial axes that im2col unravels. A 1-D window shares the 2-D shader.
         let real_axes = match axes {
             _ if launch.is_general() => 3,
             _ if patches.is_plain() => 0,
@@ -282,10 +305,10 @@ impl<'a> Job<'a> {
         let as_matrix = |values: [usize; 3], unit| if real_axes == 0 { [unit; 3] } else { values };
         launch
             .flag("TRANSPOSED", gemm.transposed)
-            .flag("SPLIT", split)
-            .flag("CARRIES", !split && pass.rounds.start > 0)
+            .flag("SPLIT_K", split_k)
+            .flag("CARRIES", !split_k && pass.rounds.start > 0)
             .constant("AXES", real_axes)
-            .parameter("matrices", self.matrices(pass, split))
+            .parameter("matrices", self.matrices(pass, split_k))
             .parameter("depth", gemm.depth())
             .parameter("lhs_offset", patches.offset)
             .parameter("pitch", patches.pitch)
@@ -303,10 +326,10 @@ impl<'a> Job<'a> {
     }
 
     /// The launch that sums a pass's blocks, and its number of workgroups.
-    fn sums(&self, pass: &Pass, tile: Tile, split: bool) -> (Launch<'a>, usize) {
+    fn gemm_launch(&self, pass: &Pass, tile: Tile, split_k: bool) -> (Launch<'a>, usize) {
         let file = if self.depthwise { File::Depthwise } else { File::Contraction };
-        let mut launch = self.patches(pass, file, split);
-        let matrices = self.matrices(pass, split);
+        let mut launch = self.im2col_launch(pass, file, split_k);
+        let matrices = self.matrices(pass, split_k);
         let gemm = self.gemm;
         let lhs = self.lhs_access();
         if self.depthwise {
@@ -316,7 +339,7 @@ impl<'a> Job<'a> {
         let [down, across] = tile.counts(self.size);
         let threads = tile.down * tile.across;
         launch
-            .flag("SEVERAL_BLOCKS", !split && self.size.blocks() > 1)
+            .flag("SEVERAL_BLOCKS", !split_k && self.size.blocks() > 1)
             .flag("FOUR_ROWS", gemm.transposed && lhs == Access::Vectors)
             .constant("STEP", tile.step)
             .constant("DOWN", tile.down)

@@ -1,4 +1,8 @@
-//! The three primitives that evaluate a formula.
+//! The launchers for the three primitives that evaluate a formula `f`.
+//!
+//! - Map: `out[i] = f(i)`, with four positions to an invocation, or one word of packed results.
+//! - Rows: `f` has reductions along each row. 32 invocations take each chunk of 1,024 of a row.
+//! - Reduce: `out[o, chunk, i]` reduces `f(o, j, i)` over a chunk of `j`, with 32 invocations.
 
 use std::sync::Arc;
 
@@ -83,7 +87,10 @@ pub fn rows(
     .constant("BATCH", batch)
     .size("BATCHES", rounds / batch)
     .size("CHUNKS", chunks)
-    .constant("FOLDS", body.nodes.iter().filter(|node| matches!(node, Node::Reduce(..))).count())
+    .constant(
+        "REDUCTIONS",
+        body.nodes.iter().filter(|node| matches!(node, Node::Reduce(..))).count(),
+    )
     .flag("RESULT_PER_ROW", body.result_is_per_row())
     .parameter("rows", rows)
     .parameter("row_len", *row_len)

@@ -47,12 +47,12 @@ pub fn run(
             .zip(buffers)
             .try_for_each(|(region, input)| copy(gpu, region, plan.width, input, out)),
         Plan::Contraction(plan) if plan.winograd => winograd::run(gpu, plan, buffers, out),
-        Plan::Contraction(gemms) => contraction::run(gpu, gemms, buffers, out),
+        Plan::Contraction(plan) => contraction::run(gpu, plan, buffers, out),
         Plan::Pool(pool) => windows::pool(gpu, pool, buffers, out),
         Plan::Gather(gather) => windows::gather(gpu, gather, buffers, out),
         Plan::Scatter(plan) => scatter::run(gpu, plan, buffers, out),
         Plan::Scan(plan) => scan(gpu, plan, buffers, out),
-        Plan::TopK(plan) => scatter::least(gpu, plan, &buffers[0], out),
+        Plan::TopK(plan) => scatter::top_k(gpu, plan, &buffers[0], out),
         Plan::Check(plan) => return check(gpu, plan, &buffers[0], out).map(Some),
     };
     launched.map(|()| None)
@@ -65,14 +65,14 @@ impl Gpu {
     }
 }
 
-/// One dispatch's share of a loop.
+/// The iterations of a long loop that one dispatch runs. See [`LOOP_BUDGET`].
 struct Pass {
     rounds: Range<usize>,
     last: bool,
 }
 
 impl Pass {
-    /// At least one, even for a loop of no rounds.
+    /// Cuts `rounds` iterations into passes of at most `most`. An empty loop still has one pass.
     fn all(rounds: usize, most: usize) -> impl Iterator<Item = Self> {
         (0..rounds.max(1)).step_by(most).map(move |first| Self {
             rounds: first..rounds.min(first + most),

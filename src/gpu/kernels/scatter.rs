@@ -1,5 +1,8 @@
-//! Scatters, whose tables are sorted by destination so that each sum is one invocation's, and the
-//! least keys of rows, which come of the same sort.
+//! The launchers for scatter and top-k, which share a stable merge sort.
+//!
+//! - Scatter: `out[o, index[tap, r], i]` is updated by `input[o, r, i]`. The table is sorted by
+//!   destination, so that one invocation applies all of an output's updates, in order.
+//! - Top-k: each row's keys are sorted, and the first `count` positions are copied out.
 
 use std::sync::Arc;
 
@@ -36,7 +39,7 @@ pub fn run(gpu: &Gpu, plan: &Scatter, inputs: &[Arc<Allocation>], out: &Allocati
     let entries = plan.rows * plan.taps;
     let sorted = Tables::from(plan).sort(gpu, &inputs[1])?;
     let step = match plan.update {
-        Update::Combine(fold) => fold.op(),
+        Update::Combine(reduction) => reduction.op(),
         _ => Op::Replace,
     };
     let [weights, initial] = plan.optional_inputs(inputs).map(|input| input.map(|input| &**input));
@@ -62,12 +65,12 @@ pub fn run(gpu: &Gpu, plan: &Scatter, inputs: &[Arc<Allocation>], out: &Allocati
     })
 }
 
-pub fn least(gpu: &Gpu, plan: &TopK, keys: &Allocation, out: &Allocation) -> Result<()> {
+pub fn top_k(gpu: &Gpu, plan: &TopK, keys: &Allocation, out: &Allocation) -> Result<()> {
     let pairs = Layout::contiguous(&[plan.rows, plan.len, 2]);
     let places = pairs.sliced(1, 0, plan.count, 1).sliced(2, 1, 1, 1);
-    let piece = Region::new(places, Layout::contiguous(&[plan.rows, plan.count, 1]));
+    let region = Region::new(places, Layout::contiguous(&[plan.rows, plan.count, 1]));
     let sorted = Tables::from(plan).sort(gpu, keys)?;
-    sorted.map_or(Ok(()), |sorted| copy(gpu, &piece, Width::Bits32, &sorted, out))
+    sorted.map_or(Ok(()), |sorted| copy(gpu, &region, Width::Bits32, &sorted, out))
 }
 
 impl Tables {

@@ -1,17 +1,18 @@
-//! The shapes of a contraction's tile, and choosing one.
+//! The tile shapes of the GEMM shader, and the cost model that picks one and decides on split-K.
 
 use crate::plan::KC;
 
 /// The multiprocessors of a large card. A wrong guess costs only speed.
 const PROCESSORS: usize = 132;
-/// What a workgroup's start and end cost, in products of each output; and a second dispatch, in nanoseconds.
+/// The cost of a workgroup's prologue and epilogue, as an equivalent length of K.
 const OVERHEAD_DEPTH: usize = 45;
+/// The cost of split-K's second dispatch, in nanoseconds.
 const DISPATCH: f64 = 2500.0;
-/// The bytes of blocks' sums that are written and read back in a nanosecond.
+/// The bytes of split-K's partial sums that are written and read back in a nanosecond.
 const PARTIAL_RATE: f64 = 20_000.0;
 
-/// `down × across` invocations, each with `rows` rows of `vectors` groups of four columns, which take
-/// `step` products at a time.
+/// A workgroup of `down × across` invocations. Each accumulates `rows` rows by `vectors` vectors of
+/// four columns in registers, and K is staged in workgroup memory `step` at a time.
 #[derive(Clone, Copy)]
 pub struct Tile {
     pub down: usize,
@@ -19,12 +20,12 @@ pub struct Tile {
     pub rows: usize,
     pub vectors: usize,
     pub step: usize,
-    /// The products that a busy multiprocessor does in a nanosecond: for one block, and for several,
-    /// whose totals take registers too.
+    /// The multiply-adds that a saturated multiprocessor does in a nanosecond: where K is one
+    /// block, and where it is several, whose totals take registers too.
     rates: [usize; 2],
     /// The nanoseconds that a lone workgroup takes for each `k`.
     latency: usize,
-    /// How many workgroups a multiprocessor overlaps.
+    /// Occupancy: how many workgroups a multiprocessor runs at once.
     resident: usize,
 }
 
@@ -42,16 +43,17 @@ const TILES: [Tile; 8] = [
     Tile { down: 16, across: 8, rows: 2, vectors: 1, step: 32, rates: [76, 81], latency: 13, resident: 2 },
 ];
 
-/// Matrix products of one size.
+/// The sizes of a batched GEMM: M is `rows`, N is `columns` and K is `depth`.
 #[derive(Clone, Copy)]
-pub struct Problem {
+pub struct GemmSize {
     pub batches: usize,
     pub rows: usize,
     pub columns: usize,
     pub depth: usize,
 }
 
-impl Problem {
+impl GemmSize {
+    /// The number of blocks of K.
     pub fn blocks(self) -> usize {
         self.depth.div_ceil(KC).max(1)
     }
@@ -61,27 +63,29 @@ impl Problem {
         4 * self.batches * self.rows * self.columns.next_multiple_of(4)
     }
 
-    /// The tile that should be quickest within `room` bytes of workgroup memory, and whether to sum the
-    /// blocks side by side.
-    pub fn choose(self, room: usize, may_split: bool) -> (Tile, bool) {
+    /// The tile that should be fastest within `room` bytes of workgroup memory, and whether to
+    /// split K.
+    pub fn choose(self, room: usize, may_split_k: bool) -> (Tile, bool) {
         let tiles = TILES.into_iter().filter(|tile| tile.workgroup_bytes() <= room);
-        let choices = tiles.flat_map(|tile| [(tile, false), (tile, may_split)]);
+        let choices = tiles.flat_map(|tile| [(tile, false), (tile, may_split_k)]);
         choices
-            .min_by_key(|&(tile, split)| self.nanoseconds(tile, split))
+            .min_by_key(|&(tile, split_k)| self.nanoseconds(tile, split_k))
             .unwrap_or((Tile::SMALLEST, false))
     }
 
-    fn nanoseconds(self, tile: Tile, split: bool) -> u64 {
+    /// The estimated time. Each k costs a smooth maximum of a throughput bound and a latency bound.
+    fn nanoseconds(self, tile: Tile, split_k: bool) -> u64 {
         let [down, across] = tile.counts(self);
-        let (pieces, depth) = if split { (self.blocks(), KC) } else { (1, self.depth) };
-        let each = (self.batches * down * across * pieces).div_ceil(PROCESSORS);
+        let splits = if split_k { self.blocks() } else { 1 };
+        let depth = if split_k { KC } else { self.depth };
+        let per_processor = (self.batches * down * across * splits).div_ceil(PROCESSORS);
         let rate = tile.rates[usize::from(depth > KC)];
-        let busy = (each * tile.height() * tile.width()) as f64 / rate as f64;
-        let waiting = (each.div_ceil(tile.resident) * tile.latency) as f64;
-        let sums =
-            busy.hypot(waiting) * (depth.next_multiple_of(tile.step) + OVERHEAD_DEPTH) as f64;
-        let adding_up = DISPATCH + (self.block_bytes() * pieces) as f64 / PARTIAL_RATE;
-        (sums + if split { adding_up } else { 0.0 }) as u64
+        let throughput_bound = (per_processor * tile.height() * tile.width()) as f64 / rate as f64;
+        let latency_bound = (per_processor.div_ceil(tile.resident) * tile.latency) as f64;
+        let sums = throughput_bound.hypot(latency_bound)
+            * (depth.next_multiple_of(tile.step) + OVERHEAD_DEPTH) as f64;
+        let second_dispatch = DISPATCH + (self.block_bytes() * splits) as f64 / PARTIAL_RATE;
+        (sums + if split_k { second_dispatch } else { 0.0 }) as u64
     }
 }
 
@@ -99,7 +103,7 @@ impl Tile {
     }
 
     /// How many cover a matrix, down and across.
-    pub fn counts(self, problem: Problem) -> [usize; 2] {
+    pub fn counts(self, problem: GemmSize) -> [usize; 2] {
         [problem.rows.div_ceil(self.height()), problem.columns.div_ceil(self.width())]
     }
 

@@ -1,4 +1,9 @@
-//! Pools and gathers.
+//! The launchers for pools and gathers. A long window or list of taps takes several passes.
+//!
+//! - Pool: `out[pixel, c]` reduces `input[tap, c]` over a window, with four channels to an
+//!   invocation.
+//! - Gather: `out[o, r, i] = Σ_tap weight[tap, r] × input[o, index[tap, r], i]`, with one output to
+//!   an invocation.
 
 use std::sync::Arc;
 

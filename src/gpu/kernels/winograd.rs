@@ -1,9 +1,13 @@
-//! Winograd's convolution: transforms around an ordinary batched product.
+//! The launcher for Winograd's convolution: `out = Aᵀ [Σ_channel (G g Gᵀ) ⊙ (Bᵀ d B)] A`, for each
+//! square `d` of the input and kernel `g`.
+//!
+//! The sum over channels is a batched GEMM, with a matrix for each element of a transformed square.
+//! The squares are taken in as many passes as keep those matrices within `SCRATCH_BYTES`.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::contraction::{Job, SCRATCH_BYTES};
+use super::contraction::{GemmLauncher, SCRATCH_BYTES};
 use super::{Pass, THREADS};
 use crate::error::Result;
 use crate::gpu::Gpu;
@@ -47,8 +51,8 @@ pub fn run(
         };
         let table = gpu.table(bytemuck::cast_slice(&transform.entries))?;
         let mut launch = Pass { rounds: items.clone(), last: true }.launch(gpu, File::Winograd);
-        let access =
-            Job::new(gpu, plan, gemm, operands, out).epilogue(&mut launch, part == Part::Sums);
+        let access = GemmLauncher::new(gpu, plan, gemm, operands, out)
+            .epilogue(&mut launch, part == Part::Sums);
         let invocations = transform.rows * transform.rows * items.len() * width.div_ceil(4);
         launch
             .flag("FROM_PIXELS", part == Part::Inputs)
@@ -88,7 +92,7 @@ pub fn run(
             let sums = &*sums?;
             transform(Part::Inputs, squares.clone(), operands.lhs, lhs)?;
             let planes = winograd.gemms(gemm, squares.len(), [channels, columns], strides);
-            Job::new(gpu, bare, &planes, Operands::bare(lhs, rhs), sums).run()?;
+            GemmLauncher::new(gpu, bare, &planes, Operands::bare(lhs, rhs), sums).run()?;
             transform(Part::Sums, squares, sums, out)
         },
     )

@@ -5,6 +5,7 @@ use crate::tensor::{MaskTensor, Tensor};
 /// Which keys each query may see, where there are not as many queries as keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(alias = "is_causal")]
 pub enum Causal {
     /// The first query sees the first key, and each later one sees one more.
     TopLeft,

@@ -9,8 +9,8 @@ use crate::ops::{Expr, Operation, View};
 use crate::plan::{KC, Layout};
 use crate::tensor::{Tensor, element_count};
 
-/// The queries in a strip. It is a contraction's block, so adding up the strips' gradients keeps
-/// the order of one long sum.
+/// The queries in a strip. It equals a GEMM's block of K, so adding the strips' gradients keeps the
+/// order of one long sum.
 const STRIP: usize = KC;
 
 /// Ranges of the batch, the keys' heads, and the queries' heads that share one of those.
@@ -60,12 +60,12 @@ impl Strip<'_> {
         }
     }
 
-    /// Its part of a view that has a row for each query.
+    /// This strip's part of a view that has a row for each query.
     pub fn of_queries(&self, view: &View) -> View {
         self.part(view, self.queries.clone())
     }
 
-    /// Its part of a view that has a row for each key.
+    /// This strip's part of a view that has a row for each key.
     pub fn of_keys(&self, view: &View) -> View {
         self.part(view, 0..self.keys)
     }
@@ -131,7 +131,7 @@ impl<'a> Attention<'a> {
         Ok(attention)
     }
 
-    /// Boxes of heads whose strips are small enough to work on together.
+    /// Cuts the heads into groups whose scores for one strip fit the executor's preferred size.
     pub fn head_groups(&self) -> Vec<Heads> {
         let scores = self.query.len(3).min(STRIP).saturating_mul(self.key.len(3));
         let mut room = self.op.piece_len() / scores.max(1);

@@ -1,4 +1,22 @@
-//! A convolution's checked shapes, and the matrix products that they make.
+//! A convolution's checked shapes, and its lowering to GEMMs with implicit im2col.
+//!
+//! For each group, and with one spatial axis shown of up to three:
+//!
+//! ```text
+//!  out[n, x, co] = Σ_tap Σ_ci input[n, start + x·stride + tap·dilation, ci] × kernel[tap, ci, co]
+//! ```
+//!
+//! That is the matrix product `out[m, co] = Σ_k lhs[m, k] × rhs[k, co]`, where `m = (n, x)` and `k
+//! = (tap, ci)`. The kernel and the output are those matrices already, because channels come last.
+//! `lhs` is the im2col matrix, whose row `m` is the patch under output `m`. It is never built:
+//! [`Patches`] holds the window's geometry, and an executor works out each element's address as it
+//! loads, taking zero for the padding. The groups are the GEMM's batch.
+//!
+//! | Pass | M | K | N |
+//! |---|---|---|---|
+//! | [`Geometry::forward`] | Output pixels | Taps × input channels | Output channels |
+//! | [`Geometry::kernel_gradient`] | Taps × input channels | Output pixels | Output channels |
+//! | [`Geometry::transposed`] | Input pixels of a [`Phase`] | Its taps × output channels | Input channels |
 
 use smallvec::{SmallVec, smallvec};
 
@@ -48,7 +66,7 @@ impl Channels {
         Ok((Self { groups, inputs: *inputs, outputs: outputs / groups }, taps))
     }
 
-    /// The batch axis of groups that are these distances apart in the three buffers.
+    /// The GEMM's batch axis, over the groups. `strides` are those of `lhs`, `rhs` and the output.
     fn batch(&self, strides: [usize; 3]) -> SmallVec<[BatchAxis; 2]> {
         if self.groups > 1 {
             smallvec![BatchAxis { len: self.groups, strides }]
@@ -113,14 +131,15 @@ impl Geometry {
         image_shape(self.images, &spatial[3 - self.window.rank..], channels)
     }
 
-    /// Where `[D, H, W, groups, outputs, inputs]` lie in this convolution's kernel.
+    /// The layout of this convolution's kernel, viewed as `[D, H, W, groups, outputs, inputs]`.
     pub fn kernel(&self) -> Layout {
         let Channels { groups, inputs, outputs } = self.channels;
         let [z, y, x] = self.window.axes.map(|axis| axis.kernel);
         Layout::contiguous(&[z, y, x, inputs, groups, outputs]).permuted(&[0, 1, 2, 4, 5, 3])
     }
 
-    /// The same in the kernel of the transposed convolution that this one reverses.
+    /// The same view of the kernel of the transposed convolution whose forward pass is this one's
+    /// input gradient.
     pub fn reversed_kernel(&self) -> Layout {
         let Channels { groups, inputs, outputs } = self.channels;
         let [z, y, x] = self.window.axes.map(|axis| axis.kernel);
@@ -131,6 +150,7 @@ impl Geometry {
         self.window.output_shape(self.images, self.channels.groups * self.channels.outputs)
     }
 
+    /// The im2col matrix of one group of the input.
     fn patches(&self) -> Patches {
         let Channels { groups, inputs, .. } = self.channels;
         Patches {
@@ -143,13 +163,15 @@ impl Geometry {
         .flattened()
     }
 
-    /// A row of the output, or of the kernel, for each of `len` positions or taps.
+    /// The layout of `len` rows that each hold all output channels: pixels of the output, or `(tap,
+    /// ci)` rows of the kernel.
     fn rows(&self, len: usize) -> Layout {
         let stride = (self.channels.groups * self.channels.outputs) as isize;
         Layout::new(0, [Axis { len, stride }])
     }
 
-    /// `kernel` is `[D, H, W, groups, outputs, inputs]`, whatever its order in memory.
+    /// `output = im2col(input) × kernel`. `kernel` is `[D, H, W, groups, outputs, inputs]`,
+    /// whatever its order in memory.
     pub fn forward(&self, kernel: &Layout) -> Gemm {
         let Channels { inputs, outputs, .. } = self.channels;
         let lhs = self.patches();
@@ -163,7 +185,7 @@ impl Geometry {
         }
     }
 
-    /// The product of the input and a tensor shaped like the output that is shaped like the kernel.
+    /// `kernel gradient = im2col(input)ᵀ × output gradient`.
     pub fn kernel_gradient(&self) -> Gemm {
         let Channels { inputs, outputs, .. } = self.channels;
         let lhs = self.patches();
@@ -177,7 +199,8 @@ impl Geometry {
         }
     }
 
-    /// The products that carry a tensor shaped like the output back to one shaped like the input.
+    /// The input gradient, which is also a transposed convolution: one GEMM for each stride phase,
+    /// so that no zeros are inserted between the output's pixels.
     pub fn transposed(&self, kernel: &Layout) -> Result<Vec<Gemm>> {
         let Channels { groups, inputs, outputs } = self.channels;
         let [depth, height, width] = self.window.axes.map(|axis| axis.input);
@@ -197,7 +220,8 @@ impl Geometry {
             let lhs = Patches { offset: 0, images, axes, channels: outputs, pitch };
             Gemm {
                 batch: self.channels.batch([outputs, rhs.axes[3].stride as usize, inputs]),
-                // Kernels take a line of positions to be evenly spaced in the result.
+                // Executors assume that a line of positions is evenly spaced in the result, so
+                // lines are merged only at stride 1.
                 lhs: if step == [1; 3] { lhs.flattened() } else { lhs },
                 transposed: false,
                 rhs: rhs.permuted(&[0, 1, 2, 4]).coalesced(),
@@ -211,7 +235,8 @@ impl Geometry {
         let covered =
             |(phases, axis): (&Vec<Phase>, WindowAxis)| phases.len() == axis.stride.min(axis.input);
         if !phases.iter().zip(self.window.axes).all(covered) {
-            // Pixels that no tap reaches are empty sums. One product fills them all, and the rest.
+            // Pixels that no tap reaches are empty sums. A first GEMM with K = 0 writes every
+            // pixel, and the phases then overwrite theirs.
             let tapless = self.window.axes.map(|axis| Phase {
                 first_tap: 0,
                 tap_step: 1,
@@ -230,8 +255,9 @@ impl Geometry {
     }
 }
 
-/// The input pixels, a stride apart along one axis, that the same taps reach. Seen from them, the
-/// transposed convolution is a plain one of stride 1 that runs backwards over the output.
+/// A stride phase along one axis: the input pixels, a stride apart, that the same taps reach. For
+/// them, the transposed convolution is an ordinary one of stride 1 that runs backwards over the
+/// output.
 #[derive(Clone, Copy)]
 struct Phase {
     first_tap: usize,
@@ -241,7 +267,7 @@ struct Phase {
 }
 
 impl Phase {
-    /// Those that have both a pixel and a tap.
+    /// The phases that have at least one pixel and one tap.
     fn all(axis: WindowAxis) -> Vec<Self> {
         let common = axis.common_step();
         let stride = axis.stride as isize;

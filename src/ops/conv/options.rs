@@ -15,6 +15,7 @@ use crate::tensor::Tensor;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias("Conv1d", "Conv2d", "Conv3d"))]
 pub struct ConvOptions {
     /// The step from one window to the next. 1 by default.
     pub stride: PerAxis,
@@ -98,6 +99,7 @@ impl ConvOptions {
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias("ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"))]
 pub struct ConvTransposeOptions {
     /// The step from one window to the next. 1 by default.
     pub stride: PerAxis,

@@ -160,7 +160,7 @@ pub fn dynamic_update_slice<T: Element>(
     starts: &IndexTensor,
 ) -> Result<TypedTensor<T>> {
     let (starts, dimensions) = one_window(op, operand.shape(), starts, ("update", update.shape()))?;
-    // Scatters move whole words.
+    // Converts between an element type and 32-bit words, which are all that a scatter moves.
     fn resized<T: Element, U: Element>(
         op: Operation,
         tensor: &TypedTensor<T>,

@@ -14,6 +14,7 @@ use crate::tensor::{IndexTensor, Tensor};
 /// ```
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
+#[doc(alias = "CrossEntropyLoss")]
 pub struct CrossEntropyOptions<'a> {
     /// The mean by default. It divides by the summed class weights of the targets that count.
     pub reduction: Reduction,

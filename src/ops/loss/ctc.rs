@@ -18,6 +18,7 @@ const IMPOSSIBLE: f32 = f32::NEG_INFINITY;
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "CTCLoss")]
 pub struct CtcOptions {
     /// The class that stands for no label. 0 by default.
     pub blank: usize,
@@ -166,7 +167,8 @@ impl<'a> Lattice<'a> {
         Ok(Table::copying(IndexTensor::from_vec([table.len()], table)?))
     }
 
-    /// Takes all paths through the times in one direction. `visit` sees the states after each.
+    /// The forward (alpha) or backward (beta) recursion over time. `visit` sees the states after
+    /// each step.
     fn sweep(&self, forwards: bool, mut visit: impl FnMut(&Tensor)) -> Result<Tensor> {
         let op = self.op;
         let [count, width] = self.states;

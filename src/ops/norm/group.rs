@@ -40,7 +40,8 @@ impl<'a> Grouped<'a> {
         [self.shape[0], 1, self.shape[2], self.shape[3]]
     }
 
-    /// Written out for each channel, so that a pass over the pixels reads whole rows of it.
+    /// Stores `expr` with a value for each channel, so that a pass over the pixels reads it
+    /// contiguously.
     fn per_channel(&self, expr: &Expr) -> Result<Expr> {
         Ok((&self.op.map::<f32>(&self.channel_shape(), expr)?).into())
     }

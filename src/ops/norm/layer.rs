@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::ops::{Expr, Operation, View};
 use crate::tensor::Tensor;
 
-/// What a row's size is measured from.
+/// Whether a row is centred on its mean (layer norm) or on zero (RMS norm) before it is scaled.
 #[derive(Clone, Copy, PartialEq)]
 pub enum About {
     Mean,

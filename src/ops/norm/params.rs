@@ -6,6 +6,7 @@ use crate::tensor::Tensor;
 
 /// Batch norm from stored statistics. Each tensor is `[C]`.
 #[derive(Clone, Copy, Debug)]
+#[doc(alias = "BatchNorm2d")]
 pub struct BatchNorm2dParams<'a> {
     /// The scale.
     pub gamma: &'a Tensor,
@@ -62,6 +63,7 @@ pub struct RmsNormLastDimParams<'a> {
 /// ```
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
+#[doc(alias("LayerNorm", "RMSNorm", "GroupNorm"))]
 pub struct NormParams<'a> {
     /// The scale.
     pub gamma: &'a Tensor,

@@ -11,6 +11,7 @@ use crate::ops::window::{Padding, PerAxis, Sliding, Window};
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias("MaxPool2d", "AvgPool2d"))]
 pub struct PoolOptions {
     /// The taps along each axis.
     pub kernel: PerAxis,

@@ -31,15 +31,15 @@ struct Windows<'a> {
 }
 
 impl Windows<'_> {
-    /// Padding is a value of zero, so its lanes hold the excess alone.
-    fn padded(&self, op: Operation, words: &Tensor, excess: &Expr) -> Result<Tensor> {
+    /// Writes the padding out. It stands for the value zero, so its lanes hold just the offset.
+    fn padded(&self, op: Operation, words: &Tensor, offset: &Expr) -> Result<Tensor> {
         let mut one_pixel = Shape::from(words.shape());
         let mut padding = vec![Pad::default(); words.rank()];
         for (axis, &[_, before, after]) in (1..).zip(&self.axes) {
             one_pixel[axis] = 1;
             padding[axis] = Pad::new(before as isize, after as isize);
         }
-        pad_with(op, words, &padding, &op.map(&one_pixel, &excess.int_mul(0x0101_0101))?)
+        pad_with(op, words, &padding, &op.map(&one_pixel, &offset.int_mul(0x0101_0101))?)
     }
 }
 
@@ -52,7 +52,7 @@ impl Products for Windows<'_> {
         0..2
     }
 
-    fn allows_excess(&self) -> bool {
+    fn allows_lane_offset(&self) -> bool {
         let size = |len: fn(&[usize; 3]) -> usize| {
             self.axes.iter().map(len).fold(1, usize::saturating_mul)
         };
@@ -61,8 +61,8 @@ impl Products for Windows<'_> {
 
     fn contract(&self, op: Operation, lhs: &Lanes, rhs: &Tensor, dot: DotKind) -> Result<Tensor> {
         let is_padded = self.axes.iter().any(|&[_, before, after]| before + after > 0);
-        let (words, options) = match lhs.excess.as_ref().filter(|_| is_padded) {
-            Some(excess) => (self.padded(op, &lhs.words, excess)?, self.options.clone().padding(0)),
+        let (words, options) = match lhs.offset.as_ref().filter(|_| is_padded) {
+            Some(offset) => (self.padded(op, &lhs.words, offset)?, self.options.clone().padding(0)),
             None => (lhs.words.clone(), self.options.clone()),
         };
         let [_, inputs, groups, outputs] =

@@ -62,7 +62,7 @@ impl Grid {
         Self::new(op, &tensor.params, tensor.shape())
     }
 
-    /// With the plainest granularity that says the same.
+    /// The parameters, with the coarsest granularity that describes this grid.
     pub fn into_params(self, code_type: QuantType) -> Result<QuantParams> {
         let mut cut = self.block.iter().enumerate().filter(|(_, side)| **side != WHOLE_AXIS);
         let granularity = match (cut.next(), cut.next()) {

@@ -21,8 +21,9 @@ pub(super) struct Codes {
 /// Codes with neighbours along the summed axis joined into words, and zeros after the last.
 pub(super) struct Lanes {
     pub words: Tensor,
-    /// By how much each lane exceeds its code less the zero point, if it does.
-    pub excess: Option<Expr>,
+    /// What each lane holds in addition to `code - zero_point`, if anything. The caller subtracts
+    /// its effect from the sums.
+    pub offset: Option<Expr>,
 }
 
 impl Codes {
@@ -31,7 +32,7 @@ impl Codes {
         centred(decoded(packed, self.code_type), self.zero_point.clone())
     }
 
-    /// As the left operand of a contraction, or else as the right.
+    /// Packs the codes as the left operand of a GEMM if `is_left`, and otherwise as the right.
     pub fn lanes(&self, op: Operation, dot: DotKind, is_left: bool) -> Result<Lanes> {
         let words = match dot {
             DotKind::F32 => {
@@ -40,10 +41,11 @@ impl Codes {
             DotKind::I16x2 => self.joined::<f16>(op, false, |packed| self.centred(packed) & 0xffff),
             DotKind::U8I8x4 => return self.quads(op, is_left),
         };
-        Ok(Lanes { words: words?, excess: None })
+        Ok(Lanes { words: words?, offset: None })
     }
 
-    /// A byte cannot hold a code less its zero point. So it holds the code, shifted into its range.
+    /// Four codes to a word. `code - zero_point` may not fit a byte, so a lane holds the code
+    /// itself, shifted to be unsigned on the left and signed on the right.
     fn quads(&self, op: Operation, is_left: bool) -> Result<Lanes> {
         let shift = match self.code_type {
             code_type if is_left => -code_type.least(),
@@ -57,13 +59,13 @@ impl Codes {
             0 => packed.into(),
             _ => Expr::from(packed) ^ shift.abs(),
         })?;
-        let excess = match (self.zero_point.clone(), shift) {
+        let offset = match (self.zero_point.clone(), shift) {
             (None, 0) => None,
             (None, _) => Some(shift.into()),
             (Some(point), 0) => Some(point.into()),
             (Some(point), _) => Some(Expr::from(point).int_add(shift)),
         };
-        Ok(Lanes { words, excess })
+        Ok(Lanes { words, offset })
     }
 
     /// Words of lanes the size of `T`. `lane` gives their bits, which are the packed ones if `as_packed`.

@@ -52,8 +52,8 @@ pub fn reshape(op: Operation, input: &QuantizedTensor, shape: &[usize]) -> Resul
     with_codes(input, input.bytes.clone(), grid.moved(op, &new, block)?)
 }
 
-/// The side of the blocks along `new` that stay in one block of `side` along `old`, both being axes
-/// of the same row-major values. None if all of `new` does.
+/// The longest block along `new` that never straddles two blocks of `side` along `old`, both being
+/// axes of the same row-major values. `None` if all of `new` lies within one.
 fn longest_run(new: Axis, old: Axis, side: usize) -> Option<usize> {
     if new == old {
         return Some(side);

@@ -17,7 +17,7 @@ use crate::tensor::{
 /// So many products of codes add up exactly in `f32`: 256 × 255² is under 2²⁴.
 const EXACT_IN_FLOATS: usize = 256;
 
-/// How the operands' elements meet.
+/// The matmul or convolution that sums the products of the two operands.
 pub(super) trait Products {
     /// The result's shape. Each operand's parameters, with one entry along the summed axis, broadcast
     /// to it.
@@ -26,8 +26,9 @@ pub(super) trait Products {
     /// The axes of the right operand that are summed. The last of them is the one cut into runs.
     fn summed_axes(&self) -> Range<usize>;
 
-    /// Whether the left operand can be padded with something other than zeros at little cost.
-    fn allows_excess(&self) -> bool {
+    /// Whether the left operand's lanes may carry an offset (see [`Lanes::offset`]). A convolution
+    /// must then write its padding out, filled with that offset, which may cost too much memory.
+    fn allows_lane_offset(&self) -> bool {
         true
     }
 
@@ -50,7 +51,7 @@ impl<'a> Operand<'a> {
         Ok(Self { tensor, axis, grid })
     }
 
-    /// The parameters in `values` for the run from `start`.
+    /// The slice of the scales or zero points `values` for the run that begins at `start`.
     fn along_run(&self, values: View, start: usize) -> View {
         values.narrowed(self.axis, start / self.grid.block[self.axis], 1)
     }
@@ -76,8 +77,8 @@ impl<'a> Operand<'a> {
         }
     }
 
-    /// The greatest magnitude of a code less its zero point.
-    fn reach(&self) -> usize {
+    /// The greatest magnitude of `code - zero_point`.
+    fn max_magnitude(&self) -> usize {
         let code_type = self.tensor.params.code_type;
         match self.grid.zero_points {
             None if code_type.least() < 0 => code_type.least().unsigned_abs() as usize,
@@ -116,7 +117,8 @@ impl<P: Products> Sums<'_, P> {
             .map(self.products.shape(), &bias.into_iter().fold(total, |total, bias| total + bias))
     }
 
-    /// What `add` makes of each run, its sums and the total so far, or `nothing` without products.
+    /// Accumulates over the runs: `add(run, sums of the run, total so far)`. With no products the
+    /// result is `nothing`.
     fn total(
         &self,
         nothing: Expr,
@@ -154,7 +156,7 @@ impl<P: Products> Sums<'_, P> {
     }
 
     fn expect_no_overflow(&self, depth: usize) -> Result<()> {
-        let most = i32::MAX as usize / self.lhs.reach() / self.rhs.reach();
+        let most = i32::MAX as usize / self.lhs.max_magnitude() / self.rhs.max_magnitude();
         let count = depth * self.taps();
         let expected =
             format_args!("at most {most} products in a sum of these codes, so that it fits an i32");
@@ -166,7 +168,7 @@ impl<P: Products> Sums<'_, P> {
         let dot = match run.len() {
             // A depthwise convolution would fill a quarter of each word, and floats have a kernel for it.
             1 if self.taps() <= EXACT_IN_FLOATS => DotKind::F32,
-            _ if op.prefers_quads() && products.allows_excess() => DotKind::U8I8x4,
+            _ if op.prefers_quads() && products.allows_lane_offset() => DotKind::U8I8x4,
             _ => DotKind::I16x2,
         };
         let codes = self.rhs.codes(run);
@@ -176,19 +178,21 @@ impl<P: Products> Sums<'_, P> {
         if dot == DotKind::F32 {
             return Ok(sum.to_int());
         }
-        // Σ a·b = Σ (a + x)(b + y) - x·Σ b - y·Σ (a + x). Terms may wrap, since the result fits.
-        if let Some(excess) = &lhs.excess {
+        // The lanes hold a + x and b + y, where x and y are the offsets, and
+        //  Σ a·b = Σ (a + x)(b + y) - x·Σ b - y·Σ (a + x).
+        // The terms may wrap, since the result fits.
+        if let Some(offset) = &lhs.offset {
             let axes: Shape = products.summed_axes().collect();
             let column = codes.centred(codes.packed.clone()).reduce(ReduceOp::IntSum);
-            sum = sum.int_sub(excess.int_mul(&op.along::<i32>(
+            sum = sum.int_sub(offset.int_mul(&op.along::<i32>(
                 &codes.packed.shape(),
                 &axes,
                 &column,
             )?));
         }
-        if let Some(excess) = &rhs.excess {
+        if let Some(offset) = &rhs.offset {
             let ones = column_of_ones(&codes).lanes(op, dot, false)?;
-            sum = sum.int_sub(excess.int_mul(&products.contract(op, &lhs, &ones.words, dot)?));
+            sum = sum.int_sub(offset.int_mul(&products.contract(op, &lhs, &ones.words, dot)?));
         }
         Ok(sum)
     }

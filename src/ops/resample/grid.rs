@@ -22,6 +22,7 @@ pub enum SampleMode {
 /// What lies outside a sampled image.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(alias = "padding_mode")]
 pub enum SamplePadding {
     /// Zeros.
     #[default]

@@ -10,7 +10,7 @@ use crate::ops::window::{image_shape, split_images};
 use crate::ops::{Expr, Operation};
 use crate::tensor::{IndexTensor, Shape, Tensor, element_count};
 
-/// From this many channels, a pixel's number is cheap beside the pixel.
+/// From this many channels, a nearest resize is cheaper on the pixels' indices than on the pixels.
 const WIDE_PIXEL: usize = 16;
 
 /// The resize of one axis.
@@ -88,7 +88,9 @@ impl InterpolateOptions {
             result[axis + 1] = output;
         }
         element_count(op.name, &result)?;
-        // No step is larger than both ends, and the innermost axis, the slowest, meets the fewest values.
+        // Shrinking passes go first, so that no intermediate is larger than both the input and the
+        // output. The innermost axis, whose pass is slowest, is resized where the tensor is
+        // smallest.
         passes.sort_by_key(|pass| if pass.output < pass.input { pass.axis } else { 8 - pass.axis });
         Ok((passes, result))
     }
@@ -167,7 +169,8 @@ impl Pass<'_> {
                 }
             }
             let total: f64 = taps.iter().map(|tap| tap.1).sum();
-            // Rounding leaves crumbs where a filter is zero, and they would spread an infinity.
+            // Drops tiny weights that rounding leaves where the filter is zero: they would carry an
+            // infinity into outputs that should not read it.
             taps.retain_mut(|tap| {
                 tap.1 /= total;
                 total != 0.0 && tap.1.abs() > 1e-14

@@ -22,6 +22,7 @@ pub enum InterpolateMode {
 /// Where output `i` lies in the input, as in ONNX's `Resize`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(alias("coordinate_transformation_mode", "align_corners"))]
 pub enum CoordinateMode {
     /// `(i + 1/2) / scale - 1/2`
     HalfPixel,
@@ -38,6 +39,7 @@ pub enum CoordinateMode {
 /// Which pixel a nearest mode takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(alias = "nearest_mode")]
 pub enum NearestRounding {
     /// The one before.
     Floor,
@@ -59,6 +61,7 @@ pub enum NearestRounding {
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
+#[doc(alias("Upsample", "Resize"))]
 pub struct InterpolateOptions {
     /// The result's spatial axes. With none, they are `floor(input × scale)`.
     pub size: Option<PerAxis>,

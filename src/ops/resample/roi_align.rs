@@ -21,6 +21,7 @@ const RUN_SAMPLES: usize = 1 << 18;
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
+#[doc(alias = "RoIAlign")]
 pub struct RoiAlignOptions {
     /// The bins down and across each box.
     pub size: PerAxis,
@@ -137,7 +138,8 @@ impl<'a> Regions<'a> {
         let samples = |[down, across]: [usize; 2]| {
             down.saturating_mul(across).saturating_mul(self.bins[0] * self.bins[1])
         };
-        // Each run of a gradient copies the sums so far, which this much work outweighs.
+        // In the gradient, each run of boxes copies the sums so far. Runs are made large enough to
+        // outweigh that copy.
         let room = RUN_SAMPLES.max(self.source()[1]);
         let mut runs: Vec<Run> = Vec::new();
         for (index, counts) in down?.try_data()?.iter().zip(across?.try_data()?).enumerate() {

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod device;
 mod limits;
+mod placement;
 mod whole_table;
 
 use std::io::Write;
