@@ -16,7 +16,7 @@ const IN_FLIGHT: usize = 32;
 
 pub struct Stream {
     context: Arc<Context>,
-    /// Is told of each submission, so that it knows which idle buffers no pending dispatch uses.
+    /// The pool counts submissions, to know which idle buffers no pending dispatch uses.
     pool: Arc<Mutex<BufferPool>>,
     /// The parameters of a whole batch. Each batch overwrites the one before, in queue order.
     parameter_buffer: wgpu::Buffer,

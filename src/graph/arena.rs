@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 const LINE: usize = 64;
 
-/// Best fit, in the order of the steps.
+/// A best-fit allocator of offsets, called in the order of the steps.
 #[derive(Default)]
 pub(super) struct Arena {
-    /// The highest that it has reached.
+    /// The high-water mark: the size that the arena needs.
     pub bytes: usize,
     /// Each gap's length, by its offset. No two touch.
     gaps: BTreeMap<usize, usize>,
@@ -16,7 +16,7 @@ pub(super) struct Arena {
 }
 
 impl Arena {
-    /// The offset of `bytes` that are now taken, unless no address can hold it.
+    /// Allocates `bytes` and returns their offset, or `None` if that would overflow.
     pub fn take(&mut self, bytes: usize) -> Option<usize> {
         let len = bytes.next_multiple_of(LINE);
         if let Some(&(room, offset)) = self.by_size.range((len, 0)..).next() {

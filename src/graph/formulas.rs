@@ -195,7 +195,7 @@ pub(super) fn with_a_producer(
         let fits = body.nodes.len() <= MOST_NODES
             && operands.len() <= MOST_OPERANDS.min(most_inputs)
             && axes <= MOST_AXES
-            // A copy adds no node, and so would never reach those limits.
+            // Inlining a copy adds no node, so a run of copies needs a limit of its own.
             && reader.step.operations().len() <= 2 * MOST_NODES;
         fits.then(|| Work { step: reader.step.after(&producer.step), ..builder.finish(reader) })
     })

@@ -137,7 +137,7 @@ impl fmt::Display for Trace {
     }
 }
 
-/// How many recorded passes went, and why.
+/// How many recorded steps the compiler removed, by cause.
 pub(super) struct Savings {
     pub dead: usize,
     pub folded: usize,

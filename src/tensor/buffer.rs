@@ -1,4 +1,4 @@
-//! Host memory, and the pool that saves results from touching fresh pages.
+//! Host memory, and a pool of buffers that spares results the page faults of fresh allocations.
 
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;

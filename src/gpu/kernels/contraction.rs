@@ -8,8 +8,7 @@
 //! chain, and the blocks are added in ascending order. Every path below keeps that order, so the
 //! choice among them changes only the time.
 //!
-//! - **Tiled** (`contraction.wgsl`): a workgroup computes one [`Tile`] of the output, over all of
-//!   K.
+//! - **Tiled** (`contraction.wgsl`): a workgroup computes one output [`Tile`], over all of K.
 //! - **Split-K**, when there are too few tiles to fill the device: a workgroup computes one block
 //!   of one tile into scratch memory, and `split_k.wgsl` then adds the blocks and applies the
 //!   epilogue.
@@ -93,7 +92,7 @@ impl<'a> GemmLauncher<'a> {
         }
     }
 
-    /// Whole vectors where every address of `layouts` is a multiple of four.
+    /// Vector access if `vectors_fit` and every address of `layouts` is a multiple of four.
     fn access(&self, vectors_fit: bool, layouts: [&Layout; 2]) -> Access {
         let aligned = |layout: &&Layout| {
             layout.offset.is_multiple_of(4)
@@ -226,7 +225,8 @@ impl<'a> GemmLauncher<'a> {
         Ok(())
     }
 
-    /// The offsets of the batch entries in the left operand, the right one or the result.
+    /// The offsets of the batch entries in `buffer`: 0 is the left operand, 1 the right, 2 the
+    /// result.
     fn batch(&self, buffer: usize) -> Layout {
         Layout::new(0, self.gemm.batch_axes(buffer).filter(|_| !self.depthwise)).coalesced()
     }
@@ -262,7 +262,7 @@ impl<'a> GemmLauncher<'a> {
         let mut steps = if wanted { self.plan.epilogue.clone() } else { EpilogueSteps::default() };
         for (place, operand) in steps.0.iter_mut().flat_map(|step| &mut step.operands).enumerate() {
             match *operand {
-                // It becomes a parameter, so that one shader serves every value.
+                // A constant becomes a parameter, so that one shader serves every value.
                 EpilogueOperand::Constant(bits) => {
                     launch.hidden(Name("epilogue_constant", Some(place)), bits);
                     *operand = EpilogueOperand::UNUSED;

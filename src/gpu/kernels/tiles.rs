@@ -102,7 +102,7 @@ impl Tile {
         self.across * self.vectors * 4
     }
 
-    /// How many cover a matrix, down and across.
+    /// How many tiles cover a matrix, down and across.
     pub fn counts(self, problem: GemmSize) -> [usize; 2] {
         [problem.rows.div_ceil(self.height()), problem.columns.div_ceil(self.width())]
     }

@@ -3,14 +3,14 @@
 //! For each group, and with one spatial axis shown of up to three:
 //!
 //! ```text
-//!  out[n, x, co] = Σ_tap Σ_ci input[n, start + x·stride + tap·dilation, ci] × kernel[tap, ci, co]
+//! out[n, x, co] = Σ_tap Σ_ci input[n, start + x·stride + tap·dilation, ci] × kernel[tap, ci, co]
 //! ```
 //!
-//! That is the matrix product `out[m, co] = Σ_k lhs[m, k] × rhs[k, co]`, where `m = (n, x)` and `k
-//! = (tap, ci)`. The kernel and the output are those matrices already, because channels come last.
-//! `lhs` is the im2col matrix, whose row `m` is the patch under output `m`. It is never built:
-//! [`Patches`] holds the window's geometry, and an executor works out each element's address as it
-//! loads, taking zero for the padding. The groups are the GEMM's batch.
+//! That is the matrix product `out[m, co] = Σ_k lhs[m, k] × rhs[k, co]`, with `m = (n, x)` and
+//! `k = (tap, ci)`. The kernel and the output are those matrices already, because channels come
+//! last. `lhs` is the im2col matrix, whose row `m` is the patch under output `m`. It is never
+//! built: [`Patches`] holds the window's geometry, and an executor works out each element's address
+//! as it loads, taking zero for the padding. The groups are the GEMM's batch.
 //!
 //! | Pass | M | K | N |
 //! |---|---|---|---|
