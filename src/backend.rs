@@ -6,6 +6,7 @@ mod cpu;
 mod executor;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod pointers;
 mod quantized_ops;
 mod recorder;
 mod tensor_ops;
@@ -74,6 +75,9 @@ use crate::tensor::{ByteTensor, IndexTensor, Tensor};
 ///
 /// impl BackwardOps for Logged {}
 /// ```
+///
+/// A reference, `Box` or `Arc` of one of this crate's backends, of `dyn Backend` or of
+/// `dyn BackwardOps` is a backend too, and reaches the methods that its target overrides.
 pub trait Backend {
     /// Where the provided methods run: by default, on the calling thread.
     fn executor(&self) -> Executor<'_> {
@@ -102,6 +106,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.sub(&a, &b)?.data(), [8.0, 16.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "subtract")]
     fn sub(&self, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
         number::binary(self.executor().begin("sub"), Op::Sub, lhs, rhs)
     }
@@ -115,6 +120,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.mul(&a, &b)?.data(), [20.0, 80.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "multiply")]
     fn mul(&self, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
         number::binary(self.executor().begin("mul"), Op::Mul, lhs, rhs)
     }
@@ -128,6 +134,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.div(&a, &b)?.data(), [5.0, 5.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "divide")]
     fn div(&self, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
         number::binary(self.executor().begin("div"), Op::Div, lhs, rhs)
     }
@@ -140,6 +147,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.neg(&x).data(), [-1.0, 2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "negative")]
     fn neg(&self, input: &Tensor) -> Tensor {
         number::unary(self.executor().begin("neg"), Op::Neg, input)
     }
@@ -270,6 +278,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.leaky_relu(&x, 0.25).data(), [-0.5, 3.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "LeakyRelu")]
     fn leaky_relu(&self, input: &Tensor, slope: f32) -> Tensor {
         activation::carrying(
             self.executor().begin("leaky_relu"),
@@ -283,7 +292,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, slope) = (Tensor::filled([1, 2], -2.0)?, Tensor::from_vec([2], vec![0.25, 0.5])?);
+    /// let x = Tensor::filled([1, 2], -2.0)?;
+    /// let slope = Tensor::from_vec([2], vec![0.25, 0.5])?;
     /// assert_eq!(CpuBackend.prelu(&x, &slope)?.data(), [-0.5, -1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -359,6 +369,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.tanh_act(&x).data(), [0.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("tanh", "Tanh"))]
     fn tanh_act(&self, input: &Tensor) -> Tensor {
         activation::carrying(self.executor().begin("tanh_act"), input, Activation::Tanh)
     }
@@ -372,6 +383,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.gelu(&x).data(), [0.0, 20.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "quick_gelu")]
     fn gelu(&self, input: &Tensor) -> Tensor {
         activation::carrying(self.executor().begin("gelu"), input, Activation::Gelu)
     }
@@ -384,6 +396,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.gelu_erf(&x).data(), [0.0, 11.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("gelu", "Gelu"))]
     fn gelu_erf(&self, input: &Tensor) -> Tensor {
         activation::carrying(self.executor().begin("gelu_erf"), input, Activation::GeluErf)
     }
@@ -396,6 +409,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.gelu_tanh(&x).data(), [0.0, 10.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "Gelu")]
     fn gelu_tanh(&self, input: &Tensor) -> Tensor {
         activation::carrying(self.executor().begin("gelu_tanh"), input, Activation::GeluTanh)
     }
@@ -408,6 +422,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.silu(&x).data(), [0.0, 20.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("swish", "Swish"))]
     fn silu(&self, input: &Tensor) -> Tensor {
         activation::carrying(self.executor().begin("silu"), input, Activation::Silu)
     }
@@ -443,6 +458,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.sum_all(&Tensor::ones([2, 3])?).data(), [6.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "sum")]
     fn sum_all(&self, input: &Tensor) -> Tensor {
         elementwise::sum_all(self.executor().begin("sum_all"), input)
     }
@@ -454,6 +470,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.softmax_last_dim(&Tensor::ones([1, 2])?)?.data(), [0.5, 0.5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("softmax", "Softmax"))]
     fn softmax_last_dim(&self, input: &Tensor) -> Result<Tensor> {
         softmax::over_last_axis(self.executor().begin("softmax_last_dim"), input, softmax::softmax)
     }
@@ -466,6 +483,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.log_softmax_last_dim(&x)?.data(), [0.0, -200.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("log_softmax", "LogSoftmax"))]
     fn log_softmax_last_dim(&self, input: &Tensor) -> Result<Tensor> {
         softmax::over_last_axis(
             self.executor().begin("log_softmax_last_dim"),
@@ -481,6 +499,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.logsumexp_last_dim(&Tensor::ones([4, 3])?)?.shape(), [4, 1]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("logsumexp", "ReduceLogSumExp"))]
     fn logsumexp_last_dim(&self, input: &Tensor) -> Result<Tensor> {
         softmax::over_last_axis(
             self.executor().begin("logsumexp_last_dim"),
@@ -508,6 +527,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.log_softmax(&x, 0)?.data(), [0.0, -200.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "LogSoftmax")]
     fn log_softmax(&self, input: &Tensor, axis: usize) -> Result<Tensor> {
         softmax::over_axis(self.executor().begin("log_softmax"), input, axis, softmax::log_softmax)
     }
@@ -517,11 +537,13 @@ pub trait Backend {
     /// ```
     /// # use samebits::*;
     /// let x = Tensor::from_vec([2], vec![10.0, 14.0])?;
-    /// let (gamma, beta) = (&Tensor::ones([2])?, &Tensor::zeros([2])?);
+    /// let gamma = &Tensor::ones([2])?;
+    /// let beta = &Tensor::zeros([2])?;
     /// let params = LayerNormLastDimParams { gamma, beta, epsilon: 0.0 };
     /// assert_eq!(CpuBackend.layer_norm_last_dim(&x, params)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("LayerNorm", "LayerNormalization"))]
     fn layer_norm_last_dim(
         &self,
         input: &Tensor,
@@ -544,6 +566,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.rms_norm_last_dim(&x, params)?.data(), [1.0, -1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("RMSNorm", "RMSNormalization"))]
     fn rms_norm_last_dim(&self, input: &Tensor, params: RmsNormLastDimParams) -> Result<Tensor> {
         layer::last_dim(
             self.executor().begin("rms_norm_last_dim"),
@@ -558,12 +581,15 @@ pub trait Backend {
     /// ```
     /// # use samebits::*;
     /// let x = Tensor::from_vec([1, 1, 1, 2], vec![3.0, 5.0])?;
-    /// let (gamma, beta) = (&Tensor::ones([2])?, &Tensor::zeros([2])?);
-    /// let (mean, variance) = (&Tensor::ones([2])?, &Tensor::filled([2], 4.0)?);
+    /// let gamma = &Tensor::ones([2])?;
+    /// let beta = &Tensor::zeros([2])?;
+    /// let mean = &Tensor::ones([2])?;
+    /// let variance = &Tensor::filled([2], 4.0)?;
     /// let params = BatchNorm2dParams { gamma, beta, mean, variance, epsilon: 0.0 };
     /// assert_eq!(CpuBackend.batch_norm2d_nhwc(&x, params)?.data(), [1.0, 2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("BatchNorm2d", "BatchNormalization"))]
     fn batch_norm2d_nhwc(&self, input: &Tensor, params: BatchNorm2dParams) -> Result<Tensor> {
         batch::stored2d(self.executor().begin("batch_norm2d_nhwc"), input, params)
     }
@@ -573,11 +599,13 @@ pub trait Backend {
     /// ```
     /// # use samebits::*;
     /// let x = Tensor::from_vec([1, 1, 1, 2], vec![3.0, 5.0])?;
-    /// let (gamma, beta) = (&Tensor::ones([2])?, &Tensor::zeros([2])?);
+    /// let gamma = &Tensor::ones([2])?;
+    /// let beta = &Tensor::zeros([2])?;
     /// let params = GroupNormNhwcParams { gamma, beta, num_groups: 1, epsilon: 0.0 };
     /// assert_eq!(CpuBackend.group_norm_nhwc(&x, params)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("GroupNorm", "GroupNormalization"))]
     fn group_norm_nhwc(&self, input: &Tensor, params: GroupNormNhwcParams) -> Result<Tensor> {
         group::norm2d(self.executor().begin("group_norm_nhwc"), input, params)
     }
@@ -586,11 +614,13 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, gamma) = (Tensor::from_vec([1, 2], vec![1.0, 5.0])?, Tensor::ones([2])?);
+    /// let x = Tensor::from_vec([1, 2], vec![1.0, 5.0])?;
+    /// let gamma = Tensor::ones([2])?;
     /// let params = NormParams::new(&gamma).epsilon(0.0);
     /// assert_eq!(CpuBackend.layer_norm(&x, params)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("LayerNorm", "LayerNormalization"))]
     fn layer_norm(&self, input: &Tensor, params: NormParams) -> Result<Tensor> {
         layer::norm(self.executor().begin("layer_norm"), About::Mean, input, params)
     }
@@ -599,10 +629,12 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, gamma) = (Tensor::filled([2], 4.0)?, Tensor::ones([2])?);
+    /// let x = Tensor::filled([2], 4.0)?;
+    /// let gamma = Tensor::ones([2])?;
     /// assert_eq!(CpuBackend.rms_norm(&x, NormParams::new(&gamma).epsilon(0.0))?.data(), [1.0; 2]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("RMSNorm", "RMSNormalization"))]
     fn rms_norm(&self, input: &Tensor, params: NormParams) -> Result<Tensor> {
         layer::norm(self.executor().begin("rms_norm"), About::Zero, input, params)
     }
@@ -611,11 +643,13 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, gamma) = (Tensor::from_vec([1, 1, 2], vec![1.0, 5.0])?, Tensor::ones([2])?);
+    /// let x = Tensor::from_vec([1, 1, 2], vec![1.0, 5.0])?;
+    /// let gamma = Tensor::ones([2])?;
     /// let params = NormParams::new(&gamma).epsilon(0.0);
     /// assert_eq!(CpuBackend.group_norm(&x, 1, params)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("GroupNorm", "GroupNormalization"))]
     fn group_norm(&self, input: &Tensor, groups: usize, params: NormParams) -> Result<Tensor> {
         group::norm(self.executor().begin("group_norm"), input, Some(("groups", groups)), params)
     }
@@ -624,11 +658,13 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, gamma) = (Tensor::from_vec([1, 2, 1], vec![1.0, 5.0])?, Tensor::ones([1])?);
+    /// let x = Tensor::from_vec([1, 2, 1], vec![1.0, 5.0])?;
+    /// let gamma = Tensor::ones([1])?;
     /// let params = NormParams::new(&gamma).epsilon(0.0);
     /// assert_eq!(CpuBackend.instance_norm(&x, params)?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("InstanceNorm2d", "InstanceNormalization"))]
     fn instance_norm(&self, input: &Tensor, params: NormParams) -> Result<Tensor> {
         group::norm(self.executor().begin("instance_norm"), input, None, params)
     }
@@ -637,11 +673,13 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let [zero, one] = [Tensor::zeros([1])?, Tensor::ones([1])?];
+    /// let zero = Tensor::zeros([1])?;
+    /// let one = Tensor::ones([1])?;
     /// let params = BatchNorm2dParams { gamma: &one, beta: &zero, mean: &zero, variance: &one, epsilon: 0.0 };
     /// assert_eq!(CpuBackend.batch_norm(&Tensor::ones([3, 1])?, params)?.data(), [1.0; 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("BatchNorm2d", "BatchNormalization"))]
     fn batch_norm(&self, input: &Tensor, params: BatchNorm2dParams) -> Result<Tensor> {
         batch::stored(self.executor().begin("batch_norm"), input, params)
     }
@@ -651,12 +689,14 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, gamma) = (Tensor::from_vec([2, 1], vec![1.0, 5.0])?, Tensor::ones([1])?);
+    /// let x = Tensor::from_vec([2, 1], vec![1.0, 5.0])?;
+    /// let gamma = Tensor::ones([1])?;
     /// let params = NormParams::new(&gamma).epsilon(0.0);
     /// let batch = CpuBackend.batch_norm_train(&x, params)?;
     /// assert_eq!((batch.output.data(), batch.variance.data()), (&[-1.0, 1.0][..], &[4.0][..]));
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("BatchNorm2d", "native_batch_norm"))]
     fn batch_norm_train(&self, input: &Tensor, params: NormParams) -> Result<BatchNormOutput> {
         batch::train(self.executor().begin("batch_norm_train"), input, params)
     }
@@ -667,11 +707,13 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let [zero, one] = [Tensor::zeros([1])?, Tensor::ones([1])?];
+    /// let zero = Tensor::zeros([1])?;
+    /// let one = Tensor::ones([1])?;
     /// let (mean, variance) = CpuBackend.update_running_stats(&zero, &zero, &one, &one, 2, 0.25)?;
     /// assert_eq!([mean.data(), variance.data()], [[0.25], [0.5]]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("running_mean", "running_var"))]
     fn update_running_stats(
         &self,
         running_mean: &Tensor,
@@ -698,6 +740,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.max_pool2d_nhwc(&x, 2, 2, 1, 1)?.data(), [4.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("max_pool2d", "MaxPool"))]
     fn max_pool2d_nhwc(
         &self,
         input: &Tensor,
@@ -725,6 +768,7 @@ pub trait Backend {
     /// assert_eq!(pooled.data(), [1.0, 2.0, 3.0, 4.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("max_pool1d", "max_pool2d", "max_pool3d", "MaxPool"))]
     fn max_pool(&self, input: &Tensor, options: &PoolOptions) -> Result<Tensor> {
         pool::sliding(self.executor().begin("max_pool"), PoolKind::Max, input, options)
     }
@@ -739,6 +783,7 @@ pub trait Backend {
     /// assert_eq!((values.data(), pixels.data()), (&[3.0, 6.0][..], &[1, 2][..]));
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("max_pool2d_with_indices", "return_indices"))]
     fn max_pool_with_indices(
         &self,
         input: &Tensor,
@@ -755,6 +800,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.adaptive_max_pool(&x, &[2])?.data(), [3.0, 6.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("adaptive_max_pool1d", "adaptive_max_pool2d", "adaptive_max_pool3d"))]
     fn adaptive_max_pool(&self, input: &Tensor, size: &[usize]) -> Result<Tensor> {
         pool::adaptive(self.executor().begin("adaptive_max_pool"), PoolKind::Max, input, size)
     }
@@ -767,6 +813,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.global_max_pool(&x)?.data(), [4.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "GlobalMaxPool")]
     fn global_max_pool(&self, input: &Tensor) -> Result<Tensor> {
         pool::global(self.executor().begin("global_max_pool"), PoolKind::Max, input)
     }
@@ -779,6 +826,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.avg_pool2d_nhwc(&x, 2, 2, 1, 1)?.data(), [2.5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("avg_pool2d", "AveragePool"))]
     fn avg_pool2d_nhwc(
         &self,
         input: &Tensor,
@@ -805,6 +853,7 @@ pub trait Backend {
     /// assert_eq!(pooled.data(), [0.25, 0.5, 0.75, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("avg_pool1d", "avg_pool2d", "avg_pool3d", "AveragePool"))]
     fn avg_pool(&self, input: &Tensor, options: &PoolOptions) -> Result<Tensor> {
         pool::sliding(self.executor().begin("avg_pool"), PoolKind::Average, input, options)
     }
@@ -817,6 +866,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.adaptive_avg_pool(&x, &[2])?.data(), [2.0, 4.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"))]
     fn adaptive_avg_pool(&self, input: &Tensor, size: &[usize]) -> Result<Tensor> {
         pool::adaptive(self.executor().begin("adaptive_avg_pool"), PoolKind::Average, input, size)
     }
@@ -829,6 +879,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.global_avg_pool(&x)?.data(), [2.5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "GlobalAveragePool")]
     fn global_avg_pool(&self, input: &Tensor) -> Result<Tensor> {
         pool::global(self.executor().begin("global_avg_pool"), PoolKind::Average, input)
     }
@@ -841,11 +892,13 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, kernel) = (Tensor::ones([1, 8, 8, 3])?, Tensor::ones([3, 3, 3, 16])?);
+    /// let x = Tensor::ones([1, 8, 8, 3])?;
+    /// let kernel = Tensor::ones([3, 3, 3, 16])?;
     /// let y = CpuBackend.conv(&x, &kernel, None, &ConvOptions::new().stride(2).padding(1))?;
     /// assert_eq!(y.shape(), [1, 4, 4, 16]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("conv1d", "conv2d", "conv3d", "convolution"))]
     fn conv(
         &self,
         input: &Tensor,
@@ -860,7 +913,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, kernel) = (Tensor::ones([1, 4, 1])?, Tensor::filled([1, 1, 1], -3.0)?);
+    /// let x = Tensor::ones([1, 4, 1])?;
+    /// let kernel = Tensor::filled([1, 1, 1], -3.0)?;
     /// let epilogue = Epilogue::new().residual(&x).activation(Activation::Relu);
     /// let y = CpuBackend.conv_fused(&x, &kernel, None, &ConvOptions::new(), &epilogue)?;
     /// assert_eq!(y.data(), [0.0; 4]);
@@ -893,6 +947,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.conv2d_nhwc(&x, &kernel, None, 1, 1)?.data(), [10.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("conv2d", "Conv"))]
     fn conv2d_nhwc(
         &self,
         input: &Tensor,
@@ -915,7 +970,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, kernel) = (Tensor::ones([1, 5, 5, 4])?, Tensor::ones([3, 3, 4, 2])?);
+    /// let x = Tensor::ones([1, 5, 5, 4])?;
+    /// let kernel = Tensor::ones([3, 3, 4, 2])?;
     /// assert_eq!(CpuBackend.depthwise_conv2d_nhwc(&x, &kernel, None, 1, 1)?.shape(), [1, 3, 3, 8]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -941,7 +997,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, kernel) = (Tensor::ones([1, 5, 4])?, Tensor::ones([3, 4, 2])?);
+    /// let x = Tensor::ones([1, 5, 4])?;
+    /// let kernel = Tensor::ones([3, 4, 2])?;
     /// let options = ConvOptions::new().padding(1);
     /// assert_eq!(CpuBackend.depthwise_conv(&x, &kernel, None, &options)?.shape(), [1, 5, 8]);
     /// # Ok::<(), KernelError>(())
@@ -996,7 +1053,8 @@ pub trait Backend {
     ///     pointwise_kernel: &Tensor::ones([1, 4, 2])?,
     ///     pointwise_bias: None,
     /// };
-    /// let (x, options) = (Tensor::ones([1, 3, 4])?, ConvOptions::new());
+    /// let x = Tensor::ones([1, 3, 4])?;
+    /// let options = ConvOptions::new();
     /// assert_eq!(CpuBackend.separable_conv(&x, params, &options)?.data(), [12.0, 12.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
@@ -1014,10 +1072,12 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, kernel) = (Tensor::ones([1, 4, 4, 8])?, Tensor::ones([2, 2, 8, 3])?);
+    /// let x = Tensor::ones([1, 4, 4, 8])?;
+    /// let kernel = Tensor::ones([2, 2, 8, 3])?;
     /// assert_eq!(CpuBackend.transpose_conv2d_nhwc(&x, &kernel, None, 2, 2)?.shape(), [1, 8, 8, 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("conv_transpose2d", "ConvTranspose"))]
     fn transpose_conv2d_nhwc(
         &self,
         input: &Tensor,
@@ -1039,11 +1099,13 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, kernel) = (Tensor::from_vec([1, 2, 1], vec![1.0, -2.0])?, Tensor::ones([2, 1, 1])?);
+    /// let x = Tensor::from_vec([1, 2, 1], vec![1.0, -2.0])?;
+    /// let kernel = Tensor::ones([2, 1, 1])?;
     /// let options = ConvTransposeOptions::new().stride(2);
     /// assert_eq!(CpuBackend.conv_transpose(&x, &kernel, None, &options)?.data(), [1.0, 1.0, -2.0, -2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "ConvTranspose"))]
     fn conv_transpose(
         &self,
         input: &Tensor,
@@ -1065,7 +1127,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, kernel) = (Tensor::from_vec([1, 2, 1], vec![1.0, -2.0])?, Tensor::ones([2, 1, 1])?);
+    /// let x = Tensor::from_vec([1, 2, 1], vec![1.0, -2.0])?;
+    /// let kernel = Tensor::ones([2, 1, 1])?;
     /// let options = ConvTransposeOptions::new().stride(2);
     /// let epilogue = Epilogue::new().activation(Activation::Relu);
     /// let y = CpuBackend.conv_transpose_fused(&x, &kernel, None, &options, &epilogue)?;
@@ -1095,10 +1158,12 @@ pub trait Backend {
     /// ```
     /// # use samebits::*;
     /// let x = Tensor::from_vec([1, 2, 2, 1], vec![1.0, 2.0, 3.0, 4.0])?;
-    /// let (weight, offsets) = (Tensor::ones([1, 1, 1, 1])?, Tensor::filled([1, 1, 1, 2], 0.5)?);
+    /// let weight = Tensor::ones([1, 1, 1, 1])?;
+    /// let offsets = Tensor::filled([1, 1, 1, 2], 0.5)?;
     /// assert_eq!(CpuBackend.deformable_conv2d_nhwc(&x, &weight, &offsets, None, 2, 0)?.data(), [2.5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("deform_conv2d", "DeformConv"))]
     fn deformable_conv2d_nhwc(
         &self,
         input: &Tensor,
@@ -1121,11 +1186,14 @@ pub trait Backend {
     /// ```
     /// # use samebits::*;
     /// let x = Tensor::from_vec([1, 2, 2, 1], vec![1.0, 2.0, 3.0, 4.0])?;
-    /// let (kernel, offsets) = (Tensor::ones([1, 1, 1, 1])?, Tensor::filled([1, 1, 1, 2], 0.5)?);
-    /// let (mask, options) = (Tensor::filled([1, 1, 1, 1], 2.0)?, ConvOptions::new().stride(2));
+    /// let kernel = Tensor::ones([1, 1, 1, 1])?;
+    /// let offsets = Tensor::filled([1, 1, 1, 2], 0.5)?;
+    /// let mask = Tensor::filled([1, 1, 1, 1], 2.0)?;
+    /// let options = ConvOptions::new().stride(2);
     /// assert_eq!(CpuBackend.deformable_conv(&x, &kernel, &offsets, Some(&mask), None, &options)?.data(), [5.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("deform_conv2d", "DeformConv"))]
     fn deformable_conv(
         &self,
         input: &Tensor,
@@ -1152,6 +1220,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.unfold(&x, &[2], &ConvOptions::new())?.data(), [1.0, 2.0, 2.0, 3.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "im2col")]
     fn unfold(&self, input: &Tensor, kernel: &[usize], options: &ConvOptions) -> Result<Tensor> {
         unfold::unfold(self.executor().begin("unfold"), input, kernel, options)
     }
@@ -1165,6 +1234,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.interpolate(&x, &options)?.data(), [0.0, 0.5, 1.0, 1.5, 2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("upsample", "Resize", "Upsample"))]
     fn interpolate(&self, input: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
         interpolate::interpolate(self.executor().begin("interpolate"), input, options)
     }
@@ -1179,6 +1249,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.grid_sample(&x, &centre, &GridSampleOptions::new())?.data(), [2.5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "GridSample")]
     fn grid_sample(
         &self,
         input: &Tensor,
@@ -1196,6 +1267,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.pixel_shuffle(&Tensor::ones([1, 3, 3, 8])?, 2)?.shape(), [1, 6, 6, 2]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "DepthToSpace")]
     fn pixel_shuffle(&self, input: &Tensor, factor: usize) -> Result<Tensor> {
         layout::pixel_shuffle(self.executor().begin("pixel_shuffle"), "input", input, factor)
     }
@@ -1207,6 +1279,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.pixel_unshuffle(&Tensor::ones([1, 6, 6, 2])?, 2)?.shape(), [1, 3, 3, 8]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "SpaceToDepth")]
     fn pixel_unshuffle(&self, input: &Tensor, factor: usize) -> Result<Tensor> {
         layout::pixel_unshuffle(self.executor().begin("pixel_unshuffle"), "input", input, factor)
     }
@@ -1217,11 +1290,13 @@ pub trait Backend {
     /// ```
     /// # use samebits::*;
     /// let x = Tensor::from_vec([1, 2, 2, 1], vec![1.0, 2.0, 3.0, 4.0])?;
-    /// let (boxes, images) = (Tensor::from_vec([1, 4], vec![0.0, 0.0, 1.0, 1.0])?, IndexTensor::zeros([1])?);
+    /// let boxes = Tensor::from_vec([1, 4], vec![0.0, 0.0, 1.0, 1.0])?;
+    /// let images = IndexTensor::zeros([1])?;
     /// let options = RoiAlignOptions::new(1);
     /// assert_eq!(CpuBackend.roi_align(&x, &boxes, &images, &options)?.data(), [2.5]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "RoiAlign")]
     fn roi_align(
         &self,
         input: &Tensor,
@@ -1243,6 +1318,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.non_max_suppression(&boxes, &scores, &NmsOptions::new(0.5))?.data(), [1]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("nms", "NonMaxSuppression"))]
     fn non_max_suppression(
         &self,
         boxes: &Tensor,
@@ -1261,6 +1337,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.matmul_2d(&a, &a)?.data(), [7.0, 10.0, 15.0, 22.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("mm", "MatMul"))]
     fn matmul_2d(&self, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
         matmul::matmul_2d(self.executor().begin("matmul_2d"), lhs, rhs)
     }
@@ -1270,11 +1347,13 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (a, b) = (Tensor::ones([5, 1, 2, 4])?, Tensor::ones([6, 3, 4])?);
+    /// let a = Tensor::ones([5, 1, 2, 4])?;
+    /// let b = Tensor::ones([6, 3, 4])?;
     /// let options = MatmulOptions::new().transpose_rhs(true);
     /// assert_eq!(CpuBackend.batched_matmul(&a, &b, &options)?.shape(), [5, 6, 2, 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("matmul", "bmm", "MatMul"))]
     fn batched_matmul(
         &self,
         lhs: &Tensor,
@@ -1289,10 +1368,12 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, weight) = (Tensor::ones([2, 5, 8])?, Tensor::ones([8, 3])?);
+    /// let x = Tensor::ones([2, 5, 8])?;
+    /// let weight = Tensor::ones([8, 3])?;
     /// assert_eq!(CpuBackend.linear(&x, &weight, None)?.shape(), [2, 5, 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("addmm", "Gemm"))]
     fn linear(&self, input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
         matmul::linear(self.executor().begin("linear"), input, weight, Layer::biased(bias))
     }
@@ -1302,7 +1383,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, weight) = (Tensor::ones([1, 8])?, Tensor::ones([8, 2])?);
+    /// let x = Tensor::ones([1, 8])?;
+    /// let weight = Tensor::ones([8, 2])?;
     /// let epilogue = Epilogue::new().activation(Activation::Relu6);
     /// assert_eq!(CpuBackend.linear_fused(&x, &weight, None, &epilogue)?.data(), [6.0, 6.0]);
     /// # Ok::<(), KernelError>(())
@@ -1327,11 +1409,13 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (query, key) = (Tensor::ones([1, 4])?, Tensor::ones([2, 4])?);
+    /// let query = Tensor::ones([1, 4])?;
+    /// let key = Tensor::ones([2, 4])?;
     /// let value = Tensor::from_vec([2, 1], vec![1.0, 3.0])?;
     /// assert_eq!(CpuBackend.scaled_dot_product_attention(&query, &key, &value, None)?.data(), [2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "sdpa")]
     fn scaled_dot_product_attention(
         &self,
         query: &Tensor,
@@ -1351,7 +1435,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (query, key) = (Tensor::ones([1, 4])?, Tensor::ones([2, 4])?);
+    /// let query = Tensor::ones([1, 4])?;
+    /// let key = Tensor::ones([2, 4])?;
     /// let value = Tensor::from_vec([2, 1], vec![1.0, 3.0])?;
     /// assert_eq!(CpuBackend.flash_attention(&query, &key, &value, None)?.data(), [2.0]);
     /// # Ok::<(), KernelError>(())
@@ -1372,12 +1457,14 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (query, key) = (Tensor::zeros([1, 1, 2, 4])?, Tensor::ones([1, 1, 2, 4])?);
+    /// let query = Tensor::zeros([1, 1, 2, 4])?;
+    /// let key = Tensor::ones([1, 1, 2, 4])?;
     /// let value = Tensor::from_vec([1, 1, 2, 1], vec![1.0, 3.0])?;
     /// let options = AttentionOptions::new().causal(Causal::TopLeft);
     /// assert_eq!(CpuBackend.attention(&query, &key, &value, &options)?.data(), [1.0, 2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("scaled_dot_product_attention", "sdpa"))]
     fn attention(
         &self,
         query: &Tensor,
@@ -1393,7 +1480,8 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (query, key) = (Tensor::zeros([1, 1, 2, 4])?, Tensor::ones([1, 1, 2, 4])?);
+    /// let query = Tensor::zeros([1, 1, 2, 4])?;
+    /// let key = Tensor::ones([1, 1, 2, 4])?;
     /// let value = Tensor::from_vec([1, 1, 2, 1], vec![1.0, 3.0])?;
     /// let options = AttentionOptions::new().causal(Causal::TopLeft);
     /// let (_, logsumexp) = CpuBackend.attention_with_logsumexp(&query, &key, &value, &options)?;
@@ -1422,6 +1510,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.embedding_lookup(&weight, &Tensor::scalar(1.0))?.data(), [3.0, 4.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "embedding")]
     fn embedding_lookup(&self, weight: &Tensor, indices: &Tensor) -> Result<Tensor> {
         embedding::lookup(self.executor().begin("embedding_lookup"), weight, indices, true)
     }
@@ -1455,11 +1544,13 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (logits, targets) = (Tensor::zeros([1, 2])?, IndexTensor::ones([1])?);
+    /// let logits = Tensor::zeros([1, 2])?;
+    /// let targets = IndexTensor::ones([1])?;
     /// let options = CrossEntropyOptions::new();
     /// assert_eq!(CpuBackend.cross_entropy(&logits, &targets, &options)?.data(), [std::f32::consts::LN_2]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("CrossEntropyLoss", "SoftmaxCrossEntropyLoss"))]
     fn cross_entropy(
         &self,
         logits: &Tensor,
@@ -1473,10 +1564,12 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (x, target) = (Tensor::from_vec([2], vec![1.0, 3.0])?, Tensor::zeros([2])?);
+    /// let x = Tensor::from_vec([2], vec![1.0, 3.0])?;
+    /// let target = Tensor::zeros([2])?;
     /// assert_eq!(CpuBackend.mse_loss(&x, &target, Reduction::Mean)?.data(), [5.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "MSELoss")]
     fn mse_loss(&self, input: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
         loss::mse(self.executor().begin("mse_loss"), input, target, reduction)
     }
@@ -1487,10 +1580,12 @@ pub trait Backend {
     /// ```
     /// # use samebits::*;
     /// let log_probs = Tensor::from_vec([1, 1, 2], vec![f32::NEG_INFINITY, 0.0])?;
-    /// let (targets, options) = (IndexTensor::ones([1, 1])?, CtcOptions::new());
+    /// let targets = IndexTensor::ones([1, 1])?;
+    /// let options = CtcOptions::new();
     /// assert_eq!(CpuBackend.ctc_loss(&log_probs, &targets, &[1], &[1], &options)?.data(), [0.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "CTCLoss")]
     fn ctc_loss(
         &self,
         log_probs: &Tensor,
@@ -1508,11 +1603,13 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (one, zero) = (Tensor::ones([1])?, Tensor::zeros([1])?);
+    /// let one = Tensor::ones([1])?;
+    /// let zero = Tensor::zeros([1])?;
     /// let (parameter, velocity) = CpuBackend.sgd_step(&one, &one, &zero, &SgdOptions::new(0.25).momentum(0.9))?;
     /// assert_eq!([parameter.data(), velocity.data()], [[0.75], [1.0]]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "SGD")]
     fn sgd_step(
         &self,
         parameter: &Tensor,
@@ -1528,11 +1625,13 @@ pub trait Backend {
     ///
     /// ```
     /// # use samebits::*;
-    /// let (one, zero) = (Tensor::ones([1])?, Tensor::zeros([1])?);
+    /// let one = Tensor::ones([1])?;
+    /// let zero = Tensor::zeros([1])?;
     /// let next = CpuBackend.adamw_step(&zero, &one, &zero, &zero, 1, &AdamWOptions::new(0.01))?;
     /// assert!((next.parameter.data()[0] + 0.01).abs() < 1e-8);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "AdamW")]
     fn adamw_step(
         &self,
         parameter: &Tensor,
@@ -1558,6 +1657,7 @@ pub trait Backend {
     /// assert!(weights.data().iter().all(|x| (-0.1..0.1).contains(x)));
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("rand", "uniform_", "RandomUniform"))]
     fn random_uniform(&self, shape: &[usize], low: f32, high: f32, seed: u64) -> Result<Tensor> {
         random::uniform(self.executor().begin("random_uniform"), shape, low, high, seed)
     }
@@ -1571,6 +1671,7 @@ pub trait Backend {
     /// assert!(weights.data().iter().all(|x| x.abs() < 0.12));
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("randn", "normal_", "RandomNormal"))]
     fn random_normal(&self, shape: &[usize], mean: f32, std: f32, seed: u64) -> Result<Tensor> {
         random::normal(self.executor().begin("random_normal"), shape, mean, std, seed)
     }
@@ -1582,6 +1683,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.transpose_2d(&Tensor::ones([2, 3])?)?.shape(), [3, 2]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("t", "Transpose"))]
     fn transpose_2d(&self, input: &Tensor) -> Result<Tensor> {
         layout::transpose_2d(self.executor().begin("transpose_2d"), input)
     }
@@ -1593,6 +1695,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.nchw_to_nhwc(&Tensor::ones([1, 3, 4, 5])?)?.shape(), [1, 4, 5, 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "channels_last")]
     fn nchw_to_nhwc(&self, input: &Tensor) -> Result<Tensor> {
         layout::nchw_to_nhwc(self.executor().begin("nchw_to_nhwc"), input)
     }
@@ -1646,6 +1749,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.resize_pixels(pixels, 1, 1, ResizeFilter::Bicubic)?.data(), [20]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias = "resize")]
     fn resize_pixels(
         &self,
         pixels: Pixels,
@@ -1664,6 +1768,7 @@ pub trait Backend {
     /// assert_eq!(CpuBackend.normalize_pixels(pixels, &[0.5], &[0.5])?.data(), [-1.0, 1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[doc(alias("ToTensor", "Normalize"))]
     fn normalize_pixels(&self, pixels: Pixels, mean: &[f32], std: &[f32]) -> Result<Tensor> {
         pixels::normalize(self.executor().begin("normalize_pixels"), pixels, mean, std)
     }

@@ -1,61 +1,15 @@
-//! Putting a shader together: the prelude, what its launch declares, and its files.
+//! Generating a shader's WGSL source: the arithmetic prelude, its declarations, and its files.
 
 use std::collections::HashMap;
-use std::fmt;
 
-use super::launch::{Access, Declaration, Key, Name};
-use super::{GpuMode, trace};
+use super::adapter::GpuMode;
+use super::shader::{Access, Declaration, Key, Name};
+use super::trace;
 use crate::tensor::Width;
 
-macro_rules! files {
-    ($($name:ident: $($file:literal)+;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum File {
-            $($name,)*
-        }
-
-        impl File {
-            fn text(self) -> &'static str {
-                match self {
-                    $(Self::$name => concat!($(include_str!(concat!("../shaders/", $file, ".wgsl"))),+),)*
-                }
-            }
-        }
-    };
-}
-
-files! {
-    Map: "map";
-    NarrowMap: "narrow_map";
-    Rows: "fold" "lanes_shared" "rows";
-    ShuffledRows: "fold" "lanes_shuffled" "rows";
-    Reduce: "fold" "reduce";
-    StridedCopy: "strided_copy";
-    Contraction: "floats" "patches" "epilogue" "contraction";
-    Depthwise: "floats" "patches" "epilogue" "depthwise";
-    Sliding: "floats" "patches" "epilogue" "sliding";
-    Winograd: "floats" "epilogue" "winograd";
-    Blocks: "floats" "epilogue" "blocks";
-    IntegerContraction: "integers" "patches" "epilogue" "contraction";
-    IntegerBlocks: "integers" "epilogue" "blocks";
-    Pool: "pool";
-    Gather: "gather";
-    Merge: "sorted" "merge";
-    Scatter: "sorted" "scatter";
-    Scan: "scan";
-    Check: "check";
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)?;
-        // Two digits, or operand 1's function `input_1` + `4` would be operand 14's.
-        self.1.map_or(Ok(()), |number| write!(f, "_{number:02}"))
-    }
-}
-
 pub fn write(key: &Key) -> String {
-    let (mut fields, mut hidden) = (Vec::new(), Vec::new());
+    let mut fields = Vec::new();
+    let mut hidden = Vec::new();
     let mut constants = HashMap::new();
     let mut bindings = 1..;
     let mut file = String::from(key.file.text());
@@ -112,10 +66,11 @@ pub fn write(key: &Key) -> String {
     }
 }
 
-/// Puts values in the place of parameters.
+/// Specialises `text`: replaces each `p.name` that is in `values` by its value.
 fn with_values(text: &str, values: &HashMap<String, u32>) -> String {
     let is_break = |character: char| !character.is_alphanumeric() && character != '_';
-    let (mut done, mut rest) = (String::new(), text);
+    let mut done = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("p.") {
         let name = after.split(is_break).next().unwrap_or_default();
         done += before;
@@ -144,7 +99,8 @@ fn layout(name: Name, rank: usize, fields: &mut Vec<String>) -> String {
     );
     let mut body = format!("var address = p.{name}_offset; var rest = position;");
     for axis in (0..rank).rev() {
-        let (len, stride) = (format!("p.{name}_len_{axis}"), format!("p.{name}_stride_{axis}"));
+        let len = format!("p.{name}_len_{axis}");
+        let stride = format!("p.{name}_stride_{axis}");
         body += &match axis {
             0 => format!(" address += rest * {stride};"),
             _ => format!(" address += rest % {len} * {stride}; rest /= {len};"),
@@ -183,7 +139,7 @@ fn buffer(
         + &loads(name, &load, vector)
 }
 
-/// Lanes past `count` repeat the last that exists.
+/// The load functions of an input. In a load of four, lanes past `count` repeat the last valid one.
 fn loads(name: Name, load: &str, vector: Option<String>) -> String {
     let lanes =
         [0, 1, 2, 3].map(|lane| format!("{name}(address + min({lane}u, count - 1u) * stride)"));
@@ -197,7 +153,8 @@ fn {name}4(address: u32, count: u32) -> vec4u {{ return {name}_strided4(address,
 
 /// The word that holds the narrow element at `address`, the element's place in it, and its mask.
 fn within_word(width: Width) -> [String; 3] {
-    let (bits, each) = (width.bits(), 32 / width.bits());
+    let bits = width.bits();
+    let each = 32 / width.bits();
     [
         format!("address / {each}u"),
         format!("(address % {each}u * {bits}u)"),
@@ -207,7 +164,7 @@ fn within_word(width: Width) -> [String; 3] {
 
 fn stores(access: Access) -> String {
     let text = match access {
-        // The rest of the word is other invocations' to write.
+        // Atomic, because other invocations write the rest of the word.
         Access::Narrow(width) => {
             let [index, shift, mask] = within_word(width);
             &format!(

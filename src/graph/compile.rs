@@ -1,12 +1,13 @@
-//! From a graph to a script. Each pass visits a node once, so the time is linear in the graph.
+//! Compiling a graph to a program. Each pass visits a node once, so the time is linear in the
+//! graph.
 
 use std::sync::Arc;
 
 use super::arena::Arena;
-use super::draft::Draft;
 use super::formulas::Producers;
 use super::pipeline::Compiled;
 use super::reports::Savings;
+use super::rewriter::GraphRewriter;
 use super::{Graph, Node, Pipeline, Port, Step, Work, epilogues, formulas, views};
 use crate::error::{KernelError, Result};
 use crate::plan::{
@@ -54,37 +55,39 @@ impl Graph {
         check_float_mode()?;
         let count =
             |nodes: &[Node]| nodes.iter().filter(|node| matches!(node, Node::Work(_))).count();
-        let mut draft = Draft::new(self);
-        let live = count(&draft.nodes);
+        let mut graph = GraphRewriter::new(self);
+        let live = count(&graph.nodes);
         if options.winograd {
-            for node in 0..draft.nodes.len() {
-                draft.rewrite(node, |_, work| by_winograd(work));
+            for node in 0..graph.nodes.len() {
+                graph.rewrite(node, |_, work| by_winograd(work));
             }
         }
-        // Before folding, which would write a broadcast constant out in full.
-        fuse_formulas(&mut draft, Producers::Views, &*executor);
-        let unfolded = count(&draft.nodes);
-        fold_constants(&mut draft, &*executor)?;
-        let folded = unfolded - count(&draft.nodes);
-        for node in 0..draft.nodes.len() {
-            while draft.rewrite(node, views::reading_in_place) {}
-            draft.rewrite(node, formulas::with_scalars);
-            draft.rewrite(node, epilogues::fuse_into_contraction);
+        // Views are fused before constant folding, which would write a broadcast constant out in
+        // full.
+        fuse_formulas(&mut graph, Producers::Views, &*executor);
+        let unfolded = count(&graph.nodes);
+        fold_constants(&mut graph, &*executor)?;
+        let folded = unfolded - count(&graph.nodes);
+        for node in 0..graph.nodes.len() {
+            while graph.rewrite(node, views::reading_in_place) {}
+            graph.rewrite(node, formulas::with_scalars);
+            graph.rewrite(node, epilogues::fuse_into_contraction);
         }
-        fuse_formulas(&mut draft, Producers::ViewsAndMaps, &*executor);
-        for node in 0..draft.nodes.len() {
-            draft.rewrite(node, views::as_a_map);
+        fuse_formulas(&mut graph, Producers::ViewsAndMaps, &*executor);
+        for node in 0..graph.nodes.len() {
+            graph.rewrite(node, views::as_a_map);
         }
         let savings = Savings {
             dead: count(&self.nodes) - live,
             folded,
-            fused: live - folded - count(&draft.nodes),
+            fused: live - folded - count(&graph.nodes),
         };
 
-        let (program, steps) = self.program(draft.nodes, &*executor)?;
+        let (program, steps) = self.program(graph.nodes, &*executor)?;
         debug_assert_eq!(program.validate(), Ok(()));
         executor.prepare(&program)?;
-        let (inputs, outputs) = (self.inputs.clone(), self.outputs().cloned().collect());
+        let inputs = self.inputs.clone();
+        let outputs = self.outputs().cloned().collect();
         Ok(Pipeline(Arc::new(Compiled {
             executor,
             program: Arc::new(program),
@@ -107,20 +110,19 @@ impl Graph {
             }
         }
 
-        let (mut instructions, mut steps) = (Vec::new(), Vec::new());
+        let mut instructions = Vec::new();
+        let mut steps = Vec::new();
         let mut instruction_of = vec![0; nodes.len()];
         for (index, node) in nodes.iter().enumerate() {
             let Node::Work(work) = node else { continue };
-            let source = |&input: &usize| match &nodes[input] {
+            let argument = |&input: &usize| match &nodes[input] {
                 Node::Input(index) => Argument::Input(*index),
                 Node::Constant(storage) => Argument::Constant(storage.clone()),
                 _ => Argument::Result(instruction_of[input]),
             };
-            let inputs: Vec<_> = work.inputs.iter().map(source).collect();
-            let (plan, location) = (
-                keeping_weights(work.plan.clone(), &inputs),
-                output_of[index].map_or(Location::Arena(0), Location::Output),
-            );
+            let inputs: Vec<_> = work.inputs.iter().map(argument).collect();
+            let plan = keeping_weights(work.plan.clone(), &inputs);
+            let location = output_of[index].map_or(Location::Arena(0), Location::Output);
             instruction_of[index] = instructions.len();
             steps.push(work.step.clone());
             instructions.push(Instruction { plan, inputs, location, expiring: Vec::new() });
@@ -129,8 +131,8 @@ impl Graph {
         mark_banded(&mut instructions, executor);
         let arena_bytes =
             lay_out(&mut instructions).ok_or(KernelError::OutOfMemory { bytes: usize::MAX })?;
-        let (input_bytes, output_bytes) =
-            (self.inputs().map(Port::bytes).collect(), self.outputs().map(Port::bytes).collect());
+        let input_bytes = self.inputs().map(Port::bytes).collect();
+        let output_bytes = self.outputs().map(Port::bytes).collect();
         Ok((Program { instructions, input_bytes, output_bytes, arena_bytes }, steps))
     }
 }
@@ -147,30 +149,32 @@ fn by_winograd(Work { plan, inputs, step }: &Work) -> Option<Work> {
     })
 }
 
-/// From the end, so that a value with several readers finds them already joined.
-fn fuse_formulas(draft: &mut Draft, producers: Producers, executor: &dyn Replay) {
-    let fused = |draft: &Draft, work: &Work| {
-        formulas::with_a_producer(draft, work, producers, executor.most_inputs())
+/// Visits the nodes last to first, so that the readers of a value have been fused into one by the
+/// time it is reached.
+fn fuse_formulas(graph: &mut GraphRewriter, producers: Producers, executor: &dyn Replay) {
+    let fused = |graph: &GraphRewriter, work: &Work| {
+        formulas::with_a_producer(graph, work, producers, executor.most_inputs())
     };
-    for node in (0..draft.nodes.len()).rev() {
-        while draft.rewrite(node, fused) {}
+    for node in (0..graph.nodes.len()).rev() {
+        while graph.rewrite(node, fused) {}
     }
 }
 
-fn fold_constants(draft: &mut Draft, executor: &dyn Replay) -> Result<()> {
-    for node in 0..draft.nodes.len() {
-        let Some(work) = draft.work(node) else { continue };
+fn fold_constants(graph: &mut GraphRewriter, executor: &dyn Replay) -> Result<()> {
+    for node in 0..graph.nodes.len() {
+        let Some(work) = graph.work(node) else { continue };
         let inputs: Option<Vec<_>> =
-            work.inputs.iter().map(|&input| draft.constant(input).map(Input::Stored)).collect();
+            work.inputs.iter().map(|&input| graph.constant(input).map(Input::Stored)).collect();
         if let Some(result) = inputs.map(|inputs| executor.run(&work.plan, &inputs)) {
-            draft.replace(node, Node::Constant(result?));
+            graph.replace(node, Node::Constant(result?));
         }
     }
     Ok(())
 }
 
 fn copy(port: &Port, node: usize) -> Node {
-    let (len, all) = (port.len(), Layout::contiguous(&[port.len()]));
+    let len = port.len();
+    let all = Layout::contiguous(&[port.len()]);
     let plan = Plan::StridedCopy(StridedCopy {
         regions: vec![Region::new(all.clone(), all)],
         len,
@@ -194,8 +198,8 @@ fn keeping_weights(mut plan: Plan, inputs: &[Argument]) -> Plan {
 fn mark_expiring(instructions: &mut [Instruction]) {
     let mut is_read_later = vec![false; instructions.len()];
     for Instruction { inputs, expiring, .. } in instructions.iter_mut().rev() {
-        for source in inputs {
-            if let Argument::Result(earlier) = *source
+        for argument in inputs {
+            if let Argument::Result(earlier) = *argument
                 && !std::mem::replace(&mut is_read_later[earlier], true)
             {
                 expiring.push(earlier);
@@ -209,7 +213,7 @@ fn mark_banded(instructions: &mut [Instruction], executor: &dyn Replay) {
     while first < instructions.len() {
         let hands_on = |&number: &usize| {
             let Instruction { inputs, expiring, .. } = &instructions[number];
-            let is_previous = |source: &Argument| matches!(source, &Argument::Result(earlier) if earlier + 1 == number);
+            let is_previous = |argument: &Argument| matches!(argument, &Argument::Result(earlier) if earlier + 1 == number);
             matches!(instructions[number - 1].location, Location::Arena(_))
                 && expiring.contains(&(number - 1))
                 && inputs.iter().rposition(is_previous) == Some(0)
@@ -228,7 +232,8 @@ fn mark_banded(instructions: &mut [Instruction], executor: &dyn Replay) {
 
 /// Fills in where each result lies in the arena, and returns the arena's size.
 fn lay_out(instructions: &mut [Instruction]) -> Option<usize> {
-    let (mut arena, mut expired) = (Arena::default(), Vec::new());
+    let mut arena = Arena::default();
+    let mut expired = Vec::new();
     for number in 0..instructions.len() {
         let Instruction { plan, location, expiring, .. } = &mut instructions[number];
         expired.extend_from_slice(expiring);

@@ -15,6 +15,7 @@ pub(super) const LONGEST_SIDE: usize = 1 << 24;
 /// the same name, and all but the first widen as the picture shrinks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(alias = "InterpolationMode")]
 pub enum ResizeFilter {
     /// The pixel under each output's centre.
     Nearest,
@@ -60,7 +61,8 @@ impl ResizeFilter {
             });
         }
         let stretch = scale.max(1.0);
-        let (radius, shrink) = (self.radius() * stretch, 1.0 / stretch);
+        let radius = self.radius() * stretch;
+        let shrink = 1.0 / stretch;
         Taps::new(output, (2 * radius.ceil() as usize + 1).min(input), |pixel, taps| {
             let centre = (pixel as f64 + 0.5) * scale;
             let covered =

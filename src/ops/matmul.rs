@@ -15,6 +15,7 @@ use crate::tensor::{Shape, Tensor, element_count};
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias("transA", "transB"))]
 pub struct MatmulOptions {
     /// Whether the left operand's last two axes are swapped first.
     pub transpose_lhs: bool,
@@ -62,7 +63,8 @@ pub(super) fn gemm(
     layer: Layer,
 ) -> Result<Tensor> {
     let batch_rank = lhs.rank() - 2;
-    let [rows, depth] = [lhs.layout.axes[batch_rank], lhs.layout.axes[batch_rank + 1]];
+    let rows = lhs.layout.axes[batch_rank];
+    let depth = lhs.layout.axes[batch_rank + 1];
     let dense = |axis: Axis| axis.stride == 1 || axis.len <= 1;
     let transposed = !dense(depth);
     if transposed && !dense(rows) {
@@ -100,7 +102,8 @@ pub(super) fn gemm(
 
 /// [`gemm`] alone, in its natural shape.
 pub(super) fn multiply(op: Operation, lhs: View, rhs: View) -> Result<Tensor> {
-    let (mut shape, last) = (lhs.shape(), lhs.rank() - 1);
+    let mut shape = lhs.shape();
+    let last = lhs.rank() - 1;
     shape[last] = rhs.len(last);
     gemm(op, lhs, rhs, &shape, Layer::default())
 }
@@ -208,7 +211,7 @@ impl<'a> Matrices<'a> {
         Ok(if self.transposed { view.transposed() } else { view })
     }
 
-    /// Its gradient, which is `lhs × rhs` as it is multiplied.
+    /// This operand's gradient, given as `lhs × rhs` in the orientation in which it is multiplied.
     fn gradient(&self, op: Operation, lhs: View, rhs: View) -> Result<Tensor> {
         let full = match self.transposed {
             true => multiply(op, rhs.transposed(), lhs.transposed())?,
@@ -221,7 +224,7 @@ impl<'a> Matrices<'a> {
     }
 }
 
-/// Operands that agree.
+/// The operands of a batched matmul, with their shapes checked.
 struct Batched<'a> {
     lhs: Matrices<'a>,
     rhs: Matrices<'a>,
@@ -238,7 +241,8 @@ impl<'a> Batched<'a> {
     ) -> Result<Self> {
         let mut lhs = Matrices::new(op, "lhs", lhs, 0, options.transpose_lhs)?;
         let mut rhs = Matrices::new(op, "rhs", rhs, 1, options.transpose_rhs)?;
-        let ([rows, depth], [rhs_depth, columns]) = (lhs.size(), rhs.size());
+        let [rows, depth] = lhs.size();
+        let [rhs_depth, columns] = rhs.size();
         if depth != rhs_depth {
             let expected = format_args!(
                 "{depth} rows once transposed, for `lhs` of shape {:?}",
@@ -255,7 +259,8 @@ impl<'a> Batched<'a> {
                 .map(|side| side.0),
         );
         element_count(op.name, &shape)?;
-        // Against one matrix the batch is only more rows, and that matrix's gradient one product.
+        // With a single right matrix, the batch is merged into the rows, and that matrix's gradient
+        // is one GEMM.
         if !lhs.transposed && rhs.batch().iter().all(|&len| len == 1) {
             lhs.stored = Shape::from(&[batch.iter().product::<usize>() * rows, depth][..]);
             rhs.stored.drain(..rhs.stored.len() - 2);

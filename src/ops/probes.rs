@@ -63,7 +63,8 @@ pub fn samples(op: Operation) -> Result<Tensor> {
 
 fn expressions(op: Operation, samples: &Tensor) -> Result<Tensor> {
     let [a, b, c] = [0, 1, 2].map(|row| Expr::from(View::from(samples).narrowed(0, row, 1)));
-    // No two share a product, which would keep a compiler from fusing it.
+    // No two expressions share a product: a product with two uses would keep a compiler from fusing
+    // it.
     let rows = [
         a.fma(&b, &c),
         &b * &c + &a,
@@ -94,8 +95,8 @@ fn ordinary(op: Operation, samples: &Tensor, shape: &[usize]) -> Result<Tensor> 
 
 fn convolution(op: Operation, samples: &Tensor, groups: usize) -> Result<Tensor> {
     let input = ordinary(op, samples, &[1, 6, 6, 32])?;
-    let (kernel, bias) =
-        (ordinary(op, samples, &[3, 3, 32 / groups, 32])?, ordinary(op, samples, &[32])?);
+    let kernel = ordinary(op, samples, &[3, 3, 32 / groups, 32])?;
+    let bias = ordinary(op, samples, &[32])?;
     let epilogue = Epilogue::new().residual(&input).activation(Activation::Relu);
     conv(
         op,

@@ -17,6 +17,7 @@ const LEAST_LEADERS: usize = 16;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
+#[doc(alias = "NonMaxSuppression")]
 pub struct NmsOptions {
     /// A box goes if its intersection over union with a better one that stays is above this.
     pub iou_threshold: f32,
@@ -104,7 +105,8 @@ pub fn suppress(
     let areas: Tensor = op.map(&[1, count], &(side(0) * side(1)))?;
     let columns = op.join(vec![View::from(boxes).transposed(), (&areas).into()], 0)?;
     let mut candidates = ranked(scores.try_data()?, options.score_threshold)?;
-    let (mut kept, most) = (Vec::new(), options.max_boxes.unwrap_or(usize::MAX));
+    let mut kept = Vec::new();
+    let most = options.max_boxes.unwrap_or(usize::MAX);
     while !candidates.is_empty() && kept.len() < most {
         let leaders = (op.piece_len() / candidates.len()).max(LEAST_LEADERS).min(candidates.len());
         let overlaps = overlaps(op, &columns, &candidates, leaders, options.iou_threshold)?;

@@ -82,6 +82,7 @@ impl PerAxis {
 /// Options take `impl Into<Padding>`, so `1` or `[1, 2]` pads both sides of each axis.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias("pads", "auto_pad"))]
 pub enum Padding {
     /// So many places on each side.
     Explicit {
@@ -185,7 +186,9 @@ impl Sliding<'_> {
         let [kernel, stride, dilation] = self.resolve(op, rank)?;
         let mut window = Window { axes: [WindowAxis::UNIT; 3], after: [0; 3], rank };
         for (axis, &len) in input.iter().enumerate() {
-            let (kernel, stride, dilation) = (kernel[axis], stride[axis], dilation[axis]);
+            let kernel = kernel[axis];
+            let stride = stride[axis];
+            let dilation = dilation[axis];
             let extent = extent(kernel, dilation);
             let same = ((len - 1) / stride * stride).saturating_add(extent).saturating_sub(len);
             let (before, after) = self.sides(op, rank, axis, same)?;
@@ -206,7 +209,8 @@ impl Sliding<'_> {
             if self.ceil_mode && (output - 1) * stride >= len + before {
                 output -= 1;
             }
-            let (dilation, start) = (dilation as isize, -(before as isize));
+            let dilation = dilation as isize;
+            let start = -(before as isize);
             window.axes[3 - rank + axis] =
                 WindowAxis { input: len, output, kernel, stride, dilation, start };
             window.after[3 - rank + axis] = after;
@@ -214,15 +218,19 @@ impl Sliding<'_> {
         Ok(window)
     }
 
-    /// The window whose outputs have these spatial axes: that of a transposed convolution.
+    /// The window of a transposed convolution, whose input has these spatial axes and is the
+    /// window's output.
     pub fn onto(self, op: Operation, output: &[usize], extra: &PerAxis) -> Result<Window> {
         let rank = output.len();
         let [kernel, stride, dilation] = self.resolve(op, rank)?;
         let extra = extra.resolve(op, "output_padding", rank, 0)?;
         let mut window = Window { axes: [WindowAxis::UNIT; 3], after: [0; 3], rank };
         for (axis, &len) in output.iter().enumerate() {
-            let (kernel, stride, dilation) = (kernel[axis], stride[axis], dilation[axis]);
-            let (extra, most) = (extra[axis], stride.max(dilation));
+            let kernel = kernel[axis];
+            let stride = stride[axis];
+            let dilation = dilation[axis];
+            let extra = extra[axis];
+            let most = stride.max(dilation);
             let expected = format_args!("less than the larger of stride and dilation, {most}");
             op.require(extra < most, "output_padding", expected, extra)?;
             let full = (len - 1)
@@ -240,7 +248,8 @@ impl Sliding<'_> {
             let expected =
                 format_args!("less in all than the length {full} of spatial axis {axis}");
             op.require(input > 0, "padding", expected, before + after)?;
-            let (dilation, start) = (dilation as isize, -(before as isize));
+            let dilation = dilation as isize;
+            let start = -(before as isize);
             window.axes[3 - rank + axis] =
                 WindowAxis { input, output: len, kernel, stride, dilation, start };
         }

@@ -9,6 +9,7 @@ use crate::error::{KernelError, Result};
 /// complement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(alias("qint8", "quint8"))]
 pub enum QuantType {
     /// -128 to 127.
     I8,
@@ -123,6 +124,7 @@ pub fn grid_shape(shape: &[usize], block: &[usize]) -> Shape {
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(alias = "qscheme")]
 pub struct QuantScheme {
     /// The type of the codes.
     pub code_type: QuantType,
@@ -195,7 +197,8 @@ impl QuantParams {
                     format_args!("shape {:?}", points.shape()),
                 ));
             }
-            let (range, mut values) = (code_type.range(), points.try_data()?.iter().enumerate());
+            let range = code_type.range();
+            let mut values = points.try_data()?.iter().enumerate();
             if let Some((position, point)) = values.find(|(_, point)| !range.contains(point)) {
                 let found = format_args!("{point} at position {position}");
                 return Err(KernelError::invalid(

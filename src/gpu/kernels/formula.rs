@@ -1,12 +1,16 @@
-//! The three primitives that evaluate a formula.
+//! The launchers for the three primitives that evaluate a formula `f`.
+//!
+//! - Map: `out[i] = f(i)`, with four positions to an invocation, or one word of packed results.
+//! - Rows: `f` has reductions along each row. 32 invocations take each chunk of 1,024 of a row.
+//! - Reduce: `out[o, chunk, i]` reduces `f(o, j, i)` over a chunk of `j`, with 32 invocations.
 
 use std::sync::Arc;
 
 use super::THREADS;
 use crate::error::Result;
-use crate::gpu::launch::{Access, Declaration, Launch, Name};
-use crate::gpu::memory::Allocation;
-use crate::gpu::source::File;
+use crate::gpu::launch::Launch;
+use crate::gpu::pool::Allocation;
+use crate::gpu::shader::{Access, Declaration, File, Name};
 use crate::gpu::{Gpu, GpuMode};
 use crate::plan::{CHUNK, Formula, FormulaBody, LANES, Node, Reduce, Rows};
 use crate::tensor::Width;
@@ -65,12 +69,13 @@ pub fn rows(
     inputs: &[Arc<Allocation>],
     out: &Allocation,
 ) -> Result<()> {
-    let (body, rows) = (&formula.body, formula.len / row_len);
+    let body = &formula.body;
+    let rows = formula.len / row_len;
     let chunks = row_len.div_ceil(CHUNK).next_power_of_two();
     let rounds = CHUNK.min(*row_len).div_ceil(LANES);
     let batch = if gpu.mode == GpuMode::Native { rounds } else { 1 };
     let shuffles = gpu.mode == GpuMode::Native
-        && gpu.device.handle.features().contains(wgpu::Features::SUBGROUP);
+        && gpu.device.context.handle.features().contains(wgpu::Features::SUBGROUP);
     launch(
         gpu,
         if shuffles { File::ShuffledRows } else { File::Rows },
@@ -82,7 +87,10 @@ pub fn rows(
     .constant("BATCH", batch)
     .size("BATCHES", rounds / batch)
     .size("CHUNKS", chunks)
-    .constant("FOLDS", body.nodes.iter().filter(|node| matches!(node, Node::Reduce(..))).count())
+    .constant(
+        "REDUCTIONS",
+        body.nodes.iter().filter(|node| matches!(node, Node::Reduce(..))).count(),
+    )
     .flag("RESULT_PER_ROW", body.result_is_per_row())
     .parameter("rows", rows)
     .parameter("row_len", *row_len)

@@ -1,20 +1,25 @@
-//! Pools and gathers.
+//! The launchers for pools and gathers. A long window or list of taps takes several passes.
+//!
+//! - Pool: `out[pixel, c]` reduces `input[tap, c]` over a window, with four channels to an
+//!   invocation.
+//! - Gather: `out[o, r, i] = Σ_tap weight[tap, r] × input[o, index[tap, r], i]`, with one output to
+//!   an invocation.
 
 use std::sync::Arc;
 
 use super::{LOOP_BUDGET, Pass, THREADS};
 use crate::error::Result;
 use crate::gpu::Gpu;
-use crate::gpu::launch::Access;
-use crate::gpu::memory::Allocation;
-use crate::gpu::source::File;
+use crate::gpu::pool::Allocation;
+use crate::gpu::shader::{Access, File};
 use crate::plan::{Blend, FIXED_POINT_BITS, Gather, Pool, PoolKind};
 
 pub fn pool(gpu: &Gpu, plan: &Pool, inputs: &[Arc<Allocation>], out: &Allocation) -> Result<()> {
     let spans = plan.axes.iter().flat_map(|axis| &axis.spans);
     let spans: Vec<u32> = spans.flat_map(|span| [span.first, span.count, span.divisor]).collect();
     let spans = gpu.table(bytemuck::cast_slice(&spans))?;
-    let (pixels, vectors) = (plan.output_len() / plan.channels, plan.channels.div_ceil(4));
+    let pixels = plan.output_len() / plan.channels;
+    let vectors = plan.channels.div_ceil(4);
     let access = gpu.access(plan.channels.is_multiple_of(4));
     Pass::all(plan.largest_window(), LOOP_BUDGET).try_for_each(|pass| {
         pass.launch(gpu, File::Pool)

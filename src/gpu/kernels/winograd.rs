@@ -1,15 +1,18 @@
-//! Winograd's convolution: transforms around an ordinary batched product.
+//! The launcher for Winograd's convolution: `out = Aᵀ [Σ_channel (G g Gᵀ) ⊙ (Bᵀ d B)] A`, for each
+//! square `d` of the input and kernel `g`.
+//!
+//! The sum over channels is a batched GEMM, with a matrix for each element of a transformed square.
+//! The squares are taken in as many passes as keep those matrices within `SCRATCH_BYTES`.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::contraction::{Job, SCRATCH_BYTES};
+use super::contraction::{GemmLauncher, SCRATCH_BYTES};
 use super::{Pass, THREADS};
 use crate::error::Result;
 use crate::gpu::Gpu;
-use crate::gpu::launch::Access;
-use crate::gpu::memory::Allocation;
-use crate::gpu::source::File;
+use crate::gpu::pool::Allocation;
+use crate::gpu::shader::{Access, File};
 use crate::plan::{Contraction, Operands, Transform, Winograd};
 
 /// The size of the transformed kernel.
@@ -31,10 +34,13 @@ pub fn run(
     inputs: &[Arc<Allocation>],
     out: &Allocation,
 ) -> Result<()> {
-    let (gemm, operands) = (&plan.gemms[0], plan.operands(|index| &*inputs[index]));
-    let (winograd, patches) = (Winograd::of(gemm), &gemm.lhs);
-    let (channels, columns, [down, across]) =
-        (patches.channels, gemm.columns.len, winograd.squares(gemm));
+    let gemm = &plan.gemms[0];
+    let operands = plan.operands(|index| &*inputs[index]);
+    let winograd = Winograd::of(gemm);
+    let patches = &gemm.lhs;
+    let channels = patches.channels;
+    let columns = gemm.columns.len;
+    let [down, across] = winograd.squares(gemm);
     let transform = |part: Part, items: Range<usize>, source: &Allocation, target: &Allocation| {
         let (transform, width, offset, pitch): (&Transform, _, _, _) = match part {
             Part::Kernel => {
@@ -45,8 +51,8 @@ pub fn run(
         };
         let table = gpu.table(bytemuck::cast_slice(&transform.entries))?;
         let mut launch = Pass { rounds: items.clone(), last: true }.launch(gpu, File::Winograd);
-        let access =
-            Job::new(gpu, plan, gemm, operands, out).epilogue(&mut launch, part == Part::Sums);
+        let access = GemmLauncher::new(gpu, plan, gemm, operands, out)
+            .epilogue(&mut launch, part == Part::Sums);
         let invocations = transform.rows * transform.rows * items.len() * width.div_ceil(4);
         launch
             .flag("FROM_PIXELS", part == Part::Inputs)
@@ -82,10 +88,11 @@ pub fn run(
         |Pass { rounds: squares, .. }| {
             let strides = [channels, columns].map(|pitch| squares.len() * pitch);
             let [lhs, sums] = strides.map(|stride| gpu.scratch(4 * winograd.planes() * stride));
-            let (lhs, sums) = (&*lhs?, &*sums?);
+            let lhs = &*lhs?;
+            let sums = &*sums?;
             transform(Part::Inputs, squares.clone(), operands.lhs, lhs)?;
             let planes = winograd.plane_gemms(gemm, squares.len(), [channels, columns], strides);
-            Job::new(gpu, bare, &planes, Operands::bare(lhs, rhs), sums).run()?;
+            GemmLauncher::new(gpu, bare, &planes, Operands::bare(lhs, rhs), sums).run()?;
             transform(Part::Sums, squares, sums, out)
         },
     )

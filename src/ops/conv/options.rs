@@ -15,6 +15,7 @@ use crate::tensor::Tensor;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias("Conv1d", "Conv2d", "Conv3d"))]
 pub struct ConvOptions {
     /// The step from one window to the next. 1 by default.
     pub stride: PerAxis,
@@ -42,7 +43,8 @@ pub enum ConvAlgorithm {
 
 impl Default for ConvOptions {
     fn default() -> Self {
-        let (padding, algorithm) = Default::default();
+        let padding = Padding::default();
+        let algorithm = ConvAlgorithm::default();
         Self { stride: 1.into(), dilation: 1.into(), padding, groups: 1, algorithm }
     }
 }
@@ -97,6 +99,7 @@ impl ConvOptions {
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias("ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"))]
 pub struct ConvTransposeOptions {
     /// The step from one window to the next. 1 by default.
     pub stride: PerAxis,

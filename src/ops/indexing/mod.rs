@@ -111,8 +111,8 @@ pub fn scatter<T: Number>(
         ScatterMode::Multiply => {
             Update::Combine(by_type::<T, _>(ReduceOp::Product, ReduceOp::IntProduct))
         }
-        ScatterMode::Min => Update::Combine(Extreme::Smallest.fold::<T>()),
-        ScatterMode::Max => Update::Combine(Extreme::Largest.fold::<T>()),
+        ScatterMode::Min => Update::Combine(Extreme::Smallest.reduce_op::<T>()),
+        ScatterMode::Max => Update::Combine(Extreme::Largest.reduce_op::<T>()),
     };
     let (table, extents) = windows.table(op, "indices", &sizes)?;
     table.update(op, updates, extents, operand.shape(), Some(operand), update)
@@ -160,7 +160,7 @@ pub fn dynamic_update_slice<T: Element>(
     starts: &IndexTensor,
 ) -> Result<TypedTensor<T>> {
     let (starts, dimensions) = one_window(op, operand.shape(), starts, ("update", update.shape()))?;
-    // Scatters move whole words.
+    // Converts between an element type and 32-bit words, which are all that a scatter moves.
     fn resized<T: Element, U: Element>(
         op: Operation,
         tensor: &TypedTensor<T>,
@@ -172,6 +172,7 @@ pub fn dynamic_update_slice<T: Element>(
             _ => op.map(tensor.shape(), &View::from(tensor).into()),
         }
     }
-    let (operand, update) = (resized::<T, i32>(op, operand)?, resized(op, update)?);
+    let operand = resized::<T, i32>(op, operand)?;
+    let update = resized(op, update)?;
     resized(op, &scatter(op, &operand, &starts, &update, &dimensions, ScatterMode::Replace)?)
 }

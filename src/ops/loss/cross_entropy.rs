@@ -14,6 +14,7 @@ use crate::tensor::{IndexTensor, Tensor};
 /// ```
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
+#[doc(alias = "CrossEntropyLoss")]
 pub struct CrossEntropyOptions<'a> {
     /// The mean by default. It divides by the summed class weights of the targets that count.
     pub reduction: Reduction,
@@ -89,7 +90,8 @@ impl Targets {
         class_weights
             .map_or(Ok(()), |weights| op.expect_shape("class_weights", weights, &[classes]))?;
 
-        let (shape, column) = ([targets.len(), classes], [targets.len(), 1]);
+        let shape = [targets.len(), classes];
+        let column = [targets.len(), 1];
         let mut targets = targets.reshape(column)?;
         let ignored = ignore_index.map(|index| Expr::from(&targets).int_equal(index));
         if let Some(ignored) = &ignored {
@@ -97,8 +99,8 @@ impl Targets {
         }
         let targets = checked_indices(op, "targets", &targets, classes, false)?;
         let hit = Expr::position(&shape, &[(1, 1)]).int_equal(&targets);
-        let spread = smoothing / classes as f32;
-        let share = hit.select(1.0 - smoothing + spread, spread);
+        let uniform = smoothing / classes as f32;
+        let share = hit.select(1.0 - smoothing + uniform, uniform);
         let weight = match class_weights {
             Some(weights) => Some(share * weights),
             None => (smoothing > 0.0).then_some(share),

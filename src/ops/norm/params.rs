@@ -6,6 +6,7 @@ use crate::tensor::Tensor;
 
 /// Batch norm from stored statistics. Each tensor is `[C]`.
 #[derive(Clone, Copy, Debug)]
+#[doc(alias = "BatchNorm2d")]
 pub struct BatchNorm2dParams<'a> {
     /// The scale.
     pub gamma: &'a Tensor,
@@ -55,12 +56,14 @@ pub struct RmsNormLastDimParams<'a> {
 /// The scale, shift and epsilon of a norm that takes its statistics from its input.
 ///
 /// ```
-/// let (gamma, beta) = (samebits::Tensor::ones([8])?, samebits::Tensor::zeros([8])?);
+/// let gamma = samebits::Tensor::ones([8])?;
+/// let beta = samebits::Tensor::zeros([8])?;
 /// let params = samebits::NormParams::new(&gamma).beta(&beta).epsilon(1e-6);
 /// # Ok::<(), samebits::KernelError>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
+#[doc(alias("LayerNorm", "RMSNorm", "GroupNorm"))]
 pub struct NormParams<'a> {
     /// The scale.
     pub gamma: &'a Tensor,

@@ -11,6 +11,7 @@ use crate::ops::window::{Padding, PerAxis, Sliding, Window};
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias("MaxPool2d", "AvgPool2d"))]
 pub struct PoolOptions {
     /// The taps along each axis.
     pub kernel: PerAxis,
@@ -30,7 +31,9 @@ impl PoolOptions {
     /// Windows of this size, side by side.
     pub fn new(kernel: impl Into<PerAxis>) -> Self {
         let kernel = kernel.into();
-        let (stride, dilation, padding) = (kernel.clone(), 1.into(), Padding::default());
+        let stride = kernel.clone();
+        let dilation = 1.into();
+        let padding = Padding::default();
         Self { kernel, stride, dilation, padding, ceil_mode: false, count_include_pad: true }
     }
 
@@ -70,8 +73,8 @@ impl PoolOptions {
         let window = Sliding { kernel, stride, dilation, padding, ceil_mode: *ceil_mode }
             .over(op, spatial)?;
         for (axis, after) in window.axes.iter().zip(window.after) {
-            let (extent, widest) =
-                ((axis.kernel - 1) * axis.dilation as usize + 1, after.max(-axis.start as usize));
+            let extent = (axis.kernel - 1) * axis.dilation as usize + 1;
+            let widest = after.max(-axis.start as usize);
             op.require(
                 widest < extent,
                 "padding",

@@ -31,14 +31,15 @@ struct Windows<'a> {
 }
 
 impl Windows<'_> {
-    /// Padding is a value of zero, so its lanes hold the excess alone.
-    fn padded(&self, op: Operation, words: &Tensor, excess: &Expr) -> Result<Tensor> {
+    /// Writes the padding out. It stands for the value zero, so its lanes hold just the offset.
+    fn padded(&self, op: Operation, words: &Tensor, offset: &Expr) -> Result<Tensor> {
         let mut one_pixel = Shape::from(words.shape());
         let mut padding = vec![Pad::default(); words.rank()];
         for (axis, &[_, before, after]) in (1..).zip(&self.axes) {
-            (one_pixel[axis], padding[axis]) = (1, Pad::new(before as isize, after as isize));
+            one_pixel[axis] = 1;
+            padding[axis] = Pad::new(before as isize, after as isize);
         }
-        pad_with(op, words, &padding, &op.map(&one_pixel, &excess.int_mul(0x0101_0101))?)
+        pad_with(op, words, &padding, &op.map(&one_pixel, &offset.int_mul(0x0101_0101))?)
     }
 }
 
@@ -51,7 +52,7 @@ impl Products for Windows<'_> {
         0..2
     }
 
-    fn allows_excess(&self) -> bool {
+    fn allows_lane_offset(&self) -> bool {
         let size = |len: fn(&[usize; 3]) -> usize| {
             self.axes.iter().map(len).fold(1, usize::saturating_mul)
         };
@@ -60,8 +61,8 @@ impl Products for Windows<'_> {
 
     fn contract(&self, op: Operation, lhs: &Lanes, rhs: &Tensor, dot: DotKind) -> Result<Tensor> {
         let is_padded = self.axes.iter().any(|&[_, before, after]| before + after > 0);
-        let (words, options) = match lhs.excess.as_ref().filter(|_| is_padded) {
-            Some(excess) => (self.padded(op, &lhs.words, excess)?, self.options.clone().padding(0)),
+        let (words, options) = match lhs.offset.as_ref().filter(|_| is_padded) {
+            Some(offset) => (self.padded(op, &lhs.words, offset)?, self.options.clone().padding(0)),
             None => (lhs.words.clone(), self.options.clone()),
         };
         let [_, inputs, groups, outputs] =
@@ -84,8 +85,9 @@ fn convolve<T: Number>(
 ) -> Result<TypedTensor<T>> {
     options.expect_direct(op)?;
     let geometry = Geometry::new(op, input.shape(), kernel.shape(), options)?;
-    let (channels, rank, shape) =
-        (geometry.channels, geometry.window.rank, geometry.output_shape());
+    let channels = geometry.channels;
+    let rank = geometry.window.rank;
+    let shape = geometry.output_shape();
     element_count(op.name, &shape)?;
     for (argument, tensor, spatial) in
         [("input", input, 1..=rank), ("kernel", kernel, 0..=rank - 1)]
@@ -112,7 +114,8 @@ fn convolve<T: Number>(
         options,
         axes: axes.map(|(axis, after)| [axis.input, axis.start.unsigned_abs(), after]).collect(),
     };
-    let (lhs, rhs) = (Operand::new(op, input, rank + 2)?, Operand::new(op, kernel, 1)?);
+    let lhs = Operand::new(op, input, rank + 2)?;
+    let rhs = Operand::new(op, kernel, 1)?;
     finish(Sums { op, lhs, rhs, products, argument: "kernel" })?.reshape(shape)
 }
 

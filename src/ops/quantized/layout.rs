@@ -11,8 +11,9 @@ use crate::tensor::{
     ByteTensor, IndexTensor, QuantizedTensor, Shape, WHOLE_AXIS, Width, element_count, expect_count,
 };
 
-fn assembled(input: &QuantizedTensor, bytes: ByteTensor, grid: Grid) -> Result<QuantizedTensor> {
-    let (shape, bytes) = (grid.shape.clone(), bytes.reshape([bytes.len()])?);
+fn with_codes(input: &QuantizedTensor, bytes: ByteTensor, grid: Grid) -> Result<QuantizedTensor> {
+    let shape = grid.shape.clone();
+    let bytes = bytes.reshape([bytes.len()])?;
     Ok(QuantizedTensor { shape, bytes, params: grid.into_params(input.params.code_type)? })
 }
 
@@ -23,19 +24,21 @@ fn moved(
     view: View,
     side: impl Fn(&Grid, usize) -> usize,
 ) -> Result<QuantizedTensor> {
-    let (grid, layout) = (Grid::of(op, input)?, view.layout.clone());
+    let grid = Grid::of(op, input)?;
+    let layout = view.layout.clone();
     let bytes = match view.width {
         Width::Bits8 => op.copy(view)?,
         width => op.map_packed(&view.shape(), width, &view.into())?,
     };
     let block = (0..layout.axes.len()).map(|axis| side(&grid, axis)).collect();
-    assembled(input, bytes, grid.moved(op, &layout, block)?)
+    with_codes(input, bytes, grid.moved(op, &layout, block)?)
 }
 
 pub fn reshape(op: Operation, input: &QuantizedTensor, shape: &[usize]) -> Result<QuantizedTensor> {
     expect_count(op.name, shape, input.len())?;
-    let (grid, old, new) =
-        (Grid::of(op, input)?, Layout::contiguous(input.shape()), Layout::contiguous(shape));
+    let grid = Grid::of(op, input)?;
+    let old = Layout::contiguous(input.shape());
+    let new = Layout::contiguous(shape);
     let side = |new: &Axis| {
         let cut = old
             .axes
@@ -46,16 +49,17 @@ pub fn reshape(op: Operation, input: &QuantizedTensor, shape: &[usize]) -> Resul
         limits.reduce(gcd).unwrap_or(WHOLE_AXIS)
     };
     let block: Shape = new.axes.iter().map(side).collect();
-    assembled(input, input.bytes.clone(), grid.moved(op, &new, block)?)
+    with_codes(input, input.bytes.clone(), grid.moved(op, &new, block)?)
 }
 
-/// The side of the blocks along `new` that stay in one block of `side` along `old`, both being axes
-/// of the same row-major values. None if all of `new` does.
+/// The longest block along `new` that never straddles two blocks of `side` along `old`, both being
+/// axes of the same row-major values. `None` if all of `new` lies within one.
 fn longest_run(new: Axis, old: Axis, side: usize) -> Option<usize> {
     if new == old {
         return Some(side);
     }
-    let (step, old_step) = (new.stride as usize, old.stride as usize);
+    let step = new.stride as usize;
+    let old_step = old.stride as usize;
     if step.is_multiple_of(old_step * old.len) {
         return None;
     }
@@ -107,7 +111,8 @@ pub fn slice(
     ranges: [&[usize]; 3],
 ) -> Result<QuantizedTensor> {
     moved(op, input, sliced(op, packed(input, input.shape()), ranges)?, |grid, axis| {
-        let (side, [start, limit, stride]) = (grid.block[axis], ranges.map(|range| range[axis]));
+        let side = grid.block[axis];
+        let [start, limit, stride] = ranges.map(|range| range[axis]);
         match side.is_multiple_of(stride) {
             _ if start / side == limit.saturating_sub(1) / side => WHOLE_AXIS,
             true => gcd(side / stride, start / stride),
@@ -130,14 +135,14 @@ pub fn select(
         _ => grid = grid.taken(op, axis, indices, [len, 1])?,
     }
     // Rows of whole bytes move as they are, as an embedding's do. Other codes take a byte each to move.
-    let (view, row_len) =
-        (packed(input, input.shape()), input.shape()[axis + 1..].iter().product::<usize>());
+    let view = packed(input, input.shape());
+    let row_len = input.shape()[axis + 1..].iter().product::<usize>();
     let width = view.width;
     if (row_len % 8 * width.bits()).is_multiple_of(8) {
         let rows =
             input.bytes.reshape([&input.shape()[..=axis], &[width.bytes(row_len)]].concat())?;
-        return assembled(input, take(op, &rows, axis, indices)?, grid);
+        return with_codes(input, take(op, &rows, axis, indices)?, grid);
     }
     let chosen = &take::<u8>(op, &op.map(input.shape(), &view.into())?, axis, indices)?;
-    assembled(input, op.map_packed(chosen.shape(), width, &chosen.into())?, grid)
+    with_codes(input, op.map_packed(chosen.shape(), width, &chosen.into())?, grid)
 }

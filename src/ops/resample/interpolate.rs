@@ -10,7 +10,7 @@ use crate::ops::window::{image_shape, split_images};
 use crate::ops::{Expr, Operation};
 use crate::tensor::{IndexTensor, Shape, Tensor, element_count};
 
-/// From this many channels, a pixel's number is cheap beside the pixel.
+/// From this many channels, a nearest resize is cheaper on the pixels' indices than on the pixels.
 const WIDE_PIXEL: usize = 16;
 
 /// The resize of one axis.
@@ -56,7 +56,8 @@ impl InterpolateOptions {
         op.require([0, rank].contains(&self.region.len()), "region", expected, self.region.len())?;
         self.region.iter().flatten().try_for_each(|&end| op.expect_within("region", end, ..))?;
 
-        let (mut passes, mut result) = (SmallVec::<[Pass; 3]>::new(), Shape::from(shape));
+        let mut passes = SmallVec::<[Pass; 3]>::new();
+        let mut result = Shape::from(shape);
         for (axis, &input) in spatial.iter().enumerate() {
             let scale = self.scale.get(axis).or(self.scale.first()).copied();
             let scaled = || (input as f64 * scale.unwrap_or(1.0)) as usize;
@@ -87,7 +88,9 @@ impl InterpolateOptions {
             result[axis + 1] = output;
         }
         element_count(op.name, &result)?;
-        // No step is larger than both ends, and the innermost axis, the slowest, meets the fewest values.
+        // Shrinking passes go first, so that no intermediate is larger than both the input and the
+        // output. The innermost axis, whose pass is slowest, is resized where the tensor is
+        // smallest.
         passes.sort_by_key(|pass| if pass.output < pass.input { pass.axis } else { 8 - pass.axis });
         Ok((passes, result))
     }
@@ -95,7 +98,9 @@ impl InterpolateOptions {
 
 impl Pass<'_> {
     fn coordinate(&self, index: usize) -> f64 {
-        let (index, input, output) = (index as f64, self.input as f64, self.output as f64);
+        let index = index as f64;
+        let input = self.input as f64;
+        let output = self.output as f64;
         if let Some(&[first, last]) = self.options.region.get(self.axis - 1) {
             let (index, steps) = if self.output == 1 { (1.0, 2.0) } else { (index, output - 1.0) };
             let distance = index * (last - first) * (input - 1.0) / steps;
@@ -155,8 +160,8 @@ impl Pass<'_> {
         Taps::new(self.output, ((2.0 * radius) as usize + 2).min(self.input), |index, taps| {
             let centre = self.coordinate(index);
             for pixel in (centre - radius).floor() as i64 + 1..(centre + radius).ceil() as i64 {
-                let (source, weight) =
-                    (self.within(pixel), weigh((pixel as f64 - centre) / stretch));
+                let source = self.within(pixel);
+                let weight = weigh((pixel as f64 - centre) / stretch);
                 match taps.last_mut() {
                     _ if exclude_outside && source as i64 != pixel => {}
                     Some(last) if last.0 == source => last.1 += weight,
@@ -164,7 +169,8 @@ impl Pass<'_> {
                 }
             }
             let total: f64 = taps.iter().map(|tap| tap.1).sum();
-            // Rounding leaves crumbs where a filter is zero, and they would spread an infinity.
+            // Drops tiny weights that rounding leaves where the filter is zero: they would carry an
+            // infinity into outputs that should not read it.
             taps.retain_mut(|tap| {
                 tap.1 /= total;
                 total != 0.0 && tap.1.abs() > 1e-14

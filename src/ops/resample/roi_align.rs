@@ -21,6 +21,7 @@ const RUN_SAMPLES: usize = 1 << 18;
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
+#[doc(alias = "RoIAlign")]
 pub struct RoiAlignOptions {
     /// The bins down and across each box.
     pub size: PerAxis,
@@ -127,7 +128,8 @@ impl<'a> Regions<'a> {
 
     /// Cuts the boxes so that a large one does not widen the table for all the others.
     fn runs(&self, op: Operation) -> Result<Vec<Run>> {
-        let (all, ratio) = (0..self.images.len(), self.options.sampling_ratio);
+        let all = 0..self.images.len();
+        let ratio = self.options.sampling_ratio;
         let counts = [0, 1].map(|axis| match ratio {
             0 => op.map::<i32>(&[all.len(), 1, 1], &self.extents(axis, &all)[2].to_int()),
             _ => IndexTensor::filled([all.len()], ratio.min(MOST_SAMPLES) as i32),
@@ -136,7 +138,8 @@ impl<'a> Regions<'a> {
         let samples = |[down, across]: [usize; 2]| {
             down.saturating_mul(across).saturating_mul(self.bins[0] * self.bins[1])
         };
-        // Each run of a gradient copies the sums so far, which this much work outweighs.
+        // In the gradient, each run of boxes copies the sums so far. Runs are made large enough to
+        // outweigh that copy.
         let room = RUN_SAMPLES.max(self.source()[1]);
         let mut runs: Vec<Run> = Vec::new();
         for (index, counts) in down?.try_data()?.iter().zip(across?.try_data()?).enumerate() {
@@ -148,7 +151,8 @@ impl<'a> Regions<'a> {
             let widened = |run: &Run| [0, 1].map(|axis| run.most[axis].max(own[axis]));
             match runs.last_mut() {
                 Some(run) if samples(widened(run)) <= room / (run.boxes.len() + 1) => {
-                    (run.most, run.boxes.end) = (widened(run), index + 1);
+                    run.most = widened(run);
+                    run.boxes.end = index + 1;
                 }
                 _ => runs.push(Run { boxes: index..index + 1, most: own }),
             }

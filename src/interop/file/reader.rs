@@ -28,7 +28,8 @@ impl<'a> FileReader<'a> {
             if path.is_dir() {
                 return Err(io::Error::new(ErrorKind::IsADirectory, "it is a directory"));
             }
-            let (mut file, mut start) = (File::open(path)?, Vec::new());
+            let mut file = File::open(path)?;
+            let mut start = Vec::new();
             (&file).take(Content::TELLING_BYTES as u64).read_to_end(&mut start)?;
             format.expect(&start)?;
             let metadata = file.metadata()?;
@@ -106,6 +107,6 @@ impl<'a> FileReader<'a> {
 impl fmt::Debug for FileReader<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { path, len, .. } = self;
-        f.debug_struct("Source").field("path", path).field("len", len).finish_non_exhaustive()
+        f.debug_struct("FileReader").field("path", path).field("len", len).finish_non_exhaustive()
     }
 }
