@@ -25,7 +25,8 @@ pub const KC: usize = 256;
 /// Its inputs are the left operand, the right one, and then the epilogue's.
 #[derive(Clone, Debug)]
 pub struct Contraction {
-    /// One GEMM, or one for each stride phase of a transposed convolution.
+    /// One GEMM, or one for each stride phase of a transposed convolution. They run in order, and a
+    /// later one may overwrite an earlier one.
     pub gemms: Vec<Gemm>,
     pub dot: DotKind,
     pub epilogue: EpilogueSteps,

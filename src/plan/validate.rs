@@ -195,7 +195,7 @@ impl Contraction {
             validate_writes(gemm.out.offset, axes, self.len)?;
             written = written.saturating_add(gemm.batches() * gemm.rows() * columns.len);
         }
-        require!(written == self.len, "its GEMMs write {written} of {} elements", self.len);
+        require!(written >= self.len, "its GEMMs write {written} of {} elements", self.len);
 
         let epilogue = &self.epilogue;
         require!(epilogue.is_within_limits(), "its epilogue is too long");

@@ -160,6 +160,7 @@ macro_rules! fused_kernels {
     };
 }
 
+// The first match wins, and a leaf matches any subtree. So a tree comes before those that it extends.
 fused_kernels! {
     RowVariance: SumRows Square<Shifted>;
     LayerNormMoment: SumRows Mul<Mul<E<1>, E<2>>, Normal>;
@@ -190,8 +191,8 @@ fused_kernels! {
     TapWithin: Store Apply<step::Select, Binary<step::And, Less<S<0>, E<0>>, Less<E<0>, S<1>>>, Unary<step::ToInt, E<0>>, S<2>>;
     TapRow: Store Apply<step::Select, Binary<step::IntLess, Binary<step::Or, E<0>, E<1>>, S<0>>, S<1>, Binary<step::IntAdd, Binary<step::IntMul, E<0>, S<2>>, E<1>>>;
     Pixels: Store Div<Sub<Div<Unary<step::ToFloat, E<0>>, S<0>>, E<1>>, E<2>>;
-    Velocity: Store Decayed<Flush<E<1>>>;
     VelocityWithDecay: Store Decayed<Flush<Fma<Flush<E<1>>, S<2>, Flush<E<2>>>>>;
+    Velocity: Store Decayed<Flush<E<1>>>;
     Descent: Store Flush<Fma<E<0>, S<1>, Flush<E<1>>>>;
     FirstMoment: Store Decayed<Mul<Flush<E<1>, S<2>>, S<3>>>;
     SecondMoment: Store Decayed<Mul<Square<Flush<E<1>, S<2>>>, S<3>>>;
