@@ -63,13 +63,16 @@ pub use interop::npy::{NpyOptions, NpyReader};
 pub use interop::picture::Picture;
 #[cfg(feature = "safetensors")]
 pub use interop::safetensors::{SafetensorsReader, SafetensorsWriter};
+pub use num_complex::Complex;
 pub use ops::activation::Activation;
 pub use ops::attention::{AttentionGradients, AttentionOptions, Causal};
 pub use ops::conv::depthwise::SeparableGradients;
 pub use ops::conv::{ConvAlgorithm, ConvOptions, ConvTransposeOptions, SeparableConv2dParams};
 pub use ops::dot::DotDimensions;
 pub use ops::epilogue::Epilogue;
+pub use ops::fft::FftNorm;
 pub use ops::filter::ResizeFilter;
+pub use ops::function::{BinaryOp, UnaryOp};
 pub use ops::indexing::{IndexDimensions, ScatterMode};
 pub use ops::loss::Reduction;
 pub use ops::loss::cross_entropy::CrossEntropyOptions;
@@ -95,8 +98,9 @@ pub use ops::suppression::NmsOptions;
 pub use ops::window::{Padding, PerAxis};
 pub use plan::{InputBuffer, OutputBuffer};
 pub use tensor::{
-    ByteTensor, Digest, Element, Granularity, IndexTensor, MaskTensor, Number, QuantParams,
-    QuantScheme, QuantType, QuantizedTensor, Tensor, TypedTensor, WHOLE_AXIS, release_buffers,
+    ByteTensor, DType, Digest, Element, Float, Granularity, IndexTensor, MaskTensor, Number,
+    QuantParams, QuantScheme, QuantType, QuantizedTensor, Scalar, Tensor, TypedTensor, WHOLE_AXIS,
+    release_buffers,
 };
 #[cfg(feature = "gpu")]
 pub use {

@@ -7,7 +7,7 @@ use super::{Backend, BackwardOps, Executor};
 use crate::cpu::Cpu;
 use crate::error::{KernelError, Result};
 use crate::gpu::{self, Device, Gpu, GpuAdapter, GpuMode};
-use crate::ops::probes::{self, PROBES};
+use crate::ops::probes::{self, F64_PROBES, PROBES, Probe};
 
 /// How to open a [`GpuBackend`].
 ///
@@ -93,11 +93,11 @@ impl GpuBackend {
         let native = Self::unchecked(options, GpuMode::Native)?;
         let reason = match options.mode {
             Some(GpuMode::Emulated) => "it was asked for".into(),
-            demanded => match native.self_check()? {
+            demanded => match native.self_check(&PROBES)? {
                 None => {
                     return Ok(Self {
                         reason: "the self-check gave the CPU's bits".into(),
-                        ..native
+                        ..native.with_checked_f64()?
                     });
                 }
                 Some(reason) if demanded.is_none() => reason,
@@ -122,6 +122,19 @@ impl GpuBackend {
         Ok(Self::on(device, adapter.clone(), mode, "it was not checked"))
     }
 
+    /// Emulates `f64` unless the adapter's own gives the CPU's bits. A driver that claims `f64` and then
+    /// refuses a shader for it has failed that check too.
+    fn with_checked_f64(self) -> Result<Self> {
+        let passes = self.gpu.f64_mode == GpuMode::Native
+            && match self.self_check(&F64_PROBES) {
+                Err(KernelError::Device { .. }) => false,
+                difference => difference?.is_none(),
+            };
+        let mut gpu = Gpu::clone(&self.gpu);
+        gpu.f64_mode = if passes { GpuMode::Native } else { GpuMode::Emulated };
+        Ok(Self { gpu: Arc::new(gpu), ..self })
+    }
+
     fn on(device: Arc<Device>, adapter: GpuAdapter, mode: GpuMode, reason: &str) -> Self {
         let oversize = Cpu::sequential().clone();
         Self {
@@ -132,11 +145,11 @@ impl GpuBackend {
     }
 
     /// The first probe whose result differs from the CPU's, in words.
-    fn self_check(&self) -> Result<Option<String>> {
+    fn self_check(&self, probes: &[Probe]) -> Result<Option<String>> {
         let [cpu, gpu] =
             [Executor::default(), self.executor()].map(|executor| executor.begin("the self-check"));
         let samples = probes::samples(cpu)?;
-        for probe in PROBES {
+        for probe in probes {
             let expected = (probe.run)(cpu, &samples)?;
             let found = (probe.run)(gpu, &samples)?;
             let len = expected.len() / probe.names.len();
@@ -164,6 +177,12 @@ impl GpuBackend {
     /// The mode in use.
     pub fn mode(&self) -> GpuMode {
         self.gpu.mode
+    }
+
+    /// How it does the arithmetic of `f64`: on the adapter's own units if [`mode`](Self::mode) is native and
+    /// those pass a self-check, subnormals included. The bits are the CPU's either way.
+    pub fn f64_mode(&self) -> GpuMode {
+        self.gpu.f64_mode
     }
 
     /// Why that mode was taken.

@@ -1,20 +1,25 @@
 //! The `TensorOps` trait: the signature and documentation of the tensor algebra.
 
+use num_complex::Complex;
+
 use super::Backend;
 use crate::error::Result;
-use crate::ops::cast;
 use crate::ops::dot::{self, DotDimensions};
+use crate::ops::fft::{self, FftNorm};
+use crate::ops::function::{self, BinaryOp, UnaryOp};
 use crate::ops::indexing::{self, IndexDimensions, ScatterMode};
 use crate::ops::number::{self, Comparison, by_type};
 use crate::ops::pad::{self, Pad, PadMode};
 use crate::ops::reduce::{self, Extreme};
 use crate::ops::sequence::{self, CumsumOptions};
 use crate::ops::structure::{self, Triangle};
+use crate::ops::{cast, complex};
 use crate::plan::{Op, ReduceOp};
-use crate::tensor::{Element, IndexTensor, MaskTensor, Number, Tensor, TypedTensor};
+use crate::tensor::{Element, Float, IndexTensor, MaskTensor, Number, Scalar, Tensor, TypedTensor};
 
-/// Tensor algebra, which every [`Backend`] has, `dyn Backend` included. `exp`, `log`, `erf` and
-/// float arithmetic are methods of [`Backend`] itself.
+/// Tensor algebra, which every [`Backend`] has, `dyn Backend` included. A method that takes a [`Tensor`] or an
+/// [`IndexTensor`] has a form for every [`Scalar`]: [`unary`](Self::unary), [`binary`](Self::binary),
+/// [`mean`](Self::mean) or [`dot`](Self::dot). So have the arithmetic and the functions of [`Backend`] itself.
 pub trait TensorOps: Backend {
     /// Axis `i` of the result is axis `order[i]` of the input.
     ///
@@ -80,15 +85,102 @@ pub trait TensorOps: Backend {
         number::unary(self.executor().begin("abs"), by_type::<T, _>(Op::Abs, Op::IntAbs), input)
     }
 
-    /// -1 below zero and 1 above. Zeros and NaN pass.
+    /// -1 below zero and 1 above. Zeros and NaN pass. For a complex number, `z / |z|`, or 0.
     ///
     /// ```
     /// # use samebits::*;
     /// assert_eq!(CpuBackend.sign(&Tensor::scalar(-0.2)).data(), [-1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
-    fn sign<T: Number>(&self, input: &TypedTensor<T>) -> TypedTensor<T> {
+    fn sign<T: Scalar>(&self, input: &TypedTensor<T>) -> TypedTensor<T> {
         number::sign(self.executor().begin("sign"), input)
+    }
+
+    /// A function of each element. It is an error if the function has no meaning for `T`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let roots = CpuBackend.unary(UnaryOp::Sqrt, &TypedTensor::scalar(Complex::new(-4.0_f64, 0.0)))?;
+    /// assert_eq!(roots.data(), [Complex::new(0.0, 2.0)]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn unary<T: Scalar>(
+        &self,
+        function: UnaryOp,
+        input: &TypedTensor<T>,
+    ) -> Result<TypedTensor<T>> {
+        function::unary(self.executor().begin(function.name()), function, input)
+    }
+
+    /// Arithmetic on each pair of elements, with broadcasting. It is an error if the function has no meaning
+    /// for `T`. Operands of two types do not compile: [`cast`](Self::cast) one first.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let sum = CpuBackend.binary(BinaryOp::Add, &TypedTensor::scalar(1_i64 << 53), &TypedTensor::scalar(1))?;
+    /// assert_eq!(sum.data(), [(1 << 53) + 1]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn binary<T: Scalar>(
+        &self,
+        function: BinaryOp,
+        lhs: &TypedTensor<T>,
+        rhs: &TypedTensor<T>,
+    ) -> Result<TypedTensor<T>> {
+        function::binary(self.executor().begin(function.name()), function, lhs, rhs)
+    }
+
+    /// The complex numbers with these parts, which broadcast.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let z = CpuBackend.complex(&Tensor::scalar(3.0), &Tensor::scalar(4.0))?;
+    /// assert_eq!(z.data(), [Complex::new(3.0, 4.0)]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn complex<T: Float>(
+        &self,
+        real: &TypedTensor<T>,
+        imag: &TypedTensor<T>,
+    ) -> Result<TypedTensor<Complex<T>>> {
+        complex::joined(self.executor().begin("complex"), real, imag)
+    }
+
+    /// The real parts.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let z = TypedTensor::scalar(Complex::new(3.0_f32, 4.0));
+    /// assert_eq!(CpuBackend.real(&z).data(), [3.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn real<T: Float>(&self, input: &TypedTensor<Complex<T>>) -> TypedTensor<T> {
+        complex::part(self.executor().begin("real"), input, 0)
+    }
+
+    /// The imaginary parts.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let z = TypedTensor::scalar(Complex::new(3.0_f32, 4.0));
+    /// assert_eq!(CpuBackend.imag(&z).data(), [4.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn imag<T: Float>(&self, input: &TypedTensor<Complex<T>>) -> TypedTensor<T> {
+        complex::part(self.executor().begin("imag"), input, 1)
+    }
+
+    /// The magnitudes, with no overflow or underflow on the way.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let z = TypedTensor::scalar(Complex::new(3.0_f32, 4.0));
+    /// assert_eq!(CpuBackend.complex_abs(&z).data(), [5.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    #[doc(alias("hypot"))]
+    fn complex_abs<T: Float>(&self, input: &TypedTensor<Complex<T>>) -> TypedTensor<T> {
+        complex::abs(self.executor().begin("complex_abs"), input)
     }
 
     /// The complex conjugate, which for a real number is itself.
@@ -98,8 +190,8 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.conj(&Tensor::scalar(2.0)).data(), [2.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
-    fn conj<T: Number>(&self, input: &TypedTensor<T>) -> TypedTensor<T> {
-        input.clone()
+    fn conj<T: Scalar>(&self, input: &TypedTensor<T>) -> TypedTensor<T> {
+        complex::conj(self.executor().begin("conj"), input)
     }
 
     /// Down to a whole number.
@@ -355,7 +447,7 @@ pub trait TensorOps: Backend {
         "Greater",
         "GreaterOrEqual"
     ))]
-    fn compare<T: Number>(
+    fn compare<T: Scalar>(
         &self,
         lhs: &TypedTensor<T>,
         rhs: &TypedTensor<T>,
@@ -425,8 +517,8 @@ pub trait TensorOps: Backend {
     }
 
     /// To another element type, as Rust's `as` does it: a float is cut towards zero and saturates, NaN
-    /// becomes 0, and an `i32` wraps into a `u8`. The 16-bit floats are rounded from `f32`, ties to even.
-    /// All but zero is `true`.
+    /// becomes 0, and an integer wraps into a narrower one. The 16-bit floats are rounded from `f32`, ties to
+    /// even. All but zero is `true`. A complex number gives a real type its real part.
     ///
     /// ```
     /// # use samebits::*;
@@ -565,7 +657,7 @@ pub trait TensorOps: Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     #[doc(alias("sum", "ReduceSum"))]
-    fn reduce_sum<T: Number>(
+    fn reduce_sum<T: Scalar>(
         &self,
         input: &TypedTensor<T>,
         axes: &[usize],
@@ -585,9 +677,20 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.reduce_mean(&Tensor::ones([2, 3])?, &[0, 1])?.data(), [1.0]);
     /// # Ok::<(), KernelError>(())
     /// ```
-    #[doc(alias("mean", "ReduceMean"))]
+    #[doc(alias = "ReduceMean")]
     fn reduce_mean(&self, input: &Tensor, axes: &[usize]) -> Result<Tensor> {
         reduce::mean(self.executor().begin("reduce_mean"), input, axes)
+    }
+
+    /// [`reduce_mean`](Self::reduce_mean) for any float or complex type.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// assert_eq!(CpuBackend.mean(&TypedTensor::<f64>::ones([2, 3])?, &[0, 1])?.data(), [1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn mean<T: Scalar>(&self, input: &TypedTensor<T>, axes: &[usize]) -> Result<TypedTensor<T>> {
+        reduce::mean(self.executor().begin("mean"), input, axes)
     }
 
     /// The product over `axes`, which the result lacks.
@@ -599,7 +702,7 @@ pub trait TensorOps: Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     #[doc(alias("prod", "ReduceProd"))]
-    fn reduce_prod<T: Number>(
+    fn reduce_prod<T: Scalar>(
         &self,
         input: &TypedTensor<T>,
         axes: &[usize],
@@ -709,7 +812,7 @@ pub trait TensorOps: Backend {
     /// assert_eq!(CpuBackend.cumsum(&x, 0, &CumsumOptions::new())?.data(), [5, 14, 16, 25]);
     /// # Ok::<(), KernelError>(())
     /// ```
-    fn cumsum<T: Number>(
+    fn cumsum<T: Scalar>(
         &self,
         input: &TypedTensor<T>,
         axis: usize,
@@ -736,7 +839,123 @@ pub trait TensorOps: Backend {
         rhs: &Tensor,
         dimensions: &DotDimensions,
     ) -> Result<Tensor> {
-        dot::dot_general(self.executor().begin("dot_general"), lhs, rhs, dimensions)
+        dot::dot_general(self.executor().begin("dot_general"), lhs, rhs, dimensions, [false; 2])
+    }
+
+    /// [`dot_general`](Self::dot_general) for any [`Scalar`]. Integers wrap.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = TypedTensor::from_vec([2], vec![1_i64 << 31, 3])?;
+    /// let square = CpuBackend.dot(&x, &x, &DotDimensions::new().contracting(0, 0))?;
+    /// assert_eq!(square.data(), [(1 << 62) + 9]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    #[doc(alias("matmul", "tensordot"))]
+    fn dot<T: Scalar>(
+        &self,
+        lhs: &TypedTensor<T>,
+        rhs: &TypedTensor<T>,
+        dimensions: &DotDimensions,
+    ) -> Result<TypedTensor<T>> {
+        dot::dot_general(self.executor().begin("dot"), lhs, rhs, dimensions, [false; 2])
+    }
+
+    /// [`dot`](Self::dot) of operands that may be conjugated first, with no copy made for that.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let z = TypedTensor::scalar(Complex::new(3.0_f32, 4.0));
+    /// let square = CpuBackend.dot_general_with_conj(&z, &z, &DotDimensions::new(), true, false)?;
+    /// assert_eq!(square.data(), [Complex::new(25.0, 0.0)]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    #[doc(alias("vdot"))]
+    fn dot_general_with_conj<T: Scalar>(
+        &self,
+        lhs: &TypedTensor<T>,
+        rhs: &TypedTensor<T>,
+        dimensions: &DotDimensions,
+        conj_lhs: bool,
+        conj_rhs: bool,
+    ) -> Result<TypedTensor<T>> {
+        let op = self.executor().begin("dot_general_with_conj");
+        dot::dot_general(op, lhs, rhs, dimensions, [conj_lhs, conj_rhs])
+    }
+
+    /// The discrete Fourier transform along `axis`, of any length from 1.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let z = TypedTensor::<Complex<f64>>::ones([4])?;
+    /// assert_eq!(CpuBackend.fft(&z, 0, FftNorm::Backward)?.data()[0], Complex::new(4.0, 0.0));
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    #[doc(alias("DFT"))]
+    fn fft<T: Float>(
+        &self,
+        input: &TypedTensor<Complex<T>>,
+        axis: usize,
+        norm: FftNorm,
+    ) -> Result<TypedTensor<Complex<T>>> {
+        fft::fft(self.executor().begin("fft"), input, axis, norm, false)
+    }
+
+    /// The inverse of [`fft`](Self::fft).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let z = TypedTensor::<Complex<f64>>::ones([4])?;
+    /// assert_eq!(CpuBackend.ifft(&z, 0, FftNorm::Backward)?.data()[0], Complex::new(1.0, 0.0));
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn ifft<T: Float>(
+        &self,
+        input: &TypedTensor<Complex<T>>,
+        axis: usize,
+        norm: FftNorm,
+    ) -> Result<TypedTensor<Complex<T>>> {
+        fft::fft(self.executor().begin("ifft"), input, axis, norm, true)
+    }
+
+    /// The first `len / 2 + 1` values of the [`fft`](Self::fft) of `len` real ones. The rest are their
+    /// conjugates. For several axes, follow it with `fft` along the others.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let rows = CpuBackend.rfft(&Tensor::ones([6, 8])?, 1, FftNorm::Backward)?;
+    /// let planes = CpuBackend.fft(&rows, 0, FftNorm::Backward)?;
+    /// assert_eq!((planes.shape(), planes.data()[0].re), (&[6, 5][..], 48.0));
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    #[doc(alias("rfft2", "rfftn"))]
+    fn rfft<T: Float>(
+        &self,
+        input: &TypedTensor<T>,
+        axis: usize,
+        norm: FftNorm,
+    ) -> Result<TypedTensor<Complex<T>>> {
+        fft::rfft(self.executor().begin("rfft"), input, axis, norm)
+    }
+
+    /// The `len` real values whose [`rfft`](Self::rfft) is `input`, which has `len / 2 + 1` along `axis`.
+    /// The imaginary part of the first, and for an even `len` of the last, is ignored.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([4], vec![1.0, 2.0, 3.0, 4.0])?;
+    /// let spectrum = CpuBackend.rfft(&x, 0, FftNorm::Ortho)?;
+    /// assert_eq!(CpuBackend.irfft(&spectrum, 4, 0, FftNorm::Ortho)?, x);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn irfft<T: Float>(
+        &self,
+        input: &TypedTensor<Complex<T>>,
+        len: usize,
+        axis: usize,
+        norm: FftNorm,
+    ) -> Result<TypedTensor<T>> {
+        fft::irfft(self.executor().begin("irfft"), input, len, axis, norm)
     }
 
     /// The entries of `axis` that `indices` name, with their axes in its place. An index that is negative
@@ -795,7 +1014,7 @@ pub trait TensorOps: Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     #[doc(alias("scatter_add", "scatter_reduce", "index_put", "ScatterND", "ScatterElements"))]
-    fn scatter<T: Number>(
+    fn scatter<T: Scalar>(
         &self,
         operand: &TypedTensor<T>,
         indices: &IndexTensor,

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::hint::black_box;
 use std::marker::PhantomData;
 
-use super::simd::WIDEST;
+use super::simd::{Lane, WIDEST};
 use crate::error::{Result, try_with_capacity};
 
 /// A buffer of this many 32-bit words is assumed to lie in main memory, and not in a cache.
@@ -30,6 +30,11 @@ pub fn with_scratch<R>(len: usize, body: impl FnOnce(&mut [f32]) -> R) -> R {
     let result = body(&mut values[start..start + len]);
     let _ = IDLE.try_with(|idle| idle.borrow_mut().push(values));
     result
+}
+
+/// [`with_scratch`] for lanes of either width.
+pub fn with_lanes<T: Lane, R>(len: usize, body: impl FnOnce(&mut [T]) -> R) -> R {
+    with_scratch(len * T::WIDTH.words(), |words| body(bytemuck::cast_slice_mut(words)))
 }
 
 /// For scratch whose size follows a tensor's: an error now, where [`with_scratch`] would abort.

@@ -2,6 +2,7 @@
 
 mod config;
 mod contraction;
+mod fft;
 mod formula;
 mod gather;
 mod list;
@@ -107,19 +108,29 @@ impl Cpu {
         }
     }
 
-    /// Runs `plan` into `out`, which has its size and is aligned for `f32`.
+    /// Runs `plan` into `out`, which has its size and is aligned for its lanes.
     fn run_into(&self, plan: &Plan, inputs: &[Input], out: &mut [u8]) -> Result<()> {
         let bytes: List<&[u8]> = inputs.iter().map(|input| input.bytes()).collect::<Result<_>>()?;
+        // Calls a kernel with `out` as lanes of a width.
+        macro_rules! on_lanes {
+            ($lane:expr, $module:ident::$kernel:ident($($argument:expr),*)) => {
+                match $lane.is_wide() {
+                    true => $module::$kernel::<f64>(self, $($argument,)* &bytes, cast_slice_mut(out)),
+                    false => $module::$kernel::<f32>(self, $($argument,)* &bytes, cast_slice_mut(out)),
+                }
+            };
+        }
         match plan {
-            Plan::Map(map, width) => formula::map(self, map, *width, &bytes, out),
-            Plan::Rows(rows) => formula::rows(self, rows, &bytes, cast_slice_mut(out)),
-            Plan::Reduce(reduce) => formula::reduce(self, reduce, &bytes, cast_slice_mut(out)),
+            Plan::Map(map, width) => on_lanes!(map.body.lane, formula::map(map, *width)),
+            Plan::Rows(rows) => on_lanes!(rows.formula.body.lane, formula::rows(rows)),
+            Plan::Reduce(reduce) => on_lanes!(reduce.formula.body.lane, formula::reduce(reduce)),
             Plan::StridedCopy(copy) => strided_copy::run(self, copy, &bytes, out),
-            Plan::Contraction(plan) => contraction::run(self, plan, inputs, cast_slice_mut(out))?,
+            Plan::Contraction(plan) => contraction::run(self, plan, inputs, out)?,
             Plan::Pool(windows) => pool::run(self, windows, &bytes, cast_slice_mut(out)),
             Plan::Gather(taps) => gather::run(self, taps, &bytes, out),
-            Plan::Scatter(taps) => scatter::run(self, taps, &bytes, cast_slice_mut(out)),
-            Plan::Scan(sums) => scan::run(self, sums, &bytes, cast_slice_mut(out)),
+            Plan::Scatter(taps) => on_lanes!(taps.lane, scatter::run(taps)),
+            Plan::Scan(sums) => on_lanes!(sums.lane, scan::run(sums)),
+            Plan::Fft(fft) => on_lanes!(fft.lane, fft::run(fft)),
             Plan::TopK(rows) => top_k::run(self, rows, bytes[0], cast_slice_mut(out)),
             Plan::Check(check) => {
                 for (out, value) in cast_slice_mut(out).iter_mut().zip(check.all(bytes[0])) {

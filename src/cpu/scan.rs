@@ -7,40 +7,40 @@ use std::ops::Range;
 
 use bytemuck::cast_slice;
 
-use super::memory::{for_each_part, with_scratch};
-use super::simd::{Isa, WIDEST, dispatch, prefetch};
+use super::memory::{for_each_part, with_lanes};
+use super::simd::{Lane, Simd, WIDEST, dispatch, prefetch};
 use super::transpose::{load_transposed, transpose_square};
 use super::{Cpu, share};
-use crate::plan::{CHUNK, Definition, Keep, Scan, Word, step};
+use crate::plan::{CHUNK, Definition, Keep, SIGN, Scan, Word, step};
 
 /// The most columns whose running sums are held at once.
 const COLUMNS: usize = 4096;
 
-pub fn run(cpu: &Cpu, plan: &Scan, inputs: &[&[u8]], out: &mut [f32]) {
+pub fn run<T: Lane>(cpu: &Cpu, plan: &Scan, inputs: &[&[u8]], out: &mut [T]) {
     match plan.integer {
-        true => Sums::<step::IntAdd>::new(plan, inputs, 0.0).run(cpu, out),
-        false => Sums::<step::Add>::new(plan, inputs, -0.0).run(cpu, out),
+        true => Sums::<T, step::IntAdd>::new(plan, inputs, T::default()).run(cpu, out),
+        false => Sums::<T, step::Add>::new(plan, inputs, T::of(SIGN)).run(cpu, out),
     }
 }
 
 /// A line is one chunk of one outer entry. `D` adds.
-struct Sums<'a, D> {
+struct Sums<'a, T, D> {
     plan: &'a Scan,
-    values: &'a [f32],
-    carries: &'a [f32],
-    /// Adding these bits changes nothing.
-    zero: f32,
+    values: &'a [T],
+    carries: &'a [T],
+    /// Adding these bits changes nothing: 0, or for floats -0.
+    zero: T,
     add: PhantomData<fn(D)>,
 }
 
-impl<'a, D: Definition> Sums<'a, D> {
-    fn new(plan: &'a Scan, inputs: &[&'a [u8]], zero: f32) -> Self {
+impl<'a, T: Lane, D: Definition> Sums<'a, T, D> {
+    fn new(plan: &'a Scan, inputs: &[&'a [u8]], zero: T) -> Self {
         let carries = inputs.get(1).map_or(&[][..], |bytes| cast_slice(bytes));
         Self { plan, values: cast_slice(inputs[0]), carries, zero, add: PhantomData }
     }
 
     #[inline(always)]
-    fn add<I: Isa>(a: I::Vector, b: I::Vector) -> I::Vector {
+    fn add<I: Simd<Lane = T>>(a: I::Vector, b: I::Vector) -> I::Vector {
         D::apply([Word(a), Word(b), Word(a)]).0
     }
 
@@ -54,29 +54,29 @@ impl<'a, D: Definition> Sums<'a, D> {
         self.plan.inner * if self.plan.keeps == Keep::Totals { line } else { self.start(line) }
     }
 
-    fn values(&self, line: usize) -> &[f32] {
+    fn values(&self, line: usize) -> &[T] {
         &self.values[self.start(line) * self.plan.inner..self.start(line + 1) * self.plan.inner]
     }
 
-    fn carries(&self, line: usize) -> Option<&[f32]> {
+    fn carries(&self, line: usize) -> Option<&[T]> {
         let carries = self.plan.keeps == Keep::Sums && !line.is_multiple_of(self.plan.chunks());
         carries.then(|| &self.carries[(line - 1) * self.plan.inner..][..self.plan.inner])
     }
 
-    fn run(&self, cpu: &Cpu, out: &mut [f32]) {
+    fn run(&self, cpu: &Cpu, out: &mut [T]) {
         let lines = self.plan.outer * self.plan.chunks();
         let tasks = cpu.elementwise_tasks(2 * self.values.len()).min(lines);
         let bounds = |task| self.place(share(lines, tasks, task).start);
         for_each_part(cpu, out, tasks, bounds, |task, out| {
             let lines = share(lines, tasks, task);
             if self.plan.inner == 1 {
-                return dispatch!(cpu.vectors, |isa| self.side_by_side(isa, lines, out));
+                return dispatch!(cpu.vectors, T, |isa| self.side_by_side(isa, lines, out));
             }
-            with_scratch(COLUMNS.min(self.plan.inner), |sums| {
+            with_lanes(COLUMNS.min(self.plan.inner), |sums: &mut [T]| {
                 for line in lines.clone() {
                     let sums = &mut *sums;
                     let out = &mut out[self.place(line) - self.place(lines.start)..];
-                    dispatch!(cpu.vectors, |isa| self.columns(isa, line, sums, out));
+                    dispatch!(cpu.vectors, T, |isa| self.columns(isa, line, sums, out));
                 }
             });
         });
@@ -84,7 +84,7 @@ impl<'a, D: Definition> Sums<'a, D> {
 
     /// Lines of one column. Neighbours of one length are transposed, so that each has a lane.
     #[inline(always)]
-    fn side_by_side<I: Isa>(&self, isa: I, mut lines: Range<usize>, out: &mut [f32]) {
+    fn side_by_side<I: Simd<Lane = T>>(&self, isa: I, mut lines: Range<usize>, out: &mut [T]) {
         let offset = self.place(lines.start);
         while !lines.is_empty() {
             let first = lines.start;
@@ -133,7 +133,7 @@ impl<'a, D: Definition> Sums<'a, D> {
     }
 
     #[inline(always)]
-    fn columns<I: Isa>(&self, isa: I, line: usize, sums: &mut [f32], out: &mut [f32]) {
+    fn columns<I: Simd<Lane = T>>(&self, isa: I, line: usize, sums: &mut [T], out: &mut [T]) {
         let inner = self.plan.inner;
         let carries = self.carries(line);
         for first in (0..inner).step_by(COLUMNS) {

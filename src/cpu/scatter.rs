@@ -5,14 +5,14 @@
 use bytemuck::cast_slice;
 
 use super::Cpu;
-use super::simd::{Isa, Vectors, dispatch};
-use crate::plan::{Definition, Op, Scatter, Update, Visitor, Word, step};
+use super::simd::{Lane, Simd, Vectors, dispatch};
+use crate::plan::{Definition, Op, Scatter, Update, Visitor, Word, complex_product, step};
 
-pub fn run(cpu: &Cpu, plan: &Scatter, inputs: &[&[u8]], out: &mut [f32]) {
+pub fn run<T: Lane>(cpu: &Cpu, plan: &Scatter, inputs: &[&[u8]], out: &mut [T]) {
     let [weights, initial] =
         plan.optional_inputs(inputs).map(|input| input.map(|bytes| cast_slice(bytes)));
     let tables = &Tables { plan, indices: cast_slice(inputs[1]), weights };
-    let source: &[f32] = cast_slice(inputs[0]);
+    let source: &[T] = cast_slice(inputs[0]);
     // Tasks that share an outer entry each read its whole table, so there are no spare ones.
     let parts = cpu.threads().div_ceil(plan.outer);
     let unit = plan.destinations.div_ceil(parts) * plan.inner;
@@ -20,7 +20,7 @@ pub fn run(cpu: &Cpu, plan: &Scatter, inputs: &[&[u8]], out: &mut [f32]) {
     cpu.fill(out, unit, cost, |mut start, mut out| {
         match initial {
             Some(initial) => out.copy_from_slice(&initial[start..][..out.len()]),
-            None => out.fill(0.0),
+            None => out.fill(T::default()),
         }
         let outer_len = plan.destinations * plan.inner;
         while let Some(part) = out.split_off_mut(..out.len().min(outer_len - start % outer_len))
@@ -34,45 +34,52 @@ pub fn run(cpu: &Cpu, plan: &Scatter, inputs: &[&[u8]], out: &mut [f32]) {
                 Update::Weighted => part.visit::<step::Fma>(),
                 Update::Combine(reduction) => reduction.visit(part),
                 Update::Replace => part.visit::<step::Replace>(),
+                Update::ComplexProduct => part.run::<ComplexProduct>(),
             }
         }
     });
 }
 
-struct Tables<'a> {
+struct Tables<'a, T> {
     plan: &'a Scatter,
     indices: &'a [i32],
-    weights: Option<&'a [f32]>,
+    weights: Option<&'a [T]>,
 }
 
 /// Destinations of one outer entry, from number `first` on.
-struct Part<'a> {
+struct Part<'a, T> {
     vectors: Vectors,
-    tables: &'a Tables<'a>,
-    source: &'a [f32],
+    tables: &'a Tables<'a, T>,
+    source: &'a [T],
     outer: usize,
     first: usize,
-    out: &'a mut [f32],
+    out: &'a mut [T],
 }
 
-impl Visitor for Part<'_> {
+impl<T: Lane> Visitor for Part<'_, T> {
     type Output = ();
 
     fn visit<D: Definition>(self) {
-        let Self { vectors, tables, source, outer, first, out } = self;
-        dispatch!(vectors, |isa| tables.update::<_, D>(isa, source, outer, first, out));
+        self.run::<D>();
     }
 }
 
-impl Tables<'_> {
+impl<T: Lane> Part<'_, T> {
+    fn run<U: RowUpdate>(self) {
+        let Self { vectors, tables, source, outer, first, out } = self;
+        dispatch!(vectors, T, |isa| tables.update::<_, U>(isa, source, outer, first, out));
+    }
+}
+
+impl<T: Lane> Tables<'_, T> {
     #[inline(always)]
-    fn update<I: Isa, D: Definition>(
+    fn update<I: Simd<Lane = T>, U: RowUpdate>(
         &self,
         isa: I,
-        source: &[f32],
+        source: &[T],
         outer: usize,
         first: usize,
-        out: &mut [f32],
+        out: &mut [T],
     ) {
         let Scatter { rows, inner, taps, .. } = *self.plan;
         let tap_stride = self.plan.tables() * rows;
@@ -83,13 +90,8 @@ impl Tables<'_> {
                 let entry = tap * tap_stride + row;
                 let destination = (self.indices[entry] as usize).wrapping_sub(first);
                 if destination < owned {
-                    let weight = self.weights.map_or(1.0, |weights| weights[entry]);
-                    update_row::<I, D>(
-                        isa,
-                        values,
-                        weight,
-                        &mut out[destination * inner..][..inner],
-                    );
+                    let weight = self.weights.map_or(T::default(), |weights| weights[entry]);
+                    U::update_row(isa, values, weight, &mut out[destination * inner..][..inner]);
                 }
             }
         }
@@ -97,11 +99,11 @@ impl Tables<'_> {
 }
 
 #[inline(always)]
-fn updated<I: Isa, D: Definition>(
+fn updated<I: Simd, D: Definition>(
     isa: I,
     old: I::Vector,
     value: I::Vector,
-    weight: f32,
+    weight: I::Lane,
 ) -> I::Vector {
     let old = Word(old);
     let value = Word(value);
@@ -113,16 +115,39 @@ fn updated<I: Isa, D: Definition>(
     .0
 }
 
-#[inline(always)]
-fn update_row<I: Isa, D: Definition>(isa: I, values: &[f32], weight: f32, sums: &mut [f32]) {
-    let mut sums = sums.chunks_exact_mut(I::LANES);
-    let mut values = values.chunks_exact(I::LANES);
-    for (sums, values) in (&mut sums).zip(&mut values) {
-        let sum = updated::<I, D>(isa, isa.load(sums), isa.load(values), weight);
-        isa.store(sums, sum);
+/// How a destination's row takes in a row of the source.
+trait RowUpdate {
+    fn update_row<I: Simd>(isa: I, values: &[I::Lane], weight: I::Lane, sums: &mut [I::Lane]);
+}
+
+impl<D: Definition> RowUpdate for D {
+    #[inline(always)]
+    fn update_row<I: Simd>(isa: I, values: &[I::Lane], weight: I::Lane, sums: &mut [I::Lane]) {
+        let mut sums = sums.chunks_exact_mut(I::LANES);
+        let mut values = values.chunks_exact(I::LANES);
+        for (sums, values) in (&mut sums).zip(&mut values) {
+            let sum = updated::<I, D>(isa, isa.load(sums), isa.load(values), weight);
+            isa.store(sums, sum);
+        }
+        // One by one: a partial store would stall the next tap's load of the neighbouring row.
+        for (sum, &value) in sums.into_remainder().iter_mut().zip(values.remainder()) {
+            *sum = isa.lanes(updated::<I, D>(isa, isa.splat(*sum), isa.splat(value), weight))[0];
+        }
     }
-    // One by one: a partial store would stall the next tap's load of the neighbouring row.
-    for (sum, &value) in sums.into_remainder().iter_mut().zip(values.remainder()) {
-        *sum = isa.lanes(updated::<I, D>(isa, isa.splat(*sum), isa.splat(value), weight))[0];
+}
+
+struct ComplexProduct;
+
+impl RowUpdate for ComplexProduct {
+    #[inline(always)]
+    fn update_row<I: Simd>(isa: I, values: &[I::Lane], _: I::Lane, products: &mut [I::Lane]) {
+        for (old, new) in products.as_chunks_mut::<2>().0.iter_mut().zip(values.as_chunks::<2>().0)
+        {
+            let [real, imaginary] = complex_product(
+                [Word(isa.splat(old[0])), Word(isa.splat(old[1]))],
+                [Word(isa.splat(new[0])), Word(isa.splat(new[1]))],
+            );
+            *old = [isa.lanes(real.0)[0], isa.lanes(imaginary.0)[0]];
+        }
     }
 }

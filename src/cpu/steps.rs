@@ -1,26 +1,27 @@
 //! The loop of one step over a run of values.
 #![allow(unsafe_code)]
 
-use super::simd::{Isa, Vectors, WIDEST, dispatch, enter};
+use super::simd::{Lane, Simd, Vectors, WIDEST, dispatch, enter};
 use crate::plan::{Definition, Interleaved, Op, Visitor, Word};
+use crate::tensor::Width;
 
 /// One argument of a step.
 #[derive(Clone, Copy)]
-pub enum Values<'a> {
-    Each(&'a [f32]),
+pub enum Values<'a, T> {
+    Each(&'a [T]),
     /// The same value everywhere.
-    All(f32),
+    All(T),
 }
 
 /// Value `i` is at `pointer[i & mask]`. A mask of 0 repeats a vector, so one loop serves all.
-pub type Stream = (*const f32, usize);
+pub type Stream<T> = (*const T, usize);
 
 /// `values[i] = op(values[i], second[i], third[i])`
-pub fn update(vectors: Vectors, op: Op, values: &mut [f32], others: [Values; 2]) {
+pub fn update<T: Lane>(vectors: Vectors, op: Op, values: &mut [T], others: [Values<T>; 2]) {
     let len = values.len();
     let out = values.as_mut_ptr();
-    dispatch!(vectors, |isa| {
-        let mut repeated = [[0.0; WIDEST]; 2];
+    dispatch!(vectors, T, |isa| {
+        let mut repeated = [[T::default(); WIDEST]; 2];
         let mut sources = [(out.cast_const(), !0); 3];
         for ((source, other), repeated) in sources[1..].iter_mut().zip(others).zip(&mut repeated) {
             *source = match other {
@@ -40,12 +41,21 @@ pub fn update(vectors: Vectors, op: Op, values: &mut [f32], others: [Values; 2])
 /// `out` and every source that advances hold `len` values, and the others a whole vector. A source
 /// that overlaps `out` is `out`.
 #[inline(never)]
-pub unsafe fn apply_at<I: Isa>(isa: I, op: Op, sources: [Stream; 3], out: *mut f32, len: usize) {
+pub unsafe fn apply_at<I: Simd>(
+    isa: I,
+    op: Op,
+    sources: [Stream<I::Lane>; 3],
+    out: *mut I::Lane,
+    len: usize,
+) {
     op.visit(Apply { isa, sources: &sources, out, len });
 }
 
 /// Whether a step is slow and common enough to be worth a second loop, over [`Interleaved`] vectors.
-const fn is_long_activation(op: Op) -> bool {
+const fn is_long_chain(op: Op, lane: Width) -> bool {
+    if lane.is_wide() {
+        return matches!(op, Op::Exp | Op::Expm1 | Op::Log | Op::Log1p | Op::Tanh);
+    }
     matches!(
         op,
         Op::Exp | Op::Tanh | Op::Sigmoid | Op::Silu | Op::Gelu | Op::GeluErf | Op::GeluTanh
@@ -53,30 +63,42 @@ const fn is_long_activation(op: Op) -> bool {
 }
 
 /// Made only by [`apply_at`].
-struct Apply<'a, I> {
+struct Apply<'a, I: Simd> {
     isa: I,
-    sources: &'a [Stream; 3],
-    out: *mut f32,
+    sources: &'a [Stream<I::Lane>; 3],
+    out: *mut I::Lane,
     len: usize,
 }
 
-impl<I: Isa> Visitor for Apply<'_, I> {
+impl<I: Simd> Visitor for Apply<'_, I> {
     type Output = ();
 
     #[inline(always)]
     fn visit<D: Definition>(self) {
+        if const { !D::OP.exists_at(I::Lane::WIDTH) } {
+            unreachable!("a valid formula has no {:?} on these lanes", D::OP);
+        } else {
+            self.run::<D>();
+        }
+    }
+}
+
+impl<I: Simd> Apply<'_, I> {
+    #[inline(always)]
+    fn run<D: Definition>(self) {
         let Self { isa, sources, out, len } = self;
         // SAFETY: only `apply_at` makes an `Apply`, so `out` and each advancing source hold `len` values.
         // No access goes past `len`, and a repeated source is read at offset 0.
         enter!(isa, unsafe {
             let sources = *sources;
-            let mut words = [Word(isa.splat(0.0)); 3];
+            let mut words = [Word(isa.zero()); 3];
             let whole = len - len % I::LANES;
             let mut at = 0;
-            if const { I::LANES >= 8 && is_long_activation(D::OP) } {
+            if const { I::LANES * I::Lane::WIDTH.bits() >= 256 && is_long_chain(D::OP, I::Lane::WIDTH) }
+            {
                 let (source, mask) = sources[0];
                 while at + 4 * I::LANES <= whole {
-                    let mut interleaved = Interleaved([isa.splat(0.0); 4]);
+                    let mut interleaved = Interleaved([isa.zero(); 4]);
                     for (index, vector) in interleaved.0.iter_mut().enumerate() {
                         *vector = isa.read(source.add((at + index * I::LANES) & mask));
                     }
@@ -105,7 +127,7 @@ impl<I: Isa> Visitor for Apply<'_, I> {
 
 /// Sets the first `len` values of `out`, and up to a vector more where `out` has them.
 #[inline(always)]
-pub fn fill_run<I: Isa>(isa: I, value: f32, out: &mut [f32], len: usize) {
+pub fn fill_run<I: Simd>(isa: I, value: I::Lane, out: &mut [I::Lane], len: usize) {
     for start in (0..len).step_by(I::LANES) {
         isa.store(&mut out[start..], isa.splat(value));
     }
@@ -113,7 +135,7 @@ pub fn fill_run<I: Isa>(isa: I, value: f32, out: &mut [f32], len: usize) {
 
 /// Copies `len` values, and up to a vector more where `out` has room.
 #[inline(always)]
-pub fn copy_run<I: Isa>(isa: I, source: &[f32], out: &mut [f32], len: usize) {
+pub fn copy_run<I: Simd>(isa: I, source: &[I::Lane], out: &mut [I::Lane], len: usize) {
     for start in (0..len).step_by(I::LANES) {
         isa.store(&mut out[start..], isa.load(&source[start..]));
     }

@@ -1,12 +1,12 @@
 //! Transposing in registers.
 #![allow(unsafe_code)]
 
-use super::simd::{Isa, WIDEST};
+use super::simd::{Simd, WIDEST};
 
 /// Transposes a square of `I::LANES` vectors. Each round interleaves the top half of the rows with
 /// the bottom half, which rotates the bits of an element's index by one place.
 #[inline(always)]
-pub fn transpose_square<I: Isa>(isa: I, mut rows: [I::Vector; WIDEST]) -> [I::Vector; WIDEST] {
+pub fn transpose_square<I: Simd>(isa: I, mut rows: [I::Vector; WIDEST]) -> [I::Vector; WIDEST] {
     let half = I::LANES / 2;
     for _ in 0..I::LANES.ilog2() {
         let before = rows;
@@ -20,14 +20,14 @@ pub fn transpose_square<I: Isa>(isa: I, mut rows: [I::Vector; WIDEST]) -> [I::Ve
 /// The columns of a square whose rows start `stride` apart from `source[first]`. Only the first
 /// `rows` rows are read, each up to a vector long or to the end of `source`.
 #[inline(always)]
-pub fn load_transposed<I: Isa>(
+pub fn load_transposed<I: Simd>(
     isa: I,
-    source: &[f32],
+    source: &[I::Lane],
     first: usize,
     stride: isize,
     rows: usize,
 ) -> [I::Vector; WIDEST] {
-    let mut square = [isa.splat(0.0); WIDEST];
+    let mut square = [isa.zero(); WIDEST];
     // Most squares are whole, and one check serves all their rows.
     if let (true, Ok(stride)) = (rows >= I::LANES, usize::try_from(stride))
         && let Some(source) = source.get(first..first + (I::LANES - 1) * stride + I::LANES)

@@ -10,6 +10,9 @@ use super::adapter::GpuAdapter;
 use crate::error::{KernelError, Result};
 use crate::plan::LANES;
 
+/// A shader reaches the bits of an `f64` only through a `u64`.
+pub const F64_FEATURES: Features = Features::SHADER_F64.union(Features::SHADER_INT64);
+
 pub struct Context {
     pub(super) handle: wgpu::Device,
     pub(super) queue: wgpu::Queue,
@@ -34,8 +37,8 @@ impl Context {
     pub fn open(adapter: &GpuAdapter) -> Result<Arc<Self>> {
         let limits = adapter.handle.limits();
         let info = adapter.handle.get_info();
-        let mut required_features =
-            adapter.handle.features() & (Features::SUBGROUP | Features::TIMESTAMP_QUERY);
+        let mut required_features = adapter.handle.features()
+            & (Features::SUBGROUP | Features::TIMESTAMP_QUERY | F64_FEATURES);
         // Subgroup shuffles are used only where a subgroup is exactly the 32 lanes of a reduction.
         if [info.subgroup_min_size, info.subgroup_max_size] != [LANES as u32; 2] {
             required_features.remove(Features::SUBGROUP);

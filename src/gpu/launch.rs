@@ -9,7 +9,8 @@ use super::pool::Allocation;
 use super::shader::{Access, Declaration, File, Key, Name};
 use super::{Gpu, GpuMode};
 use crate::error::Result;
-use crate::plan::{Axis, Layout};
+use crate::plan::{Axis, Layout, Literal};
+use crate::tensor::Width;
 
 /// The axes that every layout has in a general shader.
 const GENERAL_RANK: usize = 4;
@@ -29,7 +30,18 @@ pub struct Launch<'a> {
 
 impl<'a> Launch<'a> {
     pub fn new(gpu: &'a Gpu, file: File) -> Self {
-        let key = Key { mode: gpu.mode, file, declarations: Vec::with_capacity(48), fixed: None };
+        Self::on_lanes(gpu, file, Width::Bits32)
+    }
+
+    /// For a file that computes on a `Value` of either width.
+    pub fn on_lanes(gpu: &'a Gpu, file: File, lane: Width) -> Self {
+        let key = Key {
+            mode: gpu.mode_for(lane),
+            lane,
+            file,
+            declarations: Vec::with_capacity(48),
+            fixed: None,
+        };
 
         let mut launch = Self {
             gpu,
@@ -85,6 +97,14 @@ impl<'a> Launch<'a> {
         self.hidden.push(self.parameters.len());
         self.parameters.push(bits);
         self.declare(Declaration::Hidden(name.into()))
+    }
+
+    /// `name()`, a `Value` whose bits are hidden.
+    pub fn literal(&mut self, name: &'static str, value: Literal) -> &mut Self {
+        let bits = value.at(self.key.lane);
+        self.hidden(Name(name, Some(0)), bits as u32)
+            .hidden(Name(name, Some(1)), (bits >> 32) as u32);
+        self.declare(Declaration::Literal(name))
     }
 
     pub fn axes(&mut self, name: &'static str, values: [usize; 3]) -> &mut Self {

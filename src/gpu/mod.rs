@@ -21,6 +21,7 @@ mod shader;
 mod source;
 mod stream;
 mod trace;
+mod traced;
 mod transfer;
 
 use std::sync::atomic::AtomicU64;
@@ -34,7 +35,7 @@ pub use device::Device;
 
 use crate::error::Result;
 use crate::plan::{Execute, Input, Plan, Replay};
-use crate::tensor::Storage;
+use crate::tensor::{Storage, Width};
 use command_list::CommandList;
 use kernels::NO_FAULT;
 
@@ -43,6 +44,8 @@ use kernels::NO_FAULT;
 pub struct Gpu {
     pub device: Arc<Device>,
     pub mode: GpuMode,
+    /// The mode of shaders with 64-bit lanes. It is native only if `mode` is.
+    pub f64_mode: GpuMode,
     /// Runs the plans whose tensors are too large to bind.
     oversize: Arc<dyn Execute + Send>,
     oversize_plans: Arc<AtomicU64>,
@@ -53,12 +56,21 @@ pub struct Gpu {
 impl Gpu {
     pub fn new(device: Arc<Device>, mode: GpuMode, oversize: Box<dyn Execute + Send>) -> Self {
         Self {
+            f64_mode: if device.context.handle.features().contains(context::F64_FEATURES) {
+                mode
+            } else {
+                GpuMode::Emulated
+            },
             device,
             mode,
             oversize: oversize.into(),
             oversize_plans: Arc::default(),
             command_list: None,
         }
+    }
+
+    fn mode_for(&self, lane: Width) -> GpuMode {
+        if lane.is_wide() { self.f64_mode } else { self.mode }
     }
 
     pub fn oversize_plans(&self) -> u64 {
@@ -75,6 +87,7 @@ impl Gpu {
             Plan::Contraction(plan) => {
                 plan.gemms.iter().all(|gemm| i32::try_from(gemm.depth()).is_ok())
             }
+            Plan::Fft(fft) => fits(kernels::fft_scratch_bytes(fft)),
             Plan::TopK(top_k) => fits(kernels::Tables::from(top_k).sorted_bytes()),
             // Shaders count positions in 32 bits. With broadcast or packed operands, no buffer
             // bounds that count.

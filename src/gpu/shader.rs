@@ -37,6 +37,8 @@ files! {
     SplitK: "floats" "epilogue" "split_k";
     IntegerContraction: "integers" "im2col" "epilogue" "contraction";
     IntegerSplitK: "integers" "epilogue" "split_k";
+    Gemm64: "gemm64";
+    Fft: "fft";
     Pool: "pool";
     Gather: "gather";
     Merge: "sorted" "merge";
@@ -59,6 +61,8 @@ pub enum Access {
     /// Elements of fewer bits than a word has.
     Narrow(Width),
     Words,
+    /// 64-bit elements.
+    Doubles,
     /// Only ever four aligned words at a time.
     Vectors,
     /// Through atomic operations that the shader writes itself.
@@ -67,7 +71,11 @@ pub enum Access {
 
 impl From<Width> for Access {
     fn from(width: Width) -> Self {
-        if width == Width::Bits32 { Self::Words } else { Self::Narrow(width) }
+        match width {
+            Width::Bits32 => Self::Words,
+            Width::Bits64 => Self::Doubles,
+            _ => Self::Narrow(width),
+        }
     }
 }
 
@@ -104,6 +112,18 @@ pub enum Declaration {
     Output(Access),
     /// `fn name(address)`, which gives the address itself.
     Position(Name),
+    /// `fn name(address)`, which is `narrow(address)` as a 64-bit lane.
+    Widened {
+        name: Name,
+        narrow: Name,
+        signed: bool,
+    },
+    /// `fn name()`, which joins the parameters `name_00` and, for a 64-bit lane, `name_01`.
+    Literal(&'static str),
+    /// `fn complex_product(a, b)`
+    ComplexProduct,
+    /// `fn twiddled(value, root)`, and `fn butterfly(values, roots)` of this radix.
+    Butterfly(usize),
     /// The functions of a formula.
     Formula(FormulaBody),
     /// `fn name(a, b)`, which is this step.
@@ -116,6 +136,8 @@ pub enum Declaration {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {
     pub mode: GpuMode,
+    /// The width of a `Value`.
+    pub lane: Width,
     pub file: File,
     pub declarations: Vec<Declaration>,
     /// The parameters' values, if the shader is specialised for them. Hidden parameters are zeros

@@ -13,7 +13,19 @@ pub fn write(key: &Key) -> String {
     let mut constants = HashMap::new();
     let mut bindings = 1..;
     let mut file = String::from(key.file.text());
-    let mut text = String::from(include_str!("../shaders/bits.wgsl"));
+    let [bits, native, emulated] = match key.lane.is_wide() {
+        true => [
+            include_str!("../shaders/bits64.wgsl"),
+            include_str!("../shaders/native64.wgsl"),
+            include_str!("../shaders/emulated64.wgsl"),
+        ],
+        false => [
+            include_str!("../shaders/bits.wgsl"),
+            include_str!("../shaders/native.wgsl"),
+            include_str!("../shaders/emulated.wgsl"),
+        ],
+    };
+    let mut text = String::from(bits);
     for declaration in &key.declarations {
         match declaration {
             Declaration::Flag(name, Some(value)) => text += &format!("const {name} = {value};\n"),
@@ -38,6 +50,9 @@ pub fn write(key: &Key) -> String {
                 fields.extend(["z", "y", "x"].map(|axis| format!("{name}_{axis}")))
             }
             Declaration::Layout(name, rank) => text += &layout(*name, *rank, &mut fields),
+            Declaration::Input(name, None) if key.lane.is_wide() => {
+                text += &wide_load(*name, "vec2(0u)")
+            }
             Declaration::Input(name, None) => text += &loads(*name, "0u", None),
             Declaration::Input(name, Some(access)) => {
                 text += &buffer(*name, *access, false, &mut bindings)
@@ -47,7 +62,24 @@ pub fn write(key: &Key) -> String {
             }
             Declaration::Position(name) => text += &loads(*name, "address", None),
             Declaration::Formula(body) => text += &trace::formula(body),
-            Declaration::Step(name, op) => text += &trace::binary(name, *op),
+            Declaration::Step(name, op) => text += &trace::binary(name, *op, key.lane),
+            Declaration::Widened { name, narrow, signed } => {
+                let high = if *signed {
+                    format!("u32(i32({narrow}(address)) >> 31u)")
+                } else {
+                    "0u".into()
+                };
+                text += &wide_load(*name, &format!("vec2({narrow}(address), {high})"));
+            }
+            Declaration::Literal(name) => {
+                let value = match key.lane.is_wide() {
+                    true => format!("vec2(p.{name}_00, p.{name}_01)"),
+                    false => format!("p.{name}_00"),
+                };
+                text += &format!("fn {name}() -> Value {{ return {value}; }}\n");
+            }
+            Declaration::ComplexProduct => text += &trace::complex_product(key.lane),
+            Declaration::Butterfly(radix) => text += &trace::butterfly(*radix, key.lane),
             Declaration::Epilogue(steps) => text += &trace::epilogue(steps, key.mode),
         }
     }
@@ -59,10 +91,10 @@ pub fn write(key: &Key) -> String {
             let fixed = fields.into_iter().zip(key.fixed.iter().flatten().copied());
             let fixed = fixed.filter(|(name, _)| !hidden.contains(name)).collect();
             let file = unrolled(&with_values(&file, &fixed), constants);
-            with_values(&text, &fixed) + include_str!("../shaders/native.wgsl") + &file
+            with_values(&text, &fixed) + native + &file
         }
         // Each emulated step is a hundred instructions: unrolled, they would take minutes to compile.
-        GpuMode::Emulated => text + include_str!("../shaders/emulated.wgsl") + &file,
+        GpuMode::Emulated => text + emulated + &file,
     }
 }
 
@@ -128,6 +160,7 @@ fn buffer(
             (if output { "atomic<u32>" } else { "u32" }, element, None)
         }
         Access::Words => ("u32", word("address"), None),
+        Access::Doubles => ("vec2u", word("address"), None),
         Access::Atomic => ("atomic<u32>", word("address"), None),
         Access::Vectors => {
             ("vec4u", word("address / 4u") + "[address % 4u]", Some(word("address / 4u")))
@@ -136,7 +169,15 @@ fn buffer(
     let mode = if output || access == Access::Atomic { "read_write" } else { "read" };
     let binding = bindings.next().unwrap_or_default();
     format!("@group(0) @binding({binding}) var<storage, {mode}> {name}_buffer: array<{element}>;\n")
-        + &loads(name, &load, vector)
+        + &if access == Access::Doubles {
+            wide_load(name, &load)
+        } else {
+            loads(name, &load, vector)
+        }
+}
+
+fn wide_load(name: Name, load: &str) -> String {
+    format!("fn {name}(address: u32) -> vec2u {{ return {load}; }}\n")
 }
 
 /// The load functions of an input. In a load of four, lanes past `count` repeat the last valid one.
@@ -185,6 +226,9 @@ fn stores(access: Access) -> String {
         }
         Access::Vectors => {
             "fn store4(address: u32, count: u32, values: vec4u) { out_buffer[address / 4u] = values; }\n"
+        }
+        Access::Doubles => {
+            "fn store(address: u32, value: vec2u) { out_buffer[address] = value; }\n"
         }
         Access::Atomic => "",
     };

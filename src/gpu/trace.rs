@@ -5,128 +5,88 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::fmt;
 
 use super::GpuMode;
+use super::traced::{Traced, literal};
 use crate::plan::{
-    Arithmetic, Definition, EpilogueOperand, EpilogueStep, EpilogueSteps, FormulaBody, Interleaved,
-    Node, Op, Visitor, Word,
+    self, Definition, EpilogueOperand, EpilogueStep, EpilogueSteps, FormulaBody, Interleaved, Node,
+    Op, Pair, Visitor, Word,
 };
-
-/// The value of line number `line`.
-#[derive(Clone, Copy)]
-struct Traced<'a> {
-    lines: &'a RefCell<Vec<String>>,
-    line: usize,
-    /// The line with the same value before its optimisation barrier, which a further `fma` may use.
-    before_barrier: usize,
-    /// The value, if it is a finite constant. A comparison is on integers, and may know it.
-    finite: Option<f32>,
-}
-
-impl fmt::Display for Traced<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "v{}", self.line)
-    }
-}
-
-impl<'a> Traced<'a> {
-    fn new(lines: &'a RefCell<Vec<String>>, expression: String) -> Self {
-        let line = lines.borrow().len();
-        lines.borrow_mut().push(format!("    let v{line} = {expression};\n"));
-        Self { lines, line, before_barrier: line, finite: None }
-    }
-
-    /// The `general` comparison, or a shorter one if either side is a constant. `nudge` turns that
-    /// constant into a strict bound.
-    fn compare(self, other: Self, general: &str, nudge: fn(f32) -> f32) -> Self {
-        let expression = match (self.finite, other.finite) {
-            (_, Some(bound)) => format!("below({self}, {:#x}u)", nudge(bound).to_bits()),
-            (Some(bound), _) => format!("below({other} ^ SIGN, {:#x}u)", nudge(-bound).to_bits()),
-            (None, None) => format!("{general}({self}, {other})"),
-        };
-        Self::new(self.lines, expression)
-    }
-}
-
-macro_rules! steps {
-    ($($name:ident($($argument:ident: $type:ty),*) = $template:literal;)*) => {
-        $(fn $name(self, $($argument: $type),*) -> Self {
-            Self::new(self.lines, format!($template, self, $($argument),*))
-        })*
-    };
-}
-
-impl Arithmetic for Traced<'_> {
-    type Mask = Self;
-
-    /// Constants go behind a barrier, or the compiler would drop `x + 0` and rewrite `fma(x, 1,
-    /// y)`.
-    fn constant(self, bits: u32) -> Self {
-        let finite = Some(f32::from_bits(bits)).filter(|value| value.is_finite());
-        Self { finite, ..Self::new(self.lines, format!("second_opt_barrier({bits:#x}u)")) }
-    }
-
-    fn less(self, other: Self) -> Self {
-        self.compare(other, "less", |bound| bound)
-    }
-
-    fn less_equal(self, other: Self) -> Self {
-        self.compare(other, "less_equal", f32::next_up)
-    }
-
-    fn fma(self, b: Self, c: Self) -> Self {
-        let [a, b, c] = [self, b, c].map(|value| value.before_barrier);
-        let sum = Self::new(self.lines, format!("chain(v{a}, v{b}, v{c})"));
-        Self { before_barrier: sum.line, ..Self::new(self.lines, format!("opt_barrier({sum})")) }
-    }
-
-    steps! {
-        add(b: Self) = "add({}, {})";
-        sub(b: Self) = "sub({}, {})";
-        mul(b: Self) = "mul({}, {})";
-        div(b: Self) = "div({}, {})";
-        sqrt() = "square_root({})";
-        maximum(b: Self) = "maximum({}, {})";
-        minimum(b: Self) = "minimum({}, {})";
-        equal(b: Self) = "equal({}, {})";
-        select(mask: Self, b: Self) = "select({2}, {0}, {1})";
-        and(b: Self) = "{} & {}";
-        or(b: Self) = "{} | {}";
-        xor(b: Self) = "{} ^ {}";
-        shift_left(count: u32) = "{} << {}u";
-        shift_right(count: u32) = "{} >> {}u";
-        int_add(b: Self) = "{} + {}";
-        int_sub(b: Self) = "{} - {}";
-        int_mul(b: Self) = "{} * {}";
-        int_less(b: Self) = "i32({}) < i32({})";
-        int_equal(b: Self) = "{} == {}";
-        to_float() = "to_float({})";
-        to_int() = "to_int({})";
-    }
-}
+use crate::tensor::Width;
 
 /// `fn step_Name(a, b, c)`
-fn step(op: Op) -> String {
-    struct Body;
+fn step(op: Op, lane: Width) -> String {
+    struct Body<const WIDE: bool>;
 
-    impl Visitor for Body {
+    impl<const WIDE: bool> Visitor for Body<WIDE> {
         type Output = String;
 
         fn visit<D: Definition>(self) -> String {
-            let lines = RefCell::default();
-            let result =
-                D::apply(["a", "b", "c"].map(|name| Word(Traced::new(&lines, name.into()))));
-            format!("{}    return {};", lines.borrow().concat(), result.0)
+            if const { !D::OP.exists_at(if WIDE { Width::Bits64 } else { Width::Bits32 }) } {
+                unreachable!("a valid formula has no {:?} on these lanes", D::OP)
+            } else {
+                let lines = RefCell::default();
+                let arguments =
+                    ["a", "b", "c"].map(|name| Word(Traced::<WIDE>::new(&lines, name.into())));
+                let result = D::apply(arguments);
+                format!("{}    return {};", lines.borrow().concat(), result.0)
+            }
         }
     }
 
-    format!("fn step_{op:?}(a: u32, b: u32, c: u32) -> u32 {{\n{}\n}}\n", op.visit(Body))
+    let body = if lane.is_wide() { op.visit(Body::<true>) } else { op.visit(Body::<false>) };
+    format!("fn step_{op:?}(a: Value, b: Value, c: Value) -> Value {{\n{body}\n}}\n")
 }
 
 /// `fn name(a, b)`
-pub fn binary(name: &str, op: Op) -> String {
-    step(op) + &format!("fn {name}(a: u32, b: u32) -> u32 {{ return step_{op:?}(a, b, a); }}\n")
+pub fn binary(name: &str, op: Op, lane: Width) -> String {
+    let call =
+        format!("fn {name}(a: Value, b: Value) -> Value {{ return step_{op:?}(a, b, a); }}\n");
+    step(op, lane) + &call
+}
+
+/// `fn name(a, b)`, where the arguments and the result are `N` complex numbers.
+fn complex_function<const WIDE: bool, const N: usize>(
+    name: &str,
+    function: impl for<'a> Fn(
+        [Pair<Traced<'a, WIDE>>; N],
+        [Pair<Traced<'a, WIDE>>; N],
+    ) -> [Pair<Traced<'a, WIDE>>; N],
+) -> String {
+    let lines = RefCell::default();
+    let part = |array: &str, index: usize| Word(Traced::new(&lines, format!("{array}[{index}]")));
+    let [a, b] = ["a", "b"]
+        .map(|array| std::array::from_fn(|at| [part(array, 2 * at), part(array, 2 * at + 1)]));
+    let result: Vec<_> =
+        function(a, b).as_flattened().iter().map(|part| part.0.to_string()).collect();
+    let array = format!("array<Value, {}>", 2 * N);
+    let body = format!("{}    return array({});", lines.borrow().concat(), result.join(", "));
+    format!("fn {name}(a: {array}, b: {array}) -> {array} {{\n{body}\n}}\n")
+}
+
+pub fn complex_product(lane: Width) -> String {
+    fn text<const WIDE: bool>() -> String {
+        complex_function::<WIDE, 1>("complex_product", |[a], [b]| [plan::complex_product(a, b)])
+    }
+    if lane.is_wide() { text::<true>() } else { text::<false>() }
+}
+
+/// `fn twiddled(value, root)` and `fn butterfly(values, roots)`
+pub fn butterfly(radix: usize, lane: Width) -> String {
+    fn of_radix<const WIDE: bool, const R: usize>() -> String {
+        complex_function::<WIDE, R>("butterfly", |values, roots| plan::butterfly(values, &roots))
+    }
+    fn text<const WIDE: bool>(radix: usize) -> String {
+        complex_function::<WIDE, 1>("twiddled", |[value], [root]| [plan::twiddled(value, root)])
+            + &match radix {
+                2 => of_radix::<WIDE, 2>(),
+                3 => of_radix::<WIDE, 3>(),
+                4 => of_radix::<WIDE, 4>(),
+                5 => of_radix::<WIDE, 5>(),
+                _ => of_radix::<WIDE, 7>(),
+            }
+    }
+    if lane.is_wide() { text::<true>(radix) } else { text::<false>(radix) }
 }
 
 /// `fn step4_Name(a, b, c)`: the step on each of four lanes.
@@ -140,7 +100,8 @@ fn step4(op: Op, mode: GpuMode) -> String {
             let lines = RefCell::default();
             let lanes = |name: &str| {
                 Interleaved(
-                    ["x", "y", "z", "w"].map(|lane| Traced::new(&lines, format!("{name}.{lane}"))),
+                    ["x", "y", "z", "w"]
+                        .map(|lane| Traced::<false>::new(&lines, format!("{name}.{lane}"))),
                 )
             };
             let Interleaved([x, y, z, w]) = D::apply(["a", "b", "c"].map(lanes).map(Word)).0;
@@ -155,7 +116,7 @@ fn step4(op: Op, mode: GpuMode) -> String {
         GpuMode::Emulated => {
             let one_lane = format!("x[lane] = step_{op:?}(a[lane], b[lane], c[lane]);");
             let lanes = format!("for (var lane = 0u; lane < 4u; lane++) {{ {one_lane} }}");
-            format!("{}{signature} {{ var x = a; {lanes} return x; }}\n", step(op))
+            format!("{}{signature} {{ var x = a; {lanes} return x; }}\n", step(op, Width::Bits32))
         }
     }
 }
@@ -195,8 +156,8 @@ pub fn epilogue(steps: &EpilogueSteps, mode: GpuMode) -> String {
 /// `i` is `input_i(operand_i(position))`. `result` takes the last reduction's term from
 /// `last_term`.
 pub fn formula(body: &FormulaBody) -> String {
-    let mut text = format!("var<private> per_row: array<u32, {}>;\n", body.nodes.len());
-    text += "var<private> last_term: u32;\n";
+    let mut text = format!("var<private> per_row: array<Value, {}>;\n", body.nodes.len());
+    text += "var<private> last_term: Value;\n";
     let mut written = HashSet::new();
     let mut last_term = None;
     let mut terms = vec![];
@@ -209,7 +170,8 @@ pub fn formula(body: &FormulaBody) -> String {
             Node::Reduce(reduction, argument) => {
                 terms.push(value(body, argument, None));
                 last_term = Some(argument);
-                identities.push(format!("return opt_barrier({}u);", reduction.identity()));
+                let identity = literal(reduction.identity().at(body.lane), body.lane);
+                identities.push(format!("return opt_barrier({identity});"));
                 combinations.push(format!("return step_{:?}(a, b, a);", reduction.op()));
                 row_updates.push(format!("per_row[{index}] = value;"));
                 reduction.op()
@@ -224,21 +186,26 @@ pub fn formula(body: &FormulaBody) -> String {
                 &format!(" {{ {needs} per_row[{index}] = {}; }}", expression(body, index));
         }
         if written.insert(op) {
-            text += &step(op);
+            text += &step(op, body.lane);
         }
     }
     text += &format!(
-        "fn result(position: u32) -> u32 {{ {} }}\n",
+        "fn result(position: u32) -> Value {{ {} }}\n",
         value(body, body.nodes.len() - 1, last_term)
     );
-    text += &for_each_reduction("term(reduction: u32, position: u32) -> u32", &terms, "return 0u;");
-    text += &for_each_reduction("identity(reduction: u32) -> u32", &identities, "return 0u;");
     text += &for_each_reduction(
-        "combine(reduction: u32, a: u32, b: u32) -> u32",
-        &combinations,
-        "return 0u;",
+        "term(reduction: u32, position: u32) -> Value",
+        &terms,
+        "return Value();",
     );
-    text + &for_each_reduction("set_row_values(reduction: u32, value: u32)", &row_updates, "")
+    text +=
+        &for_each_reduction("identity(reduction: u32) -> Value", &identities, "return Value();");
+    text += &for_each_reduction(
+        "combine(reduction: u32, a: Value, b: Value) -> Value",
+        &combinations,
+        "return Value();",
+    );
+    text + &for_each_reduction("set_row_values(reduction: u32, value: Value)", &row_updates, "")
 }
 
 fn for_each_reduction(signature: &str, bodies: &[String], otherwise: &str) -> String {
@@ -278,6 +245,9 @@ fn lines(
 fn expression(body: &FormulaBody, index: usize) -> String {
     match body.nodes[index] {
         Node::Operand(at) => format!("input_{at:02}(operand_{at:02}(position))"),
+        Node::Constant(at) if body.lane.is_wide() => {
+            format!("vec2(p.constant_{at:02}, p.constant_high_{at:02})")
+        }
         Node::Constant(at) => format!("p.constant_{at:02}"),
         Node::Apply(op, [a, b, c]) => format!("step_{op:?}(n{a}, n{b}, n{c})"),
         Node::Broadcast(argument) | Node::Reduce(_, argument) => format!("n{argument}"),

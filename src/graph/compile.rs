@@ -12,7 +12,7 @@ use super::{Graph, Node, Pipeline, Port, Step, Work, epilogues, formulas, views}
 use crate::error::{KernelError, Result};
 use crate::plan::{
     Argument, Contraction, DotKind, Input, Instruction, Layout, Location, Origin, Plan, Program,
-    Region, Replay, StridedCopy, Winograd, check_float_mode,
+    Replay, StridedCopy, Winograd, check_float_mode,
 };
 
 /// With fewer input channels, Winograd's transforms cost more than they save.
@@ -175,11 +175,8 @@ fn fold_constants(graph: &mut GraphRewriter, executor: &dyn Replay) -> Result<()
 fn copy(port: &Port, node: usize) -> Node {
     let len = port.len();
     let all = Layout::contiguous(&[port.len()]);
-    let plan = Plan::StridedCopy(StridedCopy {
-        regions: vec![Region::new(all.clone(), all)],
-        len,
-        width: port.dtype.width(),
-    });
+    let plan =
+        Plan::StridedCopy(StridedCopy::new([[&all; 2]].into_iter(), len, port.dtype.width()));
     let origin = Origin { operation: "output", shape: port.shape(), dtype: port.dtype };
     let step = Step::new(origin, None);
     Node::Work(Arc::new(Work { plan, inputs: vec![node], step }))
@@ -187,7 +184,9 @@ fn copy(port: &Port, node: usize) -> Node {
 
 /// A contraction keeps its right operand packed only if that is constant, and is read whole and once.
 fn keeping_weights(mut plan: Plan, inputs: &[Argument]) -> Plan {
-    if let Plan::Contraction(Contraction { gemms, rhs_is_weights, .. }) = &mut plan {
+    if let Plan::Contraction(Contraction { gemms, dot, rhs_is_weights, .. }) = &mut plan
+        && !dot.width().is_wide()
+    {
         let read: usize =
             gemms.iter().map(|gemm| gemm.batches() * gemm.depth() * gemm.columns.len).sum();
         *rhs_is_weights = matches!(&inputs[1], Argument::Constant(rhs) if *rhs_is_weights || rhs.size() / 4 == read);

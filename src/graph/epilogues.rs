@@ -20,7 +20,10 @@ pub(super) fn fuse_into_contraction(graph: &GraphRewriter, map: &Work) -> Option
     candidates.into_iter().find_map(|((input, layout), sums)| {
         let producer = graph.work(input).filter(|_| graph.only_feeds(input, map))?;
         let Plan::Contraction(contraction) = &producer.plan else { return None };
-        if contraction.dot != DotKind::F32 || !is_flat(layout, contraction.len) {
+        if contraction.dot != DotKind::F32
+            || formula.body.lane.is_wide()
+            || !is_flat(layout, contraction.len)
+        {
             return None;
         }
         let mut fusion = Fusion {
@@ -89,7 +92,7 @@ impl Fusion<'_> {
     /// `node` as an epilogue operand. The tensor that it reads joins the inputs.
     fn operand(&mut self, node: usize) -> Option<EpilogueOperand> {
         if let Node::Constant(index) = self.formula.body.nodes[node] {
-            return Some(EpilogueOperand::Constant(self.formula.constants[index]));
+            return Some(EpilogueOperand::Constant(self.formula.constants[index] as u32));
         }
         let (input, layout) = read(self.formula, self.map_inputs, node)?;
         // The first two inputs are the GEMM's operands.

@@ -57,7 +57,7 @@ impl Builder {
         self.formula.body.push(node)
     }
 
-    fn constant(&mut self, bits: u32) -> usize {
+    fn constant(&mut self, bits: u64) -> usize {
         self.formula.constants.push(bits);
         self.push(Node::Constant(self.formula.constants.len() - 1))
     }
@@ -75,7 +75,7 @@ impl Builder {
     fn simplify_bounds(&mut self) {
         let Formula { body, constants, .. } = &mut self.formula;
         for index in 0..body.nodes.len() {
-            let is_plain = |bound: usize| matches!(body.nodes[bound], Node::Constant(at) if f32::from_bits(constants[at]).abs() > 0.0);
+            let is_plain = |bound: usize| matches!(body.nodes[bound], Node::Constant(at) if f32::from_bits(constants[at] as u32).abs() > 0.0);
             if let Node::Apply(Op::Bound, arguments @ [_, floor, ceiling]) = body.nodes[index]
                 && is_plain(floor)
                 && is_plain(ceiling)
@@ -87,8 +87,9 @@ impl Builder {
 
     /// `work`, with this formula in place of its own.
     fn finish(self, work: &Work) -> Work {
-        let formula =
-            Formula { len: work.plan.formula().map_or(0, |formula| formula.len), ..self.formula };
+        let old = work.plan.formula().expect("only formulas are rebuilt");
+        let mut formula = Formula { len: old.len, ..self.formula };
+        formula.body.lane = old.body.lane;
         let plan = match work.plan {
             Plan::Rows(Rows { row_len, .. }) => Plan::Rows(Rows { formula, row_len }),
             Plan::Reduce(Reduce { reduction, outer, len, inner, .. }) => {
@@ -122,9 +123,14 @@ pub(super) fn with_scalars(graph: &GraphRewriter, work: &Work) -> Option<Work> {
     builder.append(formula, &work.inputs, &mut |builder, node| {
         let scalar =
             graph.constant(node).filter(|storage| storage.size() == 4 && reads_words(node))?;
-        Some(builder.constant(bytemuck::pod_read_unaligned(scalar.host().ok()?.bytes())))
+        Some(
+            builder
+                .constant(bytemuck::pod_read_unaligned::<u32>(scalar.host().ok()?.bytes()).into()),
+        )
     });
-    builder.simplify_bounds();
+    if !formula.body.lane.is_wide() {
+        builder.simplify_bounds();
+    }
     Some(builder.finish(work))
 }
 
@@ -156,12 +162,18 @@ pub(super) fn with_a_producer(
     most_inputs: usize,
 ) -> Option<Work> {
     let formula = reader.plan.formula()?;
+    // An emulated `f64` step may be a loop, and a shader's invocation takes 32 terms of a reduction. Many
+    // such steps would pass the limit that some drivers set on an invocation's iterations.
+    let takes_maps = producers == Producers::ViewsAndMaps
+        && (matches!(reader.plan, Plan::Map(..)) || !formula.body.lane.is_wide());
     reader.inputs.iter().find_map(|&node| {
         let producer = graph.work(node)?;
         let (len, width) = producer.plan.output();
         let inlined = match &producer.plan {
             Plan::Map(inlined, _)
-                if producers == Producers::ViewsAndMaps && graph.only_feeds(node, reader) =>
+                if takes_maps
+                    && inlined.body.lane == formula.body.lane
+                    && graph.only_feeds(node, reader) =>
             {
                 Cow::Borrowed(inlined)
             }
@@ -180,7 +192,7 @@ pub(super) fn with_a_producer(
         let mut result = None;
         let inline = |builder: &mut Builder| {
             let value = builder.append(&inlined, &producer.inputs, &mut |_, _| None);
-            if width == Width::Bits32 || matches!(inlined, Cow::Owned(_)) {
+            if width == formula.body.lane || matches!(inlined, Cow::Owned(_)) {
                 return value;
             }
             let mask = builder.constant((1 << width.bits()) - 1);

@@ -24,6 +24,11 @@ impl Port {
         &self.shape
     }
 
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
     /// Whether its elements are `T`.
     pub fn holds<T: Element>(&self) -> bool {
         self.dtype == T::DTYPE

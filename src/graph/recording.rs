@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::{Graph, Node, Port, Step, Work};
 use crate::error::{KernelError, Result};
 use crate::plan::{Execute, Input, Origin, Plan};
-use crate::tensor::{Buffer, DType, Element, Remote, Storage, TypedTensor, element_count};
+use crate::tensor::{Buffer, DType, Element, Remote, Storage, TypedTensor, count_of};
 
 pub struct Recording {
     /// Its address tells this recording's values from another's.
@@ -56,7 +56,7 @@ impl Recording {
 
     pub fn input<T: Element>(&self, name: &str, shape: &[usize]) -> Result<TypedTensor<T>> {
         const OPERATION: &str = "Recorder::input";
-        element_count(OPERATION, shape)?;
+        count_of::<T>(OPERATION, shape)?;
         let state = &mut *self.state();
         let port = state.port(OPERATION, false, name, shape, T::DTYPE)?;
         let bytes = port.bytes();

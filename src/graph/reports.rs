@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use half::{bf16, f16};
+use num_complex::Complex;
 
 use crate::error::Result;
 use crate::plan::{DotKind, Origin, Plan};
@@ -50,6 +51,14 @@ impl Step {
             DType::I32 => TypedTensor::<i32>::from_storage(&self.shape, result).try_digest(),
             DType::F16 => TypedTensor::<f16>::from_storage(&self.shape, result).try_digest(),
             DType::Bf16 => TypedTensor::<bf16>::from_storage(&self.shape, result).try_digest(),
+            DType::F64 => TypedTensor::<f64>::from_storage(&self.shape, result).try_digest(),
+            DType::I64 => TypedTensor::<i64>::from_storage(&self.shape, result).try_digest(),
+            DType::ComplexF32 => {
+                TypedTensor::<Complex<f32>>::from_storage(&self.shape, result).try_digest()
+            }
+            DType::ComplexF64 => {
+                TypedTensor::<Complex<f64>>::from_storage(&self.shape, result).try_digest()
+            }
             DType::U8 | DType::Bool => {
                 TypedTensor::<u8>::from_storage(&self.shape, result).try_digest()
             }
@@ -91,7 +100,7 @@ impl StepTime {
         let mut flops = 0;
         if let Plan::Contraction(plan) = plan {
             let per_word = match plan.dot {
-                DotKind::F32 => 1,
+                DotKind::F32 | DotKind::F64 | DotKind::I64 => 1,
                 DotKind::I16x2 => 2,
                 DotKind::U8I8x4 => 4,
             };

@@ -1,11 +1,14 @@
 //! Contraction over any axes, as a batched matmul.
 
-use super::matmul::multiply;
+use super::cast::try_cast;
+use super::complex::Parts;
+use super::epilogue::Layer;
+use super::matmul::gemm;
 use super::operation::{lengths, other_axes};
 use super::{Operation, View};
 use crate::error::Result;
-use crate::plan::{Axis, Layout};
-use crate::tensor::{Shape, Tensor};
+use crate::plan::{Axis, DotKind, Layout};
+use crate::tensor::{DType, Element, Shape, TypedTensor};
 
 /// The axes of [`dot_general`](crate::TensorOps::dot_general), in pairs of `[lhs axis, rhs axis]`.
 ///
@@ -52,7 +55,11 @@ impl DotDimensions {
 }
 
 /// `[batch…, rows, columns]`, copied only if no stride can walk the rows or the columns.
-fn matrices(op: Operation, tensor: &Tensor, [batch, rows, columns]: [&[usize]; 3]) -> Result<View> {
+fn matrices<T: Element>(
+    op: Operation,
+    tensor: &TypedTensor<T>,
+    [batch, rows, columns]: [&[usize]; 3],
+) -> Result<View> {
     let view = View::from(tensor);
     let merged = [rows, columns].map(|axes| view.layout.permuted(axes).coalesced());
     if let [[rows], [columns]] = merged.each_ref().map(|layout| &*layout.axes) {
@@ -62,15 +69,22 @@ fn matrices(op: Operation, tensor: &Tensor, [batch, rows, columns]: [&[usize]; 3
     }
     let mut shape = lengths(tensor.shape(), batch);
     shape.extend(merged.iter().map(Layout::count));
-    Ok(View::shaped(&op.copy::<f32>(view.permuted(&[batch, rows, columns].concat()))?, &shape))
+    Ok(View::shaped(&op.copy::<T>(view.permuted(&[batch, rows, columns].concat()))?, &shape))
 }
 
-pub fn dot_general(
+/// `conjugated` is for the left operand and the right one.
+pub fn dot_general<T: Element>(
     op: Operation,
-    lhs: &Tensor,
-    rhs: &Tensor,
+    lhs: &TypedTensor<T>,
+    rhs: &TypedTensor<T>,
     dimensions: &DotDimensions,
-) -> Result<Tensor> {
+    conjugated: [bool; 2],
+) -> Result<TypedTensor<T>> {
+    if T::DTYPE == DType::I32 {
+        // The low halves of wrapping 64-bit sums are the wrapping 32-bit ones.
+        let [lhs, rhs] = [lhs, rhs].map(|operand| try_cast::<T, i64>(op, operand));
+        return try_cast(op, &dot_general(op, &lhs?, &rhs?, dimensions, conjugated)?);
+    }
     let [lhs_batch, rows, lhs_summed] = dimensions.of(op, 0, lhs.rank())?;
     let [rhs_batch, columns, rhs_summed] = dimensions.of(op, 1, rhs.rank())?;
     for &[left, right] in dimensions.batch.iter().chain(&dimensions.contracting) {
@@ -88,5 +102,49 @@ pub fn dot_general(
     .concat();
     crate::tensor::element_count(op.name, &shape)?;
     let left = matrices(op, lhs, [&lhs_batch, &rows, &lhs_summed])?;
-    multiply(op, left, matrices(op, rhs, [&rhs_batch, &rhs_summed, &columns])?)?.reshape(shape)
+    let right = matrices(op, rhs, [&rhs_batch, &rhs_summed, &columns])?;
+    match T::DTYPE.is_complex() {
+        true => complex_matmul::<T>(op, left, right, conjugated)?.reshape(shape),
+        false => real_matmul::<T>(op, left, right)?.reshape(shape),
+    }
+}
+
+fn real_matmul<T: Element>(op: Operation, lhs: View, rhs: View) -> Result<TypedTensor<T>> {
+    let dot = match T::DTYPE {
+        DType::F64 => DotKind::F64,
+        DType::I64 => DotKind::I64,
+        _ => DotKind::F32,
+    };
+    let mut shape = lhs.shape();
+    shape[lhs.rank() - 1] = rhs.len(lhs.rank() - 1);
+    gemm(op, lhs, rhs, &shape, Layer { dot, ..Layer::default() })
+}
+
+/// `(A + iB) Z = A Z + i B Z`. A real matrix times a complex one is a real GEMM with twice the columns.
+fn complex_matmul<T: Element>(
+    op: Operation,
+    lhs: View,
+    mut rhs: View,
+    [conj_lhs, conj_rhs]: [bool; 2],
+) -> Result<TypedTensor<T>> {
+    let last = rhs.rank() - 1;
+    if rhs.layout.axes[last].stride != 1 {
+        rhs = View::from(&op.copy::<T>(rhs)?);
+    }
+    let [mut columns, _] = rhs.parts();
+    columns.layout.axes[last] = Axis { len: 2 * rhs.len(last), stride: 1 };
+    let mut shape = lhs.shape();
+    shape[last] = rhs.len(last);
+    let [by_real, by_imaginary] = lhs.parts().map(|part| -> Result<Parts> {
+        let sums = real_matmul::<T::Part>(op, part, columns.clone())?;
+        let sums = Parts::of(&TypedTensor::<T>::from_storage(&shape, sums.storage().clone()));
+        Ok(if conj_rhs { sums.conj() } else { sums })
+    });
+    let Parts { re: ac, im: ad } = by_real?;
+    let Parts { re: bc, im: bd } = by_imaginary?;
+    let product = match conj_lhs {
+        true => Parts { re: ac + bd, im: ad - bc },
+        false => Parts { re: ac - bd, im: ad + bc },
+    };
+    product.store(op, &shape)
 }

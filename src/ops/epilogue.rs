@@ -8,7 +8,7 @@ use super::{Operation, View};
 use crate::error::Result;
 use crate::plan::EpilogueOperand::{PerChannel, PerElement};
 use crate::plan::{Contraction, DotKind, EpilogueStep, EpilogueSteps, Gemm, Op, Plan};
-use crate::tensor::{Tensor, element_count};
+use crate::tensor::{Element, Tensor, TypedTensor, element_count};
 
 /// Layers to apply to a convolution's or linear layer's result before it leaves the registers:
 /// batch norm, then a residual, then an activation. The bits are those of the separate layers.
@@ -77,13 +77,13 @@ impl<'a> Layer<'a> {
     }
 
     /// The contraction of `lhs` and `rhs` into `shape`.
-    pub(super) fn run(
+    pub(super) fn run<T: Element>(
         self,
         op: Operation,
         shape: &[usize],
         [lhs, rhs]: [&View; 2],
         gemms: impl FnOnce() -> Result<Vec<Gemm>>,
-    ) -> Result<Tensor> {
+    ) -> Result<TypedTensor<T>> {
         let Epilogue { batch_norm, residual, activation } = self.epilogue;
         element_count(op.name, shape)?;
         let channels = shape[shape.len() - 1];

@@ -3,6 +3,7 @@
 //! An expression with reductions becomes one pass when the reduced axes are last and short enough.
 //! Otherwise each reduction is a pass of its own. The bits are the same either way.
 
+use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -20,13 +21,13 @@ impl Operation<'_> {
     /// `expr`, which has no reductions, at each position of `shape`.
     pub(super) fn map<T: Element>(self, shape: &[usize], expr: &Expr) -> Result<TypedTensor<T>> {
         element_count(self.name, shape)?;
-        let Compiled { formula, inputs, .. } = Compiled::new(expr, shape, None);
+        let Compiled { formula, inputs, .. } = Compiled::new(expr, lane_of::<T>(expr), shape, None);
         self.run(shape, &inputs, |_| Ok(Plan::Map(formula, T::WIDTH)))
     }
 
     /// As [`map`](Self::map), without a copy if `expr` is just a tensor of `shape`.
     pub(super) fn stored<T: Number>(self, shape: &[usize], expr: &Expr) -> Result<TypedTensor<T>> {
-        let whole = match &*expr.0 {
+        let whole = match &*expr.term {
             Term::Read(view) => view.as_tensor(shape),
             _ => None,
         };
@@ -41,7 +42,8 @@ impl Operation<'_> {
         expr: &Expr,
     ) -> Result<ByteTensor> {
         let bytes = width.bytes(element_count(self.name, shape)?);
-        let Compiled { formula, inputs, .. } = Compiled::new(expr, shape, None);
+        let Compiled { formula, inputs, .. } =
+            Compiled::new(expr, lane_of::<u8>(expr), shape, None);
         self.run(&[bytes], &inputs, |_| Ok(Plan::Map(formula, width)))
     }
 
@@ -63,13 +65,13 @@ impl Operation<'_> {
         let short_last_axes =
             row_len <= LONGEST_ROW && reduced[first..].iter().all(|&len| len == 1);
         if result.contains(&0) || (len > 0 && short_last_axes) {
-            let Compiled { formula, inputs, .. } = Compiled::new(expr, shape, None);
+            let Compiled { formula, inputs, .. } =
+                Compiled::new(expr, lane_of::<T>(expr), shape, None);
             return self.run(result, &inputs, |_| Ok(Plan::Rows(Rows { formula, row_len })));
         }
-        let mut passes = Passes { op: self, shape, axes, reduced: &reduced, done: Vec::new() };
-        match &*expr.0 {
-            Term::Reduce(reduction, argument) => passes.reduce(*reduction, argument),
-            _ => self.map(result, &passes.without_reductions(expr)?),
+        match T::WIDTH.is_wide() {
+            true => Passes::<f64>::new(self, shape, axes, &reduced).run(result, expr),
+            false => Passes::<f32>::new(self, shape, axes, &reduced).run(result, expr),
         }
     }
 
@@ -80,9 +82,14 @@ impl Operation<'_> {
     }
 }
 
+/// The lanes on which `expr` is evaluated, for a result of `T`.
+fn lane_of<T: Element>(expr: &Expr) -> Width {
+    if expr.is_wide || T::WIDTH.is_wide() { Width::Bits64 } else { Width::Bits32 }
+}
+
 /// Whether `expr` has one value for each row, or `None` if it is constant.
 fn is_per_row(expr: &Expr) -> Option<bool> {
-    match &*expr.0 {
+    match &*expr.term {
         Term::Constant(_) => None,
         Term::Read(_) | Term::Position(_) => Some(false),
         Term::Reduce(..) => Some(true),
@@ -94,32 +101,45 @@ fn is_per_row(expr: &Expr) -> Option<bool> {
 }
 
 /// Evaluates an expression's reductions one by one.
-struct Passes<'a> {
+struct Passes<'a, Lane> {
     op: Operation<'a>,
     shape: &'a [usize],
     axes: &'a [usize],
     reduced: &'a [usize],
     done: Vec<(*const Term, Expr)>,
+    /// The type of the tensors between passes.
+    lane: PhantomData<Lane>,
 }
 
-impl Passes<'_> {
+impl<'a, Lane: Element> Passes<'a, Lane> {
+    fn new(op: Operation<'a>, shape: &'a [usize], axes: &'a [usize], reduced: &'a [usize]) -> Self {
+        Self { op, shape, axes, reduced, done: Vec::new(), lane: PhantomData }
+    }
+
+    fn run<T: Element>(mut self, result: &[usize], expr: &Expr) -> Result<TypedTensor<T>> {
+        match &*expr.term {
+            Term::Reduce(reduction, argument) => self.reduce(*reduction, argument),
+            _ => self.op.map(result, &self.without_reductions(expr)?),
+        }
+    }
     /// `expr` with tensors in place of its reductions.
     fn without_reductions(&mut self, expr: &Expr) -> Result<Expr> {
-        if let Some((_, known)) = self.done.iter().find(|(term, _)| *term == Rc::as_ptr(&expr.0)) {
+        if let Some((_, known)) = self.done.iter().find(|(term, _)| *term == Rc::as_ptr(&expr.term))
+        {
             return Ok(known.clone());
         }
-        let result = match &*expr.0 {
+        let result = match &*expr.term {
             Term::Reduce(reduction, argument) => {
-                (&self.reduce::<f32>(*reduction, argument)?).into()
+                (&self.reduce::<Lane>(*reduction, argument)?).into()
             }
             Term::Apply(op, arguments) => {
                 let per_element = is_per_row(expr) == Some(false);
                 let arguments = arguments.iter().map(|argument| {
                     let rewritten = self.without_reductions(argument)?;
                     // A subexpression that is constant along a row is computed once for the row.
-                    let is_step = matches!(*argument.0, Term::Apply(..));
+                    let is_step = matches!(*argument.term, Term::Apply(..));
                     if per_element && is_step && is_per_row(argument) == Some(true) {
-                        return Ok((&self.op.map::<f32>(self.reduced, &rewritten)?).into());
+                        return Ok((&self.op.map::<Lane>(self.reduced, &rewritten)?).into());
                     }
                     Ok(rewritten)
                 });
@@ -127,7 +147,7 @@ impl Passes<'_> {
             }
             _ => expr.clone(),
         };
-        self.done.push((Rc::as_ptr(&expr.0), result.clone()));
+        self.done.push((Rc::as_ptr(&expr.term), result.clone()));
         Ok(result)
     }
 
@@ -149,19 +169,20 @@ impl Passes<'_> {
         let outer: usize = before.map(|axis| shape[axis]).product();
         let inner: usize = shape[split..].iter().product();
         let len: usize = axes.iter().map(|&axis| shape[axis]).product();
-        let compiled = Compiled::new(&argument, shape, Some(&order));
+        let compiled = Compiled::new(&argument, Lane::WIDTH, shape, Some(&order));
         if outer * len * inner == 0 {
             compiled.inputs.iter().flatten().try_for_each(|storage| storage.check())?;
-            return op.map(self.reduced, &reduction.identity().cast_signed().into());
+            return op.map(self.reduced, &reduction.identity().into());
         }
-        let level = |Compiled { formula, inputs, .. }: Compiled, len: usize| -> Result<Tensor> {
-            let reduce = Reduce { formula, reduction, outer, len, inner };
-            op.run(&[outer, reduce.chunks(), inner], &inputs, |_| Ok(Plan::Reduce(reduce)))
-        };
+        let level =
+            |Compiled { formula, inputs, .. }: Compiled, len: usize| -> Result<TypedTensor<Lane>> {
+                let reduce = Reduce { formula, reduction, outer, len, inner };
+                op.run(&[outer, reduce.chunks(), inner], &inputs, |_| Ok(Plan::Reduce(reduce)))
+            };
         let mut partial = level(compiled, len)?;
         while let [_, len @ (2..), _] = *partial.shape() {
             let chunks = Expr::from(&partial);
-            partial = level(Compiled::new(&chunks, partial.shape(), None), len)?;
+            partial = level(Compiled::new(&chunks, Lane::WIDTH, partial.shape(), None), len)?;
         }
         Ok(TypedTensor::from_storage(self.reduced, partial.storage().clone()))
     }
@@ -177,8 +198,9 @@ struct Compiled<'a> {
 
 impl<'a> Compiled<'a> {
     /// Over `shape`, with its axes taken in `order` if there is one.
-    fn new(expr: &'a Expr, shape: &[usize], order: Option<&[usize]>) -> Self {
-        let formula = Formula { len: shape.iter().product(), ..Formula::default() };
+    fn new(expr: &'a Expr, lane: Width, shape: &[usize], order: Option<&[usize]>) -> Self {
+        let mut formula = Formula { len: shape.iter().product(), ..Formula::default() };
+        formula.body.lane = lane;
         let mut compiled = Self { formula, inputs: SmallVec::new(), nodes: SmallVec::new() };
         compiled.node(expr, false, &|layout| {
             let layout = layout.broadcast(shape);
@@ -193,13 +215,13 @@ impl<'a> Compiled<'a> {
         broadcast: bool,
         place: &dyn Fn(&Layout) -> Layout,
     ) -> usize {
-        let term = Rc::as_ptr(&expr.0);
+        let term = Rc::as_ptr(&expr.term);
         if let Some(&(.., node)) =
             self.nodes.iter().find(|known| (known.0, known.1) == (term, broadcast))
         {
             return node;
         }
-        let node = match &*expr.0 {
+        let node = match &*expr.term {
             _ if broadcast => Node::Broadcast(self.node(expr, false, place)),
             Term::Read(view) => {
                 self.inputs.push(view.storage.as_ref());
@@ -207,8 +229,8 @@ impl<'a> Compiled<'a> {
                 self.operand(Operand { input, layout: place(&view.layout) })
             }
             Term::Position(layout) => self.operand(Operand { input: None, layout: place(layout) }),
-            Term::Constant(bits) => {
-                self.formula.constants.push(*bits);
+            Term::Constant(literal) => {
+                self.formula.constants.push(literal.at(self.formula.body.lane));
                 Node::Constant(self.formula.constants.len() - 1)
             }
             Term::Reduce(reduction, argument) => {

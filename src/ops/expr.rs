@@ -6,19 +6,23 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 
 use super::View;
-use crate::plan::{Axis, Layout, Op, ReduceOp};
+use crate::plan::{Axis, Layout, Literal, Op, ReduceOp};
 use crate::tensor::{Element, TypedTensor};
 
-/// A 32-bit value at each position of a domain, to which its tensors are broadcast. `+ - * /` are
+/// A value at each position of a domain, to which its tensors are broadcast. `+ - * /` are
 /// float arithmetic. A clone is the same value, and is computed once.
 #[derive(Clone)]
-pub struct Expr(pub(super) Rc<Term>);
+pub struct Expr {
+    pub(super) term: Rc<Term>,
+    /// Whether it reads or makes a 64-bit value, so that all of it is evaluated on 64-bit lanes.
+    pub(super) is_wide: bool,
+}
 
 pub(super) enum Term {
     Read(View),
     /// The layout's addresses, as integers.
     Position(Layout),
-    Constant(u32),
+    Constant(Literal),
     Apply(Op, SmallVec<[Expr; 3]>),
     /// Over the axes that the expression is evaluated along.
     Reduce(ReduceOp, Expr),
@@ -26,7 +30,7 @@ pub(super) enum Term {
 
 impl From<View> for Expr {
     fn from(view: View) -> Self {
-        Self(Rc::new(Term::Read(view)))
+        Self::new(Term::Read(view))
     }
 }
 
@@ -36,15 +40,21 @@ impl<T: Element> From<&TypedTensor<T>> for Expr {
     }
 }
 
+impl From<Literal> for Expr {
+    fn from(value: Literal) -> Self {
+        Self::new(Term::Constant(value))
+    }
+}
+
 impl From<f32> for Expr {
     fn from(value: f32) -> Self {
-        Self(Rc::new(Term::Constant(value.to_bits())))
+        Literal::from(value).into()
     }
 }
 
 impl From<i32> for Expr {
     fn from(value: i32) -> Self {
-        Self(Rc::new(Term::Constant(value.cast_unsigned())))
+        Literal::integer(value.into()).into()
     }
 }
 
@@ -63,20 +73,29 @@ macro_rules! methods {
 }
 
 impl Expr {
+    fn new(term: Term) -> Self {
+        let is_wide = match &term {
+            Term::Read(view) => view.width.is_wide(),
+            Term::Position(_) | Term::Constant(_) => false,
+            Term::Apply(_, arguments) => arguments.iter().any(|argument| argument.is_wide),
+            Term::Reduce(_, argument) => argument.is_wide,
+        };
+        Self { term: Rc::new(term), is_wide }
+    }
     pub fn apply(op: Op, arguments: impl IntoIterator<Item = Expr>) -> Self {
-        Self(Rc::new(Term::Apply(op, arguments.into_iter().take(op.arity()).collect())))
+        Self::new(Term::Apply(op, arguments.into_iter().take(op.arity()).collect()))
     }
 
     /// The integer `Σ coordinate × stride` over a domain of `shape`, for `(axis, stride)` pairs.
     pub fn position(shape: &[usize], strides: &[(usize, isize)]) -> Self {
         let mut layout = Layout::new(0, shape.iter().map(|&len| Axis { len, stride: 0 }));
         strides.iter().for_each(|&(axis, stride)| layout.axes[axis].stride = stride);
-        Self(Rc::new(Term::Position(layout)))
+        Self::new(Term::Position(layout))
     }
 
     /// Each position's row-major index in `shape`.
     pub fn index(shape: &[usize]) -> Self {
-        Self(Rc::new(Term::Position(Layout::contiguous(shape))))
+        Self::new(Term::Position(Layout::contiguous(shape)))
     }
 
     methods! {
@@ -85,6 +104,10 @@ impl Expr {
         round() = Round;
         sqrt() = Sqrt;
         exp() = Exp;
+        expm1() = Expm1;
+        sin() = Sin;
+        cos() = Cos;
+        atan2(x) = Atan2;
         log() = Log;
         tanh() = Tanh;
         sigmoid() = Sigmoid;
@@ -126,7 +149,7 @@ impl Expr {
     }
 
     pub fn reduce(&self, op: ReduceOp) -> Self {
-        Self(Rc::new(Term::Reduce(op, self.clone())))
+        Self::new(Term::Reduce(op, self.clone()))
     }
 
     pub fn sum(&self) -> Self {

@@ -6,7 +6,7 @@ use super::epilogue::Layer;
 use super::{Operation, View};
 use crate::error::Result;
 use crate::plan::{Axis, BatchAxis, Gemm, Layout, Patches, WindowAxis};
-use crate::tensor::{Shape, Tensor, element_count};
+use crate::tensor::{Element, Shape, Tensor, TypedTensor, element_count};
 
 /// The options of [`batched_matmul`](crate::Backend::batched_matmul).
 ///
@@ -55,20 +55,20 @@ pub struct LinearGradients {
 }
 
 /// `[batch…, M, K] × [batch…, K, N]`, with equal batch axes, as a tensor of `shape`.
-pub(super) fn gemm(
+pub(super) fn gemm<T: Element>(
     op: Operation,
     lhs: View,
     rhs: View,
     shape: &[usize],
     layer: Layer,
-) -> Result<Tensor> {
+) -> Result<TypedTensor<T>> {
     let batch_rank = lhs.rank() - 2;
     let rows = lhs.layout.axes[batch_rank];
     let depth = lhs.layout.axes[batch_rank + 1];
     let dense = |axis: Axis| axis.stride == 1 || axis.len <= 1;
     let transposed = !dense(depth);
     if transposed && !dense(rows) {
-        return gemm(op, View::from(&op.copy::<f32>(lhs)?), rhs, shape, layer);
+        return gemm(op, View::from(&op.copy::<T>(lhs)?), rhs, shape, layer);
     }
     layer.run(op, shape, [&lhs, &rhs], || {
         let columns = rhs.layout.axes[batch_rank + 1];

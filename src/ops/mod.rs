@@ -3,6 +3,7 @@
 pub mod activation;
 pub mod attention;
 pub mod cast;
+pub mod complex;
 pub mod conv;
 pub mod dot;
 pub mod elementwise;
@@ -10,7 +11,9 @@ pub mod embedding;
 pub mod epilogue;
 mod evaluate;
 mod expr;
+pub mod fft;
 pub mod filter;
+pub mod function;
 pub mod indexing;
 pub mod layout;
 pub mod loss;

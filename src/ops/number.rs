@@ -1,10 +1,10 @@
-//! Elementwise algebra on floats, integers and masks.
+//! Elementwise algebra on numbers and masks.
 
 use super::table::checked;
-use super::{Expr, Operation};
+use super::{Expr, Operation, complex};
 use crate::error::Result;
 use crate::plan::{Op, Rule};
-use crate::tensor::{DType, Element, IndexTensor, MaskTensor, Number, TypedTensor};
+use crate::tensor::{Element, IndexTensor, MaskTensor, Number, Scalar, TypedTensor};
 
 /// A relation for [`compare`](crate::TensorOps::compare). With a NaN, only `NotEqual` holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,8 +25,8 @@ pub enum Comparison {
 }
 
 /// Picks the float choice or the integer one, by `T`.
-pub fn by_type<T: Number, Choice>(float: Choice, integer: Choice) -> Choice {
-    if T::DTYPE == DType::F32 { float } else { integer }
+pub fn by_type<T: Element, Choice>(float: Choice, integer: Choice) -> Choice {
+    if T::DTYPE.is_integer() { integer } else { float }
 }
 
 /// An elementwise map for methods that return a plain tensor: an error goes inside the result.
@@ -60,18 +60,45 @@ pub fn binary<T: Element>(
     pairs(op, lhs, rhs, |a, b| Expr::apply(step, [a, b]))
 }
 
-pub fn sign<T: Number>(op: Operation, input: &TypedTensor<T>) -> TypedTensor<T> {
+pub fn sign<T: Scalar>(op: Operation, input: &TypedTensor<T>) -> TypedTensor<T> {
+    if T::DTYPE.is_complex() {
+        return TypedTensor::carrying(
+            input.shape(),
+            complex::in_f64(op, input.shape(), [input], |[z]| z.sign()),
+        );
+    }
     each(op, input, |x| {
         by_type::<T, _>(Expr::apply(Op::Sign, [x.clone()]), x.int_maximum(-1).int_minimum(1))
     })
 }
 
-pub fn int_neg(op: Operation, input: &IndexTensor) -> IndexTensor {
+pub fn int_neg<T: Element>(op: Operation, input: &TypedTensor<T>) -> TypedTensor<T> {
     each(op, input, |x| Expr::from(0).int_sub(x))
 }
 
-pub fn int_div(op: Operation, lhs: &IndexTensor, rhs: &IndexTensor) -> Result<IndexTensor> {
-    binary(op, Op::IntDiv, lhs, &checked(op, "rhs", rhs, Rule::NotZero)?)
+/// `function` of integers and their divisors, which are refused if one is zero.
+fn divided<T: Element>(
+    op: Operation,
+    lhs: &TypedTensor<T>,
+    rhs: &TypedTensor<T>,
+    function: impl FnOnce(Expr, Expr) -> Expr,
+) -> Result<TypedTensor<T>> {
+    let divisor = if T::WIDTH.is_wide() {
+        // A check takes words. Its result is read, so that a pipeline keeps it.
+        let is_not_zero: IndexTensor = op.map(rhs.shape(), &(Expr::from(rhs).int_equal(0) ^ 1))?;
+        Expr::from(&checked::<_, i32>(op, "rhs", &is_not_zero, Rule::NotZero)?).select(rhs, 1)
+    } else {
+        Expr::from(&checked::<_, i32>(op, "rhs", rhs, Rule::NotZero)?)
+    };
+    op.map(&op.broadcast("rhs", lhs.shape(), rhs.shape())?, &function(lhs.into(), divisor))
+}
+
+pub fn int_div<T: Element>(
+    op: Operation,
+    lhs: &TypedTensor<T>,
+    rhs: &TypedTensor<T>,
+) -> Result<TypedTensor<T>> {
+    divided(op, lhs, rhs, |a, b| Expr::apply(Op::IntDiv, [a, b]))
 }
 
 pub fn remainder<T: Number>(
@@ -79,10 +106,10 @@ pub fn remainder<T: Number>(
     lhs: &TypedTensor<T>,
     rhs: &TypedTensor<T>,
 ) -> Result<TypedTensor<T>> {
-    if T::DTYPE == DType::F32 {
+    if !T::DTYPE.is_integer() {
         return binary(op, Op::Remainder, lhs, rhs);
     }
-    pairs(op, lhs, &checked(op, "rhs", rhs, Rule::NotZero)?, |a, b| {
+    divided(op, lhs, rhs, |a, b| {
         a.int_sub(Expr::apply(Op::IntDiv, [a.clone(), b.clone()]).int_mul(b))
     })
 }
@@ -101,12 +128,22 @@ pub fn clamp<T: Number>(
     )
 }
 
-pub fn compare<T: Number>(
+pub fn compare<T: Scalar>(
     op: Operation,
     lhs: &TypedTensor<T>,
     rhs: &TypedTensor<T>,
     comparison: Comparison,
 ) -> Result<MaskTensor> {
+    if T::DTYPE.is_complex() {
+        let differs = match comparison {
+            Comparison::Equal => 0,
+            Comparison::NotEqual => 1,
+            _ => return Err(op.unsupported::<T>("lhs", "real numbers, for an order")),
+        };
+        let [a, b] = [lhs, rhs].map(complex::Parts::of);
+        let shape = op.broadcast("rhs", lhs.shape(), rhs.shape())?;
+        return op.map(&shape, &((a.re.equal(b.re) & a.im.equal(b.im)) ^ differs));
+    }
     let equal = |a: &Expr, b: &Expr| by_type::<T, _>(a.equal(b), a.int_equal(b));
     let less = |a: &Expr, b: &Expr| by_type::<T, _>(a.less(b), a.int_less(b));
     let less_equal = |a: &Expr, b: &Expr| by_type::<T, _>(a.less_equal(b), b.int_less(a) ^ 1);
@@ -128,7 +165,9 @@ pub fn select<T: Element>(
 ) -> Result<TypedTensor<T>> {
     let shape = op.broadcast("on_true", condition.shape(), on_true.shape())?;
     let shape = op.broadcast("on_false", &shape, on_false.shape())?;
-    op.map(&shape, &Expr::from(condition).select(on_true, on_false))
+    complex::each_part(op, &shape, [on_true, on_false], |[yes, no]| {
+        Expr::from(condition).select(yes, no)
+    })
 }
 
 pub fn not(op: Operation, input: &MaskTensor) -> MaskTensor {

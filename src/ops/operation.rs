@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 
 use super::View;
 use crate::error::{KernelError, Result, try_with_capacity};
-use crate::plan::{Execute, Input, Layout, Origin, Plan, Region, StridedCopy, check_float_mode};
-use crate::tensor::{Element, Shape, Storage, Tensor, TypedTensor, element_count};
+use crate::plan::{Execute, Input, Layout, Origin, Plan, StridedCopy, check_float_mode};
+use crate::tensor::{Element, Shape, Storage, Tensor, TypedTensor, count_of, element_count};
 
 #[derive(Clone, Copy)]
 pub struct Operation<'a> {
@@ -49,7 +49,7 @@ impl<'a> Operation<'a> {
     ) -> Result<TypedTensor<T>> {
         inputs.iter().flatten().try_for_each(|storage| storage.check())?;
         check_float_mode()?;
-        let len = element_count(self.name, shape)?;
+        let len = count_of::<T>(self.name, shape)?;
         if len == 0 {
             return TypedTensor::zeros(shape);
         }
@@ -72,7 +72,7 @@ impl<'a> Operation<'a> {
 
     /// Refuses a result that cannot be allocated, before the host spends seconds on its tables.
     pub(super) fn expect_room<T: Element>(self, shape: &[usize]) -> Result<()> {
-        let len = element_count(self.name, shape)?;
+        let len = count_of::<T>(self.name, shape)?;
         // Past a GPU's largest binding, so that it is the host's memory on every backend.
         if len * size_of::<T>() >= 1 << 31 {
             black_box(try_with_capacity::<T>(len)?);
@@ -88,9 +88,8 @@ impl<'a> Operation<'a> {
     ) -> Result<TypedTensor<T>> {
         let inputs: Vec<_> = pieces.iter().map(|(view, _)| view.storage.as_ref()).collect();
         self.run(shape, &inputs, |len| {
-            let pieces =
-                pieces.iter().map(|(view, to)| Region::new(view.layout.clone(), to.clone()));
-            Ok(Plan::StridedCopy(StridedCopy { regions: pieces.collect(), len, width: T::WIDTH }))
+            let regions = pieces.iter().map(|(view, to)| [&view.layout, to]);
+            Ok(Plan::StridedCopy(StridedCopy::new(regions, len, T::WIDTH)))
         })
     }
 
@@ -127,6 +126,19 @@ impl<'a> Operation<'a> {
         found: impl Display,
     ) -> KernelError {
         KernelError::invalid(self.name, argument, expected, found)
+    }
+
+    /// The error for an argument of `T`, where the operation has a meaning only for `expected`.
+    pub(super) fn unsupported<T: Element>(
+        self,
+        argument: &'static str,
+        expected: &str,
+    ) -> KernelError {
+        self.invalid(
+            argument,
+            format_args!("a tensor of {expected}"),
+            format_args!("one of {}", T::DTYPE),
+        )
     }
 
     pub(super) fn require(

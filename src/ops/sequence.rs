@@ -6,8 +6,8 @@ use super::reduce::Extreme;
 use super::table::Table;
 use super::{Expr, Operation, View};
 use crate::error::Result;
-use crate::plan::{Keep, Op, Plan, Scan, TopK};
-use crate::tensor::{IndexTensor, Number, Shape, TypedTensor};
+use crate::plan::{Keep, Op, Plan, SIGN, Scan, TopK};
+use crate::tensor::{Element, IndexTensor, Number, Shape, TypedTensor};
 
 /// The options of [`cumsum`](crate::TensorOps::cumsum).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,7 +38,7 @@ impl CumsumOptions {
     }
 }
 
-fn running_sums<T: Number>(
+fn running_sums<T: Element>(
     op: Operation,
     input: &TypedTensor<T>,
     axis: usize,
@@ -51,6 +51,7 @@ fn running_sums<T: Number>(
         len: shape[axis],
         inner,
         integer: by_type::<T, _>(false, true),
+        lane: T::WIDTH,
         keeps: Keep::Sums,
     };
     if sums.chunks() <= 1 {
@@ -63,13 +64,16 @@ fn running_sums<T: Number>(
     op.run(shape, &[Some(input.storage()), Some(carries.storage())], |_| Ok(Plan::Scan(sums)))
 }
 
-pub fn cumsum<T: Number>(
+pub fn cumsum<T: Element>(
     op: Operation,
     input: &TypedTensor<T>,
     axis: usize,
     options: &CumsumOptions,
 ) -> Result<TypedTensor<T>> {
     op.expect_axis("axis", axis, input.rank())?;
+    if T::DTYPE.is_complex() {
+        return Ok(TypedTensor::from_parts(&cumsum(op, &input.parts(), axis, options)?));
+    }
     let oriented = |tensor: &TypedTensor<T>| match options.reverse {
         true => op.copy(View::from(tensor).reversed(axis)),
         false => Ok(tensor.clone()),
@@ -84,6 +88,29 @@ pub fn cumsum<T: Number>(
         )?;
     }
     oriented(&sums)
+}
+
+/// The number of a tensor's rows along its last axis, and their length.
+fn rows_of(shape: &[usize]) -> [usize; 2] {
+    [shape[..shape.len() - 1].iter().product(), shape[shape.len() - 1]]
+}
+
+/// The places of each row's `count` least keys.
+fn least_places(op: Operation, keys: &IndexTensor, count: usize) -> Result<IndexTensor> {
+    let [rows, len] = rows_of(keys.shape());
+    let shape = [&keys.shape()[..keys.rank() - 1], &[count]].concat();
+    op.run(&shape, &[Some(keys.storage())], |_| Ok(Plan::TopK(TopK { rows, len, count })))
+}
+
+fn take_along_rows<T: Element>(
+    op: Operation,
+    input: &TypedTensor<T>,
+    places: &IndexTensor,
+) -> Result<TypedTensor<T>> {
+    let [rows, len] = rows_of(input.shape());
+    let [_, count] = rows_of(places.shape());
+    let table = Table { rows: count, per_outer: true, ..Table::copying(places.clone()) };
+    table.gather(op, input, [rows, len, 1], places.shape())
 }
 
 pub fn top_k<T: Number>(
@@ -110,19 +137,20 @@ pub fn top_k<T: Number>(
     let is_last = shape[axis + 1..].iter().all(|&len| len == 1);
     let moved = View::from(input).permuted(&order);
     let lines = if is_last { input.reshape(moved.shape())? } else { op.copy(moved)? };
-    let mut kept = Shape::from(lines.shape());
-    kept[shape.len() - 1] = count;
 
     let rank = by_type::<T, _>(Expr::apply(Op::Rank, [(&lines).into()]), (&lines).into());
-    let keys: IndexTensor = op.map(
-        lines.shape(),
-        &(rank ^ if extreme == Extreme::Largest { i32::MAX } else { i32::MIN }),
-    )?;
-    let rows = kept[..shape.len() - 1].iter().product();
-    let places: IndexTensor =
-        op.run(&kept, &[Some(keys.storage())], |_| Ok(Plan::TopK(TopK { rows, len, count })))?;
-    let table = Table { rows: count, per_outer: true, ..Table::copying(places.clone()) };
-    let values = table.gather(op, &lines, [rows, len, 1], &kept)?;
+    // As unsigned integers, these ascend in the order that is wanted.
+    let key = rank ^ if extreme == Extreme::Largest { !SIGN } else { SIGN };
+    let places = if T::WIDTH.is_wide() {
+        // Keys are sorted a word at a time. The sort is stable, so the low words go first.
+        let by_low = least_places(op, &op.map(lines.shape(), &key)?, len)?;
+        let high: IndexTensor = op.map(lines.shape(), &Expr::apply(Op::HighHalf, [key]))?;
+        let by_high = least_places(op, &take_along_rows(op, &high, &by_low)?, count)?;
+        take_along_rows(op, &by_low, &by_high)?
+    } else {
+        least_places(op, &op.map(lines.shape(), &key)?, count)?
+    };
+    let values = take_along_rows(op, &lines, &places)?;
 
     let mut back: Shape = (0..shape.len() - 1).collect();
     back.insert(axis, shape.len() - 1);

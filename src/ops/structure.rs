@@ -1,7 +1,7 @@
 //! Moving the elements of a tensor of any type.
 
 use super::operation::{lengths, other_axes};
-use super::{Expr, Operation, View};
+use super::{Expr, Operation, View, complex};
 use crate::error::Result;
 use crate::plan::{Axis, Layout};
 use crate::tensor::{Element, Shape, TypedTensor, element_count};
@@ -121,7 +121,8 @@ pub fn triangle<T: Element>(
     let side = kept as isize;
     let distance = Expr::position(shape, &[(rank - 2, -side), (rank - 1, side)]);
     let limit = offset.clamp(-(rows as isize), columns as isize) * side;
-    op.map(shape, &Expr::from(limit as i32).int_less(distance).select(0, input))
+    let is_outside = Expr::from(limit as i32).int_less(distance);
+    complex::each_part(op, shape, [input], |[x]| is_outside.select(0, x))
 }
 
 pub fn concatenate<T: Element>(

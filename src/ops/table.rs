@@ -5,7 +5,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Operation;
 use crate::error::{Result, try_with_capacity};
 use crate::plan::{Blend, Check, Gather, Plan, ReduceOp, Rule, Scatter, Update};
-use crate::tensor::{Element, IndexTensor, Number, Tensor, TypedTensor};
+use crate::tensor::{Element, IndexTensor, Number, Stored, Tensor, TypedTensor, Width};
 
 /// Indices and weights, each `[taps, rows]` or `[taps, outer, rows]`. A negative index is left out.
 #[derive(Clone)]
@@ -35,9 +35,12 @@ impl Table {
         let mut inputs: SmallVec<[_; 3]> =
             smallvec![Some(source.storage()), Some(self.indices.storage())];
         inputs.extend(self.weights.as_ref().map(|weights| Some(weights.storage())));
+        // Wide elements are copied as their words.
+        let inner = inner * T::WIDTH.words();
+        let width = if T::WIDTH.is_wide() { Width::Bits32 } else { T::WIDTH };
         op.run(shape, &inputs, |_| {
             Ok(Plan::Gather(Gather {
-                blend: if self.weights.is_some() { Blend::Weighted } else { Blend::Copy(T::WIDTH) },
+                blend: if self.weights.is_some() { Blend::Weighted } else { Blend::Copy(width) },
                 outer,
                 rows: self.rows,
                 inner,
@@ -67,7 +70,7 @@ impl Table {
 
     /// Scatters each row of `source` into `onto`, or into zeros, viewed as `[outer, destinations,
     /// inner]`.
-    pub fn update<T: Number>(
+    pub fn update<T: Element>(
         &self,
         op: Operation,
         source: &TypedTensor<T>,
@@ -84,11 +87,12 @@ impl Table {
             Ok(Plan::Scatter(Scatter {
                 outer,
                 rows: self.rows,
-                inner,
+                inner: if T::DTYPE.is_complex() { 2 * inner } else { inner },
                 taps: self.taps,
                 tables_per_outer: self.per_outer,
                 destinations,
                 update,
+                lane: T::Part::WIDTH,
                 continues: onto.is_some(),
             }))
         })

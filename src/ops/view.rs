@@ -38,6 +38,13 @@ impl View {
         is_whole.then(|| TypedTensor::from_storage(shape, storage.clone()))
     }
 
+    /// A complex view's real and imaginary parts.
+    pub fn parts(&self) -> [Self; 2] {
+        let width = if self.width == Width::Bits128 { Width::Bits64 } else { Width::Bits32 };
+        let parts = Self { storage: self.storage.clone(), width, layout: self.layout.in_parts(2) };
+        [0, 1].map(|part| parts.clone().at(self.rank(), part))
+    }
+
     pub fn shape(&self) -> Shape {
         self.layout.shape()
     }

@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{
     Axis, Blend, Contraction, DotKind, EpilogueOperand, Formula, Gemm, Keep, Layout, Plan,
-    PoolKind, Rule, Update,
+    PoolKind, Rule, Scatter, Update,
 };
 use crate::tensor::Width;
 
@@ -97,8 +97,9 @@ impl Plan {
             Self::Pool(pool) if pool.kind == PoolKind::ArgMax => I32,
             Self::Pool(_) => F32,
             Self::Gather(gather) => gather.blend.element(),
-            Self::Scatter(scatter) => scatter.update.element(),
+            Self::Scatter(scatter) => scatter.element(),
             Self::TopK(_) => I32,
+            Self::Fft(fft) => ElementType::Float(fft.lane),
             _ => ElementType::Bits(self.output().1),
         }
     }
@@ -144,7 +145,7 @@ impl Plan {
                 reads
             }
             Self::Scatter(scatter) => {
-                let element = scatter.update.element();
+                let element = scatter.element();
                 let table = [scatter.taps, scatter.tables(), scatter.rows];
                 let mut reads: Reads = smallvec![
                     dense(0, element, &[scatter.outer, scatter.rows, scatter.inner]),
@@ -160,7 +161,11 @@ impl Plan {
                 reads
             }
             Self::Scan(scan) => {
-                let element = if scan.integer { I32 } else { F32 };
+                let element = if scan.integer {
+                    ElementType::Integer(scan.lane)
+                } else {
+                    ElementType::Float(scan.lane)
+                };
                 let mut reads: Reads =
                     smallvec![dense(0, element, &[scan.outer, scan.len, scan.inner])];
                 if scan.keeps == Keep::Sums && scan.chunks() > 1 {
@@ -169,6 +174,13 @@ impl Plan {
                 reads
             }
             Self::TopK(top_k) => smallvec![dense(0, I32, &[top_k.rows, top_k.len])],
+            Self::Fft(fft) => {
+                let element = ElementType::Float(fft.lane);
+                smallvec![
+                    dense(0, element, &fft.shape_of(fft.input)),
+                    dense(1, element, &[fft.len, 2])
+                ]
+            }
             Self::Check(check) => {
                 let is_float = matches!(check.rule, Rule::Whole { float: true, .. } | Rule::Range);
                 smallvec![dense(0, if is_float { F32 } else { I32 }, &[check.len])]
@@ -187,9 +199,9 @@ impl Blend {
     }
 }
 
-impl Update {
-    fn element(self) -> ElementType {
-        if self == Self::Weighted { F32 } else { WORDS }
+impl Scatter {
+    fn element(&self) -> ElementType {
+        if self.update == Update::Weighted { F32 } else { ElementType::Bits(self.lane) }
     }
 }
 
@@ -206,7 +218,11 @@ impl Formula {
 
 impl Contraction {
     fn reads(&self) -> Reads {
-        let element = if self.dot == DotKind::F32 { F32 } else { WORDS };
+        let element = match self.dot {
+            DotKind::F32 | DotKind::F64 => ElementType::Float(self.dot.width()),
+            DotKind::I64 => ElementType::Integer(self.dot.width()),
+            DotKind::I16x2 | DotKind::U8I8x4 => WORDS,
+        };
         let mut reads = Reads::new();
         for gemm in &self.gemms {
             reads.push(Read { input: 0, element, extent: gemm.lhs_extent() });

@@ -2,16 +2,22 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Shl, Shr, Sub};
 
-/// One or more untyped 32-bit values, and the steps that a processor must supply for them.
+use super::literal::{Literal, SIGN};
+use crate::tensor::Width;
+
+/// One or more untyped lanes of 32 or 64 bits, and the steps that a processor must supply for them.
 ///
-/// Float steps are IEEE-754 binary32, rounded to nearest even. Integer steps wrap. A CPU vector
+/// Float steps are IEEE-754 binary32 or binary64, rounded to nearest even. Integer steps wrap. A CPU vector
 /// implements this by computing, a shader by writing itself, so whatever is defined on top has one
 /// definition everywhere.
 pub trait Arithmetic: Copy {
     type Mask: Copy;
 
+    /// Of a lane.
+    const WIDTH: Width;
+
     /// A value of the same kind as `self` with these bits.
-    fn constant(self, bits: u32) -> Self;
+    fn constant(self, bits: u64) -> Self;
 
     fn add(self, other: Self) -> Self;
     fn sub(self, other: Self) -> Self;
@@ -61,6 +67,17 @@ pub trait Arithmetic: Copy {
         first.equal(second).then(first | second, f32::NAN).0
     }
 
+    /// A polynomial on 64-bit lanes, by `fma` from its last coefficient down. A shader may keep this as
+    /// a loop, where each `fma` is hundreds of integer instructions.
+    #[inline(always)]
+    fn horner<const N: usize>(self, coefficients: &[f64; N]) -> Self {
+        let mut sum = self.constant(coefficients[N - 1].to_bits());
+        for index in (0..N - 1).rev() {
+            sum = sum.fma(self, self.constant(coefficients[index].to_bits()));
+        }
+        sum
+    }
+
     fn and(self, other: Self) -> Self;
     fn or(self, other: Self) -> Self;
     fn xor(self, other: Self) -> Self;
@@ -75,9 +92,9 @@ pub trait Arithmetic: Copy {
     fn int_less(self, other: Self) -> Self::Mask;
     fn int_equal(self, other: Self) -> Self::Mask;
 
-    /// From `i32`.
+    /// From a signed integer.
     fn to_float(self) -> Self;
-    /// To `i32`, towards zero. Any value may come of NaN or of a number out of range.
+    /// To a signed integer, towards zero. Any value may come of NaN or of a number out of range.
     fn to_int(self) -> Self;
 }
 
@@ -97,19 +114,19 @@ impl<A: Arithmetic> IntoWord<A> for Word<A> {
     }
 }
 
-impl<A: Arithmetic> IntoWord<A> for f32 {
-    #[inline(always)]
-    fn like(self, word: Word<A>) -> A {
-        word.0.constant(self.to_bits())
-    }
+macro_rules! literals {
+    ($($type:ty)*) => {$(
+        impl<A: Arithmetic> IntoWord<A> for $type {
+            #[inline(always)]
+            fn like(self, word: Word<A>) -> A {
+                word.0.constant(Literal::from(self).at(A::WIDTH))
+            }
+        }
+    )*};
 }
 
-impl<A: Arithmetic> IntoWord<A> for u32 {
-    #[inline(always)]
-    fn like(self, word: Word<A>) -> A {
-        word.0.constant(self)
-    }
-}
+// Not `f64` or `u64`: an unsuffixed number would then no longer be inferred as `f32` or `u32`.
+literals!(Literal f32 u32);
 
 macro_rules! operators {
     ($($operator:ident $method:ident $step:ident,)*) => {$(
@@ -182,9 +199,11 @@ macro_rules! methods {
     };
 }
 
-pub const SIGN: u32 = 1 << 31;
-
 impl<A: Arithmetic> Word<A> {
+    pub const IS_WIDE: bool = A::WIDTH.is_wide();
+    pub const BITS: u32 = A::WIDTH.bits() as u32;
+    /// The bits of a float's mantissa field.
+    pub const FRACTION_BITS: u32 = if Self::IS_WIDE { 52 } else { 23 };
     methods! { tests: less less_equal equal int_less int_equal; steps: maximum minimum int_add int_sub int_mul }
 
     #[inline(always)]
@@ -207,10 +226,22 @@ impl<A: Arithmetic> Word<A> {
         Self(self.0.to_float())
     }
 
-    /// To `i32`, towards zero, for a number that fits.
+    /// To a signed integer, towards zero, for a number that fits.
     #[inline(always)]
     pub fn truncate(self) -> Self {
         Self(self.0.to_int())
+    }
+
+    /// The exponent field of a positive float.
+    #[inline(always)]
+    pub fn exponent_field(self) -> Self {
+        self >> Self::FRACTION_BITS
+    }
+
+    /// This integer, moved up to where a float has its exponent.
+    #[inline(always)]
+    pub fn as_exponent(self) -> Self {
+        self << Self::FRACTION_BITS
     }
 
     #[inline(always)]

@@ -1,10 +1,11 @@
 //! The caller's memory, as a replay reads and fills it.
 
 use half::{bf16, f16};
+use num_complex::Complex;
 
 use super::Input;
 use crate::error::Result;
-use crate::tensor::{DType, Element, Shape, Stored, TypedTensor};
+use crate::tensor::{DType, Element, Shape, TypedTensor};
 
 /// An input of [`Workspace::run`](crate::Workspace::run). It comes from a `&TypedTensor`, whose
 /// shape is checked, or from a slice of its values in row-major order.
@@ -58,11 +59,23 @@ impl<'a, T: Element> From<&'a mut TypedTensor<T>> for OutputBuffer<'a> {
     }
 }
 
+impl<'a> OutputBuffer<'a> {
+    /// As `into`, for a slice of any type but `bool`. It is the only way for a slice of `f64`.
+    pub fn from_slice<T: Element + bytemuck::Pod>(values: &'a mut [T]) -> Self {
+        Self {
+            dtype: T::DTYPE,
+            shape: None,
+            bytes: bytemuck::cast_slice_mut(values),
+            usable: Ok(()),
+        }
+    }
+}
+
 macro_rules! from_slices {
     ($($type:ty)*) => {$(
         impl<'a> From<&'a mut [$type]> for OutputBuffer<'a> {
             fn from(values: &'a mut [$type]) -> Self {
-                Self { dtype: <$type>::DTYPE, shape: None, bytes: bytemuck::cast_slice_mut(values), usable: Ok(()) }
+                Self::from_slice(values)
             }
         }
 
@@ -74,7 +87,8 @@ macro_rules! from_slices {
     )*};
 }
 
-from_slices!(f32 i32 u8 f16 bf16);
+// Not `f64`: a caller's `vec![0.0; len]` would then no longer be inferred as `f32`.
+from_slices!(f32 i32 i64 u8 f16 bf16 Complex<f32> Complex<f64>);
 
 macro_rules! debug_without_values {
     ($($type:ident)*) => {$(

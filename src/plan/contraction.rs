@@ -12,6 +12,7 @@
 use smallvec::SmallVec;
 
 use super::{Axis, EpilogueSteps, Layout, WindowAxis};
+use crate::tensor::Width;
 
 /// The length of a K block. Each block is one chain of `fma` steps from +0, and the blocks' sums are
 /// added in ascending order.
@@ -40,7 +41,7 @@ pub struct Contraction {
     pub winograd: bool,
 }
 
-/// What the operands' 32-bit elements hold, and so how two of them are multiplied and summed.
+/// What the operands' elements hold, and so how two of them are multiplied and summed.
 ///
 /// Packed integers fill a word from its low end. Two words give the dot product of their integers,
 /// and the sums are `i32` that wrap.
@@ -52,6 +53,17 @@ pub enum DotKind {
     I16x2,
     /// Four `u8` on the left and four `i8` on the right, as for x86's `vpdpbusd`.
     U8I8x4,
+
+    F64,
+    /// The products and the sums wrap.
+    I64,
+}
+
+impl DotKind {
+    /// Of the operands' elements and the result's.
+    pub fn width(self) -> Width {
+        if matches!(self, Self::F64 | Self::I64) { Width::Bits64 } else { Width::Bits32 }
+    }
 }
 
 /// A contraction's inputs by name.

@@ -44,6 +44,8 @@ pub struct FormulaBody {
     pub nodes: Vec<Node>,
     /// Whether each node has one value per row.
     pub per_row: SmallVec<[bool; 32]>,
+    /// 32 or 64 bits: the width of every value. Narrower operands are zero-extended.
+    pub lane: Width,
 }
 
 impl FormulaBody {
@@ -70,7 +72,7 @@ impl FormulaBody {
             Node::Reduce(..) => 1,
             _ => 0,
         });
-        costs.sum::<usize>().max(1)
+        costs.sum::<usize>().max(1) * self.lane.words()
     }
 }
 
@@ -78,7 +80,7 @@ impl FormulaBody {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Operand {
     /// The input to read, and the width of its elements; narrow ones are read as unsigned integers. With none,
-    /// the value is the address itself, as a wrapping integer.
+    /// the value is the address itself, as an `i32` that wraps.
     pub input: Option<(usize, Width)>,
     /// Coalesced on its own, so operands may differ in rank.
     pub layout: Layout,
@@ -89,7 +91,7 @@ pub struct Operand {
 pub struct Formula {
     pub body: FormulaBody,
     pub operands: Vec<Operand>,
-    pub constants: SmallVec<[u32; 8]>,
+    pub constants: SmallVec<[u64; 8]>,
     pub len: usize,
 }
 

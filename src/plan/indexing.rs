@@ -66,6 +66,8 @@ pub enum Update {
     Weighted,
     Combine(ReduceOp),
     Replace,
+    /// Pairs along the inner axis are complex numbers, and are multiplied.
+    ComplexProduct,
 }
 
 /// A gather run backwards: `out[o, indices[t, r], i]` takes in `source[o, r, i]`, in ascending order
@@ -84,6 +86,8 @@ pub struct Scatter {
     /// The rows of the result for each `o`. Every index is less.
     pub destinations: usize,
     pub update: Update,
+    /// 32 or 64 bits: the width of the values.
+    pub lane: Width,
     pub continues: bool,
 }
 

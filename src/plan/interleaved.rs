@@ -4,14 +4,15 @@
 //! to overlap one value's chain with the next one's.
 
 use super::Arithmetic;
+use crate::tensor::Width;
 
 #[derive(Clone, Copy)]
 pub struct Interleaved<A>(pub [A; 4]);
 
 macro_rules! in_turn {
-    ($($name:ident($($vector:ident: $kind:ty),* $(; $count:ident)?) -> $result:ty;)*) => {$(
+    ($($name:ident($($vector:ident: $kind:ty),* $(; $count:ident: $number:ty)?) -> $result:ty;)*) => {$(
         #[inline(always)]
-        fn $name(self, $($vector: $kind,)* $($count: u32)?) -> $result {
+        fn $name(self, $($vector: $kind,)* $($count: $number)?) -> $result {
             Interleaved([
                 self.0[0].$name($($vector.0[0],)* $($count)?),
                 self.0[1].$name($($vector.0[1],)* $($count)?),
@@ -25,8 +26,10 @@ macro_rules! in_turn {
 impl<A: Arithmetic> Arithmetic for Interleaved<A> {
     type Mask = Interleaved<A::Mask>;
 
+    const WIDTH: Width = A::WIDTH;
+
     in_turn! {
-        constant(; bits) -> Self;
+        constant(; bits: u64) -> Self;
         add(b: Self) -> Self;
         sub(b: Self) -> Self;
         mul(b: Self) -> Self;
@@ -42,8 +45,8 @@ impl<A: Arithmetic> Arithmetic for Interleaved<A> {
         and(b: Self) -> Self;
         or(b: Self) -> Self;
         xor(b: Self) -> Self;
-        shift_left(; count) -> Self;
-        shift_right(; count) -> Self;
+        shift_left(; count: u32) -> Self;
+        shift_right(; count: u32) -> Self;
         int_add(b: Self) -> Self;
         int_sub(b: Self) -> Self;
         int_mul(b: Self) -> Self;

@@ -150,6 +150,13 @@ impl Layout {
         }
     }
 
+    /// The layout of its elements' equal parts, `count` of each, which lie along a new last axis.
+    pub fn in_parts(&self, count: usize) -> Self {
+        let axes =
+            self.axes.iter().map(|axis| Axis { stride: axis.stride * count as isize, ..*axis });
+        Self::new(self.offset * count, axes.chain([Axis { len: count, stride: 1 }]))
+    }
+
     /// The last axis of a coalesced layout.
     pub fn innermost(&self) -> Axis {
         self.axes[self.axes.len() - 1]
@@ -163,6 +170,21 @@ pub struct StridedCopy {
     pub regions: Vec<Region>,
     pub len: usize,
     pub width: Width,
+}
+
+impl StridedCopy {
+    /// From each region's source and destination. Wide elements are copied as their words.
+    pub fn new<'a>(
+        regions: impl Iterator<Item = [&'a Layout; 2]>,
+        len: usize,
+        width: Width,
+    ) -> Self {
+        let words = width.words();
+        let regions =
+            regions.map(|[from, to]| Region::new(from.in_parts(words), to.in_parts(words)));
+        let width = if width.is_wide() { Width::Bits32 } else { width };
+        Self { regions: regions.collect(), len: len * words, width }
+    }
 }
 
 /// Two layouts of one shape, coalesced together. `to` names no address twice.

@@ -9,11 +9,13 @@ mod buffers;
 mod check;
 mod contraction;
 mod epilogue;
+mod fft;
 mod float_mode;
 mod formula;
 mod indexing;
 mod interleaved;
 mod layout;
+mod literal;
 mod math;
 mod op;
 mod pool;
@@ -32,12 +34,15 @@ pub use buffers::{InputBuffer, OutputBuffer};
 pub use check::{Check, Rule};
 pub use contraction::{BatchAxis, Contraction, DotKind, Gemm, KC, Operands, Patches};
 pub use epilogue::{EpilogueOperand, EpilogueStep, EpilogueSteps};
+pub use fft::{Fft, FftPass, Pair, Signal, butterfly, complex_product, twiddled};
 pub use float_mode::check_float_mode;
 pub use formula::{CHUNK, Formula, FormulaBody, LANES, LONGEST_ROW, Node, Operand, Reduce, Rows};
 pub use indexing::{Blend, FIXED_POINT_BITS, Gather, Scatter, Update};
 pub use interleaved::Interleaved;
 pub use layout::{Axis, Layout, Region, StridedCopy};
-pub use math::GELU_TANH;
+pub use literal::{Literal, SIGN};
+pub use math::activations::GELU_TANH;
+pub use math::two_to;
 pub use op::{Definition, Op, ReduceOp, Visitor, step};
 pub use pool::{Pool, PoolAxis, PoolKind, Span};
 pub use program::{Argument, Instruction, Location, Program, Replay, Runner};
@@ -64,6 +69,7 @@ pub enum Plan {
     Scan(Scan),
     TopK(TopK),
     Check(Check),
+    Fft(Fft),
 }
 
 impl Plan {
@@ -71,16 +77,17 @@ impl Plan {
     pub fn output(&self) -> (usize, Width) {
         match self {
             Self::Map(formula, width) => (formula.len, *width),
-            Self::Rows(rows) => (rows.output_len(), Width::Bits32),
-            Self::Reduce(reduce) => (reduce.output_len(), Width::Bits32),
+            Self::Rows(rows) => (rows.output_len(), rows.formula.body.lane),
+            Self::Reduce(reduce) => (reduce.output_len(), reduce.formula.body.lane),
             Self::StridedCopy(copy) => (copy.len, copy.width),
-            Self::Contraction(contraction) => (contraction.len, Width::Bits32),
+            Self::Contraction(contraction) => (contraction.len, contraction.dot.width()),
             Self::Pool(pool) => (pool.output_len(), Width::Bits32),
             Self::Gather(gather) => (gather.output_len(), gather.width()),
-            Self::Scatter(scatter) => (scatter.output_len(), Width::Bits32),
-            Self::Scan(scan) => (scan.output_len(), Width::Bits32),
+            Self::Scatter(scatter) => (scatter.output_len(), scatter.lane),
+            Self::Scan(scan) => (scan.output_len(), scan.lane),
             Self::TopK(top_k) => (top_k.rows * top_k.count, Width::Bits32),
             Self::Check(check) => (check.len, Width::Bits32),
+            Self::Fft(fft) => (fft.output_len(), fft.lane),
         }
     }
 

@@ -1,8 +1,10 @@
 //! The steps of a formula.
 
-use super::arithmetic::{Arithmetic, SIGN, Word};
-use super::math::{self, division, halves, power, trigonometry};
+use super::arithmetic::{Arithmetic, Word};
+use super::literal::{Literal, SIGN};
+use super::math::{self, activations, conversions, division, exponential, power, trigonometry};
 use super::random;
+use crate::tensor::Width;
 
 /// An [`Op`] as a type, so that a loop can be compiled for each.
 pub trait Definition {
@@ -22,7 +24,7 @@ pub trait Visitor {
 
 macro_rules! ops {
     ($($(#[$doc:meta])* $name:ident($($argument:ident),+) costs $cost:literal => $body:expr;)*) => {
-        /// A function of up to three 32-bit values. Comparisons give the integer 1 or 0.
+        /// A function of up to three lanes. Comparisons give the integer 1 or 0.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Op {
             $($(#[$doc])* $name,)*
@@ -78,29 +80,32 @@ ops! {
     Rsqrt(x) costs 6 => x.constant(1.0) / Word(x.0.sqrt());
     Sin(x) costs 7 => trigonometry::sin(x);
     Cos(x) costs 7 => trigonometry::cos(x);
-    Exp(x) costs 4 => math::exp(x);
-    Log(x) costs 6 => math::log(x);
-    Expm1(x) costs 5 => math::expm1(x);
-    Log1p(x) costs 8 => math::log1p(x);
-    Erf(x) costs 8 => math::erf(x);
-    Tanh(x) costs 8 => math::tanh(x);
-    Sigmoid(x) costs 6 => math::sigmoid(x);
-    Silu(x) costs 6 => x * math::sigmoid(x);
-    Gelu(x) costs 6 => x * math::sigmoid(x * 1.702);
-    GeluErf(x) costs 8 => math::gelu_erf(x);
-    GeluErfSlope(x) costs 8 => math::gelu_erf_slope(x);
-    GeluTanh(x) costs 7 => math::gelu_tanh(x);
-    SigmoidSlope(x) costs 6 => math::sigmoid_and_slope(x).1;
-    Mish(x) costs 6 => math::mish(x);
-    Softplus(x) costs 12 => math::softplus(x);
-    HardSigmoid(x) costs 3 => math::hard_sigmoid(x);
-    HardSwish(x) costs 3 => x * math::hard_sigmoid(x);
+    Exp(x) costs 4 => exponential::exp(x);
+    Log(x) costs 6 => exponential::log(x);
+    Expm1(x) costs 5 => exponential::expm1(x);
+    Log1p(x) costs 8 => exponential::log1p(x);
+    Erf(x) costs 8 => activations::erf(x);
+    Tanh(x) costs 8 => exponential::tanh(x);
+    Sigmoid(x) costs 6 => activations::sigmoid(x);
+    Silu(x) costs 6 => x * activations::sigmoid(x);
+    Gelu(x) costs 6 => x * activations::sigmoid(x * 1.702);
+    GeluErf(x) costs 8 => activations::gelu_erf(x);
+    GeluErfSlope(x) costs 8 => activations::gelu_erf_slope(x);
+    GeluTanh(x) costs 7 => activations::gelu_tanh(x);
+    SigmoidSlope(x) costs 6 => activations::sigmoid_and_slope(x).1;
+    Mish(x) costs 6 => activations::mish(x);
+    Softplus(x) costs 12 => activations::softplus(x);
+    HardSigmoid(x) costs 3 => activations::hard_sigmoid(x);
+    HardSwish(x) costs 3 => x * activations::hard_sigmoid(x);
     ToFloat(x) costs 1 => x.to_float();
     ToInt(x) costs 2 => math::to_int(x);
 
-    ToF16(x) costs 3 => halves::to_f16(x);
-    FromF16(x) costs 2 => halves::from_f16(x);
-    ToBf16(x) costs 2 => halves::to_bf16(x);
+    /// To the float of half the lane's width: `f32` to `f16`, or `f64` to `f32`.
+    ToHalf(x) costs 3 => conversions::to_half(x);
+    FromHalf(x) costs 2 => conversions::from_half(x);
+    /// The upper half of the lane's bits.
+    HighHalf(x) costs 1 => x >> (Word::<A>::BITS / 2);
+    ToBf16(x) costs 2 => conversions::to_bf16(x);
     Rank(x) costs 1 => math::rank(x);
     IntAbs(x) costs 1 => x.int_abs();
     Add(a, b) costs 1 => a + b;
@@ -113,16 +118,17 @@ ops! {
     Minimum(a, b) costs 1 => a.minimum(b);
     Remainder(a, b) costs 20 => division::remainder(a, b);
     Pow(a, b) costs 20 => power::pow(a, b);
+    Atan2(y, x) costs 12 => trigonometry::atan2(y, x);
     Replace(_old, new) costs 1 => new;
     AtLeast(x, floor) costs 1 => x.at_least(floor);
     AtMost(x, ceiling) costs 1 => x.at_most(ceiling);
     /// +0 where the magnitude is under `least`.
     Flush(x, least) costs 1 => x.abs().less(least).then(0.0, x);
     LeakyRelu(x, slope) costs 1 => x.greater(0.0).then(x, x * slope);
-    Elu(x, alpha) costs 6 => x.greater(0.0).then(x, math::expm1(x) * alpha);
+    Elu(x, alpha) costs 6 => x.greater(0.0).then(x, exponential::expm1(x) * alpha);
     /// The derivative of `x * sigmoid(gate)`, where `stretch` is `x` times the gate's derivative.
     GatedSlope(gate, stretch) costs 7 => {
-        let (open, slope) = math::sigmoid_and_slope(gate);
+        let (open, slope) = activations::sigmoid_and_slope(gate);
         stretch.fma(slope, open)
     };
     Less(a, b) costs 1 => a.less(b).then(1, 0);
@@ -143,7 +149,7 @@ ops! {
     IntMinimum(a, b) costs 1 => b.int_less(a).then(b, a);
     /// As `Minimum` of `Maximum`: unlike `Clamp`, it heeds a bound's NaN or zero.
     Bound(x, floor, ceiling) costs 2 => x.maximum(floor).minimum(ceiling);
-    /// `index` where `x` is `wanted` or NaN, and elsewhere the largest `i32`.
+    /// `index` where `x` is `wanted` or NaN, and elsewhere the largest integer.
     IndexIfEqual(x, wanted, index) costs 1 => x.equal(wanted).then(index, x.equal(x).then(!SIGN, index));
     Fma(a, b, c) costs 1 => a.fma(b, c);
     Clamp(x, floor, ceiling) costs 1 => x.at_least(floor).at_most(ceiling);
@@ -156,6 +162,21 @@ ops! {
         x.less_equal(-3.0).then(0.0, x.less(3.0).then(dy * x.fma(1.0 / 3.0, 0.5), dy));
     Uniform(index, seed_low, seed_high) costs 20 => random::uniform(index, [seed_low, seed_high]);
     Normal(index, seed_low, seed_high) costs 30 => random::normal(index, [seed_low, seed_high]);
+}
+
+impl Op {
+    /// Whether it is defined on lanes of this width. The steps of networks are for `f32` alone.
+    pub const fn exists_at(self, lane: Width) -> bool {
+        use Op::*;
+        match self {
+            Erf | Sigmoid | Silu | Gelu | GeluErf | GeluErfSlope | GeluTanh | SigmoidSlope
+            | Mish | Softplus | HardSigmoid | HardSwish | ToBf16 | MulFlush | Flush | LeakyRelu
+            | Elu | GatedSlope | Relu6Gradient | LeakyReluGradient | HardSigmoidGradient
+            | HardSwishGradient | Uniform | Normal => !lane.is_wide(),
+            Atan2 | HighHalf => lane.is_wide(),
+            _ => true,
+        }
+    }
 }
 
 macro_rules! reductions {
@@ -175,9 +196,9 @@ macro_rules! reductions {
             }
 
             /// The bits that each lane starts from.
-            pub fn identity(self) -> u32 {
+            pub fn identity(self) -> Literal {
                 match self {
-                    $(Self::$name => $identity,)*
+                    $(Self::$name => Literal::from($identity),)*
                 }
             }
 
@@ -192,12 +213,12 @@ macro_rules! reductions {
 }
 
 reductions! {
-    Sum: Add from 0;
-    Product: Mul from 1.0_f32.to_bits();
-    Max: Maximum from f32::NEG_INFINITY.to_bits();
-    Min: Minimum from f32::INFINITY.to_bits();
-    IntSum: IntAdd from 0;
-    IntProduct: IntMul from 1;
+    Sum: Add from 0_u32;
+    Product: Mul from 1.0_f32;
+    Max: Maximum from f32::NEG_INFINITY;
+    Min: Minimum from f32::INFINITY;
+    IntSum: IntAdd from 0_u32;
+    IntProduct: IntMul from 1_u32;
     IntMax: IntMaximum from SIGN;
     IntMin: IntMinimum from !SIGN;
 }

@@ -1,7 +1,8 @@
 //! Random numbers as functions of a seed and an index.
 
 use super::arithmetic::{Arithmetic, Word};
-use super::math::{log, polynomial};
+use super::math::exponential::log;
+use super::math::polynomial;
 
 /// The distance between neighbouring draws.
 const STEP: f32 = 1.0 / 16_777_216.0;

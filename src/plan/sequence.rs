@@ -1,6 +1,7 @@
 //! Primitives in which a value depends on the rest of its line.
 
 use super::CHUNK;
+use crate::tensor::Width;
 
 /// Running sums along the middle axis of `[outer, len, inner]`, each chunk of it on its own. No axis
 /// is empty.
@@ -9,8 +10,9 @@ pub struct Scan {
     pub outer: usize,
     pub len: usize,
     pub inner: usize,
-    /// Whether the values are `i32` rather than `f32`.
+    /// Whether the values are integers rather than floats.
     pub integer: bool,
+    pub lane: Width,
     pub keeps: Keep,
 }
 

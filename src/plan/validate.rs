@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 
 use super::access::Extent;
 use super::{
-    Argument, Axis, Blend, Contraction, DotKind, Formula, FormulaBody, Input, Instruction,
-    LONGEST_ROW, Layout, Location, Node, Plan, Pool, Program, StridedCopy, Winograd,
+    Argument, Axis, Blend, Contraction, DotKind, Fft, Formula, FormulaBody, Input, Instruction,
+    LONGEST_ROW, Layout, Location, Node, Plan, Pool, Program, StridedCopy, Update, Winograd,
 };
 use crate::tensor::Width;
 
@@ -60,7 +60,13 @@ impl Plan {
             );
         }
         match self {
-            Self::Map(formula, _) => formula.validate(false)?,
+            Self::Map(formula, width) => {
+                require!(
+                    width.bits() <= formula.body.lane.bits(),
+                    "its result is wider than its lanes"
+                );
+                formula.validate(false)?;
+            }
             Self::Rows(rows) => {
                 let row_len = rows.row_len;
                 require!(
@@ -85,10 +91,17 @@ impl Plan {
                 validate_indices(inputs[1], entries, gather.source_rows)?;
             }
             Self::Scatter(scatter) => {
+                let is_paired = scatter.update != Update::ComplexProduct || scatter.inner % 2 == 0;
+                require!(is_paired, "its rows are not of complex numbers");
                 let entries = scatter.taps * scatter.tables() * scatter.rows;
                 validate_indices(inputs[1], entries, scatter.destinations)?;
             }
             Self::TopK(top_k) => require!(top_k.count <= top_k.len, "k exceeds the row"),
+            Self::Fft(fft) => require!(
+                fft.len <= Fft::LONGEST && Fft::passes_for(fft.len).is_some(),
+                "it has no passes for a length of {}",
+                fft.len
+            ),
             Self::Scan(_) | Self::Check(_) => {}
         }
         require!(self.output().0 > 0, "its result is empty");
@@ -149,9 +162,10 @@ impl Formula {
                 // Kernels pair the operands with their nodes by order.
                 Node::Operand(operand) => operand == operands,
                 Node::Constant(constant) => constant < self.constants.len(),
-                Node::Apply(..) => {
-                    !arguments.iter().any(is_per_row)
-                        || arguments.iter().all(|node| is_per_row(node) || is_constant(node))
+                Node::Apply(op, _) => {
+                    let is_uniform = !arguments.iter().any(is_per_row)
+                        || arguments.iter().all(|node| is_per_row(node) || is_constant(node));
+                    is_uniform && op.exists_at(self.body.lane)
                 }
                 Node::Reduce(_, argument) => has_rows && !is_per_row(&argument),
                 Node::Broadcast(argument) => is_per_row(&argument),
@@ -161,6 +175,9 @@ impl Formula {
             rebuilt.push(node);
         }
         require!(rebuilt.per_row == self.body.per_row, "it mistakes which nodes are per row");
+        let widths = self.operands.iter().filter_map(|operand| operand.input);
+        let widest = widths.map(|(_, width)| width.bits()).max().unwrap_or(0);
+        require!(widest <= self.body.lane.bits(), "an operand is wider than its lanes");
         require!(operands == self.operands.len(), "its operands and its nodes do not pair up");
         require!(
             self.operands.iter().all(|operand| has_positions(&operand.layout, self.len)),
@@ -172,7 +189,11 @@ impl Formula {
 
 impl StridedCopy {
     fn validate(&self) -> Verdict {
-        require!(self.width.bits() >= Width::Bits8.bits(), "it copies parts of bytes");
+        require!(
+            matches!(self.width, Width::Bits8 | Width::Bits16 | Width::Bits32),
+            "it copies elements of {} bits",
+            self.width.bits()
+        );
         let mut written = 0_usize;
         for region in &self.regions {
             require!(region.from.shape() == region.to.shape(), "a region changes shape");
@@ -199,6 +220,13 @@ impl Contraction {
 
         let epilogue = &self.epilogue;
         require!(epilogue.is_within_limits(), "its epilogue is too long");
+        if self.dot.width().is_wide() {
+            let is_matmul = self.gemms.iter().all(|gemm| gemm.lhs.is_plain());
+            require!(
+                is_matmul && epilogue.0.is_empty(),
+                "a 64-bit GEMM has a window or an epilogue"
+            );
+        }
         let inputs = epilogue.operands().filter_map(|operand| operand.input());
         require!(inputs.eq(0..epilogue.input_count()), "its epilogue's inputs are out of order");
         let per_channel_count = epilogue.input_count() - epilogue.residual().iter().len();

@@ -3,6 +3,8 @@
 // Shaders hold every value as a `u32`, and compute only through the prelude. WGSL defines integer
 // arithmetic exactly, but lets a compiler do much as it likes with floats.
 
+alias Value = u32;
+
 const SIGN = 0x80000000u;
 const MAGNITUDE = 0x7fffffffu;
 const MANTISSA = 0x007fffffu;
@@ -10,6 +12,14 @@ const INFINITY = 0x7f800000u;
 const NEGATIVE_INFINITY = 0xff800000u;
 const NAN = 0x7fc00000u;
 const ONE = 0x3f800000u;
+
+fn low_word(x: u32) -> u32 {
+    return x;
+}
+
+fn negated(x: u32) -> u32 {
+    return x ^ SIGN;
+}
 
 fn is_nan(x: u32) -> bool {
     return (x & MAGNITUDE) > INFINITY;

@@ -1,6 +1,6 @@
 // All-reduce over a chunk's 32 lanes, through workgroup memory.
 
-fn reduce_across_lanes(reduction: u32, thread: u32, value: u32) -> u32 {
+fn reduce_across_lanes(reduction: u32, thread: u32, value: Value) -> Value {
     running[thread] = value;
     tree_reduce(reduction, thread, thread % LANES, LANES, 1u);
     let total = running[thread - thread % LANES];

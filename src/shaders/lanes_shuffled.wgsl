@@ -1,7 +1,7 @@
 // All-reduce over a chunk's 32 lanes, by a butterfly of subgroup shuffles. Every reduction
 // commutes, so each lane gets the bits that the halving tree gives lane 0.
 
-fn reduce_across_lanes(reduction: u32, thread: u32, value: u32) -> u32 {
+fn reduce_across_lanes(reduction: u32, thread: u32, value: Value) -> Value {
     var total = value;
     for (var level = 0u; level < 5u; level++) { // unrolled
         total = combine(reduction, total, subgroupShuffleXor(total, (LANES / 2u) >> level));

@@ -8,7 +8,7 @@ const EACH = 4u;
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let first = group_index(group) * THREADS * EACH + thread;
     // All loads come before the first store, so that they are in flight together.
-    var values: array<u32, EACH>;
+    var values: array<Value, EACH>;
     for (var step = 0u; step < EACH; step++) { // unrolled
         values[step] = result(min(first + step * THREADS, p.len - 1u));
     }

@@ -12,7 +12,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let first = index * (32u / BITS);
     var word = 0u;
     for (var at = 0u; at < min(32u / BITS, p.len - first); at++) {
-        word |= (result(first + at) & ((1u << BITS) - 1u)) << (at * BITS);
+        word |= (low_word(result(first + at)) & (0xffffffffu >> (32u - BITS))) << (at * BITS);
     }
     store(index, word);
 }

@@ -6,7 +6,7 @@
 const OUTPUTS = THREADS / LANES;
 
 // This lane's share of a chunk of `len` terms, `stride` apart from position `first`.
-fn reduce_lane(reduction: u32, lane: u32, first: u32, len: u32, stride: u32) -> u32 {
+fn reduce_lane(reduction: u32, lane: u32, first: u32, len: u32, stride: u32) -> Value {
     var value = identity(reduction);
     for (var at = lane; at < len; at += LANES) {
         value = combine(reduction, value, term(reduction, first + at * stride));

@@ -8,7 +8,7 @@ const THREADS = 256u;
 const LANES = 32u;
 const CHUNK = 1024u;
 
-var<workgroup> running: array<u32, THREADS>;
+var<workgroup> running: array<Value, THREADS>;
 
 // Reduces `count` entries of `running`, `stride` apart, by a halving tree. This invocation's entry
 // is number `index` of them. The result is left in the first.

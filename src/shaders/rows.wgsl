@@ -15,7 +15,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let row = min(own_row, p.rows - 1u);
     let member = thread % team;
     let first = member / LANES * CHUNK + member % LANES;
-    var terms: array<u32, CHUNK / LANES>;
+    var terms: array<Value, CHUNK / LANES>;
 
     for (var reduction = 0u; reduction < REDUCTIONS; reduction++) { // unrolled
         var value = identity(reduction);
@@ -40,7 +40,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     if own_row == row && !RESULT_PER_ROW {
         // No load moves ahead of a store, so the stores wait for BATCH results.
         for (var batch = 0u; batch < BATCHES; batch++) { // unrolled
-            var values: array<u32, BATCH>;
+            var values: array<Value, BATCH>;
             for (var turn = 0u; turn < BATCH; turn++) { // unrolled
                 let at = first + (batch * BATCH + turn) * LANES;
                 last_term = terms[batch * BATCH + turn];

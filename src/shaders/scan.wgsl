@@ -16,11 +16,11 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let start = line % p.chunks * CHUNK;
     let first = (line / p.chunks * p.len + start) * p.inner + index % p.inner;
     let is_carried = !TOTALS && start > 0u;
-    var carry = 0u;
+    var carry = Value();
     if is_carried {
         carry = carries(index - p.inner);
     }
-    var sum = 0u;
+    var sum = Value();
     for (var at = 0u; at < min(p.len - start, CHUNK); at++) {
         let value = source(first + at * p.inner);
         sum = select(plus(sum, value), value, at == 0u);

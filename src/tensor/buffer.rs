@@ -1,8 +1,12 @@
 //! Host memory, and a pool of buffers that spares results the page faults of fresh allocations.
 
 use std::collections::VecDeque;
+use std::mem::take;
 use std::ops::RangeInclusive;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use bytemuck::allocation::try_zeroed_vec;
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::error::{KernelError, Result};
 
@@ -16,55 +20,71 @@ const SMALLEST_POOLED_BYTES: usize = 16 << 10;
 /// The bytes of one tensor.
 #[derive(Default)]
 pub struct Buffer {
-    /// Holds the values, unless they came from the caller as `halves` or `octets`.
-    words: Vec<f32>,
-    halves: Vec<u16>,
-    octets: Vec<u8>,
+    memory: Memory,
     len: usize,
     pooled: bool,
 }
 
+/// A vector keeps the alignment that it was allocated with, so that it can go back to its owner.
+/// Results are words.
+enum Memory {
+    Bytes(Vec<u8>),
+    Halves(Vec<u16>),
+    Words(Vec<f32>),
+    Doubles(Vec<u64>),
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self::Doubles(Vec::new())
+    }
+}
+
 impl Buffer {
-    fn new(words: Vec<f32>, halves: Vec<u16>, octets: Vec<u8>) -> Self {
-        let len = size_of_val(&*words) + size_of_val(&*halves) + octets.len();
-        Self { words, halves, octets, len, pooled: false }
+    fn new(len: usize, memory: Memory) -> Self {
+        Self { memory: if len == 0 { Memory::default() } else { memory }, len, pooled: false }
     }
 
-    pub fn from_words(words: Vec<f32>) -> Self {
-        Self::new(words, Vec::new(), Vec::new())
+    pub fn from_bytes(bytes: Vec<u8>) -> Self {
+        Self::new(bytes.len(), Memory::Bytes(bytes))
     }
 
     pub fn from_halves(halves: Vec<u16>) -> Self {
-        Self::new(Vec::new(), halves, Vec::new())
+        Self::new(size_of_val(&*halves), Memory::Halves(halves))
     }
 
-    pub fn from_bytes(octets: Vec<u8>) -> Self {
-        Self::new(Vec::new(), Vec::new(), octets)
+    pub fn from_words(words: Vec<f32>) -> Self {
+        Self::new(size_of_val(&*words), Memory::Words(words))
     }
 
-    /// `len` zero bytes, aligned for `f32`.
+    pub fn from_doubles(doubles: Vec<u64>) -> Self {
+        Self::new(size_of_val(&*doubles), Memory::Doubles(doubles))
+    }
+
+    /// `len` zero bytes, aligned for any element that they could hold.
     pub fn zeroed(len: usize) -> Result<Self> {
-        let words = bytemuck::allocation::try_zeroed_vec(len.div_ceil(4))
-            .map_err(|()| KernelError::OutOfMemory { bytes: len })?;
-        let mut buffer = Self::from_words(words);
-        buffer.len = len;
-        Ok(buffer)
+        let refusal = |()| KernelError::OutOfMemory { bytes: len };
+        let words = try_zeroed_vec(len.div_ceil(4)).map_err(refusal)?;
+        if !len.is_multiple_of(8) || can_hold_doubles(&words) {
+            return Ok(Self::new(len, Memory::Words(words)));
+        }
+        drop(words);
+        try_zeroed_vec(len / 8).map(Self::from_doubles).map_err(refusal)
     }
 
-    /// `len` bytes of any content, aligned for `f32`, that go back to the pool when dropped.
+    /// As [`zeroed`](Self::zeroed), but of any content. They go back to the pool when dropped.
     pub fn reused(len: usize) -> Result<Self> {
         if len < SMALLEST_POOLED_BYTES {
             return Self::zeroed(len);
         }
         let idle = pool().take(len.div_ceil(4));
         let mut buffer = match idle {
-            Some(words) => Self::from_words(words),
+            Some(words) => Self::new(len, Memory::Words(words)),
             None => Self::zeroed(len).or_else(|_| {
                 release_buffers();
                 Self::zeroed(len)
             })?,
         };
-        buffer.len = len;
         buffer.pooled = true;
         Ok(buffer)
     }
@@ -76,53 +96,71 @@ impl Buffer {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        match (&*self.halves, &*self.octets) {
-            ([], []) => &bytemuck::cast_slice(&self.words)[..self.len],
-            ([], octets) => octets,
-            (halves, _) => bytemuck::cast_slice(halves),
+        match &self.memory {
+            Memory::Bytes(bytes) => bytes,
+            Memory::Halves(halves) => cast_slice(halves),
+            Memory::Words(words) => &cast_slice(words)[..self.len],
+            Memory::Doubles(doubles) => cast_slice(doubles),
         }
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        match (&mut *self.halves, &mut *self.octets) {
-            ([], []) => &mut bytemuck::cast_slice_mut(&mut self.words)[..self.len],
-            ([], octets) => octets,
-            (halves, _) => bytemuck::cast_slice_mut(halves),
+        match &mut self.memory {
+            Memory::Bytes(bytes) => bytes,
+            Memory::Halves(halves) => cast_slice_mut(halves),
+            Memory::Words(words) => &mut cast_slice_mut(words)[..self.len],
+            Memory::Doubles(doubles) => cast_slice_mut(doubles),
         }
     }
 
     /// Gives the memory to the pool, even if it came from the caller.
     pub fn recycle(mut self) {
-        self.pooled = size_of_val(&*self.words) >= SMALLEST_POOLED_BYTES;
+        self.pooled = self.len >= SMALLEST_POOLED_BYTES;
+    }
+
+    pub fn into_bytes(mut self) -> Vec<u8> {
+        match &mut self.memory {
+            Memory::Bytes(bytes) => take(bytes),
+            _ => self.bytes().to_vec(),
+        }
     }
 
     pub fn into_halves(mut self) -> Vec<u16> {
-        if self.halves.is_empty() {
-            bytemuck::cast_slice(self.bytes()).to_vec()
-        } else {
-            std::mem::take(&mut self.halves)
+        match &mut self.memory {
+            Memory::Halves(halves) => take(halves),
+            _ => cast_slice(self.bytes()).to_vec(),
         }
     }
 
     pub fn into_words(mut self) -> Vec<f32> {
+        let Memory::Words(words) = &mut self.memory else {
+            return cast_slice(self.bytes()).to_vec();
+        };
         self.pooled = false;
-        self.words.truncate(self.len / 4);
-        std::mem::take(&mut self.words)
+        words.truncate(self.len / 4);
+        take(words)
     }
 
-    pub fn into_bytes(mut self) -> Vec<u8> {
-        if self.octets.is_empty() {
-            self.bytes().to_vec()
-        } else {
-            std::mem::take(&mut self.octets)
+    pub fn into_doubles(mut self) -> Vec<u64> {
+        match &mut self.memory {
+            Memory::Doubles(doubles) => take(doubles),
+            _ => cast_slice(self.bytes()).to_vec(),
         }
     }
 }
 
+/// An allocator need not align words for 64-bit elements, though the usual ones do.
+fn can_hold_doubles(words: &[f32]) -> bool {
+    words.as_ptr().cast::<u64>().is_aligned()
+}
+
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if self.pooled {
-            pool().give(std::mem::take(&mut self.words));
+        if let Memory::Words(words) = &mut self.memory
+            && self.pooled
+            && can_hold_doubles(words)
+        {
+            pool().give(take(words));
         }
     }
 }

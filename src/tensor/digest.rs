@@ -33,7 +33,8 @@ impl fmt::Debug for Digest {
 impl<T: Element> TypedTensor<T> {
     /// SHA-256 of the rank and the axis lengths as little-endian `u64`, then the values in
     /// row-major order, little-endian, with every NaN written as `0x7fc00000` (`0x7e00` in `f16`,
-    /// `0x7fc0` in `bf16`). In NumPy:
+    /// `0x7fc0` in `bf16`, `0x7ff8000000000000` in `f64`). A complex value is its real part and then its
+    /// imaginary one. For `f32`, in NumPy:
     ///
     /// ```python
     /// def digest(x):

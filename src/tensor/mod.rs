@@ -3,6 +3,7 @@
 mod buffer;
 mod digest;
 mod display;
+mod dtype;
 mod element;
 mod quantized;
 mod scheme;
@@ -13,7 +14,8 @@ use std::sync::Arc;
 
 pub use buffer::{Buffer, release_buffers};
 pub use digest::Digest;
-pub use element::{DType, Element, Number, Stored, Width};
+pub use dtype::{DType, Width};
+pub use element::{Element, Float, Number, Scalar, Stored};
 pub use quantized::QuantizedTensor;
 pub use scheme::{Granularity, QuantParams, QuantScheme, QuantType, WHOLE_AXIS, grid_shape};
 pub use storage::{Remote, Storage};
@@ -56,10 +58,17 @@ pub struct TypedTensor<T: Element> {
 
 /// The number of elements in `shape`, if its strides in bytes fit an `isize`.
 pub fn element_count(operation: &'static str, shape: &[usize]) -> Result<usize> {
+    count_of::<f32>(operation, shape)
+}
+
+/// [`element_count`], for elements that may be wider than `f32`.
+pub fn count_of<T>(operation: &'static str, shape: &[usize]) -> Result<usize> {
     // Empty axes count as 1 here, so that no product of the other axes can overflow later.
     let span = shape.iter().try_fold(1_usize, |count, &len| count.checked_mul(len.max(1)));
     match span {
-        Some(span) if span <= isize::MAX as usize / 4 => Ok(shape.iter().product()),
+        Some(span) if span <= isize::MAX as usize / size_of::<T>().max(4) => {
+            Ok(shape.iter().product())
+        }
         _ => Err(KernelError::TooLarge { operation, shape: shape.to_vec() }),
     }
 }
@@ -77,6 +86,7 @@ impl<T: Element> TypedTensor<T> {
     /// Takes `values`, in row-major order, without copying them.
     pub fn from_vec(shape: impl AsRef<[usize]>, values: Vec<T>) -> Result<Self> {
         let shape = shape.as_ref();
+        count_of::<T>("from_vec", shape)?;
         expect_count("from_vec", shape, values.len())?;
         Ok(Self::from_storage(shape, Storage::on_host(T::into_buffer(values))))
     }
@@ -84,7 +94,7 @@ impl<T: Element> TypedTensor<T> {
     /// A tensor of zeros.
     pub fn zeros(shape: impl AsRef<[usize]>) -> Result<Self> {
         let shape = shape.as_ref();
-        let buffer = Buffer::zeroed(element_count("zeros", shape)? * size_of::<T>())?;
+        let buffer = Buffer::zeroed(count_of::<T>("zeros", shape)? * size_of::<T>())?;
         Ok(Self::from_storage(shape, Storage::on_host(buffer)))
     }
 
@@ -99,12 +109,16 @@ impl<T: Element> TypedTensor<T> {
     }
 
     fn repeat(operation: &'static str, shape: &[usize], value: T) -> Result<Self> {
-        let mut buffer = Buffer::reused(element_count(operation, shape)? * size_of::<T>())?;
+        let mut buffer = Buffer::reused(count_of::<T>(operation, shape)? * size_of::<T>())?;
         // What a reused buffer holds need not be valid for `T`, so it is written as plain bits.
         match *bytemuck::bytes_of(&value) {
             [a, b, c, d] => buffer.bytes_mut().as_chunks_mut().0.fill([a, b, c, d]),
             [a, b] => buffer.bytes_mut().as_chunks_mut().0.fill([a, b]),
-            ref byte => buffer.bytes_mut().fill(byte[0]),
+            [byte] => buffer.bytes_mut().fill(byte),
+            ref bytes => buffer
+                .bytes_mut()
+                .chunks_exact_mut(size_of::<T>())
+                .for_each(|place| place.copy_from_slice(bytes)),
         }
         Ok(Self::from_storage(shape, Storage::on_host(buffer)))
     }
@@ -118,6 +132,7 @@ impl<T: Element> TypedTensor<T> {
     pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
         let shape = shape.as_ref();
         self.storage.check()?;
+        count_of::<T>("reshape", shape)?;
         expect_count("reshape", shape, self.len())?;
         Ok(Self::from_storage(shape, self.storage.clone()))
     }
@@ -125,6 +140,11 @@ impl<T: Element> TypedTensor<T> {
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
         &self.shape
+    }
+
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        T::DTYPE
     }
 
     /// The number of axes.
@@ -171,7 +191,7 @@ impl<T: Element> TypedTensor<T> {
     }
 
     /// The values as a vector. They are copied if another tensor shares them, or if they are the result of an
-    /// operation and have fewer than 32 bits.
+    /// operation and are not made of 32-bit numbers.
     ///
     /// # Panics
     /// If the tensor holds an error. [`try_into_vec`](Self::try_into_vec) returns it.
@@ -192,6 +212,16 @@ impl<T: Element> TypedTensor<T> {
 
     pub(crate) fn from_storage(shape: &[usize], storage: Arc<Storage>) -> Self {
         Self { shape: shape.into(), storage, element: PhantomData }
+    }
+
+    /// A complex tensor's real and imaginary parts, along a new last axis.
+    pub(crate) fn parts(&self) -> TypedTensor<T::Part> {
+        TypedTensor::from_storage(&[self.shape(), &[2]].concat(), self.storage.clone())
+    }
+
+    /// The inverse of [`parts`](Self::parts).
+    pub(crate) fn from_parts(parts: &TypedTensor<T::Part>) -> Self {
+        Self::from_storage(&parts.shape[..parts.rank() - 1], parts.storage.clone())
     }
 
     /// The tensor in `result`, or one of `shape` that holds the error.

@@ -14,7 +14,7 @@ use super::im2col::{Addresses, Point, Points, PositionRun, Strided, position_run
 use super::microkernel::{tile_heights, with_tile_size};
 use super::multiply_add::FloatFma;
 use super::store::{Target, read};
-use super::{Job, ZEROS};
+use super::{Job, ZEROS_LEN};
 use crate::cpu::list::List;
 use crate::cpu::share;
 use crate::cpu::simd::{Isa, dispatch, enter};
@@ -38,9 +38,9 @@ pub fn run(job: &Job) {
         let panels = share(panels, across, index % across);
         let rows = tiles.start * HEIGHT..rows.min(tiles.end * HEIGHT);
         let channels = panels.start * width..channels.min(panels.end * width);
-        for first in channels.clone().step_by(ZEROS.len()) {
+        for first in channels.clone().step_by(ZEROS_LEN) {
             let rows = rows.clone();
-            let channels = first..channels.end.min(first + ZEROS.len());
+            let channels = first..channels.end.min(first + ZEROS_LEN);
             match job.gemm.transposed {
                 true => dispatch!(job.cpu.vectors, |isa| over_taps(isa, job, rows, channels)),
                 false => dispatch!(job.cpu.vectors, |isa| over_positions(isa, job, rows, channels)),
@@ -65,7 +65,7 @@ fn over_positions<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range
         for _ in block.clone() {
             taps.push(lhs.advance());
             let weights = job.operands.rhs[rhs.advance()..][channels.clone()].as_ptr();
-            terms.push(Term { pixels: Strided::PADDING, weights });
+            terms.push(Term { pixels: Strided::padding(), weights });
         }
         for span in position_runs(patches, 0, rows.clone()) {
             for (term, tap) in terms.iter_mut().zip(taps.iter()) {
@@ -96,7 +96,7 @@ fn over_taps<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usiz
             let rhs = &job.operands.rhs[gemm.rhs.address(span.index) + channels.start..];
             let rhs =
                 Strided::new(rhs, gemm.rhs.innermost().stride as usize, span.len, channels.len());
-            Stretch { lhs: [Strided::PADDING; HEIGHT], rhs, len: span.len }
+            Stretch { lhs: [Strided::padding(); HEIGHT], rhs, len: span.len }
         };
         let mut stretches: List<Stretch> = position_runs.iter().map(stretch).collect();
         let mut taps = Points::taps(patches, rows.start);

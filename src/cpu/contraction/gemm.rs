@@ -21,14 +21,14 @@ use std::ops::Range;
 use super::im2col::{
     Addresses, ColumnRun, Point, Points, PositionRun, Strided, column_runs, position_runs,
 };
-use super::microkernel::{MR, Microkernel, Prefetch, Segment, Stack, tile_heights};
+use super::microkernel::{GemmLane, MR, Microkernel, Prefetch, Segment, Stack, tile_heights};
 use super::pack::{self, Packed};
 use super::store::Target;
-use super::{Job, ZEROS};
+use super::{Job, ZEROS_LEN, zeros};
 use crate::cpu::list::List;
-use crate::cpu::memory::with_scratch;
+use crate::cpu::memory::with_lanes;
 use crate::cpu::share;
-use crate::cpu::simd::{Isa, WIDEST, dispatch};
+use crate::cpu::simd::{Isa, Lane, Simd, WIDEST, dispatch};
 use crate::cpu::steps::copy_run;
 use crate::plan::KC;
 
@@ -47,9 +47,9 @@ const ROWS_PER_PACKING: usize = 2048;
 /// `k` between them, which pays for setting it up.
 const STACK_DEPTH: usize = 384;
 
-pub fn run(job: &Job, packed: Option<&Packed>) {
+pub fn run<T: GemmLane>(job: &Job<T>, packed: Option<&Packed>) {
     let gemm = job.gemm;
-    let nr = job.cpu.vectors.nr();
+    let nr = job.cpu.vectors.nr() / T::WIDTH.words();
     let panels = gemm.columns.len.div_ceil(nr);
     let wanted = job.task_count(1);
     let Partition { down, across } = Partition::new(job, packed.is_some(), wanted);
@@ -76,17 +76,17 @@ struct Partition {
 
 impl Partition {
     /// Blocks for the caches, and then cuts further towards `wanted` tasks.
-    fn new(job: &Job, is_packed: bool, wanted: usize) -> Self {
+    fn new<T: Lane>(job: &Job<T>, is_packed: bool, wanted: usize) -> Self {
         let batches = job.gemm.batches();
         let rows = job.gemm.rows();
         let columns = job.gemm.columns.len;
-        let nr = job.cpu.vectors.nr();
+        let nr = job.cpu.vectors.nr() / T::WIDTH.words();
         let tiles = rows.div_ceil(MR);
         let panels = columns.div_ceil(nr);
 
         // B[KC, NC] stays in L2. It takes 256 KiB where there is AVX-512, and so an L2 of at least
         // 1 MiB, and otherwise 128 KiB.
-        let most_nc = if job.cpu.vectors.lanes() == WIDEST { 256 } else { 128 };
+        let most_nc = if job.cpu.vectors.lanes() == WIDEST { 256 } else { 128 } / T::WIDTH.words();
         let mut across = panels.div_ceil(most_nc / nr);
         let nc = panels.div_ceil(across) * nr;
         let most_mc = if is_packed { MOST_TASK_OUTPUTS / nc } else { ROWS_PER_PACKING };
@@ -116,8 +116,8 @@ impl Partition {
 }
 
 /// An MC × NC rectangle of one batch entry's C.
-pub struct Task<'a> {
-    pub job: &'a Job<'a>,
+pub struct Task<'a, T> {
+    pub job: &'a Job<'a, T>,
     pub packed: Option<&'a Packed>,
     pub batch: usize,
     pub rows: Range<usize>,
@@ -129,41 +129,41 @@ pub struct Task<'a> {
 
 /// A task's columns of B, packed.
 #[derive(Clone, Copy)]
-struct Panels<'a> {
-    values: &'a [f32],
+struct Panels<'a, T> {
+    values: &'a [T],
     /// How many values of `k` each panel holds before the current block, and in all.
     skipped: usize,
     depth: usize,
 }
 
 /// The loops around the microkernel: one K block of one task, from the top rows down.
-struct Macrokernel<'a> {
-    task: &'a Task<'a>,
+struct Macrokernel<'a, T> {
+    task: &'a Task<'a, T>,
     block: Range<usize>,
     depth: usize,
-    rhs: Panels<'a>,
+    rhs: Panels<'a, T>,
     out: Addresses<'a>,
     /// What to add to a row's address for the task's first column.
     out_offset: usize,
-    target: Target<'a>,
+    target: Target<'a, T>,
     /// See [`Prefetch::step`].
     prefetch_step: usize,
     tiles_done: usize,
 }
 
-impl Task<'_> {
+impl<T: GemmLane> Task<'_, T> {
     pub fn run(&self) {
         let padded = self.columns.len().next_multiple_of(WIDEST);
         let rhs_len = if self.packed.is_some() { 0 } else { KC * padded };
         let lhs_len = KC * if self.job.gemm.transposed { STRIP_PITCH } else { MR };
-        with_scratch(rhs_len + lhs_len, |scratch| {
+        with_lanes(rhs_len + lhs_len, |scratch: &mut [T]| {
             let (rhs, lhs) = scratch.split_at_mut(rhs_len);
             dispatch!(self.job.cpu.vectors, |isa| self.run_with(isa, rhs, lhs));
         });
     }
 
     #[inline(always)]
-    fn run_with<I: Isa>(&self, isa: I, rhs_scratch: &mut [f32], lhs_scratch: &mut [f32]) {
+    fn run_with<I: Isa>(&self, isa: I, rhs_scratch: &mut [T], lhs_scratch: &mut [T]) {
         let job = self.job;
         let gemm = self.job.gemm;
         let [lhs_offset, rhs_offset, out_offset] = gemm.batch_offsets(self.batch);
@@ -171,7 +171,7 @@ impl Task<'_> {
         let channel = out_offset % job.plan.channels + self.columns.start;
         // Packed weights come from main memory, so each tile of a K block prefetches its share of the
         // next block. It issues one prefetch for every two values of `k`, at most a cache line apart.
-        let step_bytes = 2 * size_of::<f32>() * I::LANES * I::NR_VECTORS;
+        let step_bytes = 2 * size_of::<T>() * T::Simd::<I>::LANES * I::NR_VECTORS;
         let prefetch_step = step_bytes.div_ceil(self.rows.len().div_ceil(MR)).min(64);
         for block in job.k_blocks() {
             let rhs = match self.packed {
@@ -205,7 +205,7 @@ impl Task<'_> {
             let step = gemm.lhs.axes[2].stride.saturating_mul(gemm.lhs.pitch);
             if !gemm.transposed {
                 macrokernel.over_positions(isa, lhs_offset, lhs_scratch);
-            } else if step <= ZEROS.len() / KC && gemm.lhs.axes[2].output >= WIDEST {
+            } else if step <= ZEROS_LEN / KC && gemm.lhs.axes[2].output >= WIDEST {
                 macrokernel.over_taps_in_place(isa, lhs_offset, step);
             } else {
                 macrokernel.over_taps(isa, lhs_offset, lhs_scratch);
@@ -214,17 +214,17 @@ impl Task<'_> {
     }
 }
 
-impl Macrokernel<'_> {
+impl<T: GemmLane> Macrokernel<'_, T> {
     /// A is a matrix, or an im2col matrix whose rows are window positions. It is read in place.
     ///
     /// The K block is a few runs that are contiguous in the image, often one for each row of the kernel.
     /// Each becomes a [`Segment`]. Only a run that straddles the image's edge is copied, to `spare`.
     #[inline(always)]
-    fn over_positions<I: Isa>(&mut self, isa: I, lhs_offset: usize, spare: &mut [f32]) {
+    fn over_positions<I: Isa>(&mut self, isa: I, lhs_offset: usize, spare: &mut [T]) {
         let job = self.task.job;
         let patches = &self.task.job.gemm.lhs;
         let runs: List<ColumnRun> = column_runs(patches, self.block.clone()).collect();
-        let mut segments: List<Segment> =
+        let mut segments: List<Segment<T>> =
             runs.iter().map(|run| Segment { rows: [std::ptr::null(); MR], len: run.len }).collect();
         let mut positions = Points::positions(patches, lhs_offset, self.task.rows.start);
         let step = patches.axes[2].stride * patches.pitch;
@@ -275,14 +275,14 @@ impl Macrokernel<'_> {
     /// A is the transpose of an im2col matrix, as in a weight gradient: its rows are taps and channels,
     /// and `k` runs over positions. It is packed, [`STRIP_ROWS`] at a time.
     #[inline(always)]
-    fn over_taps<I: Isa>(&mut self, isa: I, lhs_offset: usize, strip: &mut [f32]) {
+    fn over_taps<I: Isa>(&mut self, isa: I, lhs_offset: usize, strip: &mut [T]) {
         let job = self.task.job;
         let patches = &self.task.job.gemm.lhs;
         let mut points = Points::positions(patches, lhs_offset, self.block.start);
         let mut positions = [Point::default(); KC];
         let positions = &mut positions[..self.block.len()];
         positions.fill_with(|| points.advance());
-        let mut spare = [0.0; STRIP_ROWS];
+        let mut spare = [T::default(); STRIP_ROWS];
         for first in self.task.rows.clone().step_by(STRIP_ROWS) {
             let rows = first..self.task.rows.end.min(first + STRIP_ROWS);
             let runs: List<ColumnRun> = column_runs(patches, rows.clone()).collect();
@@ -296,7 +296,7 @@ impl Macrokernel<'_> {
                             run.values(patches, job.operands.lhs, position, &mut spare[..run.len])
                         }
                     };
-                    copy_run(isa, values, &mut line[done..], run.len);
+                    copy_run(T::simd(isa), values, &mut line[done..], run.len);
                     done += run.len;
                 }
             }
@@ -325,9 +325,9 @@ impl Macrokernel<'_> {
         let patches = &self.task.job.gemm.lhs;
         let position_runs: List<PositionRun> =
             position_runs(patches, lhs_offset, self.block.clone()).collect();
-        let mut segments: List<Segment> = position_runs
+        let mut segments: List<Segment<T>> = position_runs
             .iter()
-            .map(|span| Segment { rows: [ZEROS.as_ptr(); MR], len: span.len })
+            .map(|span| Segment { rows: [zeros().as_ptr(); MR], len: span.len })
             .collect();
         let mut taps = Points::taps(patches, self.task.rows.start / patches.channels);
         let mut tap = taps.advance();
@@ -358,13 +358,13 @@ impl Macrokernel<'_> {
     unsafe fn run_panels<I: Isa>(
         &mut self,
         isa: I,
-        segments: &[Segment],
+        segments: &[Segment<T>],
         stack: Stack,
         step: usize,
     ) {
         let task = self.task;
         let target = &self.target;
-        let nr = I::LANES * I::NR_VECTORS;
+        let nr = T::Simd::<I>::LANES * I::NR_VECTORS;
         let height = stack.height;
         let row_stride = task.job.gemm.out.innermost().stride as usize;
         let is_evenly_spaced = self.out.left_in_run() >= height;
@@ -379,10 +379,10 @@ impl Macrokernel<'_> {
         let Panels { values, skipped, depth } = self.rhs;
         let kc = self.block.len();
         let prefetched =
-            (self.tiles_done * kc / 2 * self.prefetch_step / size_of::<f32>()).min(kc * nr);
+            (self.tiles_done * kc / 2 * self.prefetch_step / size_of::<T>()).min(kc * nr);
         for column in (0..target.columns).step_by(nr) {
             let columns = column..target.columns.min(column + nr);
-            let pitch = columns.len().next_multiple_of(I::LANES);
+            let pitch = columns.len().next_multiple_of(T::Simd::<I>::LANES);
             let start = column * depth + skipped * pitch;
             let panel = &values[start..];
             let next_panel = match self.block.end < self.depth {
@@ -409,7 +409,7 @@ impl Macrokernel<'_> {
             // SAFETY: the segments are readable by this function's contract, and `check` has bounded the
             // rows of C. No other thread has them: tasks are disjoint, and a valid GEMM writes no address
             // twice.
-            unsafe { microkernel.run(isa, step) };
+            unsafe { T::run(isa, &microkernel, step) };
         }
         // SAFETY: these are the rows of C that were just stored, which are this task's alone.
         unsafe {

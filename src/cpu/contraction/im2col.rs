@@ -10,7 +10,8 @@
 
 use std::ops::Range;
 
-use super::ZEROS;
+use super::zeros;
+use crate::cpu::simd::Lane;
 use crate::plan::{Layout, Patches};
 
 /// A window's position or one of its taps. A position plus a tap is a pixel of the input.
@@ -147,17 +148,20 @@ pub struct PositionRun {
 
 /// A value for each position of a run, `step` apart.
 #[derive(Clone, Copy)]
-pub struct Strided {
-    pub start: *const f32,
+pub struct Strided<T = f32> {
+    pub start: *const T,
     pub step: usize,
 }
 
-impl Strided {
-    pub const PADDING: Self = Self { start: ZEROS.as_ptr(), step: 0 };
+impl<T: Lane> Strided<T> {
+    #[inline(always)]
+    pub fn padding() -> Self {
+        Self { start: zeros().as_ptr(), step: 0 }
+    }
 
     /// Checked to reach `width` values at each of `len` places.
     #[inline(always)]
-    pub fn new(values: &[f32], step: usize, len: usize, width: usize) -> Self {
+    pub fn new(values: &[T], step: usize, len: usize, width: usize) -> Self {
         Self { start: values[..(len - 1) * step + width].as_ptr(), step }
     }
 }
@@ -188,15 +192,15 @@ pub fn position_runs(
 impl PositionRun {
     /// `channels` of the pixels that `tap` reads.
     #[inline(always)]
-    pub fn pixels(
+    pub fn pixels<T: Lane>(
         &self,
         patches: &Patches,
-        input: &[f32],
+        input: &[T],
         tap: &Point,
         channels: Range<usize>,
-    ) -> Strided {
+    ) -> Strided<T> {
         if !self.first.inside && !(0..3).all(|axis| self.first.meets(tap, patches, axis)) {
-            return Strided::PADDING;
+            return Strided::padding();
         }
         let start = self.first.address.wrapping_add(tap.address) as usize + channels.start;
         Strided::new(
@@ -290,13 +294,13 @@ impl ColumnRun {
     /// This run of the patch at `position`. Only one that straddles the input's edge is copied, to
     /// `spare`, which has the run's length.
     #[inline(always)]
-    pub fn values<'a>(
+    pub fn values<'a, T: Lane>(
         &self,
         patches: &Patches,
-        input: &'a [f32],
+        input: &'a [T],
         position: &Point,
-        spare: &'a mut [f32],
-    ) -> &'a [f32] {
+        spare: &'a mut [T],
+    ) -> &'a [T] {
         let start = self.start(position);
         if !position.inside {
             let x = position.coordinates[2] + self.tap.coordinates[2];
@@ -304,13 +308,13 @@ impl ColumnRun {
             let row_exists =
                 position.meets(&self.tap, patches, 0) && position.meets(&self.tap, patches, 1);
             if !row_exists || x + self.reach < 0 || x >= width {
-                return &ZEROS[..self.len];
+                return &zeros()[..self.len];
             }
             if x < 0 || x + self.reach >= width {
                 let edge = |taps: isize| taps * patches.channels as isize - self.channel as isize;
                 let from = edge(-x).max(0) as usize;
                 let to = (edge(width - x) as usize).min(self.len);
-                spare.fill(0.0);
+                spare.fill(T::default());
                 spare[from..to]
                     .copy_from_slice(&input[(start + from as isize) as usize..][..to - from]);
                 return spare;

@@ -16,9 +16,9 @@
 
 use std::ops::Range;
 
-use super::multiply_add::{FloatFma, MultiplyAdd, Pairs, Quads, Vnni};
+use super::multiply_add::{FloatFma, MultiplyAdd, Pairs, Quads, Vnni, Wrapping};
 use super::store::Target;
-use crate::cpu::simd::{Isa, enter, prefetch};
+use crate::cpu::simd::{Isa, Lane, Simd, enter, prefetch};
 use crate::plan::{DotKind, Word};
 
 /// The most rows in a tile. Six leave just enough registers for a row of B and a broadcast of A.
@@ -26,8 +26,8 @@ pub const MR: usize = 6;
 
 /// Part of a K block of A: for each row of a tile, where `len` consecutive values of `k` start.
 #[derive(Clone, Copy)]
-pub struct Segment {
-    pub rows: [*const f32; MR],
+pub struct Segment<T> {
+    pub rows: [*const T; MR],
     pub len: usize,
 }
 
@@ -48,22 +48,22 @@ impl Stack {
 
 /// Memory to prefetch during the loop.
 #[derive(Clone, Copy)]
-pub struct Prefetch {
-    pub start: *const f32,
+pub struct Prefetch<T> {
+    pub start: *const T,
     /// How many bytes to move on at every other `k`.
     pub step: usize,
 }
 
 /// The arguments of one call: a K block of a stack of tiles.
-pub struct Microkernel<'a> {
+pub struct Microkernel<'a, T> {
     /// A, in order of `k`.
-    pub segments: &'a [Segment],
+    pub segments: &'a [Segment<T>],
     /// B: for each `k`, the tile's columns, rounded up to whole vectors.
-    pub panel: &'a [f32],
-    pub prefetch: Prefetch,
+    pub panel: &'a [T],
+    pub prefetch: Prefetch<T>,
     pub stack: Stack,
     /// C.
-    pub target: &'a Target<'a>,
+    pub target: &'a Target<'a, T>,
     /// The first tile's rows in the target, and the distance to the next tile's.
     pub out_rows: &'a [usize; MR],
     pub out_step: usize,
@@ -106,27 +106,47 @@ macro_rules! unrolled {
 
 pub(super) use {unrolled, with_tile_size};
 
-impl Microkernel<'_> {
-    /// Consecutive values of `k` are `step` apart in A.
+/// A lane type that has microkernels.
+pub trait GemmLane: Lane {
+    /// Runs the kernel for the call's [`DotKind`]. Consecutive values of `k` are `step` apart in A.
     ///
     /// # Safety
     /// In each tile of the stack, each row of a segment can be read at `len` places `step` apart, and
     /// the rows of C meet the contract of [`Target::store`].
+    unsafe fn run<I: Isa>(isa: I, call: &Microkernel<Self>, step: usize);
+}
+
+impl GemmLane for f32 {
     #[inline(always)]
-    pub unsafe fn run<I: Isa>(&self, isa: I, step: usize) {
+    unsafe fn run<I: Isa>(isa: I, call: &Microkernel<f32>, step: usize) {
         // SAFETY: A and C are as this function requires, and `FloatFma` needs no extension.
         unsafe {
-            match self.target.dot() {
-                DotKind::F32 => self.run_with::<I, FloatFma>(isa, step),
-                _ => self.run_integers(isa, step),
+            match call.target.dot() {
+                DotKind::F32 => call.run_with::<I, FloatFma>(isa, step),
+                _ => call.run_packed_integers(isa, step),
             }
         }
     }
+}
 
+impl GemmLane for f64 {
+    #[inline(always)]
+    unsafe fn run<I: Isa>(isa: I, call: &Microkernel<f64>, step: usize) {
+        // SAFETY: A and C are as this function requires, and neither step needs an extension.
+        unsafe {
+            match call.target.dot() {
+                DotKind::F64 => call.run_with::<_, FloatFma>(f64::simd(isa), step),
+                _ => call.run_with::<_, Wrapping>(f64::simd(isa), step),
+            }
+        }
+    }
+}
+
+impl Microkernel<'_, f32> {
     /// # Safety
-    /// As for [`run`](Self::run).
+    /// As for [`GemmLane::run`].
     #[inline(never)]
-    unsafe fn run_integers<I: Isa>(&self, isa: I, step: usize) {
+    unsafe fn run_packed_integers<I: Isa>(&self, isa: I, step: usize) {
         let quads = self.target.dot() == DotKind::U8I8x4;
         // SAFETY: A and C are as this function requires, and `Vnni` is chosen only where it exists.
         unsafe {
@@ -138,11 +158,13 @@ impl Microkernel<'_> {
             }
         }
     }
+}
 
+impl<T: Lane> Microkernel<'_, T> {
     /// # Safety
-    /// As for [`run`](Self::run) and [`MultiplyAdd::step`].
+    /// As for [`GemmLane::run`] and [`MultiplyAdd::step`].
     #[inline(always)]
-    unsafe fn run_with<I: Isa, M: MultiplyAdd>(&self, isa: I, step: usize) {
+    unsafe fn run_with<I: Simd<Lane = T>, M: MultiplyAdd<I>>(&self, isa: I, step: usize) {
         let rows = self.stack.height;
         let vectors = self.columns.len().div_ceil(I::LANES);
         // SAFETY: the contract is the same, and the kernel that is chosen has the tile's own size.
@@ -155,9 +177,9 @@ impl Microkernel<'_> {
 /// # Safety
 /// As for [`Microkernel::run_with`], and the tiles have that size.
 #[inline(never)]
-unsafe fn kernel<I: Isa, const R: usize, const V: usize, M: MultiplyAdd>(
+unsafe fn kernel<I: Simd, const R: usize, const V: usize, M: MultiplyAdd<I>>(
     isa: I,
-    call: &Microkernel,
+    call: &Microkernel<I::Lane>,
     step: usize,
 ) {
     enter!(isa, {
@@ -167,7 +189,7 @@ unsafe fn kernel<I: Isa, const R: usize, const V: usize, M: MultiplyAdd>(
         for tile in 0..call.stack.count {
             let out = || std::array::from_fn(|row| call.out_rows[row] + tile * call.out_step);
             call.target.prefetch::<R>(out(), column..column + V * I::LANES);
-            let mut accumulators = [[Word(isa.splat(0.0)); V]; R];
+            let mut accumulators = [[Word(isa.zero()); V]; R];
             let mut panel = call.panel;
             for segment in call.segments {
                 let (segment_of_b, rest) = panel.split_at(segment.len * V * I::LANES);
@@ -180,7 +202,7 @@ unsafe fn kernel<I: Isa, const R: usize, const V: usize, M: MultiplyAdd>(
                         // SAFETY: this runs `segment.len` times. `segment_of_b` has that many rows, and
                         // by the contract each row of A has that many values.
                         unsafe {
-                            let mut b = [Word(isa.splat(0.0)); V];
+                            let mut b = [Word(isa.zero()); V];
                             for (vector, b) in b.iter_mut().enumerate() {
                                 *b = Word(isa.read(b_row.add(vector * I::LANES)));
                             }

@@ -26,35 +26,47 @@ mod winograd;
 
 use std::sync::Arc;
 
-use bytemuck::cast_slice;
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::Cpu;
 use super::memory::Shared;
+use super::simd::Lane;
 use crate::error::Result;
 use crate::plan::{Contraction, Gemm, Input, KC, Operands};
 use pack::Packed;
 
 /// What a pointer to a pixel in the padding points at. It is long enough for a K block read at a stride
 /// of up to 16, and bounds how many channels the depthwise kernels take at once.
-static ZEROS: [f32; 16 * KC] = [0.0; 16 * KC];
+fn zeros<T: Lane>() -> &'static [T] {
+    static ZEROS: [u64; ZEROS_LEN] = [0; ZEROS_LEN];
+    &cast_slice(&ZEROS)[..ZEROS_LEN]
+}
+
+const ZEROS_LEN: usize = 16 * KC;
 
 /// One GEMM of a contraction, with its buffers.
-struct Job<'a> {
+struct Job<'a, T = f32> {
     cpu: &'a Cpu,
     plan: &'a Contraction,
     gemm: &'a Gemm,
-    operands: Operands<&'a [f32]>,
-    out: &'a Shared<'a, f32>,
+    operands: Operands<&'a [T]>,
+    out: &'a Shared<'a, T>,
 }
 
-fn operands<'a>(plan: &Contraction, inputs: &[Input<'a>]) -> Result<Operands<&'a [f32]>> {
+fn operands<'a, T: Lane>(plan: &Contraction, inputs: &[Input<'a>]) -> Result<Operands<&'a [T]>> {
     inputs.iter().try_for_each(|input| input.bytes().map(drop))?;
     Ok(plan.operands(|index| inputs[index].bytes().map_or(&[][..], cast_slice)))
 }
 
-pub fn run(cpu: &Cpu, plan: &Contraction, inputs: &[Input], out: &mut [f32]) -> Result<()> {
+pub fn run(cpu: &Cpu, plan: &Contraction, inputs: &[Input], out: &mut [u8]) -> Result<()> {
+    if plan.dot.width().is_wide() {
+        let operands = operands::<f64>(plan, inputs)?;
+        let out = &Shared::new(cast_slice_mut(out));
+        plan.gemms.iter().for_each(|gemm| gemm::run(&Job { cpu, plan, gemm, operands, out }, None));
+        return Ok(());
+    }
     let operands = operands(plan, inputs)?;
-    let out = &Shared::new(out);
+    let out = &Shared::new(cast_slice_mut(out));
     for gemm in &plan.gemms {
         let job = Job { cpu, plan, gemm, operands, out };
         match plan.winograd {
@@ -67,6 +79,9 @@ pub fn run(cpu: &Cpu, plan: &Contraction, inputs: &[Input], out: &mut [f32]) -> 
 
 /// Packs the right operand now, if [`run`] would keep it packed.
 pub fn pack_weights(cpu: &Cpu, plan: &Contraction, weights: Input) -> Result<()> {
+    if !plan.rhs_is_weights {
+        return Ok(());
+    }
     let rhs = cast_slice(weights.bytes()?);
     let operands = plan.operands(|index| if index == 1 { rhs } else { &[] });
     let out = &Shared::new(&mut []);
@@ -103,7 +118,9 @@ impl Job<'_> {
             _ => Ok(None),
         }
     }
+}
 
+impl<T> Job<'_, T> {
     /// How many tasks to aim for, if a multiply-add takes `cost` times as long as in the microkernel.
     fn task_count(&self, cost: usize) -> usize {
         let config = self.cpu.config.matmul;

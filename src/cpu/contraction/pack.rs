@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::Job;
 use super::im2col::Addresses;
 use crate::cpu::memory::{for_each_piece, line_start};
-use crate::cpu::simd::{Isa, WIDEST, dispatch};
+use crate::cpu::simd::{Lane, Simd, WIDEST, dispatch};
 use crate::cpu::transpose::load_transposed;
 use crate::error::Result;
 use crate::plan::{Axis, Layout};
@@ -51,7 +51,7 @@ impl Packed {
     }
 
     /// Everything from the panel that starts at `column`.
-    pub fn panel(&self, batch: usize, column: usize, depth: usize) -> &[f32] {
+    pub fn panel<T: Lane>(&self, batch: usize, column: usize, depth: usize) -> &[T] {
         &bytemuck::cast_slice(self.buffer.bytes())
             [self.start + batch * self.matrix_len + column * depth..]
     }
@@ -83,37 +83,37 @@ pub fn all(job: &Job) -> Result<Packed> {
 
 /// Packs rows `depth` of `columns` as `[panel][k][column]`. The lanes past the last column get
 /// zeros.
-pub fn panels_of(
-    job: &Job,
+pub fn panels_of<T: Lane>(
+    job: &Job<T>,
     offset: usize,
     depth: Range<usize>,
     columns: Range<usize>,
-    out: &mut [f32],
+    out: &mut [T],
 ) {
     if depth.is_empty() {
         return;
     }
     let block = Block { job, offset, depth, columns };
     match (job.gemm.columns.stride, job.gemm.rhs.innermost().stride) {
-        (1, _) => dispatch!(job.cpu.vectors, |isa| block.copy_rows(isa, out)),
-        (_, 1) => dispatch!(job.cpu.vectors, |isa| block.transpose_rows(isa, out)),
-        _ => dispatch!(job.cpu.vectors, |isa| block.gather_rows(isa, out)),
+        (1, _) => dispatch!(job.cpu.vectors, T, |isa| block.copy_rows(isa, out)),
+        (_, 1) => dispatch!(job.cpu.vectors, T, |isa| block.transpose_rows(isa, out)),
+        _ => dispatch!(job.cpu.vectors, T, |isa| block.gather_rows(isa, out)),
     }
 }
 
 /// Some rows and columns of one batch entry's B.
-struct Block<'a> {
-    job: &'a Job<'a>,
+struct Block<'a, T> {
+    job: &'a Job<'a, T>,
     offset: usize,
     depth: Range<usize>,
     columns: Range<usize>,
 }
 
-impl Block<'_> {
+impl<T: Lane> Block<'_, T> {
     /// Where the vector of columns from `column` on goes: its place in the first row, and the
     /// distance between rows.
     #[inline(always)]
-    fn place<I: Isa>(&self, column: usize) -> (usize, usize) {
+    fn place<I: Simd<Lane = T>>(&self, column: usize) -> (usize, usize) {
         let width = I::LANES * I::NR_VECTORS;
         let column = column - self.columns.start;
         let panel = column - column % width;
@@ -127,7 +127,7 @@ impl Block<'_> {
     }
 
     #[inline(always)]
-    fn copy_rows<I: Isa>(&self, isa: I, out: &mut [f32]) {
+    fn copy_rows<I: Simd<Lane = T>>(&self, isa: I, out: &mut [T]) {
         let width = I::LANES * I::NR_VECTORS;
         let mut rows = Addresses::new(&self.job.gemm.rhs, self.depth.start);
         for k in 0..self.depth.len() {
@@ -146,7 +146,7 @@ impl Block<'_> {
     }
 
     #[inline(always)]
-    fn transpose_rows<I: Isa>(&self, isa: I, out: &mut [f32]) {
+    fn transpose_rows<I: Simd<Lane = T>>(&self, isa: I, out: &mut [T]) {
         let layout = &self.job.gemm.rhs;
         let stride = self.job.gemm.columns.stride;
         let run_len = layout.innermost().len;
@@ -173,14 +173,14 @@ impl Block<'_> {
     }
 
     #[inline(always)]
-    fn gather_rows<I: Isa>(&self, _: I, out: &mut [f32]) {
+    fn gather_rows<I: Simd<Lane = T>>(&self, _: I, out: &mut [T]) {
         let mut rows = Addresses::new(&self.job.gemm.rhs, self.depth.start);
         for k in 0..self.depth.len() {
             let row = rows.advance();
             for first in self.columns.clone().step_by(I::LANES) {
                 let (place, pitch) = self.place::<I>(first);
                 let lanes = &mut out[place + k * pitch..][..I::LANES];
-                lanes.fill(0.0);
+                lanes.fill(T::default());
                 for (lane, column) in lanes.iter_mut().zip(first..self.columns.end) {
                     *lane = self.job.operands.rhs[self.address(row, column)];
                 }

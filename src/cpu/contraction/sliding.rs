@@ -14,7 +14,7 @@ use std::ops::Range;
 use super::microkernel::unrolled;
 use super::multiply_add::FloatFma;
 use super::store::{Target, read};
-use super::{Job, ZEROS};
+use super::{Job, ZEROS_LEN, zeros};
 use crate::cpu::list::List;
 use crate::cpu::memory::UNCACHED_WORDS;
 use crate::cpu::share;
@@ -53,7 +53,7 @@ pub fn run(job: &Job) {
     // Few lines are not cut, since each task reads the lines around its own.
     let down = wanted.min(lines.div_ceil(WIDTH));
     let across =
-        (wanted / down).clamp(1, vectors.div_ceil(4)).max(channels.div_ceil(ZEROS.len() - WIDEST));
+        (wanted / down).clamp(1, vectors.div_ceil(4)).max(channels.div_ceil(ZEROS_LEN - WIDEST));
     job.cpu.run_tasks(down * across, |index| {
         let mut lines = share(lines, down, index / across);
         let vectors = share(vectors, across, index % across);
@@ -131,7 +131,7 @@ impl Band<'_> {
                 table.clear();
                 for line in 0..(lines.len() - 1) * down.stride + down.kernel {
                     let y = (down.origin(y) + line as isize * down.dilation).cast_unsigned();
-                    let mut pointers = [ZEROS.as_ptr(); REACH];
+                    let mut pointers = [zeros().as_ptr(); REACH];
                     for (index, pointer) in pointers[..reach].iter_mut().enumerate() {
                         let x =
                             (across.origin(x) + index as isize * across.dilation).cast_unsigned();

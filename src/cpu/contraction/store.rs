@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use super::Job;
 use super::multiply_add::MultiplyAdd;
-use crate::cpu::simd::{Isa, prefetch};
+use crate::cpu::simd::{Lane, Simd, prefetch};
 use crate::cpu::steps::{self, Values};
 use crate::plan::{
     Definition, DotKind, EpilogueOperand, EpilogueStep, EpilogueSteps, Op, Word, step,
@@ -18,20 +18,20 @@ use crate::plan::{
 /// An epilogue step that runs in registers, with its operands found. Per-channel ones start at the
 /// target's first column.
 #[derive(Clone, Copy)]
-enum RegisterStep {
-    Add(*const f32),
-    Sub(*const f32),
-    Mul(*const f32),
-    Fma(*const f32, *const f32),
+enum RegisterStep<T> {
+    Add(*const T),
+    Sub(*const T),
+    Mul(*const T),
+    Fma(*const T, *const T),
     AddResidual,
     /// A clamp with no ceiling, such as ReLU.
-    AtLeast(f32),
-    Clamp(f32, f32),
+    AtLeast(T),
+    Clamp(T, T),
 }
 
-impl RegisterStep {
+impl<T: Lane> RegisterStep<T> {
     #[inline(always)]
-    fn of(step: &EpilogueStep, job: &Job, channels: &Range<usize>) -> Option<Self> {
+    fn of(step: &EpilogueStep, job: &Job<T>, channels: &Range<usize>) -> Option<Self> {
         use EpilogueOperand::{Constant, PerChannel, PerElement};
         const INFINITY: u32 = f32::INFINITY.to_bits();
         let vector = |input: usize| job.operands.epilogue[input][channels.clone()].as_ptr();
@@ -44,10 +44,10 @@ impl RegisterStep {
             }
             (Op::Add, [PerElement(_), _]) => Self::AddResidual,
             (Op::Clamp, [Constant(floor), Constant(INFINITY)]) => {
-                Self::AtLeast(f32::from_bits(floor))
+                Self::AtLeast(T::with_bits(floor.into()))
             }
             (Op::Clamp, [Constant(floor), Constant(ceiling)]) => {
-                Self::Clamp(f32::from_bits(floor), f32::from_bits(ceiling))
+                Self::Clamp(T::with_bits(floor.into()), T::with_bits(ceiling.into()))
             }
             _ => return None,
         })
@@ -57,24 +57,24 @@ impl RegisterStep {
 /// Where one K block's sums go, for some adjacent columns of the result. A row is named by the
 /// address of the first of those columns. Only the last block has an epilogue.
 #[derive(Clone, Copy)]
-pub struct Target<'a> {
-    job: &'a Job<'a>,
-    out: *mut f32,
+pub struct Target<'a, T = f32> {
+    job: &'a Job<'a, T>,
+    out: *mut T,
     first_channel: usize,
     pub columns: usize,
     /// Whether the result already holds the total of earlier blocks: BLAS's β = 1.
     accumulates: bool,
-    residual: Option<&'a [f32]>,
+    residual: Option<&'a [T]>,
     /// The epilogue's first `register_count` steps.
-    register_steps: [RegisterStep; EpilogueSteps::MAX_STEPS],
+    register_steps: [RegisterStep<T>; EpilogueSteps::MAX_STEPS],
     register_count: usize,
     /// The rest, which [`finish`](Self::finish) applies.
     later_steps: &'a [EpilogueStep],
 }
 
-impl<'a> Target<'a> {
+impl<'a, T: Lane> Target<'a, T> {
     #[inline(always)]
-    pub fn new(job: &'a Job<'a>, channels: Range<usize>, block: &Range<usize>) -> Self {
+    pub fn new(job: &'a Job<'a, T>, channels: Range<usize>, block: &Range<usize>) -> Self {
         let mut target = Self {
             job,
             out: job.out.start(),
@@ -91,7 +91,7 @@ impl<'a> Target<'a> {
         }
         let epilogue = &job.plan.epilogue;
         target.residual = epilogue.residual().map(|input| job.operands.epilogue[input]);
-        // The integer microkernels are compiled without these steps.
+        // The other microkernels are compiled without these steps.
         if job.plan.dot == DotKind::F32 {
             for step in epilogue.0.iter().map_while(|step| RegisterStep::of(step, job, &channels)) {
                 target.register_steps[target.register_count] = step;
@@ -111,17 +111,17 @@ impl<'a> Target<'a> {
     /// residual.
     #[inline(always)]
     pub fn check(&self, address: usize) {
-        let len = self.residual.map_or(usize::MAX, <[f32]>::len).min(self.job.out.len());
+        let len = self.residual.map_or(usize::MAX, <[T]>::len).min(self.job.out.len());
         assert!(address <= len && self.columns <= len - address);
     }
 
     /// Prefetches what `store` will touch, so that it arrives while the tile is being summed.
     #[inline(always)]
     pub fn prefetch<const R: usize>(&self, rows: [usize; R], columns: Range<usize>) {
-        let each_line = |start: *const f32| {
+        let each_line = |start: *const T| {
             for row in rows {
-                for line in 0..columns.len().div_ceil(16) {
-                    prefetch(start.wrapping_add(row + columns.start + 16 * line));
+                for line in 0..(columns.len() * size_of::<T>()).div_ceil(64) {
+                    prefetch(start.wrapping_add(row + columns.start + 64 / size_of::<T>() * line));
                 }
             }
         };
@@ -137,7 +137,7 @@ impl<'a> Target<'a> {
     /// Those lanes are among the target's columns, the rows pass [`check`](Self::check), and no other
     /// thread uses that part of them.
     #[inline(always)]
-    pub unsafe fn store<I: Isa, const R: usize, const V: usize, M: MultiplyAdd>(
+    pub unsafe fn store<I: Simd<Lane = T>, const R: usize, const V: usize, M: MultiplyAdd<I>>(
         &self,
         isa: I,
         mut sums: [[Word<I::Vector>; V]; R],
@@ -174,7 +174,7 @@ impl<'a> Target<'a> {
         } else if self.accumulates {
             apply!(IntAdd, |row, vector| load!(self.out.add(rows[row]), vector));
         }
-        if M::IS_FLOAT {
+        if const { M::IS_FLOAT && !T::WIDTH.is_wide() } {
             for &step in self.register_steps.iter().take(self.register_count) {
                 match step {
                     RegisterStep::Add(addend) => apply!(Add, |row, vector| load!(addend, vector)),
@@ -230,10 +230,10 @@ impl<'a> Target<'a> {
         }
     }
 
-    fn apply_in_place(&self, step: &EpilogueStep, address: usize, values: &mut [f32]) {
+    fn apply_in_place(&self, step: &EpilogueStep, address: usize, values: &mut [T]) {
         let inputs = &self.job.operands.epilogue;
         let operands = step.operands.map(|operand| match operand {
-            EpilogueOperand::Constant(bits) => Values::All(f32::from_bits(bits)),
+            EpilogueOperand::Constant(bits) => Values::All(T::with_bits(bits.into())),
             EpilogueOperand::PerChannel(input) => {
                 Values::Each(&inputs[input][self.first_channel..])
             }
@@ -248,9 +248,9 @@ impl<'a> Target<'a> {
 /// # Safety
 /// That whole row can be read at `row`.
 #[inline(always)]
-pub unsafe fn read<I: Isa, const V: usize>(
+pub unsafe fn read<I: Simd, const V: usize>(
     isa: I,
-    row: *const f32,
+    row: *const I::Lane,
     vector: usize,
     tail: usize,
 ) -> Word<I::Vector> {

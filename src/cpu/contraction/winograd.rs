@@ -18,7 +18,7 @@ use super::microkernel::{MR, unrolled};
 use super::multiply_add::FloatFma;
 use super::pack::{self, Packed};
 use super::store::{Target, read};
-use super::{Job, ZEROS};
+use super::{Job, ZEROS_LEN, zeros};
 use crate::cpu::memory::{Shared, expect_scratch, with_scratch};
 use crate::cpu::share;
 use crate::cpu::simd::{Isa, WIDEST, dispatch, enter};
@@ -265,9 +265,9 @@ fn transform_inputs<I: Isa, const LARGE: bool>(
         for (row, square) in band.enumerate() {
             let inputs = const { &transforms(LARGE).inputs };
             let [image, top, left] = place(job.gemm, transforms(LARGE), square);
-            for first in (0..patches.channels).step_by(ZEROS.len()) {
-                let len = ZEROS.len().min(patches.channels - first);
-                let mut pixels = [[ZEROS.as_ptr(); SIDE]; SIDE];
+            for first in (0..patches.channels).step_by(ZEROS_LEN) {
+                let len = ZEROS_LEN.min(patches.channels - first);
+                let mut pixels = [[zeros().as_ptr(); SIDE]; SIDE];
                 for (y, pixels) in (down.origin(top)..).zip(&mut pixels[..inputs.rows]) {
                     for (x, pixel) in (across.origin(left)..).zip(&mut pixels[..inputs.rows]) {
                         let y = y.cast_unsigned();

@@ -4,11 +4,11 @@
 #![allow(unsafe_code)]
 
 use super::prefetcher::Prefetcher;
-use crate::cpu::simd::{Isa, enter};
+use crate::cpu::simd::{Simd, enter};
 use crate::cpu::steps::Stream;
 use crate::plan::{Definition, Op, Word, step};
 
-type Block<I> = [Word<<I as Isa>::Vector>; 16];
+type Block<I> = [Word<<I as Simd>::Vector>; 16];
 
 /// Sets each vector of a block, given its offset. Written out, because the compiler keeps an array in
 /// registers only if it never sees a variable index.
@@ -25,24 +25,24 @@ macro_rules! each {
 }
 
 /// The positions in a block: half of the registers.
-pub const fn block_len<I: Isa>() -> usize {
+pub const fn block_len<I: Simd>() -> usize {
     4 * I::NR_VECTORS * I::LANES
 }
 
 /// Whether link number `index` of each block prefetches: about once for every 256 values stepped.
-pub const fn prefetches_before<I: Isa>(index: usize) -> bool {
+pub const fn prefetches_before<I: Simd>(index: usize) -> bool {
     (index * block_len::<I>()).is_multiple_of(256)
 }
 
 /// One step of a chain.
 #[derive(Clone, Copy)]
-pub struct Link {
+pub struct Link<T> {
     pub op: Op,
-    pub sources: [Stream; 3],
+    pub sources: [Stream<T>; 3],
     /// Whether the first argument is the result of the link before, and is not to be read.
     pub continues: bool,
     /// Where the result goes, if more than the next link wants it.
-    pub out: Option<*mut f32>,
+    pub out: Option<*mut T>,
 }
 
 macro_rules! chained {
@@ -54,7 +54,7 @@ macro_rules! chained {
         /// # Safety
         /// As for [`run`], with a block at `at`.
         #[inline(always)]
-        unsafe fn apply<I: Isa>(isa: I, link: &Link, at: usize, block: &mut Block<I>) {
+        unsafe fn apply<I: Simd>(isa: I, link: &Link<I::Lane>, at: usize, block: &mut Block<I>) {
             // SAFETY: the link's sources hold a block at `at`, as this function requires.
             unsafe {
                 match link.op {
@@ -76,7 +76,12 @@ pub fn commutes(op: Op) -> bool {
 /// # Safety
 /// As for [`apply`].
 #[inline(always)]
-unsafe fn apply_step<I: Isa, D: Definition>(isa: I, link: &Link, at: usize, block: &mut Block<I>) {
+unsafe fn apply_step<I: Simd, D: Definition>(
+    isa: I,
+    link: &Link<I::Lane>,
+    at: usize,
+    block: &mut Block<I>,
+) {
     let [_, (second, second_mask), (third, third_mask)] = link.sources;
     // SAFETY: a source that advances holds a block at `at`, and one that repeats is read at
     // offset 0.
@@ -116,11 +121,16 @@ unsafe fn apply_step<I: Isa, D: Definition>(isa: I, link: &Link, at: usize, bloc
 /// Each `out`, and each source that advances, holds `len` values, and the others a whole vector. Those
 /// that overlap start together. The first link does not continue.
 #[inline(never)]
-pub unsafe fn run<I: Isa>(isa: I, links: &[Link], len: usize, prefetcher: &mut Prefetcher) {
+pub unsafe fn run<I: Simd>(
+    isa: I,
+    links: &[Link<I::Lane>],
+    len: usize,
+    prefetcher: &mut Prefetcher,
+) {
     // SAFETY: `at` is the start of a whole block within `len`, which every `out` and every advancing
     // source holds.
     enter!(isa, unsafe {
-        let block = &mut [Word(isa.splat(0.0)); 16];
+        let block = &mut [Word(isa.zero()); 16];
         for at in (0..len).step_by(block_len::<I>()) {
             for (index, link) in links.iter().enumerate() {
                 if prefetches_before::<I>(index) {

@@ -12,16 +12,16 @@ use super::prefetcher::Prefetcher;
 use super::reduce::reduce_each_row;
 use super::schedule::{Pass, Schedule};
 use crate::cpu::list::List;
-use crate::cpu::memory::with_scratch;
-use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch};
+use crate::cpu::memory::with_lanes;
+use crate::cpu::simd::{Lane, Simd, Vectors, WIDEST, dispatch};
 use crate::cpu::steps::{self, Stream, Values, fill_run};
 use crate::plan::{Axis, Formula, Node, Operand, ReduceOp};
 use crate::tensor::Width;
 
 /// Where a node's values are: value `i` is at `start[i & mask]`.
 #[derive(Clone, Copy)]
-struct Place {
-    start: *mut f32,
+struct Place<T> {
+    start: *mut T,
     /// All ones, or 0 for one value that is repeated over a vector.
     mask: usize,
 }
@@ -70,75 +70,78 @@ impl<'a> Prepared<'a> {
     }
 
     /// Lends an evaluator for strips of up to `capacity` positions, in whole rows.
-    pub fn with_evaluator(&self, capacity: usize, work: impl FnOnce(&mut Evaluator)) {
+    pub fn with_evaluator<T: Lane>(&self, capacity: usize, work: impl FnOnce(&mut Evaluator<T>)) {
         let Formula { body, constants, operands, .. } = self.formula;
         // The extra line lets runs overshoot, and keeps registers off the same cache sets.
         let register_len = capacity.next_multiple_of(WIDEST) + WIDEST;
         let constants_len = constants.len() * WIDEST;
-        with_scratch(constants_len + (self.schedule.registers + 1) * register_len, |scratch| {
-            let (repeated, registers) = scratch.split_at_mut(constants_len);
-            for (values, &bits) in repeated.chunks_exact_mut(WIDEST).zip(constants) {
-                values.fill(f32::from_bits(bits));
-            }
-            let repeated = repeated.as_mut_ptr();
-            let registers = registers.as_mut_ptr();
-            let register = |(node, register): (&Node, &usize)| match *node {
-                Node::Constant(index) => {
-                    Place { start: repeated.wrapping_add(index * WIDEST), mask: 0 }
+        with_lanes(
+            constants_len + (self.schedule.registers + 1) * register_len,
+            |scratch: &mut [T]| {
+                let (repeated, registers) = scratch.split_at_mut(constants_len);
+                for (values, &bits) in repeated.chunks_exact_mut(WIDEST).zip(constants) {
+                    values.fill(T::with_bits(bits));
                 }
-                _ => Place { start: registers.wrapping_add(register * register_len), mask: !0 },
-            };
-            let registers_of: List<Place> =
-                body.nodes.iter().zip(self.schedule.register_of.iter()).map(register).collect();
-            let is_operand = |&index: &usize| matches!(body.nodes[index], Node::Operand(_));
-            work(&mut Evaluator {
-                prepared: self,
-                capacity,
-                register_len,
-                result: registers_of[registers_of.len() - 1].start,
-                spare: registers.wrapping_add(self.schedule.registers * register_len),
-                places: registers_of.iter().copied().collect(),
-                registers_of,
-                operands: (0..body.nodes.len()).filter(is_operand).collect(),
-                held: List::filled(Held::default(), operands.len()),
-                prefetcher: Prefetcher::new(),
-                links: List::new(),
-                scratch: PhantomData,
-            });
-        });
+                let repeated = repeated.as_mut_ptr();
+                let registers = registers.as_mut_ptr();
+                let register = |(node, register): (&Node, &usize)| match *node {
+                    Node::Constant(index) => {
+                        Place { start: repeated.wrapping_add(index * WIDEST), mask: 0 }
+                    }
+                    _ => Place { start: registers.wrapping_add(register * register_len), mask: !0 },
+                };
+                let registers_of: List<Place<T>> =
+                    body.nodes.iter().zip(self.schedule.register_of.iter()).map(register).collect();
+                let is_operand = |&index: &usize| matches!(body.nodes[index], Node::Operand(_));
+                work(&mut Evaluator {
+                    prepared: self,
+                    capacity,
+                    register_len,
+                    result: registers_of[registers_of.len() - 1].start,
+                    spare: registers.wrapping_add(self.schedule.registers * register_len),
+                    places: registers_of.iter().copied().collect(),
+                    registers_of,
+                    operands: (0..body.nodes.len()).filter(is_operand).collect(),
+                    held: List::filled(Held::default(), operands.len()),
+                    prefetcher: Prefetcher::new(),
+                    links: List::new(),
+                    scratch: PhantomData,
+                });
+            },
+        );
     }
 }
 
-pub struct Evaluator<'a> {
+pub struct Evaluator<'a, T: Lane> {
     prepared: &'a Prepared<'a>,
     capacity: usize,
     register_len: usize,
     /// Where the last node is written.
-    result: *mut f32,
+    result: *mut T,
     /// A register that no node has.
-    spare: *mut f32,
+    spare: *mut T,
     /// Each node's register. Nodes that are needed at the same time have different ones.
-    registers_of: List<Place>,
+    registers_of: List<Place<T>>,
     /// Where each node's values for the current strip are.
-    places: List<Place>,
+    places: List<Place<T>>,
     /// The nodes that are operands, in the operands' order.
     operands: List<usize>,
     held: List<Held>,
     prefetcher: Prefetcher,
-    links: List<Link>,
-    scratch: PhantomData<&'a mut [f32]>,
+    links: List<Link<T>>,
+    scratch: PhantomData<&'a mut [T]>,
 }
 
-impl<'a> Evaluator<'a> {
+impl<'a, T: Lane> Evaluator<'a, T> {
     /// The results at all positions, if the formula only reads them in order.
-    pub fn plain_values(&self) -> Option<&'a [f32]> {
+    pub fn plain_values(&self) -> Option<&'a [T]> {
         let Prepared { formula, inputs, .. } = *self.prepared;
-        let ([_], [Operand { input: Some((input, Width::Bits32)), layout }]) =
+        let ([_], [Operand { input: Some((input, width)), layout }]) =
             (&*formula.body.nodes, &*formula.operands)
         else {
             return None;
         };
-        matches!(*layout.axes, [Axis { stride: 1, .. }])
+        (*width == T::WIDTH && matches!(*layout.axes, [Axis { stride: 1, .. }]))
             .then(|| &bytemuck::cast_slice(inputs[*input])[layout.offset..])
     }
 
@@ -159,7 +162,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The result for `len` positions from `start`.
-    pub fn evaluate(&mut self, start: usize, len: usize) -> &[f32] {
+    pub fn evaluate(&mut self, start: usize, len: usize) -> &[T] {
         let last = self.places.len() - 1;
         self.run_to(start, len, self.registers_of[last].start);
         // SAFETY: the result was just worked out, and stays until the evaluator is next used.
@@ -167,7 +170,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// As [`evaluate`](Self::evaluate), with the last step writing straight to `out`.
-    pub fn evaluate_into(&mut self, start: usize, len: usize, out: &mut [f32]) {
+    pub fn evaluate_into(&mut self, start: usize, len: usize, out: &mut [T]) {
         let last = self.places.len() - 1;
         if !matches!(self.prepared.formula.body.nodes[last], Node::Apply(..) | Node::Reduce(..)) {
             return out.copy_from_slice(self.evaluate(start, len));
@@ -177,7 +180,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Reduces the results from `start` on into `lanes`, one into each.
-    pub fn accumulate(&mut self, start: usize, lanes: &mut [f32]) {
+    pub fn accumulate(&mut self, start: usize, lanes: &mut [T]) {
         let Prepared { vectors, reduction, .. } = *self.prepared;
         let Some(reduction) = reduction else {
             return self.run_to(start, lanes.len(), lanes.as_mut_ptr());
@@ -186,9 +189,9 @@ impl<'a> Evaluator<'a> {
         steps::update(vectors, reduction.op(), lanes, [values; 2]);
     }
 
-    fn run_to(&mut self, start: usize, len: usize, result: *mut f32) {
+    fn run_to(&mut self, start: usize, len: usize, result: *mut T) {
         self.result = result;
-        dispatch!(self.prepared.vectors, |isa| self.run(isa, start, len));
+        dispatch!(self.prepared.vectors, T, |isa| self.run(isa, start, len));
     }
 
     #[inline(always)]
@@ -207,7 +210,7 @@ impl<'a> Evaluator<'a> {
         leaves: &Leaves<Option<usize>>,
         strip_len: usize,
         row_len: usize,
-    ) -> Leaves<(*const f32, usize)> {
+    ) -> Leaves<(*const T, usize)> {
         let formula = self.prepared.formula;
         let mut located = Leaves {
             streams: leaves.streams.map(|_| (self.spare.cast_const(), 0)),
@@ -238,7 +241,7 @@ impl<'a> Evaluator<'a> {
     /// The node has been worked out, and neither its place nor the spare register is written while
     /// the slice is in use.
     #[inline(always)]
-    unsafe fn each<'v>(&self, node: usize, len: usize) -> &'v [f32] {
+    unsafe fn each<'v>(&self, node: usize, len: usize) -> &'v [T] {
         let Place { start, mask } = self.places[node];
         // SAFETY: a computed node's place holds `len` values, as does the spare register, and by the
         // contract neither is written while the slice lives.
@@ -254,7 +257,7 @@ impl<'a> Evaluator<'a> {
 
     /// Makes `values` those of `node`.
     #[inline(always)]
-    fn put<I: Isa>(&mut self, isa: I, node: usize, values: Option<Values>) {
+    fn put<I: Simd<Lane = T>>(&mut self, isa: I, node: usize, values: Option<Values<T>>) {
         let register = self.registers_of[node];
         self.places[node] = match values {
             None => register,
@@ -268,13 +271,13 @@ impl<'a> Evaluator<'a> {
     }
 
     #[inline(always)]
-    fn out_of(&self, node: usize) -> *mut f32 {
+    fn out_of(&self, node: usize) -> *mut T {
         if node + 1 == self.places.len() { self.result } else { self.places[node].start }
     }
 
     /// Where a step's arguments are, from position `skipped` of the strip on.
     #[inline(always)]
-    fn sources(&self, arguments: [usize; 3], skipped: usize) -> [Stream; 3] {
+    fn sources(&self, arguments: [usize; 3], skipped: usize) -> [Stream<T>; 3] {
         arguments.map(|argument| {
             let Place { start, mask } = self.places[argument];
             (start.wrapping_add(skipped & mask).cast_const(), mask)
@@ -283,7 +286,7 @@ impl<'a> Evaluator<'a> {
 
     /// Whole blocks go through the chain, and the rest a step at a time.
     #[inline(always)]
-    fn run_chain<I: Isa>(&mut self, isa: I, passes: &[Pass], len: usize) {
+    fn run_chain<I: Simd<Lane = T>>(&mut self, isa: I, passes: &[Pass], len: usize) {
         let nodes = &self.prepared.formula.body.nodes;
         let whole = len - len % chain::block_len::<I>();
         self.links.clear();
@@ -319,13 +322,13 @@ impl<'a> Evaluator<'a> {
     }
 
     #[inline(always)]
-    fn run<I: Isa>(&mut self, isa: I, start: usize, strip_len: usize) {
+    fn run<I: Simd<Lane = T>>(&mut self, isa: I, start: usize, strip_len: usize) {
         let Prepared { vectors, formula, inputs, row_len, ref schedule, .. } = *self.prepared;
         assert!(strip_len <= self.capacity);
         let register_len = self.register_len;
         // SAFETY: a register holds `register_len` values. It is borrowed only while its node is computed,
         // and the schedule never gives a node the register of a value that is still live.
-        let values_of = |register: Place| unsafe {
+        let values_of = |register: Place<T>| unsafe {
             std::slice::from_raw_parts_mut(register.start, register_len)
         };
         for (index, operand) in formula.operands.iter().enumerate() {
@@ -353,7 +356,8 @@ impl<'a> Evaluator<'a> {
         while let [Pass { node, ref fused, chained, .. }, ..] = *passes {
             let taken;
             (taken, passes) = passes.split_at(chained.max(1));
-            if chained > 0 {
+            // The constants keep chains and fused kernels from being compiled for 64-bit lanes.
+            if const { !T::WIDTH.is_wide() } && chained > 0 {
                 self.run_chain(isa, taken, strip_len);
                 continue;
             }
@@ -364,7 +368,7 @@ impl<'a> Evaluator<'a> {
             // or position of the strip. `out` holds `len` values, and is no live argument's register.
             unsafe {
                 match (fused, formula.body.nodes[node]) {
-                    (Some((fused, leaves)), _) => {
+                    (Some((fused, leaves)), _) if const { !T::WIDTH.is_wide() } => {
                         let (count, len) =
                             if row_len > 1 { (rows, row_len) } else { (1, strip_len) };
                         fused.run(

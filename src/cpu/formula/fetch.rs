@@ -3,7 +3,7 @@
 use bytemuck::cast_slice;
 
 use super::narrow;
-use crate::cpu::simd::{Isa, Vectors, dispatch};
+use crate::cpu::simd::{Lane, Simd, Vectors, dispatch};
 use crate::cpu::steps::{Values, copy_run, fill_run};
 use crate::plan::{Axis, Layout, Operand};
 use crate::tensor::Width;
@@ -14,17 +14,18 @@ pub type Held = (usize, usize, usize);
 
 /// A strip of an operand: where it lies if it can be used there, else copied to `register`.
 #[inline(always)]
-pub fn fetch<'a>(
+pub fn fetch<'a, T: Lane>(
     vectors: Vectors,
     Operand { input, layout }: &Operand,
     inputs: &[&'a [u8]],
     start: usize,
     len: usize,
-    register: &mut [f32],
+    register: &mut [T],
     held: &mut Held,
-) -> Option<Values<'a>> {
+) -> Option<Values<'a, T>> {
     let run = layout.innermost();
-    if let Some((input, Width::Bits32)) = *input
+    if let Some((input, width)) = *input
+        && width == T::WIDTH
         && matches!(run.stride, 0 | 1)
         && (layout.axes.len() == 1 || start % run.len + len <= run.len)
     {
@@ -45,7 +46,7 @@ pub fn fetch<'a>(
     }
     *held = wanted.unwrap_or_default();
     let source = input.map(|(input, width)| (inputs[input], width));
-    dispatch!(vectors, |isa| copy_strip(isa, source, layout, start, len, register));
+    dispatch!(vectors, T, |isa| copy_strip(isa, source, layout, start, len, register));
     None
 }
 
@@ -59,13 +60,13 @@ fn repeat_of(layout: &Layout, start: usize, len: usize) -> Option<Held> {
 }
 
 #[inline(always)]
-fn copy_strip<I: Isa>(
+fn copy_strip<I: Simd>(
     isa: I,
     source: Option<(&[u8], Width)>,
     layout: &Layout,
     start: usize,
     len: usize,
-    out: &mut [f32],
+    out: &mut [I::Lane],
 ) {
     let Axis { len: run_len, stride } = layout.innermost();
     // Runs follow one another along this axis, so that few addresses need a division.
@@ -81,14 +82,14 @@ fn copy_strip<I: Isa>(
             let addresses = (0..count as isize).map(|at| first.wrapping_add_signed(at * stride));
             let out = &mut out[done..];
             match (source, stride) {
-                (Some((bytes, Width::Bits32)), 0) => {
+                (Some((bytes, width)), 0) if width == I::Lane::WIDTH => {
                     fill_run(isa, cast_slice(bytes)[first], out, count)
                 }
-                (Some((bytes, Width::Bits32)), 1) => {
+                (Some((bytes, width)), 1) if width == I::Lane::WIDTH => {
                     copy_run(isa, &cast_slice(bytes)[first..], out, count)
                 }
-                (Some((bytes, Width::Bits32)), _) => {
-                    let words: &[f32] = cast_slice(bytes);
+                (Some((bytes, width)), _) if width == I::Lane::WIDTH => {
+                    let words: &[I::Lane] = cast_slice(bytes);
                     out.iter_mut().zip(addresses).for_each(|(out, address)| *out = words[address]);
                 }
                 (Some((bytes, width)), 1) => narrow::widen(width, bytes, first, &mut out[..count]),
@@ -98,10 +99,10 @@ fn copy_strip<I: Isa>(
                     }
                 }
                 (None, _) => {
-                    let mut address = first as u32;
+                    let mut address = first as i32;
                     for out in &mut out[..count] {
-                        *out = f32::from_bits(address);
-                        address = address.wrapping_add(stride as u32);
+                        *out = I::Lane::with_bits(i64::from(address).cast_unsigned());
+                        address = address.wrapping_add(stride as i32);
                     }
                 }
             }

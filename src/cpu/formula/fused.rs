@@ -8,7 +8,7 @@
 use std::marker::PhantomData;
 
 use super::reduce::ChunkReducer;
-use crate::cpu::simd::{Isa, enter};
+use crate::cpu::simd::{Simd, enter};
 use crate::plan::{Definition, Node, Word, step};
 
 const STREAMS: usize = 6;
@@ -24,9 +24,9 @@ pub struct Leaves<T> {
 }
 
 /// A vector of a row, from `index` on, where the row has `count` values or more.
-struct Position<'a, I: Isa> {
+struct Position<'a, I: Simd> {
     isa: I,
-    streams: &'a [*const f32; STREAMS],
+    streams: &'a [*const I::Lane; STREAMS],
     scalars: &'a [Word<I::Vector>; SCALARS],
     index: usize,
     count: usize,
@@ -36,7 +36,7 @@ trait Tree {
     /// Whether `node` is this tree, given the nodes that `leaves` stand for so far.
     fn matches(nodes: &[Node], node: usize, leaves: &mut Leaves<Option<usize>>) -> bool;
 
-    fn value<I: Isa>(at: &Position<I>) -> Word<I::Vector>;
+    fn value<I: Simd>(at: &Position<I>) -> Word<I::Vector>;
 }
 
 /// Stream number `N`: a leaf with a value for each element.
@@ -52,7 +52,7 @@ impl<const N: usize> Tree for E<N> {
     }
 
     #[inline(always)]
-    fn value<I: Isa>(at: &Position<I>) -> Word<I::Vector> {
+    fn value<I: Simd>(at: &Position<I>) -> Word<I::Vector> {
         // SAFETY: only `run` makes positions, and `count` values from `index` lie within its row.
         Word(unsafe { at.isa.read_some(at.streams[N].add(at.index), at.count) })
     }
@@ -69,7 +69,7 @@ impl<const N: usize> Tree for S<N> {
     }
 
     #[inline(always)]
-    fn value<I: Isa>(at: &Position<I>) -> Word<I::Vector> {
+    fn value<I: Simd>(at: &Position<I>) -> Word<I::Vector> {
         at.scalars[N]
     }
 }
@@ -81,7 +81,7 @@ impl<D: Definition, X: Tree, Y: Tree, Z: Tree> Tree for Apply<D, X, Y, Z> {
     }
 
     #[inline(always)]
-    fn value<I: Isa>(at: &Position<I>) -> Word<I::Vector> {
+    fn value<I: Simd>(at: &Position<I>) -> Word<I::Vector> {
         D::apply([X::value(at), Y::value(at), Z::value(at)])
     }
 }
@@ -148,7 +148,7 @@ macro_rules! fused_kernels {
             /// # Safety
             /// As [`Strip`] says.
             #[inline(always)]
-            pub(super) unsafe fn run<I: Isa>(self, isa: I, strip: &Strip) {
+            pub(super) unsafe fn run<I: Simd>(self, isa: I, strip: &Strip<I::Lane>) {
                 // SAFETY: `run` has this function's contract, and is given the tree that was matched.
  unsafe {
  match self {
@@ -202,24 +202,24 @@ fused_kernels! {
 /// Where a fused kernel works. Each leaf that it has is an address and the step from one row to the next:
 /// `count` rows of `len` values can be read at a stream, and of one value at a scalar. `out` has as
 /// many as its use writes, and overlaps no leaf. Rows that are summed are no longer than a chunk.
-pub struct Strip {
-    pub leaves: Leaves<(*const f32, usize)>,
+pub struct Strip<T> {
+    pub leaves: Leaves<(*const T, usize)>,
     pub count: usize,
     pub len: usize,
-    pub out: *mut f32,
+    pub out: *mut T,
 }
 
 /// # Safety
 /// As [`Strip`] says. The scalars that the fused kernel lacks can be read too.
 #[inline(never)]
-unsafe fn run<I: Isa, T: Tree, const USE: u8>(isa: I, strip: &Strip) {
+unsafe fn run<I: Simd, T: Tree, const USE: u8>(isa: I, strip: &Strip<I::Lane>) {
     // SAFETY: every access is to one of `count` rows, within its `len` values or at its one scalar.
     enter!(isa, unsafe {
         let Strip { leaves, count, len, out } = *strip;
-        let reducer = ChunkReducer::new(isa, 0.0, len);
+        let reducer = ChunkReducer::new(isa, I::Lane::default(), len);
         for row in 0..count {
             let streams = leaves.streams.map(|(start, step)| start.wrapping_add(row * step));
-            let mut scalars = [Word(isa.splat(0.0)); SCALARS];
+            let mut scalars = [Word(isa.zero()); SCALARS];
             for (scalar, (start, step)) in scalars.iter_mut().zip(leaves.scalars) {
                 *scalar = Word(isa.splat(*start.add(row * step)));
             }

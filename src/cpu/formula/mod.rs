@@ -13,8 +13,8 @@ mod schedule;
 use bytemuck::cast_slice_mut;
 
 use super::Cpu;
-use super::memory::{UNCACHED_WORDS, with_scratch};
-use super::simd::{WIDEST, dispatch};
+use super::memory::{UNCACHED_WORDS, with_lanes};
+use super::simd::{Lane, WIDEST, dispatch};
 use super::steps::{self, Values};
 use crate::plan::{CHUNK, Formula, LANES, Reduce, Rows};
 use crate::tensor::Width;
@@ -50,7 +50,7 @@ fn strip_len(formula: &Formula, is_one_pass: bool) -> usize {
     let most = match run {
         _ if is_one_pass && !is_short => 4 * STRIP,
         // A processor has only so many requests to main memory in flight.
-        None if formula.len >= UNCACHED_WORDS => STRIP / 2,
+        None if formula.len * formula.body.lane.words() >= UNCACHED_WORDS => STRIP / 2,
         _ => STRIP,
     };
     let len = match run {
@@ -88,15 +88,14 @@ pub fn fused_kernels(plan: &crate::plan::Plan) -> Vec<FusedKernel> {
     }
 }
 
-pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &mut [u8]) {
+pub fn map<T: Lane>(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &mut [u8]) {
     let prepared = prepare_map(cpu, formula, inputs);
-    let is_one_pass = prepared.is_one_pass() && width == Width::Bits32;
-    let strip =
-        strip_len(formula, is_one_pass || (prepared.is_one_chain() && width == Width::Bits32));
+    let is_one_pass = prepared.is_one_pass() && width == T::WIDTH;
+    let strip = strip_len(formula, is_one_pass || (prepared.is_one_chain() && width == T::WIDTH));
     let lead = (2 * strip).min(STRIP);
     // Only a strip's first pass reads main memory, so its later passes prefetch the next strip.
-    let prefetch_ahead = |evaluator: &mut Evaluator, start: usize, out: *const u8| {
-        if !is_one_pass && formula.len >= UNCACHED_WORDS {
+    let prefetch_ahead = |evaluator: &mut Evaluator<T>, start: usize, out: *const u8| {
+        if !is_one_pass && formula.len * formula.body.lane.words() >= UNCACHED_WORDS {
             evaluator.prefetch_strip(
                 start + lead,
                 strip,
@@ -109,9 +108,9 @@ pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &m
     let strip_bytes = width.bytes(strip);
     let has_long_runs = shortest_run(formula).is_none_or(|run| run > 2 * STRIP);
     let cost = formula.body.cost();
-    if width != Width::Bits32 {
+    if width != T::WIDTH {
         return cpu.fill(out, strip_bytes, (cost * 8).div_ceil(width.bits()), |start, out| {
-            prepared.with_evaluator(strip, |evaluator| {
+            prepared.with_evaluator::<T>(strip, |evaluator| {
                 let starts = (start * 8 / width.bits()..).step_by(strip);
                 for (out, start) in out.chunks_mut(strip_bytes).zip(starts) {
                     prefetch_ahead(evaluator, start, out.as_ptr());
@@ -121,10 +120,10 @@ pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &m
             });
         });
     }
-    cpu.fill::<f32>(cast_slice_mut(out), strip, cost, |mut start, out| {
+    cpu.fill::<T>(cast_slice_mut(out), strip, cost, |mut start, out| {
         // Large buffers start at one offset in a cache line, so this aligns the inputs too.
         let ragged = if has_long_runs && out.len() > strip {
-            out.as_ptr().align_offset(64) % WIDEST
+            out.as_ptr().align_offset(64) % (WIDEST / T::WIDTH.words())
         } else {
             0
         };
@@ -139,7 +138,7 @@ pub fn map(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &m
     });
 }
 
-pub fn rows(cpu: &Cpu, plan: &Rows, inputs: &[&[u8]], out: &mut [f32]) {
+pub fn rows<T: Lane>(cpu: &Cpu, plan: &Rows, inputs: &[&[u8]], out: &mut [T]) {
     let Rows { formula, row_len } = plan;
     let rows_per_strip = (ROWS_STRIP / row_len).clamp(1, formula.len / row_len);
     let positions_per_output = formula.len / out.len();
@@ -156,7 +155,7 @@ pub fn rows(cpu: &Cpu, plan: &Rows, inputs: &[&[u8]], out: &mut [f32]) {
     });
 }
 
-pub fn reduce(cpu: &Cpu, plan: &Reduce, inputs: &[&[u8]], out: &mut [f32]) {
+pub fn reduce<T: Lane>(cpu: &Cpu, plan: &Reduce, inputs: &[&[u8]], out: &mut [T]) {
     let cost = plan.formula.body.cost() * plan.len.min(CHUNK);
     let unit = if plan.inner <= COLUMNS { plan.inner } else { WIDEST };
     let prepared = prepare_reduce(cpu, plan, inputs);
@@ -175,8 +174,14 @@ fn chunk_at(plan: &Reduce, index: usize) -> (usize, usize) {
     (index / plan.chunks() * plan.len + first, CHUNK.min(plan.len - first))
 }
 
-fn reduce_rows(cpu: &Cpu, plan: &Reduce, evaluator: &mut Evaluator, start: usize, out: &mut [f32]) {
-    let mut reduce_chunks = |index: usize, out: &mut [f32]| {
+fn reduce_rows<T: Lane>(
+    cpu: &Cpu,
+    plan: &Reduce,
+    evaluator: &mut Evaluator<T>,
+    start: usize,
+    out: &mut [T],
+) {
+    let mut reduce_chunks = |index: usize, out: &mut [T]| {
         let (first, len) = chunk_at(plan, start + index);
         reduce_each_row(
             cpu.vectors,
@@ -210,17 +215,17 @@ const COLUMNS: usize = 2048;
 /// The most running results that a step adds to.
 const COLUMN_STRIP: usize = 4096;
 
-fn reduce_columns(
+fn reduce_columns<T: Lane>(
     cpu: &Cpu,
     plan: &Reduce,
-    evaluator: &mut Evaluator,
+    evaluator: &mut Evaluator<T>,
     mut start: usize,
-    mut out: &mut [f32],
+    mut out: &mut [T],
 ) {
     let op = plan.reduction.op();
-    let identity = Values::All(f32::from_bits(plan.reduction.identity()));
+    let identity = Values::All(T::of(plan.reduction.identity()));
     let plain = evaluator.plain_values();
-    with_scratch(LANES * plan.inner.min(COLUMNS), |lanes| {
+    with_lanes(LANES * plan.inner.min(COLUMNS), |lanes: &mut [T]| {
         while !out.is_empty() {
             let column = start % plan.inner;
             let width = COLUMNS.min(plan.inner - column).min(out.len());
@@ -232,7 +237,7 @@ fn reduce_columns(
             // Visiting one group of lanes at a time keeps its running results in cache.
             for lane in (0..len.min(LANES)).step_by(rows_per_step) {
                 let lanes = &mut lanes[lane * width..][..rows_per_step.min(len - lane) * width];
-                lanes.fill(f32::from_bits(plan.reduction.identity()));
+                lanes.fill(T::of(plan.reduction.identity()));
                 let mut next = lane;
                 while let Some(values) = plain
                     && next + (STREAMS - 1) * LANES + rows_per_step <= len

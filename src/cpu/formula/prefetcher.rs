@@ -42,7 +42,7 @@ impl Prefetcher {
         for pending in self.0.iter_mut() {
             let count = pending.lines_per_step.min(pending.lines);
             for line in 0..count {
-                prefetch(pending.next.wrapping_add(line * LINE).cast());
+                prefetch(pending.next.wrapping_add(line * LINE));
             }
             pending.next = pending.next.wrapping_add(count * LINE);
             pending.lines -= count;

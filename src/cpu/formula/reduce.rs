@@ -1,37 +1,37 @@
 //! Reductions of values that lie in memory, in the order of [`LANES`] and [`CHUNK`].
 //!
-//! The 32 lanes are two, four or eight vectors, so every instruction set builds the same tree.
+//! The 32 lanes are two to sixteen vectors, so every instruction set builds the same tree.
 #![allow(unsafe_code)]
 
-use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch, prefetch};
+use crate::cpu::simd::{Lane, Simd, Vectors, WIDEST, dispatch, prefetch};
 use crate::plan::{Arithmetic, CHUNK, Definition, LANES, ReduceOp, Visitor, Word};
 
 /// Reduces each row of `row_len` values, at most `CHUNK × LANES`, into a value of `out`.
-pub fn reduce_each_row(
+pub fn reduce_each_row<T: Lane>(
     vectors: Vectors,
     reduction: ReduceOp,
-    values: &[f32],
+    values: &[T],
     row_len: usize,
-    out: &mut [f32],
+    out: &mut [T],
 ) {
-    let identity = f32::from_bits(reduction.identity());
+    let identity = T::of(reduction.identity());
     reduction.visit(ReduceRows { vectors, identity, values, row_len, out });
 }
 
-struct ReduceRows<'a> {
+struct ReduceRows<'a, T> {
     vectors: Vectors,
-    identity: f32,
-    values: &'a [f32],
+    identity: T,
+    values: &'a [T],
     row_len: usize,
-    out: &'a mut [f32],
+    out: &'a mut [T],
 }
 
-impl Visitor for ReduceRows<'_> {
+impl<T: Lane> Visitor for ReduceRows<'_, T> {
     type Output = ();
 
     fn visit<D: Definition>(self) {
         let Self { vectors, identity, values, row_len, out } = self;
-        dispatch!(vectors, |isa| {
+        dispatch!(vectors, T, |isa| {
             if row_len > CHUNK {
                 for (row, out) in values.chunks_exact(row_len).zip(out) {
                     let mut chunks = [identity; LANES];
@@ -55,11 +55,11 @@ impl Visitor for ReduceRows<'_> {
 pub const STREAMS: usize = 4;
 
 /// Reduces a value of each stream, in their order, into each of `lanes`.
-pub fn accumulate_streams(
+pub fn accumulate_streams<T: Lane>(
     vectors: Vectors,
     reduction: ReduceOp,
-    streams: [&[f32]; STREAMS],
-    lanes: &mut [f32],
+    streams: [&[T]; STREAMS],
+    lanes: &mut [T],
 ) {
     reduction.visit(AccumulateStreams {
         vectors,
@@ -68,23 +68,27 @@ pub fn accumulate_streams(
     });
 }
 
-struct AccumulateStreams<'a> {
+struct AccumulateStreams<'a, T> {
     vectors: Vectors,
-    streams: [&'a [f32]; STREAMS],
-    lanes: &'a mut [f32],
+    streams: [&'a [T]; STREAMS],
+    lanes: &'a mut [T],
 }
 
-impl Visitor for AccumulateStreams<'_> {
+impl<T: Lane> Visitor for AccumulateStreams<'_, T> {
     type Output = ();
 
     fn visit<D: Definition>(self) {
         let Self { vectors, streams, lanes } = self;
-        dispatch!(vectors, |isa| accumulate_into::<_, D>(isa, streams, lanes));
+        dispatch!(vectors, T, |isa| accumulate_into::<_, D>(isa, streams, lanes));
     }
 }
 
 #[inline(always)]
-fn accumulate_into<I: Isa, D: Definition>(isa: I, streams: [&[f32]; STREAMS], lanes: &mut [f32]) {
+fn accumulate_into<I: Simd, D: Definition>(
+    isa: I,
+    streams: [&[I::Lane]; STREAMS],
+    lanes: &mut [I::Lane],
+) {
     for at in (0..lanes.len()).step_by(I::LANES) {
         let mut result = Word(isa.load(&lanes[at..]));
         for stream in streams {
@@ -94,13 +98,16 @@ fn accumulate_into<I: Isa, D: Definition>(isa: I, streams: [&[f32]; STREAMS], la
     }
 }
 
+/// The vectors that make up [`LANES`], where each has only two.
+const MOST_VECTORS: usize = LANES / 2;
+
 /// Reduces chunks of one length.
-pub struct ChunkReducer<I: Isa> {
+pub struct ChunkReducer<I: Simd> {
     isa: I,
     identity: Word<I::Vector>,
     len: usize,
     /// For each lane, how many values of the last, partial group there are from it on.
-    remaining: [Word<I::Vector>; LANES / 4],
+    remaining: [Word<I::Vector>; MOST_VECTORS],
 }
 
 #[inline(always)]
@@ -108,17 +115,17 @@ fn combine<D: Definition, A: Arithmetic>(a: Word<A>, b: Word<A>) -> Word<A> {
     D::apply([a, b, a])
 }
 
-impl<I: Isa> ChunkReducer<I> {
+impl<I: Simd> ChunkReducer<I> {
     const VECTORS: usize = LANES / I::LANES;
 
     #[inline(always)]
-    pub fn new(isa: I, identity: f32, len: usize) -> Self {
-        const LANE_NUMBERS: [f32; WIDEST] =
-            [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
-        let mut remaining =
-            [Word(isa.splat((len % LANES) as f32)) - Word(isa.load(&LANE_NUMBERS)); LANES / 4];
+    pub fn new(isa: I, identity: I::Lane, len: usize) -> Self {
+        let lane_numbers: [_; WIDEST] = std::array::from_fn(|lane| I::Lane::with_bits(lane as u64));
+        let lane_numbers = Word(isa.load(&lane_numbers));
+        let first = lane_numbers.constant((len % LANES) as u32).int_sub(lane_numbers);
+        let mut remaining = [first; MOST_VECTORS];
         for index in 1..Self::VECTORS {
-            remaining[index] = remaining[index - 1] - I::LANES as f32;
+            remaining[index] = remaining[index - 1].int_sub(I::LANES as u32);
         }
         Self { isa, identity: Word(isa.splat(identity)), len, remaining }
     }
@@ -126,7 +133,7 @@ impl<I: Isa> ChunkReducer<I> {
     /// Reduces the chunk at the start of `values`. The slice may go on, so that whole vectors can be
     /// loaded.
     #[inline(always)]
-    fn reduce_slice<D: Definition>(&self, values: &[f32]) -> f32 {
+    fn reduce_slice<D: Definition>(&self, values: &[I::Lane]) -> I::Lane {
         let isa = self.isa;
         let chunk = &values[..self.len];
         self.reduce::<D>(
@@ -145,10 +152,13 @@ impl<I: Isa> ChunkReducer<I> {
 
     /// `values(at, count)` gives a vector from position `at`, where the chunk has `count` or more.
     #[inline(always)]
-    pub fn reduce<D: Definition>(&self, values: impl Fn(usize, usize) -> Word<I::Vector>) -> f32 {
+    pub fn reduce<D: Definition>(
+        &self,
+        values: impl Fn(usize, usize) -> Word<I::Vector>,
+    ) -> I::Lane {
         let isa = self.isa;
         let mut vectors = Self::VECTORS;
-        let mut lanes = [self.identity; LANES / 4];
+        let mut lanes = [self.identity; MOST_VECTORS];
         for group in 0..self.len / LANES {
             for (index, lane) in lanes[..vectors].iter_mut().enumerate() {
                 *lane = combine::<D, _>(*lane, values(group * LANES + index * I::LANES, I::LANES));
@@ -160,7 +170,7 @@ impl<I: Isa> ChunkReducer<I> {
                 let values = values(at, self.len - at);
                 *lane = combine::<D, _>(
                     *lane,
-                    self.remaining[index].greater(0.0).then(values, self.identity),
+                    self.remaining[index].int_less(1).then(self.identity, values),
                 );
             }
         }

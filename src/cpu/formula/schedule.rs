@@ -23,22 +23,24 @@ pub struct Pass {
 
 impl Pass {
     fn new(body: &FormulaBody, nodes: &[Node], node: usize, row_len: usize, result: Use) -> Self {
+        let unfused = Self { node, fused: None, chained: 0, is_forwarded: false };
         let read_once =
             |term| nodes.iter().filter(|node| node.arguments().contains(&term)).count() == 1;
         let (tree, wanted) = match nodes[node] {
+            _ if body.lane.is_wide() => return unfused,
             _ if node + 1 == nodes.len() && result == Use::Accumulate => (node, result),
             Node::Reduce(ReduceOp::Sum, term) if row_len <= CHUNK && read_once(term) => {
                 (term, Use::SumRows)
             }
             Node::Apply(..) if !body.per_row[node] => (node, Use::Store),
-            _ => return Self { node, fused: None, chained: 0, is_forwarded: false },
+            _ => return unfused,
         };
         let fused = FusedKernel::find(nodes, tree, wanted).filter(|(_, leaves)| {
             let by_rows = wanted == Use::SumRows
                 || leaves.scalars.iter().flatten().any(|&leaf| body.per_row[leaf]);
             !by_rows || row_len >= SHORTEST_FUSED_ROW
         });
-        Self { node, fused, chained: 0, is_forwarded: false }
+        Self { fused, ..unfused }
     }
 
     /// The nodes that it reads.
@@ -72,8 +74,11 @@ impl Schedule {
             _ => node,
         };
         let matched: List<Node> = nodes.iter().map(as_matched).collect();
-        let accumulates =
-            summed && FusedKernel::find(&matched, nodes.len() - 1, Use::Accumulate).is_some();
+        // Fused kernels and chains are compiled for 32-bit lanes alone.
+        let is_narrow = !body.lane.is_wide();
+        let accumulates = summed
+            && is_narrow
+            && FusedKernel::find(&matched, nodes.len() - 1, Use::Accumulate).is_some();
         let result = if accumulates { Use::Accumulate } else { Use::Store };
         // The last node to read each, if any does. The caller reads the result.
         let mut last_reader: List<Option<usize>> = List::filled(None, nodes.len());
@@ -88,7 +93,7 @@ impl Schedule {
             }
         }
         passes.reverse();
-        if !summed && !body.per_row.contains(&true) {
+        if !summed && is_narrow && !body.per_row.contains(&true) {
             chain(&mut passes, nodes, &last_reader);
         }
 

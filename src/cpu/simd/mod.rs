@@ -3,19 +3,23 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod lane;
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod vnni;
 
 use std::fmt;
 
+pub use lane::{Lane, WideVector};
+
 use crate::plan::Arithmetic;
 
 /// The most lanes that any instruction set has. Scratch rows are padded to a multiple of it.
 pub const WIDEST: usize = 16;
 
-/// Proof that the processor has an instruction set, and the way to move its vectors.
-pub trait Isa: Copy + Send + Sync {
+/// Proof that the processor has an instruction set, and the way to move its vectors of one lane type.
+pub trait Simd: Copy + Send + Sync {
+    type Lane: Lane;
     type Vector: Arithmetic;
 
     const LANES: usize;
@@ -26,17 +30,68 @@ pub trait Isa: Copy + Send + Sync {
     /// Compiles `body` for this instruction set. Whatever it calls must be `#[inline(always)]`.
     fn enter<R>(self, body: impl FnOnce() -> R) -> R;
 
-    fn splat(self, value: f32) -> Self::Vector;
+    fn splat(self, value: Self::Lane) -> Self::Vector;
 
     /// # Safety
     /// `LANES` values at `source` can be read.
-    unsafe fn read(self, source: *const f32) -> Self::Vector;
+    unsafe fn read(self, source: *const Self::Lane) -> Self::Vector;
 
     /// # Safety
     /// `LANES` values at `target` can be written.
-    unsafe fn write(self, target: *mut f32, vector: Self::Vector);
+    unsafe fn write(self, target: *mut Self::Lane, vector: Self::Vector);
 
-    /// [`write`](Self::write) past the caches, where that can be done.
+    /// Reads up to `count` values. The other lanes are zero.
+    ///
+    /// # Safety
+    /// `count.min(LANES)` values at `source` can be read.
+    unsafe fn read_some(self, source: *const Self::Lane, count: usize) -> Self::Vector;
+
+    /// # Safety
+    /// `count.min(LANES)` values at `target` can be written.
+    unsafe fn write_some(self, target: *mut Self::Lane, count: usize, vector: Self::Vector);
+
+    /// `a[0], b[0], a[1], b[1], …`
+    fn interleave(self, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
+
+    /// The inverse of [`interleave`](Self::interleave).
+    fn deinterleave(self, low: Self::Vector, high: Self::Vector) -> [Self::Vector; 2];
+
+    /// Moves lane `i + by` to lane `i`, for `by` a power of two under `LANES` and `i < by`.
+    fn slide_down(self, vector: Self::Vector, by: usize) -> Self::Vector;
+
+    /// All bits clear.
+    #[inline(always)]
+    fn zero(self) -> Self::Vector {
+        self.splat(Self::Lane::default())
+    }
+
+    /// The first vector's worth of `source`, with zeros after its end.
+    #[inline(always)]
+    fn load(self, source: &[Self::Lane]) -> Self::Vector {
+        // SAFETY: no more is read than the slice holds.
+        unsafe { self.read_some(source.as_ptr(), source.len()) }
+    }
+
+    /// Stores as many lanes as `target` has room for.
+    #[inline(always)]
+    fn store(self, target: &mut [Self::Lane], vector: Self::Vector) {
+        // SAFETY: no more is written than the slice holds.
+        unsafe { self.write_some(target.as_mut_ptr(), target.len(), vector) }
+    }
+
+    #[inline(always)]
+    fn lanes(self, vector: Self::Vector) -> [Self::Lane; WIDEST] {
+        let mut lanes = [Self::Lane::default(); WIDEST];
+        self.store(&mut lanes, vector);
+        lanes
+    }
+}
+
+/// An instruction set: its vectors of 32-bit lanes, and the same registers as 64-bit lanes.
+pub trait Isa: Simd<Lane = f32> {
+    type Wide: WideVector<Words = Self::Vector>;
+
+    /// [`write`](Simd::write) past the caches, where that can be done.
     ///
     /// # Safety
     /// As for `write`. `target` is aligned to a vector, and [`finish_streaming`] is called before that
@@ -47,24 +102,8 @@ pub trait Isa: Copy + Send + Sync {
         unsafe { self.write(target, vector) }
     }
 
-    /// Reads up to `count` values. The other lanes are zero.
-    ///
-    /// # Safety
-    /// `count.min(LANES)` values at `source` can be read.
-    unsafe fn read_some(self, source: *const f32, count: usize) -> Self::Vector;
-
-    /// # Safety
-    /// `count.min(LANES)` values at `target` can be written.
-    unsafe fn write_some(self, target: *mut f32, count: usize, vector: Self::Vector);
-
     /// Each byte as an integer.
     fn widen(self, bytes: &[u8]) -> Self::Vector;
-
-    /// `a[0], b[0], a[1], b[1], …`
-    fn interleave(self, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
-
-    /// Moves lane `i + by` to lane `i`, for `by` a power of two under `LANES` and `i < by`.
-    fn slide_down(self, vector: Self::Vector, by: usize) -> Self::Vector;
 
     /// In each lane, the sum of the products of its two `i16`.
     #[inline(always)]
@@ -93,32 +132,11 @@ pub trait Isa: Copy + Send + Sync {
     unsafe fn dot_products<const QUADS: bool>(self, _: [Self::Vector; 3]) -> Self::Vector {
         unreachable!("this instruction set has no dot products")
     }
-
-    /// The first vector's worth of `source`, with zeros after its end.
-    #[inline(always)]
-    fn load(self, source: &[f32]) -> Self::Vector {
-        // SAFETY: no more is read than the slice holds.
-        unsafe { self.read_some(source.as_ptr(), source.len()) }
-    }
-
-    /// Stores as many lanes as `target` has room for.
-    #[inline(always)]
-    fn store(self, target: &mut [f32], vector: Self::Vector) {
-        // SAFETY: no more is written than the slice holds.
-        unsafe { self.write_some(target.as_mut_ptr(), target.len(), vector) }
-    }
-
-    #[inline(always)]
-    fn lanes(self, vector: Self::Vector) -> [f32; WIDEST] {
-        let mut lanes = [0.0; WIDEST];
-        self.store(&mut lanes, vector);
-        lanes
-    }
 }
 
 /// Asks for the cache line at `address`, which need not be valid, to be brought to level 2.
 #[inline(always)]
-pub fn prefetch(address: *const f32) {
+pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and every x86-64 processor has it.
     unsafe {
@@ -149,6 +167,13 @@ pub enum Vectors {
 
 /// Evaluates `$body` with `$isa` bound to the [`Isa`] in `$vectors`, compiled for it.
 macro_rules! dispatch {
+    // With `$simd` bound to its [`Simd`] for lanes of `$lane`.
+    ($vectors:expr, $lane:ty, |$simd:ident| $body:expr) => {
+        $crate::cpu::simd::dispatch!($vectors, |isa| {
+            let $simd = <$lane as $crate::cpu::simd::Lane>::simd(isa);
+            $body
+        })
+    };
     ($vectors:expr, |$isa:ident| $body:expr) => {
         match $vectors {
             $crate::cpu::simd::Vectors::Baseline($isa) => $crate::cpu::simd::enter!($isa, $body),
@@ -160,10 +185,10 @@ macro_rules! dispatch {
     };
 }
 
-/// [`Isa::enter`] without the ceremony.
+/// [`Simd::enter`] without the ceremony.
 macro_rules! enter {
     ($isa:ident, $body:expr) => {
-        $crate::cpu::simd::Isa::enter(
+        $crate::cpu::simd::Simd::enter(
             $isa,
             #[inline(always)]
             move || $body,

@@ -8,8 +8,9 @@ use std::arch::x86_64::{
 
 use fearless_simd::prelude::*;
 
-use super::{InstructionSet, Isa, WIDEST};
+use super::{InstructionSet, Isa, Simd as _, WIDEST, WideVector};
 use crate::plan::Arithmetic;
+use crate::tensor::Width;
 
 pub use target::{BASELINE, Baseline};
 
@@ -63,6 +64,9 @@ pub struct Portable<S>(pub S);
 #[derive(Clone, Copy)]
 pub struct Vector<S: Simd>(S::f32s);
 
+#[derive(Clone, Copy)]
+pub struct Doubles<S: Simd>(S::f64s);
+
 /// Which of AVX2's lanes are among the first `count`, which is under 8.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
@@ -82,7 +86,8 @@ unsafe fn copy_lanes(source: *const f32, target: *mut f32, count: usize) {
     unsafe { source.copy_to_nonoverlapping(target, count) }
 }
 
-impl<S: Simd> Isa for Portable<S> {
+impl<S: Simd> super::Simd for Portable<S> {
+    type Lane = f32;
     type Vector = Vector<S>;
 
     const LANES: usize = S::f32s::LEN;
@@ -109,18 +114,6 @@ impl<S: Simd> Isa for Portable<S> {
     unsafe fn write(self, target: *mut f32, vector: Vector<S>) {
         // SAFETY: `write` requires `LANES` writable values.
         vector.0.store_slice(unsafe { std::slice::from_raw_parts_mut(target, Self::LANES) });
-    }
-
-    #[cfg(target_arch = "x86_64")]
-    #[inline(always)]
-    unsafe fn stream(self, target: *mut f32, vector: Vector<S>) {
-        // SAFETY: `stream` requires a writable, aligned vector. Eight lanes mean AVX2.
-        unsafe {
-            match Self::LANES {
-                8 => _mm256_stream_ps(target, vector.register()),
-                _ => _mm_stream_ps(target, vector.register()),
-            }
-        }
     }
 
     #[inline(always)]
@@ -165,18 +158,49 @@ impl<S: Simd> Isa for Portable<S> {
     }
 
     #[inline(always)]
+    fn interleave(self, a: Vector<S>, b: Vector<S>) -> [Vector<S>; 2] {
+        let (low, high) = a.0.interleave(b.0);
+        [Vector(low), Vector(high)]
+    }
+
+    #[inline(always)]
+    fn slide_down(self, vector: Vector<S>, by: usize) -> Vector<S> {
+        Vector(match by {
+            1 => vector.0.slide::<1>(vector.0),
+            2 => vector.0.slide::<2>(vector.0),
+            _ => vector.0.slide::<4>(vector.0),
+        })
+    }
+
+    #[inline(always)]
+    fn deinterleave(self, low: Vector<S>, high: Vector<S>) -> [Vector<S>; 2] {
+        let (even, odd) = low.0.deinterleave(high.0);
+        [Vector(even), Vector(odd)]
+    }
+}
+
+impl<S: Simd> Isa for Portable<S> {
+    type Wide = Doubles<S>;
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    unsafe fn stream(self, target: *mut f32, vector: Vector<S>) {
+        // SAFETY: `stream` requires a writable, aligned vector. Eight lanes mean AVX2.
+        unsafe {
+            match Self::LANES {
+                8 => _mm256_stream_ps(target, vector.register()),
+                _ => _mm_stream_ps(target, vector.register()),
+            }
+        }
+    }
+
+    #[inline(always)]
     fn widen(self, bytes: &[u8]) -> Vector<S> {
         let mut lanes = [0; WIDEST];
         for (lane, &byte) in lanes.iter_mut().zip(&bytes[..Self::LANES]) {
             *lane = byte.into();
         }
         Vector(S::u32s::from_slice(self.0, &lanes[..Self::LANES]).bitcast())
-    }
-
-    #[inline(always)]
-    fn interleave(self, a: Vector<S>, b: Vector<S>) -> [Vector<S>; 2] {
-        let (low, high) = a.0.interleave(b.0);
-        [Vector(low), Vector(high)]
     }
 
     #[cfg(target_arch = "x86_64")]
@@ -203,27 +227,6 @@ impl<S: Simd> Isa for Portable<S> {
         let registers = [lhs.register(), rhs.register(), sums.register()];
         // SAFETY: `dot_products` requires `has_dot_products`, which is AVX-VNNI.
         sums.with_register(unsafe { super::vnni::avx2::<QUADS>(registers) })
-    }
-
-    #[inline(always)]
-    fn slide_down(self, vector: Vector<S>, by: usize) -> Vector<S> {
-        Vector(match by {
-            1 => vector.0.slide::<1>(vector.0),
-            2 => vector.0.slide::<2>(vector.0),
-            _ => vector.0.slide::<4>(vector.0),
-        })
-    }
-}
-
-impl<S: Simd> Vector<S> {
-    #[inline(always)]
-    fn unsigned(self) -> S::u32s {
-        self.0.bitcast()
-    }
-
-    #[inline(always)]
-    fn signed(self) -> S::i32s {
-        self.0.bitcast()
     }
 }
 
@@ -254,9 +257,59 @@ macro_rules! steps {
 #[cfg(target_arch = "x86_64")]
 pub(super) use steps;
 
-impl<S: Simd> Arithmetic for Vector<S> {
-    type Mask = S::mask32s;
+/// Implements [`Arithmetic`] from the names of one width's types, and any steps that it overrides.
+macro_rules! arithmetic {
+    ($vector:ident, $width:ident, $unsigned:ident, $signed:ident, $mask:ident { $($overrides:tt)* }) => {
+        impl<S: Simd> $vector<S> {
+            #[inline(always)]
+            fn unsigned(self) -> S::$unsigned {
+                self.0.bitcast()
+            }
 
+            #[inline(always)]
+            fn signed(self) -> S::$signed {
+                self.0.bitcast()
+            }
+        }
+
+        impl<S: Simd> Arithmetic for $vector<S> {
+            type Mask = S::$mask;
+
+            const WIDTH: Width = Width::$width;
+
+            $($overrides)*
+
+            steps! {
+                constant(bits: u64) -> Self = |a| Self(S::$unsigned::splat(a.0.token(), bits as _).bitcast());
+                add(b: Self) -> Self = |a| Self(a.0 + b.0);
+                sub(b: Self) -> Self = |a| Self(a.0 - b.0);
+                mul(b: Self) -> Self = |a| Self(a.0 * b.0);
+                div(b: Self) -> Self = |a| Self(a.0 / b.0);
+                fma(b: Self, c: Self) -> Self = |a| Self(a.0.mul_add_precise(b.0, c.0));
+                sqrt() -> Self = |a| Self(a.0.sqrt());
+                less(b: Self) -> S::$mask = |a| a.0.simd_lt(b.0);
+                less_equal(b: Self) -> S::$mask = |a| a.0.simd_le(b.0);
+                equal(b: Self) -> S::$mask = |a| a.0.simd_eq(b.0);
+                select(mask: S::$mask, b: Self) -> Self = |a| Self(mask.select(a.0, b.0));
+                may_hold(mask: S::$mask) -> bool = |_a| mask.any_true();
+                and(b: Self) -> Self = |a| Self((a.unsigned() & b.unsigned()).bitcast());
+                or(b: Self) -> Self = |a| Self((a.unsigned() | b.unsigned()).bitcast());
+                xor(b: Self) -> Self = |a| Self((a.unsigned() ^ b.unsigned()).bitcast());
+                shift_left(count: u32) -> Self = |a| Self((a.unsigned() << count).bitcast());
+                shift_right(count: u32) -> Self = |a| Self((a.unsigned() >> count).bitcast());
+                int_add(b: Self) -> Self = |a| Self((a.unsigned() + b.unsigned()).bitcast());
+                int_sub(b: Self) -> Self = |a| Self((a.unsigned() - b.unsigned()).bitcast());
+                int_mul(b: Self) -> Self = |a| Self((a.unsigned() * b.unsigned()).bitcast());
+                int_less(b: Self) -> S::$mask = |a| a.signed().simd_lt(b.signed());
+                int_equal(b: Self) -> S::$mask = |a| a.signed().simd_eq(b.signed());
+                to_float() -> Self = |a| Self(a.signed().to_float());
+                to_int() -> Self = |a| Self(a.0.to_int::<S::$signed>().bitcast());
+            }
+        }
+    };
+}
+
+arithmetic! { Vector, Bits32, u32s, i32s, mask32s {
     #[cfg(target_arch = "x86_64")]
     steps! {
         at_least(b: Self) -> Self = |a| match S::f32s::LEN {
@@ -270,31 +323,27 @@ impl<S: Simd> Arithmetic for Vector<S> {
             _ => b.select(b.less(a), a),
         };
     }
+}}
+
+arithmetic! { Doubles, Bits64, u64s, i64s, mask64s {} }
+
+impl<S: Simd> WideVector for Doubles<S> {
+    type Words = Vector<S>;
+
+    #[inline(always)]
+    fn from_words(words: Vector<S>) -> Self {
+        Self(words.0.bitcast())
+    }
 
     steps! {
-        constant(bits: u32) -> Self = |a| Self(S::u32s::splat(a.0.token(), bits).bitcast());
-        add(b: Self) -> Self = |a| Self(a.0 + b.0);
-        sub(b: Self) -> Self = |a| Self(a.0 - b.0);
-        mul(b: Self) -> Self = |a| Self(a.0 * b.0);
-        div(b: Self) -> Self = |a| Self(a.0 / b.0);
-        fma(b: Self, c: Self) -> Self = |a| Self(a.0.mul_add_precise(b.0, c.0));
-        sqrt() -> Self = |a| Self(a.0.sqrt());
-        less(b: Self) -> S::mask32s = |a| a.0.simd_lt(b.0);
-        less_equal(b: Self) -> S::mask32s = |a| a.0.simd_le(b.0);
-        equal(b: Self) -> S::mask32s = |a| a.0.simd_eq(b.0);
-        select(mask: S::mask32s, b: Self) -> Self = |a| Self(mask.select(a.0, b.0));
-        may_hold(mask: S::mask32s) -> bool = |_a| mask.any_true();
-        and(b: Self) -> Self = |a| Self((a.unsigned() & b.unsigned()).bitcast());
-        or(b: Self) -> Self = |a| Self((a.unsigned() | b.unsigned()).bitcast());
-        xor(b: Self) -> Self = |a| Self((a.unsigned() ^ b.unsigned()).bitcast());
-        shift_left(count: u32) -> Self = |a| Self((a.unsigned() << count).bitcast());
-        shift_right(count: u32) -> Self = |a| Self((a.unsigned() >> count).bitcast());
-        int_add(b: Self) -> Self = |a| Self((a.unsigned() + b.unsigned()).bitcast());
-        int_sub(b: Self) -> Self = |a| Self((a.unsigned() - b.unsigned()).bitcast());
-        int_mul(b: Self) -> Self = |a| Self((a.unsigned() * b.unsigned()).bitcast());
-        int_less(b: Self) -> S::mask32s = |a| a.signed().simd_lt(b.signed());
-        int_equal(b: Self) -> S::mask32s = |a| a.signed().simd_eq(b.signed());
-        to_float() -> Self = |a| Self(a.signed().to_float());
-        to_int() -> Self = |a| Self(a.0.to_int::<S::i32s>().bitcast());
+        words() -> Vector<S> = |a| Vector(a.0.bitcast());
+        interleave(b: Self) -> [Self; 2] = |a| {
+            let (low, high) = a.0.interleave(b.0);
+            [Self(low), Self(high)]
+        };
+        deinterleave(b: Self) -> [Self; 2] = |a| {
+            let (even, odd) = a.0.deinterleave(b.0);
+            [Self(even), Self(odd)]
+        };
     }
 }

@@ -20,7 +20,7 @@ pub fn run(cpu: &Cpu, plan: &StridedCopy, inputs: &[&[u8]], out: &mut [u8]) {
             Width::Bits32 => copy_words(cpu, region, cast_slice(source), cast_slice_mut(out)),
             Width::Bits16 => copy::<u16>(cpu, region, cast_slice(source), cast_slice_mut(out)),
             Width::Bits8 => copy(cpu, region, source, out),
-            Width::Bits2 | Width::Bits4 => unreachable!("only formulas move parts of bytes"),
+            _ => unreachable!("a valid copy moves bytes, halves or words"),
         }
     }
 }

@@ -25,17 +25,26 @@ fn launch<'a>(
     body: FormulaBody,
     inputs: &'a [Arc<Allocation>],
 ) -> Launch<'a> {
-    let mut launch = Launch::new(gpu, file);
+    let lane = body.lane;
+    let mut launch = Launch::on_lanes(gpu, file, lane);
     for (index, operand) in formula.operands.iter().enumerate() {
-        let name = Name("input", Some(index));
         launch.layout(Name("operand", Some(index)), &operand.layout);
+        let mut name = Name("input", Some(index));
+        if lane.is_wide() && operand.input.is_none_or(|(_, width)| width != lane) {
+            let narrow = Name("narrow", Some(index));
+            launch.declare(Declaration::Widened { name, narrow, signed: operand.input.is_none() });
+            name = narrow;
+        }
         match operand.input {
             Some((input, width)) => launch.input(name, &*inputs[input], width.into()),
             None => launch.declare(Declaration::Position(name)),
         };
     }
     for (index, &bits) in formula.constants.iter().enumerate() {
-        launch.hidden(Name("constant", Some(index)), bits);
+        launch.hidden(Name("constant", Some(index)), bits as u32);
+        if lane.is_wide() {
+            launch.hidden(Name("constant_high", Some(index)), (bits >> 32) as u32);
+        }
     }
     launch.declare(Declaration::Formula(body));
     launch
@@ -48,7 +57,7 @@ pub fn map(
     inputs: &[Arc<Allocation>],
     out: &Allocation,
 ) -> Result<()> {
-    if width != Width::Bits32 {
+    if width != formula.body.lane {
         let words = width.bytes(formula.len).div_ceil(4);
         return launch(gpu, File::NarrowMap, formula, formula.body.clone(), inputs)
             .size("BITS", width.bits())
@@ -58,7 +67,7 @@ pub fn map(
     }
     launch(gpu, File::Map, formula, formula.body.clone(), inputs).parameter("len", formula.len).run(
         out,
-        Access::Words,
+        width.into(),
         formula.len.div_ceil(THREADS * EACH),
     )
 }
@@ -73,8 +82,8 @@ pub fn rows(
     let rows = formula.len / row_len;
     let chunks = row_len.div_ceil(CHUNK).next_power_of_two();
     let rounds = CHUNK.min(*row_len).div_ceil(LANES);
-    let batch = if gpu.mode == GpuMode::Native { rounds } else { 1 };
-    let shuffles = gpu.mode == GpuMode::Native
+    let batch = if gpu.mode_for(body.lane) == GpuMode::Native { rounds } else { 1 };
+    let shuffles = gpu.mode_for(body.lane) == GpuMode::Native
         && gpu.device.context.handle.features().contains(wgpu::Features::SUBGROUP);
     launch(
         gpu,
@@ -94,7 +103,7 @@ pub fn rows(
     .flag("RESULT_PER_ROW", body.result_is_per_row())
     .parameter("rows", rows)
     .parameter("row_len", *row_len)
-    .run(out, Access::Words, rows.div_ceil(THREADS / LANES / chunks))
+    .run(out, body.lane.into(), rows.div_ceil(THREADS / LANES / chunks))
 }
 
 pub fn reduce(
@@ -111,5 +120,5 @@ pub fn reduce(
         .parameter("inner", plan.inner)
         .parameter("chunks", plan.chunks())
         .parameter("outputs", plan.output_len())
-        .run(out, Access::Words, plan.output_len().div_ceil(THREADS / LANES))
+        .run(out, plan.formula.body.lane.into(), plan.output_len().div_ceil(THREADS / LANES))
 }

@@ -1,7 +1,9 @@
 //! A launcher for each primitive.
 
 mod contraction;
+mod fft;
 mod formula;
+mod gemm64;
 mod scatter;
 mod tiles;
 mod windows;
@@ -10,6 +12,7 @@ mod winograd;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use fft::fft_scratch_bytes;
 pub use scatter::Tables;
 pub use winograd::winograd_bytes;
 
@@ -46,12 +49,16 @@ pub fn run(
             .iter()
             .zip(buffers)
             .try_for_each(|(region, input)| copy(gpu, region, plan.width, input, out)),
+        Plan::Contraction(plan) if plan.dot.width().is_wide() => {
+            gemm64::run(gpu, plan, buffers, out)
+        }
         Plan::Contraction(plan) if plan.winograd => winograd::run(gpu, plan, buffers, out),
         Plan::Contraction(plan) => contraction::run(gpu, plan, buffers, out),
         Plan::Pool(pool) => windows::pool(gpu, pool, buffers, out),
         Plan::Gather(gather) => windows::gather(gpu, gather, buffers, out),
         Plan::Scatter(plan) => scatter::run(gpu, plan, buffers, out),
         Plan::Scan(plan) => scan(gpu, plan, buffers, out),
+        Plan::Fft(plan) => fft::run(gpu, plan, buffers, out),
         Plan::TopK(plan) => scatter::top_k(gpu, plan, &buffers[0], out),
         Plan::Check(plan) => return check(gpu, plan, &buffers[0], out).map(Some),
     };
@@ -81,7 +88,11 @@ impl Pass {
     }
 
     fn launch<'a>(&self, gpu: &'a Gpu, file: File) -> Launch<'a> {
-        let mut launch = Launch::new(gpu, file);
+        self.launch_on_lanes(gpu, file, Width::Bits32)
+    }
+
+    fn launch_on_lanes<'a>(&self, gpu: &'a Gpu, file: File, lane: Width) -> Launch<'a> {
+        let mut launch = Launch::on_lanes(gpu, file, lane);
         launch
             .parameter("first", self.rounds.start)
             .parameter("end", self.rounds.end)
@@ -110,16 +121,16 @@ fn copy(
 
 fn scan(gpu: &Gpu, plan: &Scan, inputs: &[Arc<Allocation>], out: &Allocation) -> Result<()> {
     let lines = plan.outer * plan.chunks();
-    Launch::new(gpu, File::Scan)
+    Launch::on_lanes(gpu, File::Scan, plan.lane)
         .declare(Declaration::Step("plus", if plan.integer { Op::IntAdd } else { Op::Add }))
         .flag("TOTALS", plan.keeps == Keep::Totals)
         .parameter("lines", lines)
         .parameter("chunks", plan.chunks())
         .parameter("len", plan.len)
         .parameter("inner", plan.inner)
-        .input("source", &*inputs[0], Access::Words)
-        .input("carries", inputs.get(1).map(|carries| &**carries), Access::Words)
-        .run(out, Access::Words, (lines * plan.inner).div_ceil(THREADS))
+        .input("source", &*inputs[0], plan.lane.into())
+        .input("carries", inputs.get(1).map(|carries| &**carries), plan.lane.into())
+        .run(out, plan.lane.into(), (lines * plan.inner).div_ceil(THREADS))
 }
 
 fn check(

@@ -43,25 +43,30 @@ pub fn run(gpu: &Gpu, plan: &Scatter, inputs: &[Arc<Allocation>], out: &Allocati
         _ => Op::Replace,
     };
     let [weights, initial] = plan.optional_inputs(inputs).map(|input| input.map(|input| &**input));
+    let parts = if plan.update == Update::ComplexProduct { 2 } else { 1 };
+    let inner = plan.inner / parts;
+    let values = Access::from(plan.lane);
     Pass::all(entries, LOOP_BUDGET).try_for_each(|pass| {
         let slots =
             if pass.rounds.start == 0 { plan.destinations } else { entries.div_ceil(LOOP_BUDGET) };
-        let mut launch = pass.launch(gpu, File::Scatter);
+        let mut launch = pass.launch_on_lanes(gpu, File::Scatter, plan.lane);
         Tables::from(plan)
             .declare(&mut launch)
             .declare(Declaration::Step("update", step))
             .flag("WEIGHTED", weights.is_some())
             .flag("CONTINUES", initial.is_some())
+            .declare(Declaration::ComplexProduct)
+            .constant("PARTS", parts)
             .constant("WINDOW", LOOP_BUDGET)
-            .parameter("len", plan.outer * slots * plan.inner)
+            .parameter("len", plan.outer * slots * inner)
             .parameter("slots", slots)
-            .parameter("inner", plan.inner)
+            .parameter("inner", inner)
             .parameter("destinations", plan.destinations)
             .input("sorted", sorted.as_deref().unwrap_or(&inputs[1]), Access::Words)
-            .input("source", &*inputs[0], Access::Words)
-            .input("weights", weights, Access::Words)
-            .input("initial", initial, Access::Words)
-            .run(out, Access::Words, (plan.outer * slots * plan.inner).div_ceil(THREADS))
+            .input("source", &*inputs[0], values)
+            .input("weights", weights, values)
+            .input("initial", initial, values)
+            .run(out, values, (plan.outer * slots * inner).div_ceil(THREADS))
     })
 }
 

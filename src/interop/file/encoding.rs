@@ -37,6 +37,7 @@ impl Encoding {
                 Category::Bool => "a `MaskTensor`",
                 Category::Integer => "an `IndexTensor` or a `ByteTensor`",
                 Category::Float => "a `Tensor`",
+                Category::Complex => "a `TypedTensor<Complex<_>>`",
             };
             let reason = format!("{subject} is {stored}, not {held}; read it as {fitting}");
             return Err(source.error(bad_data(reason)));

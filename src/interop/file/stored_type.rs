@@ -43,6 +43,10 @@ pub enum StoredType {
     F32,
     /// `float64`
     F64,
+    /// `complex64`: two `float32`.
+    Complex64,
+    /// `complex128`: two `float64`.
+    Complex128,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,6 +54,7 @@ pub(super) enum Category {
     Bool,
     Integer,
     Float,
+    Complex,
 }
 
 impl StoredType {
@@ -66,6 +71,10 @@ impl StoredType {
             tensor::DType::F16 => Self::F16,
             tensor::DType::Bf16 => Self::BF16,
             tensor::DType::I32 => Self::I32,
+            tensor::DType::F64 => Self::F64,
+            tensor::DType::I64 => Self::I64,
+            tensor::DType::ComplexF32 => Self::Complex64,
+            tensor::DType::ComplexF64 => Self::Complex128,
             tensor::DType::U8 => Self::U8,
             tensor::DType::Bool => Self::Bool,
         }
@@ -77,7 +86,8 @@ impl StoredType {
             Self::Bool | Self::U8 | Self::I8 => 1,
             Self::U16 | Self::I16 | Self::F16 | Self::BF16 => 2,
             Self::U32 | Self::I32 | Self::F32 => 4,
-            Self::U64 | Self::I64 | Self::F64 => 8,
+            Self::U64 | Self::I64 | Self::F64 | Self::Complex64 => 8,
+            Self::Complex128 => 16,
         }
     }
 
@@ -87,6 +97,7 @@ impl StoredType {
             Self::U8 | Self::U16 | Self::U32 | Self::U64 => Category::Integer,
             Self::I8 | Self::I16 | Self::I32 | Self::I64 => Category::Integer,
             Self::F16 | Self::BF16 | Self::F32 | Self::F64 => Category::Float,
+            Self::Complex64 | Self::Complex128 => Category::Complex,
         }
     }
 
@@ -98,6 +109,7 @@ impl StoredType {
             Category::Bool => "bool",
             Category::Integer => "an integer type",
             Category::Float => "a float type",
+            Category::Complex => "a complex type",
         };
         let expected = format_args!("{category}, for a tensor of {held}");
         Err(KernelError::invalid(operation, "stored_type", expected, self))
@@ -120,6 +132,8 @@ impl fmt::Display for StoredType {
             Self::BF16 => "bfloat16",
             Self::F32 => "float32",
             Self::F64 => "float64",
+            Self::Complex64 => "complex64",
+            Self::Complex128 => "complex128",
         })
     }
 }

@@ -58,7 +58,7 @@ pub fn weight_backward(
     op.expect_shape("upstream", upstream, &reverse.input_shape())?;
     let Channels { groups, inputs, outputs } = reverse.channels;
     let taps = reverse.window.axes.iter().map(|axis| axis.kernel).product();
-    let gradient = Layer::default().run(
+    let gradient: Tensor = Layer::default().run(
         op,
         &[taps, inputs, groups * outputs],
         [&upstream.into(), &input.into()],

@@ -9,10 +9,10 @@ use windows::Windows;
 use super::number::by_type;
 use super::reduce::Extreme;
 use super::table::{checked_indices, take};
-use super::{Expr, Operation, View};
+use super::{Expr, Operation};
 use crate::error::Result;
 use crate::plan::{ReduceOp, Update};
-use crate::tensor::{Element, IndexTensor, Number, Shape, TypedTensor, Width};
+use crate::tensor::{Element, IndexTensor, Shape, TypedTensor};
 
 fn expect_fit(
     op: Operation,
@@ -83,7 +83,7 @@ fn expect_room(
     expect_fit(op, argument, &(0..sizes.len()).map(needed).collect::<Shape>(), operand)
 }
 
-pub fn scatter<T: Number>(
+pub fn scatter<T: Element>(
     op: Operation,
     operand: &TypedTensor<T>,
     indices: &IndexTensor,
@@ -108,8 +108,12 @@ pub fn scatter<T: Number>(
     let update = match mode {
         ScatterMode::Replace => Update::Replace,
         ScatterMode::Add => Update::Combine(by_type::<T, _>(ReduceOp::Sum, ReduceOp::IntSum)),
+        ScatterMode::Multiply if T::DTYPE.is_complex() => Update::ComplexProduct,
         ScatterMode::Multiply => {
             Update::Combine(by_type::<T, _>(ReduceOp::Product, ReduceOp::IntProduct))
+        }
+        ScatterMode::Min | ScatterMode::Max if T::DTYPE.is_complex() => {
+            return Err(op.unsupported::<T>("operand", "real numbers, for a minimum or a maximum"));
         }
         ScatterMode::Min => Update::Combine(Extreme::Smallest.reduce_op::<T>()),
         ScatterMode::Max => Update::Combine(Extreme::Largest.reduce_op::<T>()),
@@ -160,19 +164,12 @@ pub fn dynamic_update_slice<T: Element>(
     starts: &IndexTensor,
 ) -> Result<TypedTensor<T>> {
     let (starts, dimensions) = one_window(op, operand.shape(), starts, ("update", update.shape()))?;
-    // Converts between an element type and 32-bit words, which are all that a scatter moves.
-    fn resized<T: Element, U: Element>(
-        op: Operation,
-        tensor: &TypedTensor<T>,
-    ) -> Result<TypedTensor<U>> {
-        match (T::WIDTH, U::WIDTH) {
-            (Width::Bits32, Width::Bits32) => {
-                Ok(TypedTensor::from_storage(tensor.shape(), tensor.storage().clone()))
-            }
-            _ => op.map(tensor.shape(), &View::from(tensor).into()),
-        }
+    if T::WIDTH.bits() >= 32 {
+        return scatter(op, operand, &starts, update, &dimensions, ScatterMode::Replace);
     }
-    let operand = resized::<T, i32>(op, operand)?;
-    let update = resized(op, update)?;
-    resized(op, &scatter(op, &operand, &starts, &update, &dimensions, ScatterMode::Replace)?)
+    // A scatter moves whole lanes, so narrower elements are widened for it.
+    let [operand, update] =
+        [operand, update].map(|tensor| op.map::<i32>(tensor.shape(), &tensor.into()));
+    let words = scatter(op, &operand?, &starts, &update?, &dimensions, ScatterMode::Replace)?;
+    op.map(words.shape(), &(&words).into())
 }

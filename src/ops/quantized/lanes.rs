@@ -39,6 +39,7 @@ impl Codes {
                 op.map(&self.packed.shape(), &self.centred(self.packed.clone()).to_float())
             }
             DotKind::I16x2 => self.joined::<f16>(op, false, |packed| self.centred(packed) & 0xffff),
+            DotKind::F64 | DotKind::I64 => unreachable!("codes are multiplied in words"),
             DotKind::U8I8x4 => return self.quads(op, is_left),
         };
         Ok(Lanes { words: words?, offset: None })

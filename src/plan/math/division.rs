@@ -1,16 +1,21 @@
 //! Exact quotients and remainders, without a loop: a float estimates each quotient, and wrapping
 //! integers give what is left.
 
-use super::{MANTISSA, ROUNDER};
-use crate::plan::arithmetic::{Arithmetic, SIGN, Word};
+use super::{LEAST_NORMAL, MANTISSA, ROUNDER};
+use crate::plan::arithmetic::{Arithmetic, Word};
+use crate::plan::literal::{Literal, SIGN};
 
-/// The quotient of two `i32`, towards zero. The divisor is not 0.
+/// A subnormal's bits, read as an integer, are its value times two to this power.
+const SUBNORMAL_SCALE: Literal = Literal::bits(149, 1074);
+
+/// The quotient of two integers, towards zero. The divisor is not 0.
 #[inline(always)]
 pub fn int_quotient<A: Arithmetic>(a: Word<A>, b: Word<A>) -> Word<A> {
     let top = a.int_abs();
     let bottom = b.int_abs();
     // A little low, so that no estimate is too high. Two leave the quotient at most 1 short.
-    let inverse = a.constant(1.0 - 1.0 / 2_097_152.0) / b.to_float().abs();
+    let inverse = a.constant(Literal::floats(1.0 - 1.0 / 2_097_152.0, 1.0 - super::two_to(-50)))
+        / b.to_float().abs();
     let first = (top.to_float().abs() * inverse).truncate();
     let rest = top.int_sub(first.int_mul(bottom));
     let second = (rest.to_float().abs() * inverse).truncate();
@@ -19,21 +24,23 @@ pub fn int_quotient<A: Arithmetic>(a: Word<A>, b: Word<A>) -> Word<A> {
     (a ^ b).int_less(0).then(a.constant(0).int_sub(quotient), quotient)
 }
 
-/// A positive `x` as a 24-bit integer with its top bit set, and an exponent field that may be under 1.
+/// A positive `x` as a 24-bit or 53-bit integer with its top bit set, and an exponent field that may be under 1.
 #[inline(always)]
 fn mantissa_and_field<A: Arithmetic>(x: Word<A>) -> (Word<A>, Word<A>) {
-    let subnormal = x.int_less(MANTISSA + 1);
+    let subnormal = x.int_less(LEAST_NORMAL);
     let normal = subnormal.then(x.to_float(), x);
-    (normal & MANTISSA | (MANTISSA + 1), (normal >> 23).int_sub(subnormal.then(149, 0)))
+    let field = normal.exponent_field().int_sub(subnormal.then(SUBNORMAL_SCALE, 0));
+    (normal & MANTISSA | LEAST_NORMAL, field)
 }
 
 /// 2ⁿ as a float.
 #[inline(always)]
 fn two_to<A: Arithmetic>(n: Word<A>) -> Word<A> {
-    n.int_add(127) << 23
+    n.int_add(Literal::bits(127, 1023)).as_exponent()
 }
 
-/// A number within `modulus` of zero that is congruent to `a × b`, each under 2²⁵.
+/// A number within `modulus` of zero that is congruent to `a × b`, each at most a bit longer
+/// than a mantissa.
 #[inline(always)]
 fn product_modulo<A: Arithmetic>(
     [a, b]: [Word<A>; 2],
@@ -55,16 +62,17 @@ pub fn remainder<A: Arithmetic>(x: Word<A>, y: Word<A>) -> Word<A> {
     let gap = top_field.int_sub(field);
     let inverse = a.constant(1.0) / modulus.to_float();
     // Two to the power of the gap between the exponents, by squaring.
-    let mut power = two_to(gap >> 4).truncate();
-    for bit in [8, 4, 2, 1] {
-        let doubled = (gap & bit).int_equal(0).then(power, power << 1);
+    let squarings = if Word::<A>::IS_WIDE { 6 } else { 4 };
+    let mut power = two_to(gap >> squarings).truncate();
+    for place in (0..squarings).rev() {
+        let doubled = (gap & (1 << place)).int_equal(0).then(power, power << 1);
         power = product_modulo([power, doubled], modulus, inverse);
     }
     let rest = product_modulo([top, power], modulus, inverse);
     let rest = rest.int_less(0).then(rest.int_add(modulus), rest).to_float();
     // It is scaled as an integer, which no processor flushes.
-    let normal = rest.int_add(field.int_sub(150) << 23);
-    let is_subnormal = (rest >> 23).int_add(field).int_less(151);
+    let normal = rest.int_add(field.int_sub(Literal::bits(150, 1075)).as_exponent());
+    let is_subnormal = rest.exponent_field().int_add(field).int_less(Literal::bits(151, 1076));
     let scaled = is_subnormal.then((rest * two_to(field.int_sub(1))).truncate(), normal);
     let magnitude = a.int_less(b).then(a, rest.int_equal(0).then(0, scaled));
     let defined = a.less(f32::INFINITY).then(b.int_equal(0).then(f32::NAN, magnitude), f32::NAN);

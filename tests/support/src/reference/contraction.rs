@@ -1,6 +1,9 @@
 //! Sums of products.
 
-use samebits::internals::{Contraction, DotKind, EpilogueOperand, Operands, Patches};
+use std::num::Wrapping;
+use std::ops::Add;
+
+use samebits::internals::{Contraction, DotKind, EpilogueOperand, Operands, Patches, Width};
 
 use super::scalar::{apply, fma};
 use super::{Memory, coordinates};
@@ -8,11 +11,11 @@ use super::{Memory, coordinates};
 /// An element of the unfolded input. A tap in the padding is a zero.
 fn unfolded(
     patches: &Patches,
-    input: Memory,
+    (input, width): (Memory, Width),
     offset: usize,
     position: usize,
     column: usize,
-) -> f32 {
+) -> u64 {
     let [d, h, w] = patches.axes;
     let [mut pixel, outputs @ ..] =
         coordinates(position, [patches.images, d.output, h.output, w.output]);
@@ -21,32 +24,53 @@ fn unfolded(
     for ((axis, output), tap) in patches.axes.iter().zip(outputs).zip(taps) {
         let at = axis.start + (output * axis.stride) as isize + tap as isize * axis.dilation;
         if at < 0 || at >= axis.input as isize {
-            return 0.0;
+            return 0;
         }
         pixel = pixel * axis.input + at as usize;
     }
-    input.float(patches.offset + offset + pixel * patches.pitch + channel)
+    input.bits(width, patches.offset + offset + pixel * patches.pitch + channel)
 }
 
-/// Chains of 256 fused steps from +0, added in order.
-pub fn dot(lhs: &[f32], rhs: &[f32]) -> f32 {
-    let chain =
-        |(a, b): (&[f32], &[f32])| a.iter().zip(b).fold(0.0, |sum, (&a, &b)| fma(a, b, sum));
-    lhs.chunks(256).zip(rhs.chunks(256)).map(chain).reduce(|total, sum| total + sum).unwrap_or(0.0)
-}
-
-/// The wrapping sum of the products of the integers that the words hold.
-fn integer_dot(kind: DotKind, lhs: &[f32], rhs: &[f32]) -> u32 {
-    let gemms = |(a, b): (&f32, &f32)| {
-        let (a, b) = (a.to_le_bytes(), b.to_le_bytes());
-        let half =
-            |bytes: [u8; 4], at: usize| i64::from(i16::from_le_bytes([bytes[at], bytes[at + 1]]));
-        match kind {
-            DotKind::I16x2 => half(a, 0) * half(b, 0) + half(a, 2) * half(b, 2),
-            _ => (0..4).map(|at| i64::from(a[at]) * i64::from(b[at].cast_signed())).sum(),
-        }
+/// Chains of 256 steps from +0, added in order.
+fn chained<T: Copy, Sum: Default + Add<Output = Sum>>(
+    lhs: &[T],
+    rhs: &[T],
+    step: impl Fn(T, T, Sum) -> Sum,
+) -> Sum {
+    let chain = |(a, b): (&[T], &[T])| {
+        a.iter().zip(b).fold(Sum::default(), |sum, (&a, &b)| step(a, b, sum))
     };
-    lhs.iter().zip(rhs).map(gemms).sum::<i64>() as u32
+    lhs.chunks(256).zip(rhs.chunks(256)).map(chain).reduce(Sum::add).unwrap_or_default()
+}
+
+pub fn dot(lhs: &[f32], rhs: &[f32]) -> f32 {
+    chained(lhs, rhs, fma)
+}
+
+fn any_dot(kind: DotKind, lhs: &[u64], rhs: &[u64]) -> u64 {
+    let single = |bits: u64| f32::from_bits(bits as u32);
+    // The sum of the products of the integers that two elements hold.
+    let integers = |a: u64, b: u64| match kind {
+        DotKind::I16x2 => (0..2)
+            .map(|at| i64::from((a >> (16 * at)) as i16) * i64::from((b >> (16 * at)) as i16))
+            .sum(),
+        DotKind::U8I8x4 => (0..4)
+            .map(|at| i64::from((a >> (8 * at)) as u8) * i64::from((b >> (8 * at)) as i8))
+            .sum(),
+        _ => a.wrapping_mul(b).cast_signed(),
+    };
+    match kind {
+        DotKind::F32 => {
+            chained(lhs, rhs, |a, b, sum| fma(single(a), single(b), sum)).to_bits().into()
+        }
+        DotKind::F64 => {
+            chained(lhs, rhs, |a, b, sum| f64::from_bits(a).mul_add(f64::from_bits(b), sum))
+                .to_bits()
+        }
+        _ => chained(lhs, rhs, |a, b, sum: Wrapping<i64>| sum + Wrapping(integers(a, b)))
+            .0
+            .cast_unsigned(),
+    }
 }
 
 pub fn epilogue(plan: &Contraction, operands: &Operands<Memory>, address: usize, sum: u32) -> u32 {
@@ -58,39 +82,42 @@ pub fn epilogue(plan: &Contraction, operands: &Operands<Memory>, address: usize,
             }
             EpilogueOperand::PerElement(input) => operands.epilogue[input].float(address).to_bits(),
         });
-        apply(step.op, [x, second, third])
+        apply(step.op, Width::Bits32, [x, second, third].map(u64::from)) as u32
     })
 }
 
-pub fn run(plan: &Contraction, inputs: &[Memory]) -> Vec<u32> {
+pub fn run(plan: &Contraction, inputs: &[Memory]) -> Vec<u64> {
     let operands = plan.operands(|index| inputs[index]);
     if plan.winograd {
-        return super::winograd::run(plan, &operands);
+        return super::widened(super::winograd::run(plan, &operands));
     }
+    let width = plan.dot.width();
     let mut out = vec![None; plan.len];
     for gemm in &plan.gemms {
         for batch in 0..gemm.batches() {
             let [lhs_offset, rhs_offset, out_offset] = gemm.batch_offsets(batch);
             let rhs_at = |k, column: usize| {
                 let row = rhs_offset + gemm.rhs.address(k);
-                operands.rhs.float(row.wrapping_add_signed(column as isize * gemm.columns.stride))
+                operands
+                    .rhs
+                    .bits(width, row.wrapping_add_signed(column as isize * gemm.columns.stride))
             };
-            let columns: Vec<Vec<f32>> = (0..gemm.columns.len)
+            let columns: Vec<Vec<u64>> = (0..gemm.columns.len)
                 .map(|column| (0..gemm.depth()).map(|k| rhs_at(k, column)).collect())
                 .collect();
             for row in 0..gemm.rows() {
                 let lhs_at = |k| {
                     let (position, column) = if gemm.transposed { (k, row) } else { (row, k) };
-                    unfolded(&gemm.lhs, operands.lhs, lhs_offset, position, column)
+                    unfolded(&gemm.lhs, (operands.lhs, width), lhs_offset, position, column)
                 };
-                let lhs: Vec<f32> = (0..gemm.depth()).map(lhs_at).collect();
+                let lhs: Vec<u64> = (0..gemm.depth()).map(lhs_at).collect();
                 for (column, rhs) in columns.iter().enumerate() {
                     let address = out_offset + gemm.out.address(row) + column;
-                    let sum = match plan.dot {
-                        DotKind::F32 => dot(&lhs, rhs).to_bits(),
-                        integers => integer_dot(integers, &lhs, rhs),
-                    };
-                    out[address] = Some(epilogue(plan, &operands, address, sum));
+                    let sum = any_dot(plan.dot, &lhs, rhs);
+                    out[address] = Some(match width {
+                        Width::Bits64 => sum,
+                        _ => epilogue(plan, &operands, address, sum as u32).into(),
+                    });
                 }
             }
         }

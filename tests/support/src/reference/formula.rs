@@ -1,18 +1,19 @@
-//! Formulas and folds.
+//! Formulas and reductions.
 
-use samebits::internals::{Formula, Node, Reduce, ReduceOp};
+use samebits::internals::{Formula, Node, Reduce, ReduceOp, Width};
 
 use super::scalar::apply;
 use super::{Memory, coordinates};
 
-/// Chunks of 1,024, dealt to 32 lanes that fold by halving; then the chunks, by the same rule.
-fn fold(fold: ReduceOp, values: &[u32]) -> u32 {
+/// Chunks of 1,024, dealt to 32 lanes that a halving tree joins; then the chunks, by the same rule.
+fn reduced(reduction: ReduceOp, width: Width, values: &[u64]) -> u64 {
     if values.len() > 1024 {
-        let chunks: Vec<u32> = values.chunks(1024).map(|chunk| self::fold(fold, chunk)).collect();
-        return self::fold(fold, &chunks);
+        let chunks: Vec<u64> =
+            values.chunks(1024).map(|chunk| reduced(reduction, width, chunk)).collect();
+        return reduced(reduction, width, &chunks);
     }
-    let combine = |a, b| apply(fold.op(), [a, b, 0]);
-    let mut lanes = [fold.identity(); 32];
+    let combine = |a, b| apply(reduction.op(), width, [a, b, 0]);
+    let mut lanes = [reduction.identity().at(width); 32];
     for (index, &value) in values.iter().enumerate() {
         lanes[index % 32] = combine(lanes[index % 32], value);
     }
@@ -25,23 +26,24 @@ fn fold(fold: ReduceOp, values: &[u32]) -> u32 {
 }
 
 /// Evaluates each node over the whole domain.
-pub fn rows(formula: &Formula, row_len: usize, inputs: &[Memory]) -> Vec<u32> {
-    let mut values: Vec<Vec<u32>> = Vec::new();
+pub fn rows(formula: &Formula, row_len: usize, inputs: &[Memory]) -> Vec<u64> {
+    let lane = formula.body.lane;
+    let mut values: Vec<Vec<u64>> = Vec::new();
     for (node, &per_row) in formula.body.nodes.iter().zip(&formula.body.per_row) {
         let value_at = |index: usize| match *node {
             Node::Constant(constant) => formula.constants[constant],
             Node::Operand(operand) => {
                 let operand = &formula.operands[operand];
                 let address = operand.layout.address(index);
-                operand
-                    .input
-                    .map_or(address as u32, |(input, width)| inputs[input].bits(width, address))
+                operand.input.map_or(i64::from(address as i32).cast_unsigned(), |(input, width)| {
+                    inputs[input].bits(width, address)
+                })
             }
             Node::Apply(op, arguments) => {
-                apply(op, arguments.map(|argument| values[argument][index]))
+                apply(op, lane, arguments.map(|argument| values[argument][index]))
             }
             Node::Reduce(kind, argument) => {
-                fold(kind, &values[argument][index * row_len..][..row_len])
+                reduced(kind, lane, &values[argument][index * row_len..][..row_len])
             }
             Node::Broadcast(argument) => values[argument][index / row_len],
         };
@@ -52,13 +54,14 @@ pub fn rows(formula: &Formula, row_len: usize, inputs: &[Memory]) -> Vec<u32> {
     values.pop().unwrap()
 }
 
-pub fn reduce(plan: &Reduce, inputs: &[Memory]) -> Vec<u32> {
+pub fn reduce(plan: &Reduce, inputs: &[Memory]) -> Vec<u64> {
     let values = rows(&plan.formula, 1, inputs);
     let output = |index| {
         let [outer, chunk, inner] = coordinates(index, [plan.outer, plan.chunks(), plan.inner]);
         let along = chunk * 1024..plan.len.min((chunk + 1) * 1024);
-        fold(
+        reduced(
             plan.reduction,
+            plan.formula.body.lane,
             &along
                 .map(|at| values[(outer * plan.len + at) * plan.inner + inner])
                 .collect::<Vec<_>>(),

@@ -2,6 +2,7 @@
 //! or threads. Every backend must give these bits.
 
 mod contraction;
+mod fft;
 mod formula;
 mod scalar;
 mod sequence;
@@ -30,23 +31,26 @@ impl BackwardOps for ReferenceBackend {}
 struct Memory<'a>(&'a [u8]);
 
 impl Memory<'_> {
-    fn bits(self, width: Width, address: usize) -> u32 {
+    fn bits(self, width: Width, address: usize) -> u64 {
         let bit = |index: usize| {
             let at = address * width.bits() + index;
-            u32::from(self.0[at / 8] >> (at % 8) & 1) << index
+            u64::from(self.0[at / 8] >> (at % 8) & 1) << index
         };
         match width {
-            Width::Bits32 => u32::from_le_bytes(self.0[4 * address..][..4].try_into().unwrap()),
+            Width::Bits32 => {
+                u32::from_le_bytes(self.0[4 * address..][..4].try_into().unwrap()).into()
+            }
+            Width::Bits64 => u64::from_le_bytes(self.0[8 * address..][..8].try_into().unwrap()),
             _ => (0..width.bits()).map(bit).sum(),
         }
     }
 
     fn float(self, address: usize) -> f32 {
-        f32::from_bits(self.bits(Width::Bits32, address))
+        f32::from_bits(self.bits(Width::Bits32, address) as u32)
     }
 
     fn int(self, address: usize) -> i32 {
-        self.bits(Width::Bits32, address).cast_signed()
+        self.bits(Width::Bits32, address) as i32
     }
 }
 
@@ -60,18 +64,19 @@ impl Execute for ReferenceBackend {
             Plan::Reduce(reduce) => formula::reduce(reduce, &inputs),
             Plan::StridedCopy(regions) => assemble(regions, &inputs),
             Plan::Contraction(products) => contraction::run(products, &inputs),
-            Plan::Pool(pool) => windows::pool(pool, &inputs),
-            Plan::Gather(gather) => windows::gather(gather, &inputs),
+            Plan::Pool(pool) => widened(windows::pool(pool, &inputs)),
+            Plan::Gather(gather) => widened(windows::gather(gather, &inputs)),
             Plan::Scatter(scatter) => windows::scatter(scatter, &inputs),
             Plan::Scan(scan) => sequence::scan(scan, &inputs),
-            Plan::TopK(least) => sequence::least(least, inputs[0]),
-            Plan::Check(check) => check.all(inputs[0].0).collect::<Result<_, _>>()?,
+            Plan::TopK(least) => widened(sequence::least(least, inputs[0])),
+            Plan::Check(check) => widened(check.all(inputs[0].0).collect::<Result<_, _>>()?),
+            Plan::Fft(plan) => fft::run(plan, &inputs),
         };
         let (_, width) = plan.output();
         let mut bytes = vec![0; plan.output_bytes()];
         for (address, value) in values.into_iter().enumerate() {
             let bit = address * width.bits();
-            let value = (value & (u32::MAX >> (32 - width.bits()))) << (bit % 8);
+            let value = (value & (u64::MAX >> (64 - width.bits()))) << (bit % 8);
             let place = bytes[bit / 8..].iter_mut().zip(value.to_le_bytes());
             place.for_each(|(byte, part)| *byte |= part);
         }
@@ -79,7 +84,7 @@ impl Execute for ReferenceBackend {
     }
 }
 
-fn assemble(plan: &StridedCopy, inputs: &[Memory]) -> Vec<u32> {
+fn assemble(plan: &StridedCopy, inputs: &[Memory]) -> Vec<u64> {
     let mut out = vec![None; plan.len];
     for (region, input) in plan.regions.iter().zip(inputs) {
         for position in 0..region.from.count() {
@@ -97,4 +102,8 @@ fn coordinates<const N: usize>(mut index: usize, shape: [usize; N]) -> [usize; N
         (index, coordinates[axis]) = (index / shape[axis], index % shape[axis]);
     }
     coordinates
+}
+
+fn widened(words: Vec<u32>) -> Vec<u64> {
+    words.into_iter().map(u64::from).collect()
 }

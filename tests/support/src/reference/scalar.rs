@@ -1,6 +1,6 @@
 //! The basic steps on one value, in the language's own arithmetic.
 
-use samebits::internals::{Arithmetic, Definition, Op, Visitor, Word};
+use samebits::internals::{Arithmetic, Definition, Op, Visitor, Width, Word};
 
 /// `a * b + c`, rounded once. `f32::mul_add` misrounds some subnormals without hardware FMA.
 pub fn fma(a: f32, b: f32, c: f32) -> f32 {
@@ -15,31 +15,21 @@ pub fn fma(a: f32, b: f32, c: f32) -> f32 {
     sum as f32
 }
 
-pub fn apply(op: Op, arguments: [u32; 3]) -> u32 {
-    struct Once([u32; 3]);
+pub fn apply(op: Op, lane: Width, arguments: [u64; 3]) -> u64 {
+    struct Once(Width, [u64; 3]);
 
     impl Visitor for Once {
-        type Output = u32;
+        type Output = u64;
 
-        fn visit<D: Definition>(self) -> u32 {
-            D::apply(self.0.map(|bits| Word(Scalar(f32::from_bits(bits))))).0.0.to_bits()
+        fn visit<D: Definition>(self) -> u64 {
+            match self.0 {
+                Width::Bits64 => D::apply(self.1.map(|bits| Word(Double(bits)))).0.0,
+                _ => D::apply(self.1.map(|bits| Word(Single(bits as u32)))).0.0.into(),
+            }
         }
     }
 
-    op.visit(Once(arguments))
-}
-
-#[derive(Clone, Copy)]
-struct Scalar(f32);
-
-impl Scalar {
-    fn int(self) -> i32 {
-        self.0.to_bits().cast_signed()
-    }
-
-    fn from_int(value: i32) -> Self {
-        Self(f32::from_bits(value.cast_unsigned()))
-    }
+    op.visit(Once(lane, arguments))
 }
 
 macro_rules! steps {
@@ -51,32 +41,54 @@ macro_rules! steps {
     };
 }
 
-impl Arithmetic for Scalar {
-    type Mask = bool;
+macro_rules! lane {
+    ($name:ident, $width:ident, $bits:ty, $float:ty, $integer:ty, $fma:expr) => {
+        #[derive(Clone, Copy)]
+        struct $name($bits);
 
-    steps! {
-        constant(_a, bits: u32) -> Self = Self(f32::from_bits(bits));
-        add(a, b: Self) -> Self = Self(a.0 + b.0);
-        sub(a, b: Self) -> Self = Self(a.0 - b.0);
-        mul(a, b: Self) -> Self = Self(a.0 * b.0);
-        div(a, b: Self) -> Self = Self(a.0 / b.0);
-        fma(a, b: Self, c: Self) -> Self = Self(fma(a.0, b.0, c.0));
-        sqrt(a) -> Self = Self(a.0.sqrt());
-        less(a, b: Self) -> bool = a.0 < b.0;
-        less_equal(a, b: Self) -> bool = a.0 <= b.0;
-        equal(a, b: Self) -> bool = a.0 == b.0;
-        select(a, mask: bool, b: Self) -> Self = if mask { a } else { b };
-        and(a, b: Self) -> Self = Self::from_int(a.int() & b.int());
-        or(a, b: Self) -> Self = Self::from_int(a.int() | b.int());
-        xor(a, b: Self) -> Self = Self::from_int(a.int() ^ b.int());
-        shift_left(a, count: u32) -> Self = Self::from_int(a.int() << count);
-        shift_right(a, count: u32) -> Self = Self(f32::from_bits(a.0.to_bits() >> count));
-        int_add(a, b: Self) -> Self = Self::from_int(a.int().wrapping_add(b.int()));
-        int_sub(a, b: Self) -> Self = Self::from_int(a.int().wrapping_sub(b.int()));
-        int_mul(a, b: Self) -> Self = Self::from_int(a.int().wrapping_mul(b.int()));
-        int_less(a, b: Self) -> bool = a.int() < b.int();
-        int_equal(a, b: Self) -> bool = a.int() == b.int();
-        to_float(a) -> Self = Self(a.int() as f32);
-        to_int(a) -> Self = Self::from_int(a.0 as i32);
-    }
+        impl $name {
+            fn float(self) -> $float {
+                <$float>::from_bits(self.0)
+            }
+
+            fn from_float(value: $float) -> Self {
+                Self(value.to_bits())
+            }
+        }
+
+        impl Arithmetic for $name {
+            type Mask = bool;
+
+            const WIDTH: Width = Width::$width;
+
+            steps! {
+                constant(_a, bits: u64) -> Self = Self(bits as $bits);
+                add(a, b: Self) -> Self = Self::from_float(a.float() + b.float());
+                sub(a, b: Self) -> Self = Self::from_float(a.float() - b.float());
+                mul(a, b: Self) -> Self = Self::from_float(a.float() * b.float());
+                div(a, b: Self) -> Self = Self::from_float(a.float() / b.float());
+                fma(a, b: Self, c: Self) -> Self = Self::from_float($fma(a.float(), b.float(), c.float()));
+                sqrt(a) -> Self = Self::from_float(a.float().sqrt());
+                less(a, b: Self) -> bool = a.float() < b.float();
+                less_equal(a, b: Self) -> bool = a.float() <= b.float();
+                equal(a, b: Self) -> bool = a.float() == b.float();
+                select(a, mask: bool, b: Self) -> Self = if mask { a } else { b };
+                and(a, b: Self) -> Self = Self(a.0 & b.0);
+                or(a, b: Self) -> Self = Self(a.0 | b.0);
+                xor(a, b: Self) -> Self = Self(a.0 ^ b.0);
+                shift_left(a, count: u32) -> Self = Self(a.0 << count);
+                shift_right(a, count: u32) -> Self = Self(a.0 >> count);
+                int_add(a, b: Self) -> Self = Self(a.0.wrapping_add(b.0));
+                int_sub(a, b: Self) -> Self = Self(a.0.wrapping_sub(b.0));
+                int_mul(a, b: Self) -> Self = Self(a.0.wrapping_mul(b.0));
+                int_less(a, b: Self) -> bool = a.0.cast_signed() < b.0.cast_signed();
+                int_equal(a, b: Self) -> bool = a.0 == b.0;
+                to_float(a) -> Self = Self::from_float(a.0.cast_signed() as $float);
+                to_int(a) -> Self = Self((a.float() as $integer).cast_unsigned());
+            }
+        }
+    };
 }
+
+lane!(Single, Bits32, u32, f32, i32, fma);
+lane!(Double, Bits64, u64, f64, i64, f64::mul_add);

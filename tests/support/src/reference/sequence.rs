@@ -1,19 +1,17 @@
 //! Running sums and sorting.
 
-use samebits::internals::{Keep, Scan, TopK, Width};
+use samebits::internals::{Keep, Op, Scan, TopK, Width};
 
+use super::scalar::apply;
 use super::{Memory, coordinates};
 
-pub fn scan(plan: &Scan, inputs: &[Memory]) -> Vec<u32> {
-    let add = |a: u32, b: u32| match plan.integer {
-        true => a.wrapping_add(b),
-        false => (f32::from_bits(a) + f32::from_bits(b)).to_bits(),
-    };
+pub fn scan(plan: &Scan, inputs: &[Memory]) -> Vec<u64> {
+    let add = |a, b| apply(if plan.integer { Op::IntAdd } else { Op::Add }, plan.lane, [a, b, 0]);
     let (mut sums, mut out) = (vec![0; plan.inner], Vec::new());
     let shape = [plan.outer, plan.len, plan.inner];
     for index in 0..shape.iter().product() {
         let ([outer, at, column], value) =
-            (coordinates(index, shape), inputs[0].bits(Width::Bits32, index));
+            (coordinates(index, shape), inputs[0].bits(plan.lane, index));
         sums[column] = if at % 1024 == 0 { value } else { add(sums[column], value) };
         match plan.keeps {
             Keep::Totals if at % 1024 == 1023 || at + 1 == plan.len => out.push(sums[column]),
@@ -21,7 +19,7 @@ pub fn scan(plan: &Scan, inputs: &[Memory]) -> Vec<u32> {
             Keep::Sums if at < 1024 => out.push(sums[column]),
             Keep::Sums => {
                 let before = (outer * plan.chunks() + at / 1024 - 1) * plan.inner + column;
-                out.push(add(inputs[1].bits(Width::Bits32, before), sums[column]));
+                out.push(add(inputs[1].bits(plan.lane, before), sums[column]));
             }
         }
     }

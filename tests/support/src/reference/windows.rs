@@ -1,6 +1,6 @@
 //! Pools, gathers and scatters.
 
-use samebits::internals::{Blend, Gather, Pool, PoolKind, Scatter, Update, Width};
+use samebits::internals::{Blend, Gather, Op, Pool, PoolKind, Scatter, Update, Width};
 
 use super::scalar::{apply, fma};
 use super::{Memory, coordinates};
@@ -60,7 +60,7 @@ pub fn gather(plan: &Gather, inputs: &[Memory]) -> Vec<u32> {
             });
         match plan.blend {
             Blend::Copy(width) => {
-                taps.next().map_or(0, |(address, _)| inputs[0].bits(width, address))
+                taps.next().map_or(0, |(address, _)| inputs[0].bits(width, address) as u32)
             }
             Blend::Weighted => {
                 let add = |sum, (address, entry)| {
@@ -79,23 +79,34 @@ pub fn gather(plan: &Gather, inputs: &[Memory]) -> Vec<u32> {
     (0..plan.output_len()).map(output).collect()
 }
 
-pub fn scatter(plan: &Scatter, inputs: &[Memory]) -> Vec<u32> {
+pub fn scatter(plan: &Scatter, inputs: &[Memory]) -> Vec<u64> {
     let [weights, initial] = plan.optional_inputs(inputs);
-    let mut sums: Vec<f32> =
-        (0..plan.output_len()).map(|at| initial.map_or(0.0, |initial| initial.float(at))).collect();
+    let start = |at| initial.map_or(0, |initial| initial.bits(plan.lane, at));
+    let mut sums: Vec<u64> = (0..plan.output_len()).map(start).collect();
+    let step = |op, a, b| apply(op, plan.lane, [a, b, 0]);
     let shape = [plan.outer, plan.rows, plan.taps, plan.inner];
     for [outer, row, tap, inner] in (0..shape.iter().product()).map(|at| coordinates(at, shape)) {
         let entry = (tap * plan.tables() + outer % plan.tables()) * plan.rows + row;
         let Ok(destination) = usize::try_from(inputs[1].int(entry)) else { continue };
-        let value = inputs[0].float((outer * plan.rows + row) * plan.inner + inner);
-        let sum = &mut sums[(outer * plan.destinations + destination) * plan.inner + inner];
-        *sum = match plan.update {
-            Update::Weighted => fma(value, weights.unwrap().float(entry), *sum),
-            Update::Combine(fold) => {
-                f32::from_bits(apply(fold.op(), [*sum, value, *sum].map(f32::to_bits)))
-            }
+        let from = (outer * plan.rows + row) * plan.inner + inner;
+        let to = (outer * plan.destinations + destination) * plan.inner + inner;
+        let value = inputs[0].bits(plan.lane, from);
+        sums[to] = match plan.update {
+            Update::Weighted => apply(
+                Op::Fma,
+                plan.lane,
+                [value, weights.unwrap().bits(plan.lane, entry), sums[to]],
+            ),
+            Update::Combine(reduction) => step(reduction.op(), sums[to], value),
             Update::Replace => value,
+            Update::ComplexProduct if inner % 2 == 1 => continue,
+            Update::ComplexProduct => {
+                let [a, b, c, d] =
+                    [sums[to], sums[to + 1], value, inputs[0].bits(plan.lane, from + 1)];
+                sums[to + 1] = step(Op::Add, step(Op::Mul, a, d), step(Op::Mul, b, c));
+                step(Op::Sub, step(Op::Mul, a, c), step(Op::Mul, b, d))
+            }
         };
     }
-    sums.into_iter().map(f32::to_bits).collect()
+    sums
 }

@@ -1,8 +1,10 @@
 //! Elementwise algebra on floats, integers and masks, and casts.
 
-use samebits::{BackwardOps, Comparison, Element, TensorOps, TypedTensor, bf16, f16};
+use samebits::{
+    BackwardOps, BinaryOp, Comparison, Complex, Element, TensorOps, TypedTensor, UnaryOp, bf16, f16,
+};
 
-use super::value::{IntoOutcome, on_number, on_tensor};
+use super::value::{IntoOutcome, on_complex, on_float, on_number, on_scalar, on_tensor};
 use super::{Case, Outcome, Value};
 
 /// Every comparison, by the name that cases call it.
@@ -15,12 +17,35 @@ pub const COMPARISONS: &[(&str, Comparison)] = &[
     ("greater_equal", Comparison::GreaterEqual),
 ];
 
+/// Every function of `unary`.
+pub const UNARY: [UnaryOp; 13] = {
+    use UnaryOp::*;
+    [Neg, Floor, Ceil, Round, Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh]
+};
+/// Every function of `binary`.
+pub const BINARY: [BinaryOp; 5] =
+    [BinaryOp::Add, BinaryOp::Sub, BinaryOp::Mul, BinaryOp::Div, BinaryOp::Pow];
+
 pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
     let [input, lhs, rhs] = ["input", "lhs", "rhs"].map(|name| move || case.input(name));
     Some(match case.op.as_str() {
         "abs" => on_number!(input(), x => backend.abs(x).outcome()),
-        "sign" => on_number!(input(), x => backend.sign(x).outcome()),
-        "conj" => on_number!(input(), x => backend.conj(x).outcome()),
+        "sign" => on_scalar!(input(), x => backend.sign(x).outcome()),
+        "conj" => on_scalar!(input(), x => backend.conj(x).outcome()),
+        "unary" => {
+            let function =
+                UNARY.into_iter().find(|function| case.options["function"] == function.name())?;
+            on_scalar!(input(), x => backend.unary(function, x).outcome())
+        }
+        "binary" => {
+            let function =
+                BINARY.into_iter().find(|function| case.options["function"] == function.name())?;
+            on_scalar!(lhs(), x => backend.binary(function, x, rhs().typed()).outcome())
+        }
+        "complex" => on_float!(lhs(), x => backend.complex(x, rhs().typed()).outcome()),
+        "real" => on_complex!(input(), x => backend.real(x).outcome()),
+        "imag" => on_complex!(input(), x => backend.imag(x).outcome()),
+        "complex_abs" => on_complex!(input(), x => backend.complex_abs(x).outcome()),
         "floor" => backend.floor(input().float()).outcome(),
         "ceil" => backend.ceil(input().float()).outcome(),
         "round" => backend.round(input().float()).outcome(),
@@ -41,7 +66,7 @@ pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
         "int_neg" => backend.int_neg(input().index()).outcome(),
         "compare" => {
             let comparison = case.choice("comparison", COMPARISONS)?;
-            on_number!(lhs(), x => backend.compare(x, rhs().typed(), comparison).outcome())
+            on_scalar!(lhs(), x => backend.compare(x, rhs().typed(), comparison).outcome())
         }
         "select" => on_tensor!(case.input("on_true"), x => {
             backend.select(case.typed("condition"), x, case.typed("on_false")).outcome()
@@ -60,6 +85,10 @@ fn cast<T: Element>(backend: &dyn BackwardOps, input: &TypedTensor<T>, to: &str)
         "f16" => backend.cast::<T, f16>(input).outcome(),
         "bf16" => backend.cast::<T, bf16>(input).outcome(),
         "i32" => backend.cast::<T, i32>(input).outcome(),
+        "f64" => backend.cast::<T, f64>(input).outcome(),
+        "i64" => backend.cast::<T, i64>(input).outcome(),
+        "c64" => backend.cast::<T, Complex<f32>>(input).outcome(),
+        "c128" => backend.cast::<T, Complex<f64>>(input).outcome(),
         "u8" => backend.cast::<T, u8>(input).outcome(),
         "bool" => backend.cast::<T, bool>(input).outcome(),
         _ => panic!("no element type is named {to}"),

@@ -3,7 +3,7 @@
 use samebits::{BackwardOps, IndexDimensions, ScatterMode, TensorOps};
 
 use super::case::set_if;
-use super::value::{IntoOutcome, on_number, on_tensor};
+use super::value::{IntoOutcome, on_scalar, on_tensor};
 use super::{Case, Outcome, Value};
 
 /// Every scatter mode, by the name that cases call it.
@@ -27,7 +27,7 @@ pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
         }),
         "scatter" => {
             let mode = case.choice("mode", SCATTER_MODES)?;
-            on_number!(operand(), x => {
+            on_scalar!(operand(), x => {
                 backend.scatter(x, indices(), case.typed("updates"), &dimensions(case), mode).outcome()
             })
         }

@@ -12,6 +12,7 @@ mod conv;
 mod dropout;
 mod elementwise;
 mod embedding;
+mod fourier;
 mod indexing;
 mod layout;
 mod losses;
@@ -30,7 +31,7 @@ mod value;
 
 use samebits::{BackwardOps, KernelError};
 
-pub use algebra::COMPARISONS;
+pub use algebra::{BINARY, COMPARISONS, UNARY};
 pub use case::Case;
 pub use elementwise::ACTIVATIONS;
 pub use indexing::SCATTER_MODES;
@@ -53,6 +54,7 @@ const FAMILIES: &[Family] = &[
     dropout::run,
     elementwise::run,
     embedding::run,
+    fourier::run,
     indexing::run,
     layout::run,
     losses::run,

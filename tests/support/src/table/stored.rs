@@ -40,8 +40,9 @@ fn read_case(file: &SafeTensors<'_>, entry: &Json) -> Stored {
 }
 
 fn read_value(file: &SafeTensors<'_>, key: &str) -> Value {
-    let view = file.tensor(key).unwrap();
-    let (shape, bytes) = (view.shape(), view.data());
+    let Ok(view) = file.tensor(key) else { return read_complex(file, key) };
+    let shape = view.shape();
+    let bytes = view.data();
     match view.dtype() {
         Dtype::F32 => Tensor::from_vec(shape, pod_collect_to_vec(bytes)).unwrap().into(),
         Dtype::I32 => IndexTensor::from_vec(shape, pod_collect_to_vec(bytes)).unwrap().into(),
@@ -49,10 +50,24 @@ fn read_value(file: &SafeTensors<'_>, key: &str) -> Value {
         Dtype::BF16 => {
             Value::Bf16(TypedTensor::from_vec(shape, pod_collect_to_vec(bytes)).unwrap())
         }
+        Dtype::F64 => Value::F64(TypedTensor::from_vec(shape, pod_collect_to_vec(bytes)).unwrap()),
+        Dtype::I64 => Value::I64(TypedTensor::from_vec(shape, pod_collect_to_vec(bytes)).unwrap()),
         Dtype::U8 => ByteTensor::from_vec(shape, bytes.to_vec()).unwrap().into(),
         Dtype::BOOL => MaskTensor::from_vec(shape, bytes.iter().map(|&byte| byte != 0).collect())
             .unwrap()
             .into(),
         other => panic!("{key} has the element type {other}"),
+    }
+}
+
+/// The format has no type for complex f64, so both complex types are stored as their parts.
+fn read_complex(file: &SafeTensors<'_>, key: &str) -> Value {
+    let view = file.tensor(&format!("{key}/parts")).unwrap();
+    let shape = &view.shape()[..view.shape().len() - 1];
+    match view.dtype() {
+        Dtype::F32 => {
+            Value::C64(TypedTensor::from_vec(shape, pod_collect_to_vec(view.data())).unwrap())
+        }
+        _ => Value::C128(TypedTensor::from_vec(shape, pod_collect_to_vec(view.data())).unwrap()),
     }
 }

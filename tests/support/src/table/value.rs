@@ -3,8 +3,8 @@
 use std::any::{Any, type_name};
 
 use samebits::{
-    ByteTensor, Digest, Element, IndexTensor, InputBuffer, KernelError, MaskTensor, OutputBuffer,
-    Recorder, Tensor, TypedTensor, bf16, f16,
+    ByteTensor, Complex, Digest, Element, IndexTensor, InputBuffer, KernelError, MaskTensor,
+    OutputBuffer, Recorder, Tensor, TypedTensor, bf16, f16,
 };
 
 use super::Outcome;
@@ -24,6 +24,14 @@ pub enum Value {
     F16(TypedTensor<f16>),
     /// bf16 elements.
     Bf16(TypedTensor<bf16>),
+    /// f64 elements.
+    F64(TypedTensor<f64>),
+    /// i64 elements.
+    I64(TypedTensor<i64>),
+    /// Complex f32 elements.
+    C64(TypedTensor<Complex<f32>>),
+    /// Complex f64 elements.
+    C128(TypedTensor<Complex<f64>>),
 }
 
 macro_rules! on_tensor {
@@ -35,21 +43,64 @@ macro_rules! on_tensor {
             Value::Mask($tensor) => $body,
             Value::F16($tensor) => $body,
             Value::Bf16($tensor) => $body,
+            Value::F64($tensor) => $body,
+            Value::I64($tensor) => $body,
+            Value::C64($tensor) => $body,
+            Value::C128($tensor) => $body,
         }
     };
 }
 pub(super) use on_tensor;
+
+macro_rules! on_scalar {
+    ($value:expr, $tensor:ident => $body:expr) => {
+        match $value {
+            Value::Float($tensor) => $body,
+            Value::Index($tensor) => $body,
+            Value::F64($tensor) => $body,
+            Value::I64($tensor) => $body,
+            Value::C64($tensor) => $body,
+            Value::C128($tensor) => $body,
+            other => panic!("expected elements with arithmetic, found {other:?}"),
+        }
+    };
+}
+pub(super) use on_scalar;
 
 macro_rules! on_number {
     ($value:expr, $tensor:ident => $body:expr) => {
         match $value {
             Value::Float($tensor) => $body,
             Value::Index($tensor) => $body,
-            other => panic!("expected f32 or i32 elements, found {other:?}"),
+            Value::F64($tensor) => $body,
+            Value::I64($tensor) => $body,
+            other => panic!("expected elements with an order, found {other:?}"),
         }
     };
 }
 pub(super) use on_number;
+
+macro_rules! on_float {
+    ($value:expr, $tensor:ident => $body:expr) => {
+        match $value {
+            Value::Float($tensor) => $body,
+            Value::F64($tensor) => $body,
+            other => panic!("expected floats, found {other:?}"),
+        }
+    };
+}
+pub(super) use on_float;
+
+macro_rules! on_complex {
+    ($value:expr, $tensor:ident => $body:expr) => {
+        match $value {
+            Value::C64($tensor) => $body,
+            Value::C128($tensor) => $body,
+            other => panic!("expected complex numbers, found {other:?}"),
+        }
+    };
+}
+pub(super) use on_complex;
 
 impl Value {
     /// The tensor's shape.
@@ -104,9 +155,19 @@ impl Value {
         on_tensor!(self, tensor => bytemuck::cast_slice(tensor.data()))
     }
 
-    /// The elements as f64, which holds every element type exactly.
+    /// The elements as f64, with nothing lost: a complex number gives its parts, and an i64 its halves.
     pub fn numbers(&self) -> Vec<f64> {
-        on_tensor!(self, tensor => tensor.data().iter().map(|&x| f64::from(x)).collect())
+        fn widened<T: Copy + Into<f64>>(values: &[T]) -> Vec<f64> {
+            values.iter().map(|&value| value.into()).collect()
+        }
+        match self {
+            Self::Float(_) | Self::C64(_) => widened::<f32>(bytemuck::cast_slice(self.bytes())),
+            Self::F64(_) | Self::C128(_) => bytemuck::cast_slice(self.bytes()).to_vec(),
+            Self::Index(_) | Self::I64(_) => widened::<i32>(bytemuck::cast_slice(self.bytes())),
+            Self::Byte(_) | Self::Mask(_) => widened(self.bytes()),
+            Self::F16(tensor) => widened(tensor.data()),
+            Self::Bf16(tensor) => widened(tensor.data()),
+        }
     }
 
     /// A tensor of the same element type, whose element `i` is this one's element `source(i)`.
@@ -146,40 +207,19 @@ impl Value {
     }
 }
 
-impl From<Tensor> for Value {
-    fn from(tensor: Tensor) -> Self {
-        Self::Float(tensor)
-    }
+macro_rules! from_tensors {
+    ($($variant:ident($type:ty))*) => {$(
+        impl From<TypedTensor<$type>> for Value {
+            fn from(tensor: TypedTensor<$type>) -> Self {
+                Self::$variant(tensor)
+            }
+        }
+    )*};
 }
 
-impl From<IndexTensor> for Value {
-    fn from(tensor: IndexTensor) -> Self {
-        Self::Index(tensor)
-    }
-}
-
-impl From<ByteTensor> for Value {
-    fn from(tensor: ByteTensor) -> Self {
-        Self::Byte(tensor)
-    }
-}
-
-impl From<MaskTensor> for Value {
-    fn from(tensor: MaskTensor) -> Self {
-        Self::Mask(tensor)
-    }
-}
-
-impl From<TypedTensor<f16>> for Value {
-    fn from(tensor: TypedTensor<f16>) -> Self {
-        Self::F16(tensor)
-    }
-}
-
-impl From<TypedTensor<bf16>> for Value {
-    fn from(tensor: TypedTensor<bf16>) -> Self {
-        Self::Bf16(tensor)
-    }
+from_tensors! {
+    Float(f32) Index(i32) Byte(u8) Mask(bool) F16(f16) Bf16(bf16)
+    F64(f64) I64(i64) C64(Complex<f32>) C128(Complex<f64>)
 }
 
 /// Brings the return types of all operations to one.

@@ -1,0 +1,141 @@
+//! Complex tensors, lowered to real ones: no kernel of an elementwise operation knows of them.
+
+mod functions;
+
+use num_complex::Complex;
+
+use super::cast::try_cast;
+use super::{Expr, Operation, View};
+use crate::error::Result;
+use crate::tensor::{Element, Float, TypedTensor, count_of};
+
+/// A complex value at each position.
+#[derive(Clone)]
+pub(super) struct Parts {
+    pub re: Expr,
+    pub im: Expr,
+}
+
+impl From<View> for Parts {
+    fn from(view: View) -> Self {
+        let [re, im] = view.parts().map(Expr::from);
+        Self { re, im }
+    }
+}
+
+impl Parts {
+    pub fn of<T: Element>(tensor: &TypedTensor<T>) -> Self {
+        View::from(tensor).into()
+    }
+
+    /// Each product is rounded, so it commutes, and `z × conj(z)` is real.
+    pub fn times(&self, other: &Self) -> Self {
+        Self {
+            re: &self.re * &other.re - &self.im * &other.im,
+            im: &self.re * &other.im + &self.im * &other.re,
+        }
+    }
+
+    pub fn conj(&self) -> Self {
+        Self { re: self.re.clone(), im: -&self.im }
+    }
+
+    pub fn store<T: Element>(&self, op: Operation, shape: &[usize]) -> Result<TypedTensor<T>> {
+        count_of::<T>(op.name, shape)?;
+        joined(op, &op.map(shape, &self.re)?, &op.map(shape, &self.im)?)
+    }
+}
+
+/// The complex tensor with these parts, which broadcast.
+pub fn joined<T: Element>(
+    op: Operation,
+    re: &TypedTensor<T::Part>,
+    im: &TypedTensor<T::Part>,
+) -> Result<TypedTensor<T>> {
+    let shape = op.broadcast("imag", re.shape(), im.shape())?;
+    let with_part_axis = |part: &TypedTensor<T::Part>| {
+        View::shaped(part, &[part.shape(), &[1]].concat()).broadcast(&[&shape[..], &[1]].concat())
+    };
+    let parts = op.join(vec![with_part_axis(re), with_part_axis(im)], shape.len())?;
+    Ok(TypedTensor::from_parts(&parts))
+}
+
+/// The real parts (0) or the imaginary ones (1).
+pub fn part<T: Float>(
+    op: Operation,
+    input: &TypedTensor<Complex<T>>,
+    index: usize,
+) -> TypedTensor<T> {
+    let part = View::from(input).parts()[index].clone();
+    TypedTensor::carrying(input.shape(), op.map(input.shape(), &part.into()))
+}
+
+pub fn conj<T: Element>(op: Operation, input: &TypedTensor<T>) -> TypedTensor<T> {
+    if !T::DTYPE.is_complex() {
+        return input.clone();
+    }
+    TypedTensor::carrying(input.shape(), Parts::of(input).conj().store(op, input.shape()))
+}
+
+pub fn abs<T: Float>(op: Operation, input: &TypedTensor<Complex<T>>) -> TypedTensor<T> {
+    let magnitudes = try_cast::<_, Complex<f64>>(op, input)
+        .and_then(|wide| op.map::<f64>(input.shape(), &Parts::of(&wide).abs()))
+        .and_then(|magnitudes| try_cast(op, &magnitudes));
+    TypedTensor::carrying(input.shape(), magnitudes)
+}
+
+/// `function` of real tensors, or of each part of complex ones.
+pub(super) fn each_part<T: Element, const N: usize>(
+    op: Operation,
+    shape: &[usize],
+    inputs: [&TypedTensor<T>; N],
+    function: impl Fn([Expr; N]) -> Expr,
+) -> Result<TypedTensor<T>> {
+    if !T::DTYPE.is_complex() {
+        return op.map(shape, &function(inputs.map(Expr::from)));
+    }
+    let parts = inputs.map(Parts::of);
+    let re = function(parts.clone().map(|parts| parts.re));
+    let im = function(parts.map(|parts| parts.im));
+    Parts { re, im }.store(op, shape)
+}
+
+/// `function`, computed in `f64` and rounded once to `T`.
+pub(super) fn in_f64<T: Element, const N: usize>(
+    op: Operation,
+    shape: &[usize],
+    inputs: [&TypedTensor<T>; N],
+    function: impl FnOnce([Parts; N]) -> Parts,
+) -> Result<TypedTensor<T>> {
+    let wide: Vec<TypedTensor<Complex<f64>>> =
+        inputs.iter().map(|input| try_cast(op, input)).collect::<Result<_>>()?;
+    let result = function(std::array::from_fn(|index| Parts::of(&wide[index])));
+    try_cast(op, &result.store::<Complex<f64>>(op, shape)?)
+}
+
+/// The product along the last axis. Each round multiplies the first half by the second, and an odd
+/// value out waits at the end.
+pub(super) fn product_of_rows<T: Element>(
+    op: Operation,
+    mut rows: TypedTensor<T>,
+) -> Result<TypedTensor<T>> {
+    let last = rows.rank() - 1;
+    while let len @ 2.. = rows.shape()[last] {
+        let columns = |start, count| View::from(&rows).narrowed(last, start, count);
+        let [first, second] = [0, len / 2].map(|start| columns(start, len / 2));
+        let shape = first.shape();
+        let products = Parts::from(first).times(&second.into()).store(op, &shape)?;
+        rows = match len % 2 {
+            0 => products,
+            _ => op.join(vec![View::from(&products), columns(len - 1, 1)], last)?,
+        };
+    }
+    let shape = &rows.shape()[..last];
+    match rows.shape()[last] {
+        0 => rows
+            .storage()
+            .check()
+            .and(op.copy(View::from(&TypedTensor::scalar(T::ONE)).broadcast(shape))),
+        _ => rows.reshape(shape),
+    }
+}
