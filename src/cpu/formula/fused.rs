@@ -160,7 +160,8 @@ macro_rules! fused_kernels {
     };
 }
 
-// The first match wins, and a leaf matches any subtree. So a tree comes before those that it extends.
+// The first match wins, and a leaf matches any subtree. So a tree comes before any that would match
+// its top.
 fused_kernels! {
     RowVariance: SumRows Square<Shifted>;
     LayerNormMoment: SumRows Mul<Mul<E<1>, E<2>>, Normal>;
@@ -194,9 +195,9 @@ fused_kernels! {
     VelocityWithDecay: Store Decayed<Flush<Fma<Flush<E<1>>, S<2>, Flush<E<2>>>>>;
     Velocity: Store Decayed<Flush<E<1>>>;
     Descent: Store Flush<Fma<E<0>, S<1>, Flush<E<1>>>>;
+    AdamW: Store Flush<Fma<AdamDirection, S<3>, Mul<Flush<E<2>>, S<4>>>>;
     FirstMoment: Store Decayed<Mul<Flush<E<1>, S<2>>, S<3>>>;
     SecondMoment: Store Decayed<Mul<Square<Flush<E<1>, S<2>>>, S<3>>>;
-    AdamW: Store Flush<Fma<AdamDirection, S<3>, Mul<Flush<E<2>>, S<4>>>>;
 }
 
 /// Where a fused kernel works. Each leaf that it has is an address and the step from one row to the next:
