@@ -27,7 +27,7 @@ use crate::ops::attention::{self, AttentionOptions};
 use crate::ops::conv::{
     self, ConvOptions, ConvTransposeOptions, SeparableConv2dParams, depthwise, transposed,
 };
-use crate::ops::epilogue::{Epilogue, Layer};
+use crate::ops::epilogue::{Epilogue, GemmOptions};
 use crate::ops::filter::ResizeFilter;
 use crate::ops::loss::cross_entropy::{self, CrossEntropyOptions};
 use crate::ops::loss::ctc::{self, CtcOptions, Sequences};
@@ -906,7 +906,7 @@ pub trait Backend {
         bias: Option<&Tensor>,
         options: &ConvOptions,
     ) -> Result<Tensor> {
-        conv::conv(self.executor().begin("conv"), input, kernel, options, Layer::biased(bias))
+        conv::conv(self.executor().begin("conv"), input, kernel, options, GemmOptions::biased(bias))
     }
 
     /// [`conv`](Self::conv) and an [`Epilogue`] in one pass, with the bits of the separate layers.
@@ -933,7 +933,7 @@ pub trait Backend {
             input,
             kernel,
             options,
-            Layer::new(bias, epilogue),
+            GemmOptions::new(bias, epilogue),
         )
     }
 
@@ -1118,7 +1118,7 @@ pub trait Backend {
             input,
             kernel,
             options,
-            Layer::biased(bias),
+            GemmOptions::biased(bias),
         )
     }
 
@@ -1148,7 +1148,7 @@ pub trait Backend {
             input,
             kernel,
             options,
-            Layer::new(bias, epilogue),
+            GemmOptions::new(bias, epilogue),
         )
     }
 
@@ -1375,7 +1375,7 @@ pub trait Backend {
     /// ```
     #[doc(alias("addmm", "Gemm"))]
     fn linear(&self, input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-        matmul::linear(self.executor().begin("linear"), input, weight, Layer::biased(bias))
+        matmul::linear(self.executor().begin("linear"), input, weight, GemmOptions::biased(bias))
     }
 
     /// [`linear`](Self::linear) and an [`Epilogue`] in one pass, with the bits of the separate
@@ -1400,7 +1400,7 @@ pub trait Backend {
             self.executor().begin("linear_fused"),
             input,
             weight,
-            Layer::new(bias, epilogue),
+            GemmOptions::new(bias, epilogue),
         )
     }
 

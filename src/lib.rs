@@ -29,6 +29,9 @@
 //!
 //! `docs/numerics.md` gives the order of every sum.
 
+// A call goes from `backend` (the public methods) through `ops` (checks and lowering) and `plan` (the
+// primitives) to `cpu`, or to `gpu` and `shaders/`. `graph` fuses recorded plans. For GEMM and convolution,
+// start at `plan/contraction.rs`.
 mod backend;
 #[cfg_attr(feature = "internals", allow(missing_docs))]
 mod cpu;

@@ -47,17 +47,17 @@ impl<'a> Launch<'a> {
         self
     }
 
-    /// Whether the shader is general: flags and sizes are run-time parameters. Emulated shaders
-    /// are, because they take seconds to compile and gain nothing from specialisation.
-    pub fn is_general(&self) -> bool {
+    /// An emulated shader is general: its flags and sizes are run-time parameters. That is
+    /// because they take seconds to compile and gain nothing from specialisation.
+    pub fn is_emulated(&self) -> bool {
         self.key.mode == GpuMode::Emulated
     }
 
     pub fn flag(&mut self, name: &'static str, value: bool) -> &mut Self {
-        if self.is_general() {
+        if self.is_emulated() {
             self.parameters.push(value.into());
         }
-        self.declare(Declaration::Flag(name, (!self.is_general()).then_some(value)))
+        self.declare(Declaration::Flag(name, (!self.is_emulated()).then_some(value)))
     }
 
     pub fn constant(&mut self, name: &'static str, value: usize) -> &mut Self {
@@ -66,7 +66,7 @@ impl<'a> Launch<'a> {
 
     /// A constant, except in a general shader.
     pub fn size(&mut self, name: &'static str, value: usize) -> &mut Self {
-        if !self.is_general() {
+        if !self.is_emulated() {
             return self.constant(name, value);
         }
         self.parameters.push(value as u32);
@@ -93,7 +93,7 @@ impl<'a> Launch<'a> {
     }
 
     pub fn layout(&mut self, name: impl Into<Name>, layout: &Layout) -> &mut Self {
-        let rank = layout.axes.len().max(if self.is_general() { GENERAL_RANK } else { 0 });
+        let rank = layout.axes.len().max(if self.is_emulated() { GENERAL_RANK } else { 0 });
         let axes = layout.axes.iter().chain(std::iter::repeat(&Axis::UNIT)).take(rank);
         self.parameters.push(layout.offset as u32);
         self.parameters.extend(axes.flat_map(|axis| [axis.len.max(1) as u32, axis.stride as u32]));
@@ -125,7 +125,7 @@ impl<'a> Launch<'a> {
             (false, File::Map | File::Rows | File::ShuffledRows | File::Pool) => FIXED_AT_ONCE,
             _ => u64::MAX,
         };
-        if !self.is_general() && self.buffers.iter().any(|buffer| buffer.size() >= threshold) {
+        if !self.is_emulated() && self.buffers.iter().any(|buffer| buffer.size() >= threshold) {
             let fixed = self.key.fixed.insert(self.parameters.clone());
             self.hidden.iter().for_each(|&index| fixed[index] = 0);
         }

@@ -1,4 +1,4 @@
-//! A GEMM's epilogue (bias, batch norm, residual and activation), and running a GEMM with it.
+//! Where every convolution and matmul becomes a [`Plan::Contraction`], with its epilogue.
 
 use smallvec::{SmallVec, smallvec};
 
@@ -58,7 +58,7 @@ impl<'a> Epilogue<'a> {
 
 /// The options of a layer's GEMM: its bias, its epilogue, and how it multiplies.
 #[derive(Clone, Copy, Default)]
-pub struct Layer<'a> {
+pub struct GemmOptions<'a> {
     pub bias: Option<&'a Tensor>,
     pub epilogue: Epilogue<'a>,
     /// Whether the right operand is worth keeping packed.
@@ -67,7 +67,7 @@ pub struct Layer<'a> {
     pub winograd: bool,
 }
 
-impl<'a> Layer<'a> {
+impl<'a> GemmOptions<'a> {
     pub fn new(bias: Option<&'a Tensor>, epilogue: &Epilogue<'a>) -> Self {
         Self { bias, epilogue: *epilogue, weights: true, ..Self::default() }
     }
@@ -76,7 +76,7 @@ impl<'a> Layer<'a> {
         Self::new(bias, &Epilogue::new())
     }
 
-    /// The contraction of `lhs` and `rhs` into `shape`.
+    /// Builds the plan that contracts `lhs` and `rhs` into `shape`, and runs it on `op`'s executor.
     pub(super) fn run(
         self,
         op: Operation,

@@ -2,7 +2,7 @@
 
 use super::conv::bias_backward;
 use super::elementwise::sum_to;
-use super::epilogue::Layer;
+use super::epilogue::GemmOptions;
 use super::{Operation, View};
 use crate::error::Result;
 use crate::plan::{Axis, BatchAxis, Gemm, Layout, Patches, WindowAxis};
@@ -60,7 +60,7 @@ pub(super) fn gemm(
     lhs: View,
     rhs: View,
     shape: &[usize],
-    layer: Layer,
+    layer: GemmOptions,
 ) -> Result<Tensor> {
     let batch_rank = lhs.rank() - 2;
     let rows = lhs.layout.axes[batch_rank];
@@ -105,7 +105,7 @@ pub(super) fn multiply(op: Operation, lhs: View, rhs: View) -> Result<Tensor> {
     let mut shape = lhs.shape();
     let last = lhs.rank() - 1;
     shape[last] = rhs.len(last);
-    gemm(op, lhs, rhs, &shape, Layer::default())
+    gemm(op, lhs, rhs, &shape, GemmOptions::default())
 }
 
 fn result_shape(op: Operation, lhs: &Tensor, rhs: &Tensor) -> Result<[usize; 2]> {
@@ -147,7 +147,12 @@ fn rows_of(op: Operation, input: &Tensor, weight: &Tensor) -> Result<(View, Shap
     Ok((rows, shape))
 }
 
-pub fn linear(op: Operation, input: &Tensor, weight: &Tensor, layer: Layer) -> Result<Tensor> {
+pub fn linear(
+    op: Operation,
+    input: &Tensor,
+    weight: &Tensor,
+    layer: GemmOptions,
+) -> Result<Tensor> {
     let (rows, shape) = rows_of(op, input, weight)?;
     gemm(op, rows, weight.into(), &shape, layer)
 }
@@ -163,7 +168,7 @@ pub fn linear_backward(
     let dy = View::shaped(upstream, &[rows.len(0), weight.shape()[1]]);
     let back = View::from(weight).transposed();
     Ok(LinearGradients {
-        input: gemm(op, dy.clone(), back, input.shape(), Layer::biased(None))?,
+        input: gemm(op, dy.clone(), back, input.shape(), GemmOptions::biased(None))?,
         weight: multiply(op, rows.transposed(), dy)?,
         bias: bias_backward(op, upstream)?,
     })
@@ -276,7 +281,7 @@ pub fn batched(
     rhs: &Tensor,
     options: &MatmulOptions,
 ) -> Result<Tensor> {
-    batched_layer(op, lhs, rhs, options, Layer::default())
+    batched_layer(op, lhs, rhs, options, GemmOptions::default())
 }
 
 pub(super) fn batched_layer(
@@ -284,7 +289,7 @@ pub(super) fn batched_layer(
     lhs: &Tensor,
     rhs: &Tensor,
     options: &MatmulOptions,
-    layer: Layer,
+    layer: GemmOptions,
 ) -> Result<Tensor> {
     let Batched { lhs, rhs, batch, shape } = Batched::new(op, lhs, rhs, options)?;
     let matrices = [&batch[..], &[lhs.size()[0], rhs.size()[1]]].concat();

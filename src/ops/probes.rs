@@ -2,7 +2,7 @@
 
 use super::activation::Activation;
 use super::conv::{ConvOptions, conv};
-use super::epilogue::{Epilogue, Layer};
+use super::epilogue::{Epilogue, GemmOptions};
 use super::{Expr, Operation, View, random, softmax};
 use crate::error::Result;
 use crate::plan::Op;
@@ -103,6 +103,6 @@ fn convolution(op: Operation, samples: &Tensor, groups: usize) -> Result<Tensor>
         &input,
         &kernel,
         &ConvOptions::new().padding(1).groups(groups),
-        Layer::new(Some(&bias), &epilogue),
+        GemmOptions::new(Some(&bias), &epilogue),
     )
 }

@@ -7,7 +7,8 @@ use crate::error::{Result, try_with_capacity};
 use crate::plan::{Blend, Check, Gather, Plan, ReduceOp, Rule, Scatter, Update};
 use crate::tensor::{Element, IndexTensor, Number, Tensor, TypedTensor};
 
-/// Indices and weights, each `[taps, rows]` or `[taps, outer, rows]`. A negative index is left out.
+/// With a source as `[outer, len, inner]`, each of a result's rows is a weighted sum of `taps` of its rows.
+/// The indices and the weights are each `[taps, rows]` or `[taps, outer, rows]`. A negative index is left out.
 #[derive(Clone)]
 pub(super) struct Table {
     pub indices: IndexTensor,
@@ -51,7 +52,8 @@ impl Table {
         })
     }
 
-    /// The gradient of [`gather`](Self::gather), in the source's `shape`. The sums go on from `onto`.
+    /// The gradient of [`gather`](Self::gather), in the source's `shape`. It accumulates into a copy of
+    /// `onto`, or into zeros.
     pub fn scatter(
         &self,
         op: Operation,
@@ -123,7 +125,7 @@ pub(super) fn checked<T: Element, U: Number>(
     })
 }
 
-/// The entries of `axis` that `indices` name, which are in range. Its place in the shape is theirs.
+/// As `numpy.take`, for indices that are in range: their shape replaces `axis`.
 pub(super) fn take<T: Element>(
     op: Operation,
     input: &TypedTensor<T>,

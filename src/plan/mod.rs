@@ -141,13 +141,13 @@ pub struct Origin<'a> {
     pub dtype: DType,
 }
 
-/// Runs plans.
+/// Runs plans. `cpu/mod.rs`, `gpu/mod.rs` and `graph/recording.rs` implement it.
 pub trait Execute: Sync {
     /// Runs `plan`, which passes [`Plan::validate`] with these inputs. Its result is never empty, but
     /// its inputs may be.
     fn run(&self, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>>;
 
-    /// [`run`](Self::run), as operations call it.
+    /// [`run`](Self::run), with the operation's name and its result's shape, which the recorder keeps.
     fn run_for(&self, _: Origin, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>> {
         self.run(plan, inputs)
     }

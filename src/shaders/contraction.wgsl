@@ -14,6 +14,10 @@
 // `split_k.wgsl` adds the blocks in ascending order. Those are the same chains and the same
 // additions, and each chain always belongs to one invocation. So neither the tile nor split-K
 // changes a bit.
+//
+// This file is a fragment. `gpu/shader.rs` lists the files that are joined to it, and `gpu/source.rs`
+// generates the parameters `p`, the constants and the accessors that `gpu/kernels/contraction.rs` declares.
+// It also writes out each loop that is marked "unrolled". Floats travel as their `u32` bits.
 
 const THREADS = DOWN * ACROSS;
 const TILE_ROWS = DOWN * ROWS;

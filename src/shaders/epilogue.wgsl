@@ -20,8 +20,8 @@ fn finished(channel: u32, count: u32, sums: vec4u, residuals: vec4u) -> vec4u {
     return epilogue(channel, count, vec4(opt_barrier(sums.x), opt_barrier(sums.y), opt_barrier(sums.z), opt_barrier(sums.w)), residuals);
 }
 
-// Drivers never move a load ahead of a store. So a shader with several results calls `finished` on all
-// of them first, and not this.
+// Finishes and stores one vector. For several, call `finished` on all before storing any: drivers will
+// not move a load above a store.
 fn store_sums(address: u32, channel: u32, count: u32, sums: vec4u) {
     store4(address, count, finished(channel, count, sums, residuals_at(address, count)));
 }

@@ -3,6 +3,10 @@
 // `partial` is [block, batch, row, padded column], from `contraction.wgsl` or `depthwise.wgsl`. An
 // invocation takes four columns, and adds their blocks in ascending order, as the unsplit kernels
 // do.
+//
+// This file is a fragment. `gpu/shader.rs` lists the files that are joined to it, and `gpu/source.rs`
+// generates the parameters `p`, the constants and the accessors that `gpu/kernels/contraction.rs` declares.
+// It also writes out each loop that is marked "unrolled". Floats travel as their `u32` bits.
 
 const THREADS = 64u;
 
@@ -20,9 +24,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 
     var total = carried_sums(address, p.columns - column);
     let blocks = p.end - p.first;
-    for (var first = 0u; first < blocks; first += BATCH) {
-        // Loads past the end are clamped, and not skipped, so that a batch is in flight together.
-        for (var step = 0u; step < BATCH; step++) { // unrolled
+    for (var first = 0u; first < blocks; first += BLOCKS_PER_LOAD) {
+        // Loads past the end are clamped, and not skipped, so that they are all in flight together.
+        for (var step = 0u; step < BLOCKS_PER_LOAD; step++) { // unrolled
             let sums = partial4(min(first + step, blocks - 1u) * block_len + place, 4u);
             total = select(total, add4(total, sums), first + step < blocks);
         }

@@ -11,9 +11,12 @@
 //! ```
 //!
 //! It departs from the BLIS loop nest in two ways. K is never divided among threads, and KC is fixed,
-//! because they decide the rounding. And A is not packed: the microkernel takes a pointer for each row and
-//! each run of consecutive `k`. In a convolution those point into the image, or at zeros for the
-//! padding, so the im2col matrix is never built.
+//! because they decide the rounding. And A is read in place: the microkernel takes a pointer for each row
+//! and each run of consecutive `k`. In a convolution those point into the image, or at zeros for the
+//! padding, so the im2col matrix is never built. Only a transposed A, and a run that crosses the image's
+//! edge, are copied.
+//!
+//! The `+=` is a rounding of its own: each block is summed from +0, and then added to C.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -122,8 +125,8 @@ pub struct Task<'a> {
     pub batch: usize,
     pub rows: Range<usize>,
     pub columns: Range<usize>,
-    /// How many packed columns lie between its first and that of the task that is likely to follow, whose
-    /// panels it prefetches during its last K block.
+    /// The offset, in columns, from this task's first panel of B to the likely next task's. It is used
+    /// only to prefetch.
     pub columns_to_next: usize,
 }
 
@@ -131,15 +134,17 @@ pub struct Task<'a> {
 #[derive(Clone, Copy)]
 struct Panels<'a> {
     values: &'a [f32],
-    /// How many values of `k` each panel holds before the current block, and in all.
+    /// How many values of `k` each panel holds before the current block.
     skipped: usize,
-    depth: usize,
+    /// How many it holds in all: K, or one block if the task packs for itself.
+    panel_k: usize,
 }
 
 /// The loops around the microkernel: one K block of one task, from the top rows down.
 struct Macrokernel<'a> {
     task: &'a Task<'a>,
     block: Range<usize>,
+    /// K
     depth: usize,
     rhs: Panels<'a>,
     out: Addresses<'a>,
@@ -178,7 +183,7 @@ impl Task<'_> {
                 Some(packed) => Panels {
                     values: packed.panel(self.batch, self.columns.start, depth),
                     skipped: block.start,
-                    depth,
+                    panel_k: depth,
                 },
                 None => {
                     pack::panels_of(
@@ -188,7 +193,7 @@ impl Task<'_> {
                         self.columns.clone(),
                         rhs_scratch,
                     );
-                    Panels { values: rhs_scratch, skipped: 0, depth: block.len() }
+                    Panels { values: rhs_scratch, skipped: 0, panel_k: block.len() }
                 }
             };
             let mut macrokernel = Macrokernel {
@@ -376,18 +381,18 @@ impl Macrokernel<'_> {
         let furthest = rows.into_iter().fold(0, usize::max);
         target.check(furthest + (stack.count - 1) * height * row_stride);
 
-        let Panels { values, skipped, depth } = self.rhs;
+        let Panels { values, skipped, panel_k } = self.rhs;
         let kc = self.block.len();
         let prefetched =
             (self.tiles_done * kc / 2 * self.prefetch_step / size_of::<f32>()).min(kc * nr);
         for column in (0..target.columns).step_by(nr) {
             let columns = column..target.columns.min(column + nr);
             let pitch = columns.len().next_multiple_of(I::LANES);
-            let start = column * depth + skipped * pitch;
+            let start = column * panel_k + skipped * pitch;
             let panel = &values[start..];
             let next_panel = match self.block.end < self.depth {
                 true => start + KC * pitch,
-                false => (task.columns_to_next + column) * depth,
+                false => (task.columns_to_next + column) * panel_k,
             };
             let prefetch = match task.packed {
                 Some(_) => Prefetch {

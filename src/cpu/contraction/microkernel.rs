@@ -1,7 +1,8 @@
 //! The GEMM microkernel, in whose one loop a network spends nearly all of its time.
 //!
 //! ```text
-//! C[MR, NR] += A[MR, KC] × B[KC, NR]
+//! sums[MR, NR] = A[MR, KC] × B[KC, NR], from +0
+//! C = sums for the first K block, and C + sums for the later ones (see `store.rs`)
 //!
 //! for k in 0..KC
 //!     load NR values of B, as NR_VECTORS vectors

@@ -9,8 +9,9 @@
 //! | [`sliding`] | Depthwise convolutions with the common windows | The channels |
 //! | [`depthwise`] | Other depthwise convolutions, and their weight gradients | The channels |
 //!
-//! [`winograd`] has an order of its own, and runs only when the plan names it. They share [`im2col`],
-//! which finds A's elements in the image, [`pack`], which lays out B, and [`store`], which writes C.
+//! [`winograd`] has an order of its own, and runs only when the plan names it. The kernels share
+//! [`im2col`], which finds A's elements in the image, [`pack`], which lays out B, and [`store`], which
+//! writes C. In a pipeline, [`bands`] runs several layers together, a band of lines at a time.
 
 pub mod bands;
 mod depthwise;

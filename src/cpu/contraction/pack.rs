@@ -29,7 +29,7 @@ struct Key {
     lanes: usize,
     nr: usize,
     batch: Layout,
-    depth: Layout,
+    k_layout: Layout,
     columns: Axis,
 }
 
@@ -39,7 +39,7 @@ impl Key {
             lanes: cpu.vectors.lanes(),
             nr: cpu.vectors.nr(),
             batch: Layout::new(0, gemm.batch_axes(1)),
-            depth: gemm.rhs.clone(),
+            k_layout: gemm.rhs.clone(),
             columns: gemm.columns,
         }
     }
@@ -81,19 +81,19 @@ pub fn all(job: &Job) -> Result<Packed> {
     Ok(Packed { key, buffer, start, matrix_len })
 }
 
-/// Packs rows `depth` of `columns` as `[panel][k][column]`. The lanes past the last column get
+/// Packs rows `k_range` of `columns` as `[panel][k][column]`. The lanes past the last column get
 /// zeros.
 pub fn panels_of(
     job: &Job,
     offset: usize,
-    depth: Range<usize>,
+    k_range: Range<usize>,
     columns: Range<usize>,
     out: &mut [f32],
 ) {
-    if depth.is_empty() {
+    if k_range.is_empty() {
         return;
     }
-    let block = Block { job, offset, depth, columns };
+    let block = Block { job, offset, k_range, columns };
     match (job.gemm.columns.stride, job.gemm.rhs.innermost().stride) {
         (1, _) => dispatch!(job.cpu.vectors, |isa| block.copy_rows(isa, out)),
         (_, 1) => dispatch!(job.cpu.vectors, |isa| block.transpose_rows(isa, out)),
@@ -105,7 +105,7 @@ pub fn panels_of(
 struct Block<'a> {
     job: &'a Job<'a>,
     offset: usize,
-    depth: Range<usize>,
+    k_range: Range<usize>,
     columns: Range<usize>,
 }
 
@@ -118,7 +118,7 @@ impl Block<'_> {
         let column = column - self.columns.start;
         let panel = column - column % width;
         let pitch = (self.columns.len() - panel).next_multiple_of(I::LANES).min(width);
-        (panel * self.depth.len() + column % width, pitch)
+        (panel * self.k_range.len() + column % width, pitch)
     }
 
     #[inline(always)]
@@ -129,16 +129,17 @@ impl Block<'_> {
     #[inline(always)]
     fn copy_rows<I: Isa>(&self, isa: I, out: &mut [f32]) {
         let width = I::LANES * I::NR_VECTORS;
-        let mut rows = Addresses::new(&self.job.gemm.rhs, self.depth.start);
-        for k in 0..self.depth.len() {
+        let mut rows = Addresses::new(&self.job.gemm.rhs, self.k_range.start);
+        for k in 0..self.k_range.len() {
             let first = self.offset + rows.advance() + self.columns.start;
             let row = &self.job.operands.rhs[first..first + self.columns.len()];
             let panels = row.chunks_exact(width);
             let rest = row.len() % width;
             for (index, panel) in panels.enumerate() {
-                out[(index * self.depth.len() + k) * width..][..width].copy_from_slice(panel);
+                out[(index * self.k_range.len() + k) * width..][..width].copy_from_slice(panel);
             }
-            let last = (row.len() - rest) * self.depth.len() + k * rest.next_multiple_of(I::LANES);
+            let last =
+                (row.len() - rest) * self.k_range.len() + k * rest.next_multiple_of(I::LANES);
             for (index, values) in row[row.len() - rest..].chunks(I::LANES).enumerate() {
                 isa.store(&mut out[last + index * I::LANES..][..I::LANES], isa.load(values));
             }
@@ -153,14 +154,14 @@ impl Block<'_> {
         for column in self.columns.clone().step_by(I::LANES) {
             let (place, pitch) = self.place::<I>(column);
             let width = self.columns.end - column;
-            let mut k = self.depth.start;
-            while k < self.depth.end {
-                let run = (run_len - k % run_len).min(self.depth.end - k);
+            let mut k = self.k_range.start;
+            while k < self.k_range.end {
+                let run = (run_len - k % run_len).min(self.k_range.end - k);
                 let first = self.address(layout.address(k), column);
                 for done in (0..run).step_by(I::LANES) {
                     let square =
                         load_transposed(isa, self.job.operands.rhs, first + done, stride, width);
-                    let target = place + (k + done - self.depth.start) * pitch;
+                    let target = place + (k + done - self.k_range.start) * pitch;
                     for (row, &vector) in square[..I::LANES].iter().enumerate() {
                         if done + row < run {
                             isa.store(&mut out[target + row * pitch..][..I::LANES], vector);
@@ -174,8 +175,8 @@ impl Block<'_> {
 
     #[inline(always)]
     fn gather_rows<I: Isa>(&self, _: I, out: &mut [f32]) {
-        let mut rows = Addresses::new(&self.job.gemm.rhs, self.depth.start);
-        for k in 0..self.depth.len() {
+        let mut rows = Addresses::new(&self.job.gemm.rhs, self.k_range.start);
+        for k in 0..self.k_range.len() {
             let row = rows.advance();
             for first in self.columns.clone().step_by(I::LANES) {
                 let (place, pitch) = self.place::<I>(first);

@@ -36,11 +36,14 @@ use crate::tensor::Width;
 const DEPTHWISE_THREADS: usize = 128;
 const SPLIT_K_THREADS: usize = 64;
 /// The most partial sums that an invocation of `split_k.wgsl` loads at once.
-const SPLIT_K_BATCH: usize = 16;
+const BLOCKS_PER_LOAD: usize = 16;
 /// The most scratch memory for split-K's partial sums, or for a packed operand.
 pub const SCRATCH_BYTES: usize = 128 << 20;
 /// From this many rows up, a right operand that cannot be loaded in vectors is packed first.
 const ROWS_WORTH_A_COPY: usize = 1024;
+/// The kernels that have no cost model split K where the result is smaller than this.
+const DEPTHWISE_SPLIT_BYTES: usize = 1 << 20;
+const EMULATED_SPLIT_BYTES: usize = 1 << 10;
 /// Invocations enough to fill a large card.
 const MANY_INVOCATIONS: usize = 32 << 10;
 
@@ -109,9 +112,11 @@ impl<'a> GemmLauncher<'a> {
     /// The tile, and whether to split K.
     fn choose(&self) -> (Tile, bool) {
         let block_bytes = self.size.block_bytes();
+        // A split is worth its second dispatch only if scratch holds at least four blocks' sums.
         let may_split_k = self.size.blocks() > 1 && block_bytes <= SCRATCH_BYTES / 4;
         if self.depthwise || self.gpu.mode == GpuMode::Emulated {
-            let few_outputs = block_bytes < if self.depthwise { 1 << 20 } else { 1 << 10 };
+            let few_outputs = block_bytes
+                < if self.depthwise { DEPTHWISE_SPLIT_BYTES } else { EMULATED_SPLIT_BYTES };
             return (Tile::SMALLEST, may_split_k && few_outputs);
         }
         self.size.choose(
@@ -200,6 +205,7 @@ impl<'a> GemmLauncher<'a> {
             // An emulated shader is not unrolled, so each k takes several loop iterations.
             (false, GpuMode::Emulated) => LOOP_BUDGET / KC / 16,
         };
+        // A pass's rounds are K blocks here. With split-K, a pass is two dispatches.
         for pass in Pass::all(self.size.blocks(), blocks_per_pass) {
             if !split_k {
                 let (mut launch, groups) = self.gemm_launch(&pass, tile, false);
@@ -211,15 +217,16 @@ impl<'a> GemmLauncher<'a> {
             let partial = self.gpu.scratch(self.size.block_bytes() * pass.rounds.len())?;
             let (mut launch, groups) = self.gemm_launch(&pass, tile, true);
             self.epilogue(&mut launch, false);
-            let access = if launch.is_general() { Access::Words } else { Access::Vectors };
+            let access = if launch.is_emulated() { Access::Words } else { Access::Vectors };
             launch.run(&partial, access, groups)?;
 
             // Second dispatch: add the blocks in order, and apply the epilogue.
             let mut launch = self.launch(&pass, File::SplitK);
             let access = self.epilogue(&mut launch, true);
             let groups = (self.size.block_bytes() / 16).div_ceil(SPLIT_K_THREADS);
-            let batch = if launch.is_general() { 1 } else { pass.rounds.len().min(SPLIT_K_BATCH) };
-            launch.constant("BATCH", batch);
+            let batch =
+                if launch.is_emulated() { 1 } else { pass.rounds.len().min(BLOCKS_PER_LOAD) };
+            launch.constant("BLOCKS_PER_LOAD", batch);
             launch.input("partial", &*partial, Access::Vectors).run(self.out, access, groups)?;
         }
         Ok(())
@@ -297,7 +304,7 @@ impl<'a> GemmLauncher<'a> {
         let axes = patches.axes;
         // The number of spatial axes that im2col unravels. A 1-D window shares the 2-D shader.
         let real_axes = match axes {
-            _ if launch.is_general() => 3,
+            _ if launch.is_emulated() => 3,
             _ if patches.is_plain() => 0,
             [WindowAxis::UNIT, ..] => 2,
             _ => 3,

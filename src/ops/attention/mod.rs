@@ -7,7 +7,7 @@ pub use options::{AttentionGradients, AttentionOptions, Causal};
 use pieces::{Attention, Collected, Scores};
 
 use super::elementwise::sum_to;
-use super::epilogue::{Epilogue, Layer};
+use super::epilogue::{Epilogue, GemmOptions};
 use super::matmul::{gemm, multiply};
 use super::softmax::{finite_max, softmax_gradient};
 use super::{Expr, Operation, View};
@@ -101,9 +101,9 @@ fn accumulate(op: Operation, sums: Option<Tensor>, weights: &Tensor, rows: View)
     let mut shape = rows.shape();
     shape[3] = weights.shape()[4];
     let sums = sums.map(|sums| lengthened(op, sums, &shape)).transpose()?;
-    let layer = Layer {
+    let layer = GemmOptions {
         epilogue: Epilogue { residual: sums.as_ref(), ..Epilogue::new() },
-        ..Layer::default()
+        ..GemmOptions::default()
     };
     gemm(op, View::from(weights).transposed(), rows, &shape, layer)
 }

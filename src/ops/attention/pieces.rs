@@ -13,10 +13,10 @@ use crate::tensor::{Tensor, element_count};
 /// order of one long sum.
 const STRIP: usize = KC;
 
-/// Ranges of the batch, the keys' heads, and the queries' heads that share one of those.
+/// Ranges over `[batch, key head, query head within that key head]`.
 pub type Heads = [Range<usize>; 3];
 
-/// Each view has those three axes, and then two for a matrix.
+/// Each view is `[batch, key heads, query heads per key head, rows, columns]`.
 pub struct Attention<'a> {
     pub op: Operation<'a>,
     pub heads: [usize; 3],

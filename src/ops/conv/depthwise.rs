@@ -3,7 +3,7 @@
 use super::{ConvOptions, SeparableConv2dParams, bias_backward};
 use crate::error::{KernelError, Result};
 use crate::ops::Operation;
-use crate::ops::epilogue::Layer;
+use crate::ops::epilogue::GemmOptions;
 use crate::ops::window::split_images;
 use crate::tensor::{Shape, Tensor, element_count};
 
@@ -56,7 +56,7 @@ pub fn conv(
 ) -> Result<Tensor> {
     let (shape, options) =
         grouped(op, ("input", input.shape()), ("kernel", kernel.shape()), options)?;
-    super::conv(op, input, &kernel.reshape(shape)?, &options, Layer::biased(bias))
+    super::conv(op, input, &kernel.reshape(shape)?, &options, GemmOptions::biased(bias))
 }
 
 pub fn conv2d(
@@ -123,7 +123,7 @@ pub fn separable(
     options: &ConvOptions,
 ) -> Result<Tensor> {
     let depthwise_output = depthwise_step(op, input, params, options)?;
-    let layer = Layer::biased(params.pointwise_bias);
+    let layer = GemmOptions::biased(params.pointwise_bias);
     super::conv(op, &depthwise_output, params.pointwise_kernel, &ConvOptions::new(), layer)
 }
 

@@ -16,7 +16,7 @@
 //! |---|---|---|---|
 //! | [`Geometry::forward`] | Output pixels | Taps × input channels | Output channels |
 //! | [`Geometry::kernel_gradient`] | Taps × input channels | Output pixels | Output channels |
-//! | [`Geometry::transposed`] | Input pixels of a [`Phase`] | Its taps × output channels | Input channels |
+//! | [`Geometry::input_gradient`] | Input pixels of a [`Phase`] | Its taps × output channels | Input channels |
 
 use smallvec::{SmallVec, smallvec};
 
@@ -138,8 +138,8 @@ impl Geometry {
         Layout::contiguous(&[z, y, x, inputs, groups, outputs]).permuted(&[0, 1, 2, 4, 5, 3])
     }
 
-    /// The same view of the kernel of the transposed convolution whose forward pass is this one's
-    /// input gradient.
+    /// As [`kernel`](Self::kernel), for the weights of `conv_transpose`, whose input and output channels
+    /// are swapped. The taps are not flipped.
     pub fn reversed_kernel(&self) -> Layout {
         let Channels { groups, inputs, outputs } = self.channels;
         let [z, y, x] = self.window.axes.map(|axis| axis.kernel);
@@ -201,7 +201,7 @@ impl Geometry {
 
     /// The input gradient, which is also a transposed convolution: one GEMM for each stride phase,
     /// so that no zeros are inserted between the output's pixels.
-    pub fn transposed(&self, kernel: &Layout) -> Result<Vec<Gemm>> {
+    pub fn input_gradient(&self, kernel: &Layout) -> Result<Vec<Gemm>> {
         let Channels { groups, inputs, outputs } = self.channels;
         let [depth, height, width] = self.window.axes.map(|axis| axis.input);
         let pixels = Layout::contiguous(&[self.images, depth, height, width, groups * inputs]);

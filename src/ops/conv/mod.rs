@@ -9,7 +9,7 @@ use geometry::Channels;
 pub(super) use geometry::Geometry;
 pub use options::{ConvAlgorithm, ConvOptions, ConvTransposeOptions, SeparableConv2dParams};
 
-use super::epilogue::Layer;
+use super::epilogue::GemmOptions;
 use super::{Expr, Operation, View};
 use crate::error::Result;
 use crate::tensor::Tensor;
@@ -18,7 +18,8 @@ use crate::tensor::Tensor;
 /// so that vectors can run across all outputs.
 const FEW_OUTPUTS: usize = 8;
 
-/// The input, or one with repeated channels and the geometry changed to suit. The bits are the same.
+/// For a depthwise convolution with a channel multiplier of 2 to 7, repeats each input channel so that
+/// the multiplier becomes 1, and updates `geometry`. That suits the depthwise kernels, and changes no bit.
 fn widened(op: Operation, input: &Tensor, geometry: &mut Geometry) -> Result<View> {
     let Channels { groups: groups @ 2.., inputs: 1, outputs: outputs @ 2..FEW_OUTPUTS } =
         geometry.channels
@@ -30,20 +31,24 @@ fn widened(op: Operation, input: &Tensor, geometry: &mut Geometry) -> Result<Vie
     Ok((&op.copy::<f32>(repeated)?).into())
 }
 
+/// [`Geometry`] describes the convolution as a GEMM, and [`GemmOptions::run`] makes that a plan.
 pub fn conv(
     op: Operation,
     input: &Tensor,
     kernel: &Tensor,
     options: &ConvOptions,
-    layer: Layer,
+    layer: GemmOptions,
 ) -> Result<Tensor> {
     let mut geometry = Geometry::new(op, input.shape(), kernel.shape(), options)?;
     let input = widened(op, input, &mut geometry)?;
     // Without channels there is nothing to transform.
     let winograd = options.algorithm == ConvAlgorithm::Winograd && !kernel.is_empty();
-    Layer { winograd, ..layer }.run(op, &geometry.output_shape(), [&input, &kernel.into()], || {
-        Ok(vec![geometry.forward(&geometry.kernel())])
-    })
+    GemmOptions { winograd, ..layer }.run(
+        op,
+        &geometry.output_shape(),
+        [&input, &kernel.into()],
+        || Ok(vec![geometry.forward(&geometry.kernel())]),
+    )
 }
 
 pub fn input_backward(
@@ -56,8 +61,8 @@ pub fn input_backward(
     let geometry = Geometry::new(op, input_shape, kernel.shape(), options)
         .map_err(|error| error.renaming("input", "input_shape"))?;
     op.expect_shape("upstream", upstream, &geometry.output_shape())?;
-    Layer::biased(None).run(op, input_shape, [&upstream.into(), &kernel.into()], || {
-        geometry.transposed(&geometry.kernel())
+    GemmOptions::biased(None).run(op, input_shape, [&upstream.into(), &kernel.into()], || {
+        geometry.input_gradient(&geometry.kernel())
     })
 }
 
@@ -72,7 +77,7 @@ pub fn weight_backward(
         .map_err(|error| error.renaming("kernel", "kernel_shape"))?;
     op.expect_shape("upstream", upstream, &geometry.output_shape())?;
     let input = widened(op, input, &mut geometry)?;
-    Layer::default()
+    GemmOptions::default()
         .run(op, kernel_shape, [&input, &upstream.into()], || Ok(vec![geometry.kernel_gradient()]))
 }
 
@@ -89,7 +94,7 @@ pub fn conv2d(
     stride: [usize; 2],
 ) -> Result<Tensor> {
     op.dims::<4>("input", input, "[N, H, W, C]")?;
-    conv(op, input, kernel, &ConvOptions::new().stride(stride), Layer::biased(bias))
+    conv(op, input, kernel, &ConvOptions::new().stride(stride), GemmOptions::biased(bias))
 }
 
 pub fn conv2d_input_backward(

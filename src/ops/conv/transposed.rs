@@ -3,7 +3,7 @@
 use super::geometry::Channels;
 use super::{ConvTransposeOptions, Geometry};
 use crate::error::Result;
-use crate::ops::epilogue::Layer;
+use crate::ops::epilogue::GemmOptions;
 use crate::ops::{Operation, View};
 use crate::tensor::Tensor;
 
@@ -12,11 +12,11 @@ pub fn conv(
     input: &Tensor,
     kernel: &Tensor,
     options: &ConvTransposeOptions,
-    layer: Layer,
+    layer: GemmOptions,
 ) -> Result<Tensor> {
     let reverse = Geometry::reversing(op, input.shape(), kernel.shape(), options)?;
     layer.run(op, &reverse.input_shape(), [&input.into(), &kernel.into()], || {
-        reverse.transposed(&reverse.reversed_kernel())
+        reverse.input_gradient(&reverse.reversed_kernel())
     })
 }
 
@@ -28,7 +28,7 @@ pub fn conv2d(
     stride: [usize; 2],
 ) -> Result<Tensor> {
     op.dims::<4>("input", input, "[N, H, W, C]")?;
-    conv(op, input, kernel, &ConvTransposeOptions::new().stride(stride), Layer::biased(bias))
+    conv(op, input, kernel, &ConvTransposeOptions::new().stride(stride), GemmOptions::biased(bias))
 }
 
 pub fn input_backward(
@@ -41,7 +41,7 @@ pub fn input_backward(
     let reverse = Geometry::reversing(op, input_shape, kernel.shape(), options)
         .map_err(|error| error.renaming("input", "input_shape"))?;
     op.expect_shape("upstream", upstream, &reverse.input_shape())?;
-    Layer::biased(None).run(op, input_shape, [&upstream.into(), &kernel.into()], || {
+    GemmOptions::biased(None).run(op, input_shape, [&upstream.into(), &kernel.into()], || {
         Ok(vec![reverse.forward(&reverse.reversed_kernel())])
     })
 }
@@ -58,7 +58,7 @@ pub fn weight_backward(
     op.expect_shape("upstream", upstream, &reverse.input_shape())?;
     let Channels { groups, inputs, outputs } = reverse.channels;
     let taps = reverse.window.axes.iter().map(|axis| axis.kernel).product();
-    let gradient = Layer::default().run(
+    let gradient = GemmOptions::default().run(
         op,
         &[taps, inputs, groups * outputs],
         [&upstream.into(), &input.into()],

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::Grid;
-use super::lanes::Lanes;
 use super::layout::reshape;
 use super::sums::{Operand, Products, Sums};
+use super::words::Words;
 use crate::error::Result;
 use crate::ops::conv::depthwise::grouped;
 use crate::ops::conv::{ConvOptions, Geometry, conv};
-use crate::ops::epilogue::Layer;
+use crate::ops::epilogue::GemmOptions;
 use crate::ops::pad::{Pad, pad_with};
 use crate::ops::{Expr, Operation, View};
 use crate::plan::DotKind;
@@ -52,14 +52,14 @@ impl Products for Windows<'_> {
         0..2
     }
 
-    fn allows_lane_offset(&self) -> bool {
+    fn allows_byte_offset(&self) -> bool {
         let size = |len: fn(&[usize; 3]) -> usize| {
             self.axes.iter().map(len).fold(1, usize::saturating_mul)
         };
         size(|axis| axis.iter().sum()) / MOST_GROWTH <= size(|axis| axis[0])
     }
 
-    fn contract(&self, op: Operation, lhs: &Lanes, rhs: &Tensor, dot: DotKind) -> Result<Tensor> {
+    fn contract(&self, op: Operation, lhs: &Words, rhs: &Tensor, dot: DotKind) -> Result<Tensor> {
         let is_padded = self.axes.iter().any(|&[_, before, after]| before + after > 0);
         let (words, options) = match lhs.offset.as_ref().filter(|_| is_padded) {
             Some(offset) => (self.padded(op, &lhs.words, offset)?, self.options.clone().padding(0)),
@@ -70,7 +70,8 @@ impl Products for Windows<'_> {
         let pixels = self.shape.len() - 2;
         let input = words.reshape([&words.shape()[..pixels], &[groups * inputs]].concat())?;
         let kernel = rhs.reshape([self.kernel, &[inputs, groups * outputs]].concat())?;
-        let sums = conv(op, &input, &kernel, &options, Layer { dot, ..Layer::default() })?;
+        let sums =
+            conv(op, &input, &kernel, &options, GemmOptions { dot, ..GemmOptions::default() })?;
         sums.reshape([&self.shape[..pixels], &[groups, outputs]].concat())
     }
 }

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::dequantize;
-use super::lanes::Lanes;
 use super::sums::{Operand, Products, Sums};
+use super::words::Words;
 use crate::error::Result;
 use crate::ops::Operation;
-use crate::ops::epilogue::Layer;
+use crate::ops::epilogue::GemmOptions;
 use crate::ops::matmul::{MatmulOptions, batched, batched_layer};
 use crate::plan::DotKind;
 use crate::tensor::{IndexTensor, QuantizedTensor, Shape, Tensor, element_count};
@@ -88,8 +88,14 @@ impl Products for Matrices {
         self.rhs_rank - 2..self.rhs_rank - 1
     }
 
-    fn contract(&self, op: Operation, lhs: &Lanes, rhs: &Tensor, dot: DotKind) -> Result<Tensor> {
-        batched_layer(op, &lhs.words, rhs, &MatmulOptions::new(), Layer { dot, ..Layer::default() })
+    fn contract(&self, op: Operation, lhs: &Words, rhs: &Tensor, dot: DotKind) -> Result<Tensor> {
+        batched_layer(
+            op,
+            &lhs.words,
+            rhs,
+            &MatmulOptions::new(),
+            GemmOptions { dot, ..GemmOptions::default() },
+        )
     }
 }
 

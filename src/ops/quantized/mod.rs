@@ -3,10 +3,10 @@
 pub mod calibrate;
 pub mod conv;
 mod grid;
-mod lanes;
 pub mod layout;
 pub mod matmul;
 mod sums;
+mod words;
 
 use grid::Grid;
 

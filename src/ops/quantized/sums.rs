@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::lanes::{Codes, Lanes};
+use super::words::{Codes, Words};
 use super::{Grid, packed};
 use crate::error::Result;
 use crate::ops::{Expr, Operation, View};
@@ -26,14 +26,14 @@ pub(super) trait Products {
     /// The axes of the right operand that are summed. The last of them is the one cut into runs.
     fn summed_axes(&self) -> Range<usize>;
 
-    /// Whether the left operand's lanes may carry an offset (see [`Lanes::offset`]). A convolution
+    /// Whether the left operand's lanes may carry an offset (see [`Words::offset`]). A convolution
     /// must then write its padding out, filled with that offset, which may cost too much memory.
-    fn allows_lane_offset(&self) -> bool {
+    fn allows_byte_offset(&self) -> bool {
         true
     }
 
     /// The sums, as the bits of floats or of integers. The result's last axis is that of `rhs`.
-    fn contract(&self, op: Operation, lhs: &Lanes, rhs: &Tensor, dot: DotKind) -> Result<Tensor>;
+    fn contract(&self, op: Operation, lhs: &Words, rhs: &Tensor, dot: DotKind) -> Result<Tensor>;
 }
 
 /// An operand with a scale for each index, or one for all, of each axis but the summed one.
@@ -168,12 +168,12 @@ impl<P: Products> Sums<'_, P> {
         let dot = match run.len() {
             // A depthwise convolution would fill a quarter of each word, and floats have a kernel for it.
             1 if self.taps() <= EXACT_IN_FLOATS => DotKind::F32,
-            _ if op.prefers_quads() && products.allows_lane_offset() => DotKind::U8I8x4,
+            _ if op.prefers_quads() && products.allows_byte_offset() => DotKind::U8I8x4,
             _ => DotKind::I16x2,
         };
         let codes = self.rhs.codes(run);
-        let lhs = self.lhs.codes(run).lanes(op, dot, true)?;
-        let rhs = codes.lanes(op, dot, false)?;
+        let lhs = self.lhs.codes(run).words(op, dot, true)?;
+        let rhs = codes.words(op, dot, false)?;
         let mut sum = Expr::from(&products.contract(op, &lhs, &rhs.words, dot)?);
         if dot == DotKind::F32 {
             return Ok(sum.to_int());
@@ -191,7 +191,7 @@ impl<P: Products> Sums<'_, P> {
             )?));
         }
         if let Some(offset) = &rhs.offset {
-            let ones = column_of_ones(&codes).lanes(op, dot, false)?;
+            let ones = column_of_ones(&codes).words(op, dot, false)?;
             sum = sum.int_sub(offset.int_mul(&products.contract(op, &lhs, &ones.words, dot)?));
         }
         Ok(sum)

@@ -3,7 +3,7 @@
 use super::sampler::{AxisTaps, Linear, combine, correlate};
 use crate::error::Result;
 use crate::ops::conv::{self, ConvOptions, Geometry};
-use crate::ops::epilogue::Layer;
+use crate::ops::epilogue::GemmOptions;
 use crate::ops::{Expr, Operation, View};
 use crate::tensor::{IndexTensor, Tensor, element_count};
 
@@ -147,8 +147,14 @@ pub fn conv(
     let sampling = Sampling::new(op, layer, options)?;
     let table = combine(op, &sampling.axes(op, false)?, &sampling.samples, true)?;
     let lines = table.gather(op, layer.input, sampling.source, &sampling.lines)?;
-    conv::conv(op, &lines, &sampling.line_kernel, &sampling.line_options, Layer::biased(bias))?
-        .reshape(sampling.geometry.output_shape())
+    conv::conv(
+        op,
+        &lines,
+        &sampling.line_kernel,
+        &sampling.line_options,
+        GemmOptions::biased(bias),
+    )?
+    .reshape(sampling.geometry.output_shape())
 }
 
 pub fn backward(

@@ -1,4 +1,4 @@
-//! Laying codes out as the words that a contraction multiplies.
+//! Packing quantized integers along K into the 32-bit words that a contraction multiplies.
 
 use half::f16;
 
@@ -19,7 +19,7 @@ pub(super) struct Codes {
 }
 
 /// Codes with neighbours along the summed axis joined into words, and zeros after the last.
-pub(super) struct Lanes {
+pub(super) struct Words {
     pub words: Tensor,
     /// What each lane holds in addition to `code - zero_point`, if anything. The caller subtracts
     /// its effect from the sums.
@@ -33,7 +33,7 @@ impl Codes {
     }
 
     /// Packs the codes as the left operand of a GEMM if `is_left`, and otherwise as the right.
-    pub fn lanes(&self, op: Operation, dot: DotKind, is_left: bool) -> Result<Lanes> {
+    pub fn words(&self, op: Operation, dot: DotKind, is_left: bool) -> Result<Words> {
         let words = match dot {
             DotKind::F32 => {
                 op.map(&self.packed.shape(), &self.centred(self.packed.clone()).to_float())
@@ -41,12 +41,12 @@ impl Codes {
             DotKind::I16x2 => self.joined::<f16>(op, false, |packed| self.centred(packed) & 0xffff),
             DotKind::U8I8x4 => return self.quads(op, is_left),
         };
-        Ok(Lanes { words: words?, offset: None })
+        Ok(Words { words: words?, offset: None })
     }
 
     /// Four codes to a word. `code - zero_point` may not fit a byte, so a lane holds the code
     /// itself, shifted to be unsigned on the left and signed on the right.
-    fn quads(&self, op: Operation, is_left: bool) -> Result<Lanes> {
+    fn quads(&self, op: Operation, is_left: bool) -> Result<Words> {
         let shift = match self.code_type {
             code_type if is_left => -code_type.least(),
             QuantType::U8 => -128,
@@ -65,15 +65,16 @@ impl Codes {
             (Some(point), 0) => Some(point.into()),
             (Some(point), _) => Some(Expr::from(point).int_add(shift)),
         };
-        Ok(Lanes { words, offset })
+        Ok(Words { words, offset })
     }
 
-    /// Words of lanes the size of `T`. `lane` gives their bits, which are the packed ones if `as_packed`.
+    /// Packs fields of `T`'s width, and nothing else of `T` matters. `field` gives each one's bits.
+    /// `as_packed` says that those are the stored bits, unconverted.
     fn joined<T: Element + Default>(
         &self,
         op: Operation,
         as_packed: bool,
-        lane: impl Fn(View) -> Expr,
+        field: impl Fn(View) -> Expr,
     ) -> Result<Tensor> {
         let axis = self.axis;
         let per_word = 32 / T::WIDTH.bits();
@@ -82,30 +83,30 @@ impl Codes {
         let depth = shape[axis];
         shape[axis] = depth.div_ceil(per_word);
         let is_last = shape[axis + 1..].iter().all(|&len| len == 1);
-        let interleave = |view: View, lane: &dyn Fn(View) -> Expr| {
+        let interleave = |view: View, field: &dyn Fn(View) -> Expr| {
             let split = view.split(axis, [shape[axis], per_word]);
-            let lane = |index: usize| lane(split.clone().at(axis + 1, index));
+            let field = |index: usize| field(split.clone().at(axis + 1, index));
             let shifted =
-                (1..per_word).map(|index| lane(index).int_mul(1 << (index * T::WIDTH.bits())));
-            op.map(&shape, &shifted.fold(lane(0), |word, lane| word | lane))
+                (1..per_word).map(|index| field(index).int_mul(1 << (index * T::WIDTH.bits())));
+            op.map(&shape, &shifted.fold(field(0), |word, field| word | field))
         };
         let missing = shape[axis] * per_word - depth;
         if missing == 0 && !is_last {
-            return interleave(self.packed.clone(), &lane);
+            return interleave(self.packed.clone(), &field);
         }
 
-        let mut lanes: TypedTensor<T> = match self.packed.as_tensor(&codes_shape) {
+        let mut words: TypedTensor<T> = match self.packed.as_tensor(&codes_shape) {
             Some(codes) if as_packed => codes,
-            _ => op.map(&codes_shape, &lane(self.packed.clone()))?,
+            _ => op.map(&codes_shape, &field(self.packed.clone()))?,
         };
         if missing > 0 {
             let mut padding = vec![Pad::default(); shape.len()];
             padding[axis].high = missing as isize;
-            lanes = pad(op, &lanes, &padding, PadMode::Constant(T::default()))?;
+            words = pad(op, &words, &padding, PadMode::Constant(T::default()))?;
         }
         match is_last {
-            true => Ok(Tensor::from_storage(&shape, lanes.storage().clone())),
-            false => interleave((&lanes).into(), &Expr::from),
+            true => Ok(Tensor::from_storage(&shape, words.storage().clone())),
+            false => interleave((&words).into(), &Expr::from),
         }
     }
 }
