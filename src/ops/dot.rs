@@ -2,7 +2,7 @@
 
 use super::cast::try_cast;
 use super::complex::Parts;
-use super::epilogue::Layer;
+use super::epilogue::GemmOptions;
 use super::matmul::gemm;
 use super::operation::{lengths, other_axes};
 use super::{Operation, View};
@@ -117,7 +117,7 @@ fn real_matmul<T: Element>(op: Operation, lhs: View, rhs: View) -> Result<TypedT
     };
     let mut shape = lhs.shape();
     shape[lhs.rank() - 1] = rhs.len(lhs.rank() - 1);
-    gemm(op, lhs, rhs, &shape, Layer { dot, ..Layer::default() })
+    gemm(op, lhs, rhs, &shape, GemmOptions { dot, ..GemmOptions::default() })
 }
 
 /// `(A + iB) Z = A Z + i B Z`. A real matrix times a complex one is a real GEMM with twice the columns.

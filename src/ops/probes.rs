@@ -3,7 +3,7 @@
 use super::activation::Activation;
 use super::conv::{ConvOptions, conv};
 use super::dot::{DotDimensions, dot_general};
-use super::epilogue::{Epilogue, Layer};
+use super::epilogue::{Epilogue, GemmOptions};
 use super::{Expr, Operation, View, random, softmax};
 use crate::error::Result;
 use crate::plan::{Literal, Op, two_to};
@@ -119,7 +119,7 @@ fn convolution(op: Operation, samples: &Tensor, groups: usize) -> Result<Tensor>
         &input,
         &kernel,
         &ConvOptions::new().padding(1).groups(groups),
-        Layer::new(Some(&bias), &epilogue),
+        GemmOptions::new(Some(&bias), &epilogue),
     )
 }
 
