@@ -1,4 +1,4 @@
-"""Times single layers against ONNX Runtime, PyTorch and Pillow, and prints a Markdown table.
+"""Times single layers against ONNX Runtime, PyTorch, NumPy and Pillow, and prints a table.
 
 The two sides take turns on the same inputs and the same number of threads, after their outputs
 have been compared. A ratio is our time over the peer's: the median over the pairs of turns, with

@@ -45,9 +45,11 @@ class Contest:
         for ours, theirs in zip(self.our_outputs, self.peer_outputs, strict=True):
             if ours.shape != theirs.shape:
                 raise SystemExit(f"{self.name}: our shape is {ours.shape}, and not {theirs.shape}")
-            difference = float((ours.double() - theirs.double().cpu()).abs().max())
+            wide = torch.complex128 if ours.is_complex() else torch.float64
+            difference = float((ours.to(wide) - theirs.to(wide).cpu()).abs().max())
             error = difference and difference / float(theirs.abs().max())
-            if not error <= self.tolerance * ours.is_floating_point():  # NaN fails too.
+            is_inexact = ours.is_floating_point() or ours.is_complex()
+            if not error <= self.tolerance * is_inexact:  # NaN fails too.
                 raise SystemExit(f"{self.name}: we differ from {self.peer} by {error}")
             errors.append(error)
         return max(errors)

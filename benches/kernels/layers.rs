@@ -3,21 +3,24 @@
 //! A row has a `name` (`operation/label`), `options` as in the golden cases, and `inputs`. An input
 //! is a shape, filled between -1 and 1, or an object with a `shape` and one of `"range": [low,
 //! high]`, `"whole_below": limit` (f32), `"index_below": limit` (i32), `"boxes_within": side` and
-//! `"type": "u8"` or `"bool"`. `"N"` stands for the batch size. A row with `"gpu_only": true` would
+//! `"type": "u8"` or `"bool"`. With `"as"`, it is then widened to `"f64"`, `"i64"`, `"c64"` or `"c128"`.
+//! `"N"` stands for the batch size. A row with `"gpu_only": true` would
 //! take a CPU too long. `sized.json` is read once for each of [`SIZES`].
 
 use anyhow::{Context, Result};
+use samebits::{Complex, CpuBackend, TensorOps};
 use samebits_testing::table::{Case, Random, Value};
 use serde_json::{Value as Json, from_value};
 
 /// Built in, so that the program also runs where the sources are not.
-const TABLES: [&str; 6] = [
+const TABLES: [&str; 7] = [
     include_str!("../layers/inference.json"),
     include_str!("../layers/spatial.json"),
     include_str!("../layers/dense.json"),
     include_str!("../layers/algebra.json"),
     include_str!("../layers/quantized.json"),
     include_str!("../layers/odd.json"),
+    include_str!("../layers/wide.json"),
 ];
 /// A label, and the values of `"H"`, `"W"` and `"C"`. `"P"` is their pixels.
 const SIZES: [(&str, [usize; 3]); 6] = [
@@ -73,6 +76,19 @@ impl Layer {
 }
 
 fn draw(recipe: &Json, random: &mut Random) -> Result<Value> {
+    let first = draw_narrow(recipe, random)?;
+    let Some(wide) = recipe["as"].as_str() else { return Ok(first) };
+    let second = draw_narrow(recipe, random)?;
+    let complex = || CpuBackend.complex(first.float(), second.float());
+    Ok(match wide {
+        "f64" => CpuBackend.cast::<_, f64>(first.float()).into(),
+        "i64" => CpuBackend.cast::<_, i64>(first.float()).into(),
+        "c64" => complex()?.into(),
+        _ => CpuBackend.cast::<_, Complex<f64>>(&complex()?).into(),
+    })
+}
+
+fn draw_narrow(recipe: &Json, random: &mut Random) -> Result<Value> {
     let shape: Vec<usize> = from_value(recipe.get("shape").unwrap_or(recipe).clone())?;
     Ok(if let Some(range) = recipe.get("range") {
         let [low, high] = from_value(range.clone())?;

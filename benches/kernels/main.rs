@@ -60,6 +60,7 @@ fn main() -> Result<()> {
     }
     reports::throughput(&engine, &layers)?;
     reports::against_matrixmultiply(&engine, &layers)?;
+    reports::wide_against_matrixmultiply(&engine, &layers)?;
     reports::gradients_against_forward(&engine, &layers)?;
     reports::two_threads_against_one(&engine, &layers)
 }

@@ -3,8 +3,9 @@
 use std::hint::black_box;
 
 use anyhow::{Result, ensure};
-use samebits::{CpuBackend, Tensor};
-use samebits_testing::sgemm::sgemm;
+use samebits::{CpuBackend, Tensor, TypedTensor};
+use samebits_testing::blas::Blas;
+use samebits_testing::compare::{Tolerance, close};
 use samebits_testing::table::{self, Case, Value};
 
 use crate::ceilings::{COPY_TRAFFIC, Ceilings, large_copy};
@@ -87,13 +88,13 @@ pub fn against_matrixmultiply(engine: &Engine, layers: &[Layer]) -> Result<()> {
         let rhs = case.tensor("rhs");
         let ours = engine.backend().matmul_2d(lhs, rhs)?;
         let mut product = vec![0.0; ours.len()];
-        sgemm(lhs, rhs, &mut product);
+        f32::gemm(lhs, rhs, &mut product);
         // Without FMA, matrixmultiply rounds differently.
-        let close = ours.data().iter().zip(&product).all(|(a, b)| (a - b).abs() < 1e-3);
-        ensure!(close, "{}: our product is not matrixmultiply's", case.name);
+        let agree = ours.data().iter().zip(&product).all(|(a, b)| (a - b).abs() < 1e-3);
+        ensure!(agree, "{}: our product is not matrixmultiply's", case.name);
 
         let mut theirs = || {
-            sgemm(lhs, rhs, black_box(&mut product));
+            f32::gemm(lhs, rhs, black_box(&mut product));
             Ok(())
         };
         // matrixmultiply packs on every call. Writing to our operand drops its cached packed
@@ -112,6 +113,53 @@ pub fn against_matrixmultiply(engine: &Engine, layers: &[Layer]) -> Result<()> {
             "| {} | {our_ms:.3} | {their_ms:.3} | {:.2} | {:.2} |",
             case.name, fresh.ratio, reused.ratio
         );
+    }
+    Ok(())
+}
+
+/// The same for `f64` and complex matrices, which neither side keeps packed.
+pub fn wide_against_matrixmultiply(engine: &Engine, layers: &[Layer]) -> Result<()> {
+    fn row<T: Blas>(engine: &Engine, case: &Case, lhs: &TypedTensor<T>) -> Result<()>
+    where
+        Value: From<TypedTensor<T>>,
+    {
+        let rhs = case.typed("rhs");
+        let mut product = TypedTensor::zeros([lhs.shape()[0], rhs.shape()[1]])?;
+        let times = timing::paired(
+            || engine.call(case),
+            || {
+                T::gemm(lhs, rhs, black_box(product.data_mut()));
+                Ok(())
+            },
+        )?;
+        let tolerance = Tolerance { relative: 0.0, of_largest: 1e-5 };
+        close(table::run(engine.backend(), case), &[product.into()], tolerance)
+            .map_err(anyhow::Error::msg)?;
+        println!(
+            "| {} | {:.3} | {:.3} | {:.2} |",
+            case.name,
+            times.first * 1e3,
+            times.second * 1e3,
+            times.ratio
+        );
+        Ok(())
+    }
+
+    let engine = &engine.with_threads(1)?;
+    for (index, layer) in layers.iter().filter(|layer| layer.op() == "dot").enumerate() {
+        if index == 0 {
+            heading(
+                "Wide types against matrixmultiply, one thread",
+                &["Ours, ms", "matrixmultiply, ms", "Ratio"],
+            );
+        }
+        let case = &layer.case()?;
+        match case.input("lhs") {
+            Value::F64(lhs) => row(engine, case, lhs)?,
+            Value::C64(lhs) => row(engine, case, lhs)?,
+            Value::C128(lhs) => row(engine, case, lhs)?,
+            _ => {}
+        }
     }
     Ok(())
 }

@@ -114,6 +114,10 @@ impl Server<'_> {
                 Value::Mask(tensor) => file.add(&name, tensor),
                 Value::F16(tensor) => file.add(&name, tensor),
                 Value::Bf16(tensor) => file.add(&name, tensor),
+                Value::F64(tensor) => file.add(&name, tensor),
+                Value::I64(tensor) => file.add(&name, tensor),
+                Value::C64(tensor) => file.add(&name, tensor),
+                Value::C128(tensor) => file.add(&name, tensor),
             }?;
         }
         Ok(file.save(path)?)

@@ -29,6 +29,12 @@ def ulps(count: float) -> Tolerance:
     return Tolerance(relative=(count + 0.5) * 2.0**-23)
 
 
+def scaled_for(kind: str, tolerance: Tolerance) -> Tolerance:
+    """A tolerance that is stated for f32, in as many units in the last place of `kind`."""
+    scale = {"f64": 2.0**-29, "c128": 2.0**-29, "i64": 0.0, "i32": 0.0}.get(kind, 1.0)
+    return Tolerance(tolerance.relative * scale, tolerance.of_largest * scale)
+
+
 @dataclass(frozen=True)
 class Recipe:
     # NumPy promises that `RandomState`, unlike `Generator`, keeps its stream for good.

@@ -1,11 +1,13 @@
-"""Writes tests/golden/data/FAMILY.safetensors: `python tests/golden/generate.py`.
+"""Writes tests/golden/data/FAMILY.safetensors: `python tests/golden/generate.py [FAMILY...]`.
 
-Needs torch, torchvision, onnx, Pillow and safetensors. A file holds each case's inputs as
-`CASE/in/ARGUMENT` and its outputs, computed in f64 and rounded once, as `CASE/out/INDEX`. The
-metadata key `cases` lists names, options and tolerances as JSON.
+Needs torch, torchvision, onnx, mpmath, Pillow and safetensors. A file holds each case's inputs as
+`CASE/in/ARGUMENT` and its outputs, computed in f64 and rounded once, as `CASE/out/INDEX`. A complex
+tensor is stored as its parts, under `KEY/parts`. The metadata key `cases` lists names, options and
+tolerances as JSON.
 """
 
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -20,16 +22,22 @@ from registry import OPERATIONS, as_list
 DATA = Path(__file__).parent / "data"
 
 
-def floats_as(dtype: torch.dtype, tensor: torch.Tensor) -> torch.Tensor:
-    """The 16-bit floats are only ever moved or cast, so they stay as they are."""
-    return tensor.to(dtype) if tensor.dtype in (torch.float32, torch.float64) else tensor
+# The 16-bit floats are only ever moved or cast, so they stay as they are.
+WIDENED = {torch.float32: torch.float64, torch.complex64: torch.complex128}
+NARROWED = {wide: narrow for narrow, wide in WIDENED.items()} | {torch.int64: torch.int32}
 
 
 def expected_outputs(case: Case) -> list[torch.Tensor]:
-    inputs = {key: floats_as(torch.float64, tensor) for key, tensor in case.inputs.items()}
+    inputs = {key: tensor.to(WIDENED.get(tensor.dtype)) for key, tensor in case.inputs.items()}
     outputs = as_list(OPERATIONS[case.op].prepare(**inputs, **case.options)())
-    narrowed = (output.int() if output.dtype == torch.int64 else output for output in outputs)
-    return [floats_as(torch.float32, output) for output in narrowed]
+    if case.op == "cast" or any(tensor.dtype in NARROWED for tensor in case.inputs.values()):
+        return outputs
+    return [output.to(NARROWED.get(output.dtype)) for output in outputs]
+
+
+def stored(key: str, tensor: torch.Tensor) -> tuple[str, torch.Tensor]:
+    dense = tensor.resolve_conj().clone(memory_format=torch.contiguous_format)
+    return (f"{key}/parts", torch.view_as_real(dense)) if dense.is_complex() else (key, dense)
 
 
 def serialize(cases: list[Case]) -> bytes:
@@ -48,7 +56,7 @@ def serialize(cases: list[Case]) -> bytes:
                 "tolerance": asdict(case.tolerance),
             }
         )
-    dense = {key: t.clone(memory_format=torch.contiguous_format) for key, t in tensors.items()}
+    dense = dict(stored(key, tensor) for key, tensor in tensors.items())
     return save(dense, {"cases": json.dumps(index, separators=(",", ":"), allow_nan=False)})
 
 
@@ -61,7 +69,8 @@ def main() -> None:
         raise SystemExit(f"more than one case is named {sorted(repeated)}")
     if untested := OPERATIONS.keys() - {case.op for case in everything}:
         raise SystemExit(f"no case for {sorted(untested)}")
-    for family, cases in families.items():
+    for family in sys.argv[1:] or FAMILIES:
+        cases = families[family]
         size = (DATA / f"{family}.safetensors").write_bytes(serialize(cases))
         print(f"{family}: {len(cases)} cases, {size} bytes")
 

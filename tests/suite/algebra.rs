@@ -11,7 +11,9 @@ use crate::sweeps;
 use crate::table::{Case, Random, Value};
 
 fn swept(ops: &[&str]) -> impl Iterator<Item = Case> {
-    sweeps::ordinary().into_iter().filter(|case| ops.contains(&case.op.as_str()))
+    // These loops are for 32-bit values. The other types are held to the scalar reference.
+    let is_narrow = |case: &Case| matches!(case.input("input"), Value::Float(_) | Value::Index(_));
+    sweeps::ordinary().into_iter().filter(|case| ops.contains(&case.op.as_str())).filter(is_narrow)
 }
 
 /// The values along `axis`, for each position on the other axes.

@@ -272,7 +272,7 @@ fn matmul_gives_the_bits_of_matrixmultiply() {
     check_each(matmuls, |case| {
         let (lhs, rhs) = (case.tensor("lhs"), case.tensor("rhs"));
         let mut product = Tensor::zeros([lhs.shape()[0], rhs.shape()[1]]).unwrap();
-        crate::sgemm::sgemm(lhs, rhs, product.data_mut());
+        <f32 as crate::blas::Blas>::gemm(lhs, rhs, product.data_mut());
         same_bits_in_bulk(case, &[product.into()])
     });
 }

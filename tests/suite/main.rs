@@ -38,6 +38,7 @@ mod spy;
 mod stress;
 mod sweeps;
 mod validation;
+mod wide;
 mod workers;
 
-use samebits_testing::{reference, sgemm, skip, table};
+use samebits_testing::{blas, reference, skip, table};

@@ -17,6 +17,7 @@ mod reductions;
 mod rows;
 pub mod shortcuts;
 pub mod spatial;
+mod wide;
 pub mod windows;
 
 use std::sync::LazyLock;
@@ -67,6 +68,10 @@ const FAMILIES: &[Family] = &[
     quantized::products,
     shortcuts::winograd,
     shortcuts::sliding,
+    wide::retyped,
+    wide::functions,
+    wide::contractions,
+    wide::transforms,
 ];
 
 /// Cases with finite inputs of moderate size.
@@ -130,6 +135,19 @@ fn variants(label: &str, change: impl Fn(&mut Random, &mut [f32])) -> Vec<Case> 
                 && !["indices", "boxes", "finite", "scales"].iter().any(|kept| name.ends_with(kept))
             {
                 change(&mut random, tensor.data_mut());
+            }
+            let doubles: &mut [f64] = match input {
+                Value::F64(tensor) => tensor.data_mut(),
+                Value::C128(tensor) => bytemuck::cast_slice_mut(tensor.data_mut()),
+                _ => continue,
+            };
+            // An f64 takes the change that its nearest f32 gets.
+            let mut singles: Vec<f32> = doubles.iter().map(|&value| value as f32).collect();
+            change(&mut random, &mut singles);
+            for (double, single) in doubles.iter_mut().zip(singles) {
+                if (*double as f32).to_bits() != single.to_bits() {
+                    *double = single.into();
+                }
             }
         }
     }

@@ -3,10 +3,12 @@
 
 use std::sync::Arc;
 
-use samebits::internals::{Buffer, Execute, Input, InputFacts, Node, Op, Plan, Storage, executor};
+use samebits::internals::{
+    Buffer, Execute, Input, InputFacts, Node, Op, Plan, Storage, Width, executor,
+};
 use samebits::{
-    Backend, BackwardOps, ConvOptions, CumsumOptions, Executor, Extreme, KernelError, PoolOptions,
-    Tensor, TensorOps,
+    Backend, BackwardOps, ConvOptions, CumsumOptions, Executor, Extreme, FftNorm, KernelError,
+    PoolOptions, Tensor, TensorOps,
 };
 
 use crate::spy::{Call, Spy, calls_of};
@@ -35,6 +37,7 @@ fn calls() -> Vec<Call> {
         spy.embedding(table, indices)?;
         spy.embedding_backward(x, indices, 7)?;
         spy.cumsum(x, 1, &CumsumOptions::new())?;
+        spy.rfft(&x.reshape([25, 8])?, 1, FftNorm::Backward)?;
         spy.top_k(x, 2, 3, Extreme::Largest)
     })
 }
@@ -44,7 +47,7 @@ fn an_input_that_is_one_element_short_is_refused() {
     let calls = calls();
     let kinds: std::collections::HashSet<_> =
         calls.iter().map(|(plan, _)| std::mem::discriminant(plan)).collect();
-    assert_eq!(kinds.len(), 11);
+    assert_eq!(kinds.len(), 12);
     for call in calls {
         assert_eq!(verdict(&call), Ok(()));
         for input in 0..call.1.len() {
@@ -89,6 +92,8 @@ fn each_kind_of_fault_is_named() {
     refused!("window": Plan::Pool(plan), _ => plan.axes[2].spans[1].count = 4);
     refused!("index 7": Plan::Gather(_), inputs => inputs[1][..4].copy_from_slice(&7_i32.to_ne_bytes()));
     refused!("index 7": Plan::Scatter(_), inputs => inputs[1][..4].copy_from_slice(&7_i32.to_ne_bytes()));
+    refused!("passes": Plan::Fft(plan), _ => plan.len = 1);
+    refused!("wider": Plan::Map(_, width), _ => *width = Width::Bits64);
     refused!("k exceeds": Plan::TopK(plan), _ => plan.count = 5);
 }
 

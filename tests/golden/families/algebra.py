@@ -40,6 +40,8 @@ define("int_div", lambda lhs, rhs: torch.div(lhs.long(), rhs, rounding_mode="tru
 @operation(timed_instead=torch.sign)
 def sign(input: Tensor) -> Tensor:
     """StableHLO's. PyTorch's turns NaN and -0 into +0."""
+    if input.is_complex():
+        return input.sgn()
     return torch.where((input == 0) | input.isnan(), input, input.sign())
 
 

@@ -6,17 +6,23 @@ import torch
 from torch import Tensor
 
 from cases import EXACT, case
-from elements import LEAST, MOST, SPECIAL, TYPES, written
+from elements import SPECIAL, TYPES, WIDE_TYPES, written
 from registry import operation
 
 
 @operation(timed_instead=lambda input, to: input.to(TYPES[to]))
 def cast(input: Tensor, to: str) -> Tensor:
+    target = (TYPES | WIDE_TYPES)[to]
+    if input.is_complex() and not target.is_complex and to != "bool":
+        input = input.real
     # PyTorch leaves a float that does not fit an integer type to the processor.
-    if input.is_floating_point() and to in ("i32", "u8"):
-        low, high = (LEAST, MOST) if to == "i32" else (0, 255)
-        input = torch.nan_to_num(input.double(), nan=0).clamp(low, high)
-    return input.to(TYPES[to])
+    if input.is_floating_point() and to in ("i32", "i64", "u8"):
+        limits = torch.iinfo(target)
+        whole = [int(x) for x in input.double().nan_to_num(0).flatten().tolist()]
+        saturated = [min(max(x, limits.min), limits.max) for x in whole]
+        return torch.tensor(saturated, dtype=target).reshape(input.shape)
+    # A 16-bit float is rounded from an f32.
+    return input.float().to(target) if to in ("f16", "bf16") else input.to(target)
 
 
 # Ties of both 16-bit floats, the ends of each type's range, and f16's subnormals.

@@ -7,7 +7,7 @@ from cases import case, uniform
 from registry import operation
 
 
-@operation()
+@operation("dot")
 def dot_general(
     lhs: Tensor, rhs: Tensor, batch: list[list[int]], contracting: list[list[int]]
 ) -> Tensor:
@@ -16,6 +16,13 @@ def dot_general(
         right[other] = own
     free = [label for label in left + right if (label in left) != (label in right)]
     return torch.einsum(lhs, left, rhs, right, [own for own, _ in batch] + free)
+
+
+@operation()
+def dot_general_with_conj(
+    lhs: Tensor, rhs: Tensor, conj_lhs: bool, conj_rhs: bool, **dimensions: list[list[int]]
+) -> Tensor:
+    return dot_general(lhs.conj() if conj_lhs else lhs, rhs.conj() if conj_rhs else rhs, **dimensions)
 
 
 CASES = [

@@ -15,10 +15,15 @@ from registry import define, operation
 def define_fold(
     name: str, fold: Callable[..., np.ndarray], timed: Callable[..., Tensor], *initial: float
 ) -> None:
-    """NumPy's, which can fold no axis or an empty one. `initial` is for floats, then integers."""
+    """NumPy's, which can fold no axis or an empty one. `initial` is an infinity."""
 
     def folded(input: Tensor, axes: list[int]) -> Tensor:
-        options = {"initial": initial[not input.is_floating_point()]} if initial else {}
+        options: dict[str, float] = {}
+        if initial and input.is_floating_point():
+            options["initial"] = initial[0]
+        elif initial:
+            limits = torch.iinfo(input.dtype)
+            options["initial"] = limits.min if initial[0] < 0 else limits.max
         with np.errstate(invalid="ignore"):
             return torch.from_numpy(np.asarray(fold(input.numpy(), tuple(axes), **options)))
 
@@ -27,18 +32,19 @@ def define_fold(
 
 define_fold("reduce_sum", np.sum, torch.sum)
 define_fold("reduce_prod", np.prod, lambda input, axes: input.prod(*axes))
-define_fold("reduce_max", np.max, torch.amax, -inf, LEAST)
-define_fold("reduce_min", np.min, torch.amin, inf, MOST)
-define("reduce_mean", lambda input, axes: input.mean(axes) if axes else input)
-define("argmax", lambda input, axis: input.argmax(axis))
-define("argmin", lambda input, axis: input.argmin(axis))
+define_fold("reduce_max", np.max, torch.amax, -inf)
+define_fold("reduce_min", np.min, torch.amin, inf)
+for name in ("reduce_mean", "mean"):
+    define(name, lambda input, axes: input.mean(axes) if axes else input)
+define("argmax", lambda input, axis: input.argmax(axis).int())
+define("argmin", lambda input, axis: input.argmin(axis).int())
 
 
 @operation(timed_instead=lambda input, k, axis, extreme: input.topk(k, axis, extreme == "largest"))
 def top_k(input: Tensor, k: int, axis: int, extreme: str) -> list[Tensor]:
     """`torch.topk` leaves the order of equal values open."""
     ordered = input.sort(dim=axis, descending=extreme == "largest", stable=True)
-    return [part.narrow(axis, 0, k) for part in ordered]
+    return [part.narrow(axis, 0, k) for part in (ordered.values, ordered.indices.int())]
 
 
 @operation(timed_instead=lambda input, axis: input.cumsum(axis))

@@ -17,8 +17,12 @@ fn refused_or_right(case: &Case) -> Verdict {
     let Err(error) = table::run(&CpuBackend, case) else { return parity::check(case) };
     // Pictures and codes are checked before they reach the operation.
     let builders = ["Pixels::", "QuantParams::", "pack_codes"];
-    let is_named =
-        |name: &str| name == case.op || builders.iter().any(|&start| name.starts_with(start));
+    let is_named = |name: &str| {
+        name == case.op
+            || case.options.get("function").is_some_and(|function| function == name)
+            || (name == "fft" && case.options.contains_key("then"))
+            || builders.iter().any(|&start| name.starts_with(start))
+    };
     let well_formed = match &error {
         KernelError::InvalidArgument { operation, argument, expected, found } => {
             is_named(operation) && !argument.is_empty() && !found.is_empty() && expected != found

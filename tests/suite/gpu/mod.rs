@@ -27,8 +27,13 @@ pub fn backends() -> &'static [GpuBackend] {
             opened => opened.expect("the GPU tests need an adapter"),
         };
         // A direct write, which the test harness does not capture.
-        let line =
-            format!("GPU: {} in {} mode: {}\n", first.adapter(), first.mode(), first.mode_reason());
+        let line = format!(
+            "GPU: {} in {} mode, with {} f64: {}\n",
+            first.adapter(),
+            first.mode(),
+            first.f64_mode(),
+            first.mode_reason()
+        );
         std::io::stderr().write_all(line.as_bytes()).unwrap();
         let emulated = GpuOptions::new().mode(GpuMode::Emulated);
         let second =

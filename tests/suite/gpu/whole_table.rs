@@ -6,10 +6,10 @@ use samebits::{CpuBackend, GpuBackend, GpuMode, GpuOptions};
 use super::backends;
 use crate::compare::{check_each, same_bits};
 use crate::errors::mutations::with_one_size_made_zero;
-use crate::table::{self, Case};
+use crate::table::{self, Case, Value};
 use crate::{golden, sweeps};
 
-/// A device compiles on one thread, so the table is shared between two.
+/// A device compiles on one thread, so the table is shared among several.
 fn gives_the_cpu_s_bits(is_mine: impl Fn(&Case) -> bool) {
     if backends().is_empty() {
         return;
@@ -27,16 +27,28 @@ fn gives_the_cpu_s_bits(is_mine: impl Fn(&Case) -> bool) {
     assert_eq!(gpu.cpu_fallbacks(), 0, "work went to the CPU");
 }
 
+fn is_wide(case: &Case) -> bool {
+    let is_wide = |value: &Value| {
+        matches!(value, Value::F64(_) | Value::I64(_) | Value::C64(_) | Value::C128(_))
+    };
+    case.inputs.values().any(is_wide)
+}
+
 fn contracts(case: &Case) -> bool {
     ["conv", "matmul", "linear", "attention"].iter().any(|word| case.op.contains(word))
 }
 
 #[test]
 fn contractions_give_the_cpu_s_bits() {
-    gives_the_cpu_s_bits(contracts);
+    gives_the_cpu_s_bits(|case| contracts(case) && !is_wide(case));
 }
 
 #[test]
 fn all_other_operations_give_the_cpu_s_bits() {
-    gives_the_cpu_s_bits(|case| !contracts(case));
+    gives_the_cpu_s_bits(|case| !contracts(case) && !is_wide(case));
+}
+
+#[test]
+fn wide_elements_give_the_cpu_s_bits() {
+    gives_the_cpu_s_bits(is_wide);
 }

@@ -68,7 +68,9 @@ fn each_output(
 fn each_element(found: &[f64], expected: &[f64], matches: impl Fn(f64, f64) -> bool) -> Verdict {
     let mut wrong = (0..expected.len()).filter(|&i| !matches(found[i], expected[i]));
     let Some(first) = wrong.next() else { return Ok(()) };
-    let (found, expected, more) = (found[first] as f32, expected[first] as f32, wrong.count());
+    let found = found[first];
+    let expected = expected[first];
+    let more = wrong.count();
     Err(format!("element {first} is {found:e}, not {expected:e}; {more} more differ"))
 }
 
