@@ -91,7 +91,9 @@ pub fn write(key: &Key) -> String {
             let fixed = fields.into_iter().zip(key.fixed.iter().flatten().copied());
             let fixed = fixed.filter(|(name, _)| !hidden.contains(name)).collect();
             let file = unrolled(&with_values(&file, &fixed), constants);
-            with_values(&text, &fixed) + native + &file
+            // A directive has to come first.
+            let directive = if key.lane.is_wide() { "enable wgpu_f64;\n" } else { "" };
+            String::from(directive) + &with_values(&text, &fixed) + native + &file
         }
         // Each emulated step is a hundred instructions: unrolled, they would take minutes to compile.
         GpuMode::Emulated => text + emulated + &file,

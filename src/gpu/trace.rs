@@ -60,7 +60,7 @@ fn complex_function<const WIDE: bool, const N: usize>(
     let result: Vec<_> =
         function(a, b).as_flattened().iter().map(|part| part.0.to_string()).collect();
     let array = format!("array<Value, {}>", 2 * N);
-    let body = format!("{}    return array({});", lines.borrow().concat(), result.join(", "));
+    let body = format!("{}    return {array}({});", lines.borrow().concat(), result.join(", "));
     format!("fn {name}(a: {array}, b: {array}) -> {array} {{\n{body}\n}}\n")
 }
 

@@ -26,7 +26,7 @@ fn value_at(outer: u32, slot: u32, column: u32) -> array<Value, 2> {
     let is_real = p.source_parts == 1u || (p.hermitian != 0u && (index == 0u || 2u * index == p.len));
     let imaginary = select(source(address + p.source_parts - 1u), opt_barrier(Value()), is_real);
     let is_conjugated = is_mirrored != (p.inverse != 0u && p.span == 1u);
-    return array(source(address), select(imaginary, negated(imaginary), is_conjugated));
+    return array<Value, 2>(source(address), select(imaginary, negated(imaginary), is_conjugated));
 }
 
 @compute @workgroup_size(THREADS)
@@ -47,7 +47,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         var value = value_at(outer, first + k * p.span, column);
         if k > 0u && p.span > 1u {
             let at = 2u * k * offset * (each / p.span);
-            value = twiddled(value, array(roots(at), roots(at + 1u)));
+            value = twiddled(value, array<Value, 2>(roots(at), roots(at + 1u)));
         }
         values[2u * k] = value[0];
         values[2u * k + 1u] = value[1];

@@ -43,7 +43,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         let address = ((outer * p.rows + next.y / p.taps) * p.inner + lane) * PARTS;
         let value = source(address);
         if PARTS == 2u {
-            let product = complex_product(array(sum, imaginary), array(value, source(address + 1u)));
+            let product = complex_product(array<Value, 2>(sum, imaginary), array<Value, 2>(value, source(address + 1u)));
             sum = product[0];
             imaginary = product[1];
         } else if WEIGHTED {

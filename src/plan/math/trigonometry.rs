@@ -192,7 +192,7 @@ pub fn atan2<A: Arithmetic>(y: Word<A>, x: Word<A>) -> Word<A> {
     let short = is_steep.then(x, y).abs();
     let long = is_steep.then(y, x).abs();
     // Two infinities lie on the diagonal, and two zeros on the axis.
-    let both_infinite = short.equal(f32::INFINITY);
+    let both_infinite = short.minimum(long).equal(f32::INFINITY);
     let short = both_infinite.then(1.0, short);
     let long = both_infinite.then(1.0, long.int_equal(0).then(1.0, long));
     // Past a slope of 1/2 the angle is taken from the diagonal. Halving keeps the sum finite.

@@ -83,7 +83,7 @@ CASES = [
     case("reduce_prod/empty_c64", EXACT, input=full("c64", 2, 0), axes=[1]),
     case("dot/i32", EXACT, lhs=drawn("i32", 3, 7), rhs=drawn("i32", 7, 2), **MATMUL),
     *(
-        case(f"dot/blocks_{kind}", scaled_for(kind, FULL_CHAIN), lhs=full(kind, 1, 300), rhs=full(kind, 300, 1), **MATMUL)
+        case(f"dot/blocks_{kind}", scaled_for(kind, FULL_CHAIN), lhs=full(kind, 4, 300), rhs=full(kind, 300, 3), **MATMUL)
         for kind in ("f64", "c64")
     ),
     *(

@@ -34,7 +34,7 @@ def in_numpy(function: str, *operands: Tensor) -> Tensor:
 
 
 def precisely(function: Callable[..., complex], *operands: Tensor) -> Tensor:
-    """For finite complex numbers, where NumPy overflows on the way or loses digits."""
+    """For finite numbers, where NumPy overflows on the way or loses digits."""
     with mpmath.workprec(2200):
         each = np.vectorize(lambda *z: complex(function(*map(mpmath.mpc, z))), [np.complex128])
         return torch.from_numpy(each(*(operand.numpy() for operand in operands)))
@@ -44,9 +44,13 @@ def precisely(function: Callable[..., complex], *operands: Tensor) -> Tensor:
 def unary(input: Tensor, function: str) -> Tensor:
     if not input.is_complex() and not input.is_floating_point() and function != "neg":
         return input
-    if input.is_complex() and function == "log1p" and input.imag.all():
-        return precisely(mpmath.log1p, input)
-    return in_numpy(function, input)
+    if input.is_complex() and function in ("log1p", "expm1") and input.imag.all():
+        return precisely(getattr(mpmath, function), input)
+    result = in_numpy(function, input)
+    if not input.is_complex() and function in ("sin", "cos"):
+        ordinary = input.isfinite() & (input != 0)
+        result[ordinary] = precisely(getattr(mpmath, function), input[ordinary]).real
+    return result
 
 
 @operation(library="NumPy", timed_instead=lambda lhs, rhs, function: in_numpy(function, lhs, rhs))

@@ -110,3 +110,42 @@ fn native_shaders_index_correctly_on_any_adapter() {
         same_bits(table::run(&gpu, &case), &table::run(&CpuBackend, &case).unwrap())
     });
 }
+
+/// As above, for 64-bit lanes.
+#[test]
+fn native_f64_shaders_run_on_any_adapter() {
+    if backends().is_empty() {
+        return;
+    }
+    let gpu = samebits::internals::unchecked_native_gpu().unwrap();
+    if gpu.f64_mode() != GpuMode::Native {
+        return skip::cannot_run("the adapter has no f64");
+    }
+    let names = [
+        "binary/mul_f64",
+        "reduce_sum/first_as_f64",
+        "reduce_sum/last_as_f64",
+        "cumsum/middle_as_f64",
+        "dot/blocks_f64",
+        "dot/matmul_as_c128",
+        "fft/1_c128",
+        "top_k/close_largest_f64",
+        "dynamic_update_slice/inside_as_f64",
+    ];
+    let short_transform = golden::case("fft/16_c128");
+    let short_transform = short_transform
+        .clone()
+        .with("input", short_transform.input("input").rearranged(&[2, 4], |at| at));
+    check_each(names.map(golden::case).into_iter().chain([short_transform]), |case| {
+        let mut case = case.clone();
+        for input in case.inputs.values_mut() {
+            let parts: &mut [f64] = match input {
+                Value::F64(tensor) => tensor.data_mut(),
+                Value::C128(tensor) => bytemuck::cast_slice_mut(tensor.data_mut()),
+                _ => continue,
+            };
+            parts.iter_mut().for_each(|part| *part = part.round() + 9.0);
+        }
+        same_bits(table::run(&gpu, &case), &table::run(&CpuBackend, &case).unwrap())
+    });
+}
