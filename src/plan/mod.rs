@@ -26,7 +26,6 @@ mod winograd;
 
 use std::sync::Arc;
 
-pub use access::{ElementType, Extent, Read};
 pub use arithmetic::{Arithmetic, Word};
 pub use buffers::{InputBuffer, OutputBuffer};
 pub use check::{Check, Rule};
@@ -42,9 +41,13 @@ pub use op::{Definition, Op, ReduceOp, Visitor, step};
 pub use pool::{Pool, PoolAxis, PoolKind, Span};
 pub use program::{Argument, Instruction, Location, Program, Replay, Runner};
 pub use sequence::{Keep, Scan, TopK};
-pub use validate::InputFacts;
 pub use window::{WindowAxis, gcd};
 pub use winograd::{Transform, Winograd};
+#[cfg(feature = "internals")]
+pub use {
+    access::{ElementType, Extent, Read},
+    validate::InputFacts,
+};
 
 use crate::error::Result;
 use crate::tensor::{Buffer, DType, Storage, Width};
