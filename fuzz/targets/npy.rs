@@ -1,7 +1,7 @@
 //! Any bytes as a .npy file: an error, or a tensor of the header's shape that the file has room for.
 #![no_main]
 
-use samebits::{Element, NpyReader, f16};
+use samebits::{Complex, Element, NpyReader, f16};
 use samebits_fuzz as _;
 
 fn read<T: Element>(reader: &NpyReader, file_len: usize) {
@@ -13,7 +13,9 @@ fn read<T: Element>(reader: &NpyReader, file_len: usize) {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(reader) = NpyReader::from_bytes(bytes) else { return };
-    for read in [read::<f32>, read::<i32>, read::<f16>, read::<u8>, read::<bool>] {
+    let narrow = [read::<f32>, read::<i32>, read::<f16>, read::<u8>, read::<bool>];
+    let wide = [read::<f64>, read::<i64>, read::<Complex<f32>>, read::<Complex<f64>>];
+    for read in narrow.into_iter().chain(wide) {
         read(&reader, bytes.len());
     }
 });

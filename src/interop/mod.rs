@@ -1,5 +1,7 @@
 //! Tensors to and from files and other crates' types, each behind a feature.
 
+#[cfg(feature = "approx")]
+mod approx;
 #[cfg(any(feature = "npy", feature = "pictures", feature = "safetensors"))]
 mod faults;
 #[cfg(any(feature = "npy", feature = "safetensors"))]

@@ -3,7 +3,7 @@
 use ndarray::{Array, ArrayBase, ArrayView, ArrayViewMut, Data, Dimension};
 
 use crate::error::{KernelError, Result, try_with_capacity};
-use crate::tensor::{Element, Shape, TypedTensor, element_count};
+use crate::tensor::{Element, Shape, TypedTensor, count_of};
 
 const SHAPE_FITS: &str = "a tensor's shape fits its values";
 
@@ -19,7 +19,7 @@ impl<T: Element> TypedTensor<T> {
     /// ```
     pub fn from_ndarray<S: Data<Elem = T>, D: Dimension>(array: ArrayBase<S, D>) -> Result<Self> {
         let shape = Shape::from_slice(array.shape());
-        element_count("from_ndarray", &shape)?;
+        count_of::<T>("from_ndarray", &shape)?;
         let values = match array.try_into_owned_nocopy() {
             Ok(owned) if owned.is_standard_layout() => take_values(owned),
             Ok(owned) => copy_values(owned.view())?,

@@ -1,5 +1,7 @@
 //! Files and other crates' types. `tests/fixtures/files.py` writes the expected files.
 
+#[cfg(feature = "approx")]
+mod approximate;
 #[cfg(feature = "image")]
 mod images;
 #[cfg(target_os = "linux")]
@@ -9,6 +11,7 @@ mod ndarrays;
 mod npy_files;
 mod paths;
 mod safetensors_files;
+mod wide_types;
 
 use std::fmt::Debug;
 use std::sync::Arc;

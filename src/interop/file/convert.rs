@@ -8,6 +8,13 @@ use half::{bf16, f16};
 
 use super::stored_type::StoredType::{self, *};
 
+/// What becomes of a float that the new type lacks.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rounding {
+    Nearest,
+    Refused,
+}
+
 /// The text of a value that the new type cannot hold.
 type Misfit = String;
 
@@ -17,7 +24,10 @@ pub fn convert(
     input: &[u8],
     to: StoredType,
     output: &mut [u8],
+    rounding: Rounding,
 ) -> Result<(), Misfit> {
+    // Complex numbers convert as their parts.
+    let [from, to] = [from, to].map(StoredType::part);
     match (from, to) {
         // NumPy makes masks that hold 255 from Pillow's one-bit pictures.
         (Bool, Bool) => each(input, output, |x: u8| Some(u8::from(x != 0))),
@@ -25,10 +35,10 @@ pub fn convert(
             output.copy_from_slice(input);
             Ok(())
         }
-        (F16, _) => floats(input, to, output, |x: f16| x.to_f64()),
-        (BF16, _) => floats(input, to, output, |x: bf16| x.to_f64()),
-        (F32, _) => floats(input, to, output, |x: f32| x.into()),
-        (F64, _) => floats(input, to, output, |x: f64| x),
+        (F16, _) => floats(input, to, output, rounding, |x: f16| x.to_f64()),
+        (BF16, _) => floats(input, to, output, rounding, |x: bf16| x.to_f64()),
+        (F32, _) => floats(input, to, output, rounding, |x: f32| x.into()),
+        (F64, _) => floats(input, to, output, rounding, |x: f64| x),
         (U8, _) => integers::<u8>(input, to, output),
         (U16, _) => integers::<u16>(input, to, output),
         (U32, _) => integers::<u32>(input, to, output),
@@ -45,15 +55,25 @@ fn floats<X: Pod + Debug>(
     input: &[u8],
     to: StoredType,
     output: &mut [u8],
+    rounding: Rounding,
     widen: impl Fn(X) -> f64,
 ) -> Result<(), Misfit> {
-    fn fit<Y: Copy + Into<f64>>(x: f64, narrow: impl Fn(f64) -> Y) -> Option<Y> {
-        Some(narrow(x)).filter(|&y| y.into().is_finite() == x.is_finite())
+    fn fit<Y: Copy + Into<f64>>(
+        x: f64,
+        rounding: Rounding,
+        narrow: impl Fn(f64) -> Y,
+    ) -> Option<Y> {
+        Some(narrow(x)).filter(|&y| match rounding {
+            Rounding::Nearest => y.into().is_finite() == x.is_finite(),
+            Rounding::Refused => y.into() == x || x.is_nan(),
+        })
     }
+    let to_f16 = |x| f16::from_f32(rounded_to_odd(x));
+    let to_bf16 = |x| bf16::from_f32(rounded_to_odd(x));
     match to {
-        F16 => each(input, output, |x| fit(widen(x), |x| f16::from_f32(rounded_to_odd(x)))),
-        BF16 => each(input, output, |x| fit(widen(x), |x| bf16::from_f32(rounded_to_odd(x)))),
-        F32 => each(input, output, |x| fit(widen(x), |x| x as f32)),
+        F16 => each(input, output, |x| fit(widen(x), rounding, to_f16)),
+        BF16 => each(input, output, |x| fit(widen(x), rounding, to_bf16)),
+        F32 => each(input, output, |x| fit(widen(x), rounding, |x| x as f32)),
         F64 => each(input, output, |x| Some(widen(x))),
         _ => unreachable!("floats do not convert to {to}"),
     }

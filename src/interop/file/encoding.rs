@@ -3,14 +3,14 @@
 use std::io::{self, Write};
 use std::iter;
 
-use super::convert::convert;
-use super::stored_type::{Category, StoredType};
+use super::convert::{Rounding, convert};
+use super::stored_type::StoredType;
 use super::{FileReader, bad_data};
 use crate::error::{KernelError, Result};
-use crate::tensor::{Buffer, Element, Storage, TypedTensor, Width, element_count};
+use crate::tensor::{Buffer, Element, Storage, TypedTensor, Width, count_of};
 
-/// In values. A piece stays in cache between being read and being converted.
-const PIECE_LEN: usize = 1 << 14;
+/// A piece stays in cache between being read and being converted.
+const PIECE_BYTES: usize = 1 << 16;
 
 /// How a tensor's values lie in a file.
 #[derive(Clone, Copy, Debug)]
@@ -29,20 +29,16 @@ impl Encoding {
         offset: u64,
         shape: &[usize],
         subject: &str,
+        rounding: Rounding,
     ) -> Result<TypedTensor<T>> {
         let stored = self.stored_type;
         let held = StoredType::of::<T>();
         if stored.category() != held.category() {
-            let fitting = match stored.category() {
-                Category::Bool => "a `MaskTensor`",
-                Category::Integer => "an `IndexTensor` or a `ByteTensor`",
-                Category::Float => "a `Tensor`",
-                Category::Complex => "a `TypedTensor<Complex<_>>`",
-            };
+            let fitting = stored.fitting_tensors();
             let reason = format!("{subject} is {stored}, not {held}; read it as {fitting}");
             return Err(source.error(bad_data(reason)));
         }
-        let len = element_count("read", shape).map_err(|_| {
+        let len = count_of::<T>("read", shape).map_err(|_| {
             source.error(bad_data(format!("{subject} has shape {shape:?}, which is too large")))
         })?;
         let mut buffer = match T::WIDTH {
@@ -59,8 +55,9 @@ impl Encoding {
         let mut places = column_major_places(shape);
         let mut raw = Vec::new();
         let mut staged = Vec::new();
-        for first in (0..len).step_by(PIECE_LEN) {
-            let count = PIECE_LEN.min(len - first);
+        let piece_len = self.piece_len(held);
+        for first in (0..len).step_by(piece_len) {
+            let count = piece_len.min(len - first);
             raw.resize(count * stored.size(), 0);
             let start = offset + first as u64 * stored.size() as u64;
             source.read_at(start, &mut raw).map_err(|error| source.error(error))?;
@@ -71,8 +68,8 @@ impl Encoding {
             } else {
                 &mut values[first * size..][..count * size]
             };
-            convert(stored, &raw, held, piece)
-                .map_err(|value| source.error(misfit(subject, &value, held)))?;
+            convert(stored, &raw, held, piece, rounding)
+                .map_err(|value| source.error(misfit(subject, &value, stored, held, rounding)))?;
             for (value, place) in staged.chunks_exact(size).zip(&mut places) {
                 values[place * size..][..size].copy_from_slice(value);
             }
@@ -94,7 +91,7 @@ impl Encoding {
         let mut places = column_major_places(shape);
         let mut raw = Vec::new();
         let mut staged = Vec::new();
-        for mut piece in values.chunks(PIECE_LEN * size) {
+        for mut piece in values.chunks(self.piece_len(held) * size) {
             let count = piece.len() / size;
             if self.column_major {
                 staged.clear();
@@ -104,23 +101,38 @@ impl Encoding {
                 piece = &staged;
             }
             raw.resize(count * stored.size(), 0);
-            convert(held, piece, stored, &mut raw)
-                .map_err(|value| misfit(subject, &value, stored))?;
+            convert(held, piece, stored, &mut raw, Rounding::Nearest)
+                .map_err(|value| misfit(subject, &value, held, stored, Rounding::Nearest))?;
             self.swap_unless_native(&mut raw);
             out.write_all(&raw)?;
         }
         Ok(())
     }
 
+    /// In values.
+    fn piece_len(self, held: StoredType) -> usize {
+        PIECE_BYTES / held.size().max(self.stored_type.size())
+    }
+
+    /// A complex number's real part comes first in either byte order.
     fn swap_unless_native(self, raw: &mut [u8]) {
         if self.big_endian != cfg!(target_endian = "big") {
-            raw.chunks_exact_mut(self.stored_type.size()).for_each(<[u8]>::reverse);
+            raw.chunks_exact_mut(self.stored_type.part().size()).for_each(<[u8]>::reverse);
         }
     }
 }
 
-fn misfit(subject: &str, value: &str, target: StoredType) -> io::Error {
-    bad_data(format!("{subject} holds {value}, which does not fit {target}"))
+fn misfit(
+    subject: &str,
+    value: &str,
+    from: StoredType,
+    to: StoredType,
+    rounding: Rounding,
+) -> io::Error {
+    let exactly = if rounding == Rounding::Refused { " exactly" } else { "" };
+    bad_data(format!(
+        "{subject} holds {value}, which does not fit {to}{exactly}; its type is {from}"
+    ))
 }
 
 /// The row-major index of each element, with the first axis running fastest.

@@ -8,6 +8,7 @@ mod replace;
 mod stored_type;
 
 pub(crate) use content::Content;
+pub(crate) use convert::Rounding;
 pub(crate) use encoding::Encoding;
 pub(crate) use reader::FileReader;
 pub(crate) use replace::replace_file;

@@ -7,9 +7,10 @@ use crate::tensor::{self, Element};
 
 /// The type of a tensor's values in a file. It prints as NumPy and PyTorch name it.
 ///
-/// Values convert only within their kind: floats to floats, integers to integers, and `bool` to
-/// `bool`. A float rounds to the nearest. An integer that does not fit
-/// is an error, and so is a finite float that would become infinite.
+/// Values convert only within their kind: floats to floats, complex numbers to complex numbers,
+/// integers to integers, and `bool` to `bool`. A float, or each part of a complex number, rounds to
+/// the nearest. An integer that does not fit is an error, and so is a finite float that would become
+/// infinite.
 ///
 /// ```
 /// assert_eq!(samebits::StoredType::F64.to_string(), "float64");
@@ -45,7 +46,7 @@ pub enum StoredType {
     F64,
     /// `complex64`: two `float32`.
     Complex64,
-    /// `complex128`: two `float64`.
+    /// `complex128`: two `float64`. Safetensors files cannot hold it.
     Complex128,
 }
 
@@ -88,6 +89,31 @@ impl StoredType {
             Self::U32 | Self::I32 | Self::F32 => 4,
             Self::U64 | Self::I64 | Self::F64 | Self::Complex64 => 8,
             Self::Complex128 => 16,
+        }
+    }
+
+    /// The type of a complex number's parts, or else the type itself.
+    pub(super) fn part(self) -> Self {
+        match self {
+            Self::Complex64 => Self::F32,
+            Self::Complex128 => Self::F64,
+            real => real,
+        }
+    }
+
+    /// The tensors to suggest to a caller who asked for one of another kind.
+    pub(super) fn fitting_tensors(self) -> &'static str {
+        match self {
+            Self::Bool => "a `MaskTensor`",
+            Self::U8 => "a `ByteTensor` or an `IndexTensor`",
+            Self::I8 | Self::U16 | Self::I16 | Self::I32 => "an `IndexTensor`",
+            Self::U32 | Self::U64 | Self::I64 => {
+                "a `TypedTensor<i64>`, or as an `IndexTensor` if its values fit"
+            }
+            Self::F16 | Self::BF16 | Self::F32 => "a `Tensor`",
+            Self::F64 => "a `TypedTensor<f64>`, or as a `Tensor` to round it",
+            Self::Complex64 => "a `TypedTensor<Complex<f32>>`",
+            Self::Complex128 => "a `TypedTensor<Complex<f64>>`",
         }
     }
 

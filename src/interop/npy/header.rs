@@ -14,7 +14,7 @@ const ALIGNMENT: usize = 64;
 /// NumPy leaves room for the slowest axis to grow to this many digits.
 const GROWTH_DIGITS: usize = 21;
 
-const TYPE_CODES: [(StoredType, &str); 12] = [
+const TYPE_CODES: [(StoredType, &str); 14] = [
     (StoredType::Bool, "b1"),
     (StoredType::U8, "u1"),
     (StoredType::U16, "u2"),
@@ -27,6 +27,8 @@ const TYPE_CODES: [(StoredType, &str); 12] = [
     (StoredType::F16, "f2"),
     (StoredType::F32, "f4"),
     (StoredType::F64, "f8"),
+    (StoredType::Complex64, "c8"),
+    (StoredType::Complex128, "c16"),
 ];
 
 #[derive(Debug)]
@@ -37,7 +39,8 @@ pub struct Header {
 
 impl Header {
     /// The header and its size, if the values that it describes are just the rest of the file.
-    pub fn read(source: &FileReader) -> io::Result<(Self, u64)> {
+    /// An error names the type that is `wanted`, if that is known yet.
+    pub fn read(source: &FileReader, wanted: Option<StoredType>) -> io::Result<(Self, u64)> {
         let bytes = |offset, len| source.header_bytes(offset, len, LONGEST_DICTIONARY);
         let start = bytes(0, 8)?;
         let major = start[6];
@@ -53,7 +56,7 @@ impl Header {
         let text = String::from_utf8_lossy(&text);
         let Dictionary { descr, fortran_order, shape } = Dictionary::parse(&text)?;
 
-        let (stored_type, big_endian) = parse_descr(descr)?;
+        let (stored_type, big_endian) = parse_descr(descr, wanted)?;
         if shape.len() > MOST_AXES {
             return Err(bad_data(format!("it has {} axes; the limit is {MOST_AXES}", shape.len())));
         }
@@ -103,7 +106,7 @@ fn length_width(version: u8) -> usize {
 }
 
 /// The type, and whether it is big-endian.
-fn parse_descr(descr: &str) -> io::Result<(StoredType, bool)> {
+fn parse_descr(descr: &str, wanted: Option<StoredType>) -> io::Result<(StoredType, bool)> {
     let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
     if let Some(&(stored_type, _)) = TYPE_CODES.iter().find(|(_, known)| *known == code) {
         let is_big_host = cfg!(target_endian = "big");
@@ -111,13 +114,15 @@ fn parse_descr(descr: &str) -> io::Result<(StoredType, bool)> {
     }
     let values = match code.chars().next() {
         Some('O') => "pickled Python objects",
-        Some('c') => "complex numbers",
+        Some('c') => "complex numbers of an unsupported width",
         Some('S' | 'U') => "strings",
         Some('M' | 'm') => "dates or times",
         Some('V') => "raw bytes, as NumPy saves bfloat16",
         _ => "values of an unsupported type",
     };
-    Err(bad_data(format!(
-        "it holds {values} (`{descr:.32}`); expected bools, or integers or floats of up to 64 bits"
-    )))
+    let expected = match wanted {
+        Some(wanted) => format!("a type that converts to {wanted}"),
+        None => "bools, integers or floats of up to 64 bits, complex64 or complex128".into(),
+    };
+    Err(bad_data(format!("it holds {values} (`{descr:.32}`); expected {expected}")))
 }

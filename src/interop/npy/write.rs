@@ -21,7 +21,7 @@ use crate::tensor::{Element, TypedTensor};
 pub struct NpyOptions {
     /// A type of the tensor's kind. By default, the tensor's own.
     pub stored_type: Option<StoredType>,
-    /// Whether each value's most significant byte comes first.
+    /// Whether the most significant byte comes first in each value, or each part of a complex one.
     pub big_endian: bool,
     /// Whether the first axis runs fastest in the file.
     pub fortran_order: bool,

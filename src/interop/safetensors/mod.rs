@@ -13,7 +13,8 @@ use super::file::{Encoding, StoredType};
 /// The format's own limit.
 const LONGEST_HEADER: u64 = 100_000_000;
 
-const DTYPES: [(StoredType, Dtype); 13] = [
+/// The format has no `complex128`.
+const DTYPES: [(StoredType, Dtype); 14] = [
     (StoredType::Bool, Dtype::BOOL),
     (StoredType::U8, Dtype::U8),
     (StoredType::U16, Dtype::U16),
@@ -27,6 +28,7 @@ const DTYPES: [(StoredType, Dtype); 13] = [
     (StoredType::BF16, Dtype::BF16),
     (StoredType::F32, Dtype::F32),
     (StoredType::F64, Dtype::F64),
+    (StoredType::Complex64, Dtype::C64),
 ];
 
 fn encoding(stored_type: StoredType) -> Encoding {

@@ -9,7 +9,7 @@ use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::{DTYPES, LONGEST_HEADER, encoding, subject};
 use crate::error::Result;
-use crate::interop::file::{Content, FileReader, StoredType, bad_data};
+use crate::interop::file::{Content, FileReader, Rounding, StoredType, bad_data};
 use crate::tensor::{Element, TypedTensor};
 
 /// An open safetensors file, from which tensors are read one at a time. Needs the `safetensors`
@@ -62,10 +62,16 @@ impl<'a> SafetensorsReader<'a> {
     /// The type of a tensor's values in the file. One that cannot be read, such as an 8-bit float,
     /// is an error for that tensor alone.
     pub fn stored_type(&self, name: &str) -> Result<StoredType> {
+        self.known_type(name, None)
+    }
+
+    /// An error names the type that is `wanted`, if there is one.
+    fn known_type(&self, name: &str, wanted: Option<StoredType>) -> Result<StoredType> {
         let dtype = self.info(name)?.dtype;
         let known = DTYPES.iter().find(|(_, known)| *known == dtype);
         known.map(|&(stored_type, _)| stored_type).ok_or_else(|| {
-            let reason = format!("{} is {dtype}, which cannot be read", subject(name));
+            let wanted = wanted.map(|wanted| format!(" as {wanted}")).unwrap_or_default();
+            let reason = format!("{} is {dtype}, which cannot be read{wanted}", subject(name));
             self.source.error(bad_data(reason))
         })
     }
@@ -77,9 +83,19 @@ impl<'a> SafetensorsReader<'a> {
 
     /// A tensor's values, converted as [`StoredType`] describes.
     pub fn read<T: Element>(&self, name: &str) -> Result<TypedTensor<T>> {
+        self.read_with(name, Rounding::Nearest)
+    }
+
+    /// As [`read`](Self::read), but a value that would be rounded is an error.
+    pub fn read_lossless<T: Element>(&self, name: &str) -> Result<TypedTensor<T>> {
+        self.read_with(name, Rounding::Refused)
+    }
+
+    fn read_with<T: Element>(&self, name: &str, rounding: Rounding) -> Result<TypedTensor<T>> {
         let TensorInfo { shape, data_offsets: (start, _), .. } = self.info(name)?;
         let offset = self.values_offset + *start as u64;
-        encoding(self.stored_type(name)?).read(&self.source, offset, shape, &subject(name))
+        let stored_type = self.known_type(name, Some(StoredType::of::<T>()))?;
+        encoding(stored_type).read(&self.source, offset, shape, &subject(name), rounding)
     }
 
     fn info(&self, name: &str) -> Result<&TensorInfo> {

@@ -45,13 +45,8 @@ struct Entry {
     values: Arc<Storage>,
     held: StoredType,
     stored: StoredType,
-}
-
-impl Entry {
-    fn dtype(&self) -> Dtype {
-        let known = DTYPES.iter().find(|(known, _)| *known == self.stored);
-        known.expect("the format has every stored type").1
-    }
+    /// The format's name for `stored`.
+    dtype: Dtype,
 }
 
 impl SafetensorsWriter {
@@ -60,7 +55,8 @@ impl SafetensorsWriter {
         Self::default()
     }
 
-    /// Adds a tensor in its own type. A name that is taken is an error.
+    /// Adds a tensor in its own type. A name that is taken is an error, and so is `Complex<f64>`,
+    /// which the format lacks: [`add_as`](Self::add_as) can round it to `complex64`.
     pub fn add<T: Element>(&mut self, name: &str, tensor: &TypedTensor<T>) -> Result<()> {
         self.add_as(name, tensor, StoredType::of::<T>())
     }
@@ -76,13 +72,18 @@ impl SafetensorsWriter {
         const NAME: &str = "SafetensorsWriter::add";
         tensor.storage().host()?;
         stored_type.expect_kind_of::<T>(NAME)?;
+        let Some(&(_, dtype)) = DTYPES.iter().find(|(known, _)| *known == stored_type) else {
+            let expected = "a type that safetensors has, such as complex64";
+            return Err(KernelError::invalid(NAME, "stored_type", expected, stored_type));
+        };
         if name == METADATA_KEY || self.tensors.contains_key(name) {
             let expected = format_args!("one that is neither taken nor `{METADATA_KEY}`");
             return Err(KernelError::invalid(NAME, "name", expected, format_args!("`{name}`")));
         }
         let shape = tensor.shape().to_vec();
         let values = tensor.storage().clone();
-        let entry = Entry { shape, values, held: StoredType::of::<T>(), stored: stored_type };
+        let entry =
+            Entry { shape, values, held: StoredType::of::<T>(), stored: stored_type, dtype };
         self.tensors.insert(name.to_owned(), entry);
         Ok(())
     }
@@ -107,7 +108,7 @@ impl SafetensorsWriter {
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         // The `safetensors` crate's order: wide types first, which keeps every tensor aligned.
         let mut tensors: Vec<_> = self.tensors.iter().collect();
-        tensors.sort_by_key(|(_, entry)| Reverse(entry.dtype()));
+        tensors.sort_by_key(|(_, entry)| Reverse(entry.dtype));
 
         let header = self.header(&tensors)?;
         let len = header.len() as u64;
@@ -117,7 +118,7 @@ impl SafetensorsWriter {
         }
         out.write_all(&len.to_le_bytes())?;
         out.write_all(&header)?;
-        for (name, Entry { shape, values, held, stored }) in tensors {
+        for (name, Entry { shape, values, held, stored, .. }) in tensors {
             let values = values.host().map_err(io::Error::other)?.bytes();
             encoding(*stored).write(out, *held, values, shape, &subject(name))?;
         }
@@ -132,7 +133,7 @@ impl SafetensorsWriter {
         let mut start = 0;
         for (name, entry) in tensors {
             let end = start + entry.shape.iter().product::<usize>() * entry.stored.size();
-            let dtype = entry.dtype();
+            let dtype = entry.dtype;
             let shape = entry.shape.clone();
             let info = TensorInfo { dtype, shape, data_offsets: (start, end) };
             members.push(format!("{}:{}", json(name)?, json(&info)?));

@@ -1,7 +1,7 @@
 //! Tensors to and from `ndarray`.
 
 use ndarray::{Array, Array0, Array2, ArrayD, Axis, Ix2, Ix3, IxDyn, ShapeBuilder, arr0, array, s};
-use samebits::{Element, IndexTensor, KernelError, Tensor, TypedTensor};
+use samebits::{Complex, Element, IndexTensor, KernelError, Tensor, TypedTensor};
 
 use super::{assert_fails_with, failed_tensor};
 
@@ -47,6 +47,10 @@ fn every_element_type_goes_there_and_back_without_a_copy() {
     check([1_i32, -2]);
     check([1_u8, 255]);
     check([false, true]);
+    check([i64::MIN, (1 << 53) + 1]);
+    check([0.1_f64, 5e-324]);
+    check([Complex::new(1.5_f32, -2.0), Complex::new(0.0, 3.0)]);
+    check([Complex::new(0.1_f64, -2.0), Complex::new(0.0, 5e-324)]);
 }
 
 #[test]
@@ -76,6 +80,9 @@ fn failures_are_errors() {
     let one = arr0(1.0);
     let vast = Tensor::from_ndarray(one.broadcast(1_usize << 60).unwrap());
     assert!(matches!(vast, Err(KernelError::OutOfMemory { .. })));
+    let wide = arr0(Complex::new(1.0_f64, 0.0));
+    let vast = TypedTensor::from_ndarray(wide.broadcast(1_usize << 60).unwrap());
+    assert!(matches!(vast, Err(KernelError::TooLarge { operation: "from_ndarray", .. })));
 
     let (mut failed, error) = failed_tensor();
     assert_eq!(failed.as_ndarray::<IxDyn>().unwrap_err(), error);

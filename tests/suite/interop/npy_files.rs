@@ -140,7 +140,7 @@ fn other_contents_are_named() {
     for (name, cause) in [
         ("objects", "pickled Python objects"),
         ("structured", "structured array"),
-        ("complex", "complex numbers (`<c8`)"),
+        ("long complex", "complex numbers of an unsupported width (`<c32`)"),
         ("strings", "strings"),
         ("dates", "dates"),
         ("npz", "an .npz"),

@@ -95,7 +95,7 @@ fn a_file_may_have_no_tensors() {
 #[test]
 fn a_tensor_that_cannot_be_read_is_named_and_spoils_no_other() {
     let file = open("awkward");
-    assert_fails_with(file.read::<f32>("fp8"), "tensor `fp8` is F8_E4M3");
+    assert_fails_with(file.read::<f32>("fp8"), "`fp8` is F8_E4M3, which cannot be read as float32");
     assert_fails_with(file.read::<i32>("long"), "`long` holds 1099511627776, which does not fit");
     assert_fails_with(file.read::<f32>("long"), "`long` is int64, not float32");
     assert_fails_with(file.read::<f32>("absent"), "no tensor `absent`");
