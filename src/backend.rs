@@ -30,7 +30,7 @@ use crate::ops::conv::{
 use crate::ops::epilogue::{Epilogue, GemmOptions};
 use crate::ops::filter::ResizeFilter;
 use crate::ops::loss::cross_entropy::{self, CrossEntropyOptions};
-use crate::ops::loss::ctc::{self, CtcOptions, Sequences};
+use crate::ops::loss::ctc::{self, CtcOptions, Lengths, Sequences};
 use crate::ops::loss::{self, Reduction};
 use crate::ops::matmul::{self, MatmulOptions};
 use crate::ops::norm::layer::{self, About};
@@ -1575,7 +1575,8 @@ pub trait Backend {
     }
 
     /// The CTC loss of `log_probs`, `[T, N, C]`, against `targets`, `[N, S]`. Each sequence uses as
-    /// many times and labels as its lengths say. The host reads `targets`, to lay out the paths.
+    /// many times and labels as its lengths say. The host reads `targets`, to check them;
+    /// [`dynamic_ctc_loss`](Self::dynamic_ctc_loss) does not.
     ///
     /// ```
     /// # use samebits::*;
@@ -1594,8 +1595,35 @@ pub trait Backend {
         target_lengths: &[usize],
         options: &CtcOptions,
     ) -> Result<Tensor> {
-        let sequences = Sequences { log_probs, targets, input_lengths, target_lengths };
+        let lengths = Lengths::OnHost([input_lengths, target_lengths]);
+        let sequences = Sequences { log_probs, targets, lengths };
         ctc::loss(self.executor().begin("ctc_loss"), sequences, options)
+    }
+
+    /// [`ctc_loss`](Self::ctc_loss) with its lengths as tensors, `[N]`, and with the same bits. The
+    /// host reads nothing, so the targets and the lengths can be a pipeline's inputs. It does the
+    /// work of `T` times and `S` labels, however short the sequences are.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let log_probs = Tensor::from_vec([1, 1, 2], vec![f32::NEG_INFINITY, 0.0])?;
+    /// let targets = IndexTensor::ones([1, 1])?;
+    /// let lengths = IndexTensor::ones([1])?;
+    /// let loss = CpuBackend.dynamic_ctc_loss(&log_probs, &targets, &lengths, &lengths, &CtcOptions::new())?;
+    /// assert_eq!(loss.data(), [0.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn dynamic_ctc_loss(
+        &self,
+        log_probs: &Tensor,
+        targets: &IndexTensor,
+        input_lengths: &IndexTensor,
+        target_lengths: &IndexTensor,
+        options: &CtcOptions,
+    ) -> Result<Tensor> {
+        let lengths = Lengths::Tensors([input_lengths, target_lengths]);
+        let sequences = Sequences { log_probs, targets, lengths };
+        ctc::loss(self.executor().begin("dynamic_ctc_loss"), sequences, options)
     }
 
     /// The parameter and its velocity after a step of SGD. The velocity starts as zeros. Values

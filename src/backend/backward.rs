@@ -3,13 +3,13 @@
 use super::Backend;
 use crate::error::Result;
 use crate::ops::activation::{self, Activation};
-use crate::ops::attention::{self, AttentionGradients, AttentionOptions};
+use crate::ops::attention::{self, AttentionGradients, AttentionOptions, Saved};
 use crate::ops::conv::depthwise::{self, SeparableGradients};
 use crate::ops::conv::{
     self, ConvOptions, ConvTransposeOptions, SeparableConv2dParams, transposed,
 };
 use crate::ops::loss::cross_entropy::{self, CrossEntropyOptions};
-use crate::ops::loss::ctc::{self, CtcOptions, Sequences};
+use crate::ops::loss::ctc::{self, CtcOptions, Lengths, Sequences};
 use crate::ops::loss::{self, Reduction};
 use crate::ops::matmul::{self, LinearGradients, MatmulOptions};
 use crate::ops::norm::layer::{self, About};
@@ -626,6 +626,33 @@ pub trait BackwardOps: Backend {
         )
     }
 
+    /// [`max_pool_backward`](Self::max_pool_backward) from the indices that
+    /// [`max_pool_with_indices`](Backend::max_pool_with_indices) returned, with the same bits, so
+    /// the input need not be kept. An index is a pixel of the image or -1, and any other is an error.
+    /// A window that does not hold the pixel at its index passes no gradient.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([1, 4, 1], vec![1.0, 3.0, 6.0, 2.0])?;
+    /// let options = PoolOptions::new(2);
+    /// let (_, indices) = CpuBackend.max_pool_with_indices(&x, &options)?;
+    /// let gradient = CpuBackend.max_pool_backward_from_indices(&Tensor::ones([1, 2, 1])?, &indices, x.shape(), &options)?;
+    /// assert_eq!(gradient.data(), [0.0, 1.0, 1.0, 0.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    #[doc(alias = "max_pool2d_with_indices_backward")]
+    fn max_pool_backward_from_indices(
+        &self,
+        upstream: &Tensor,
+        indices: &IndexTensor,
+        input_shape: &[usize],
+        options: &PoolOptions,
+    ) -> Result<Tensor> {
+        let op = self.executor().begin("max_pool_backward_from_indices");
+        let windows = Windows::sliding(op, "input_shape", input_shape, options)?;
+        pool::max_backward_from_indices(op, upstream, indices, &windows)
+    }
+
     /// The gradient of [`adaptive_max_pool`](Backend::adaptive_max_pool) to `upstream`'s size.
     ///
     /// ```
@@ -1076,8 +1103,42 @@ pub trait BackwardOps: Backend {
             self.executor().begin("attention_backward"),
             upstream,
             [query, key, value],
+            None,
             options,
         )
+    }
+
+    /// The gradients of [`attention`](Backend::attention), given the output and the log-sum-exp that
+    /// [`attention_with_logsumexp`](Backend::attention_with_logsumexp) returned, as FlashAttention
+    /// takes them. It reduces nothing over the keys, and so rounds differently from
+    /// [`attention_backward`](Self::attention_backward).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let query = Tensor::zeros([1, 1, 2, 4])?;
+    /// let key = Tensor::ones([1, 1, 2, 4])?;
+    /// let value = Tensor::from_vec([1, 1, 2, 1], vec![1.0, 3.0])?;
+    /// let options = AttentionOptions::new().causal(Causal::TopLeft);
+    /// let (output, logsumexp) = CpuBackend.attention_with_logsumexp(&query, &key, &value, &options)?;
+    /// let upstream = Tensor::ones([1, 1, 2, 1])?;
+    /// let gradients = CpuBackend.attention_backward_from_output(&upstream, &query, &key, &value, &output, &logsumexp, &options)?;
+    /// assert_eq!(gradients.value.data(), [1.5, 0.5]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    #[expect(clippy::too_many_arguments, reason = "the forward call's arguments and its results")]
+    fn attention_backward_from_output(
+        &self,
+        upstream: &Tensor,
+        query: &Tensor,
+        key: &Tensor,
+        value: &Tensor,
+        output: &Tensor,
+        logsumexp: &Tensor,
+        options: &AttentionOptions,
+    ) -> Result<AttentionGradients> {
+        let op = self.executor().begin("attention_backward_from_output");
+        let saved = Some(Saved { output, logsumexp });
+        attention::backward(op, upstream, [query, key, value], saved, options)
     }
 
     /// The gradient of [`embedding`](Backend::embedding) for a weight of so many `rows`.
@@ -1194,7 +1255,41 @@ pub trait BackwardOps: Backend {
         target_lengths: &[usize],
         options: &CtcOptions,
     ) -> Result<Tensor> {
-        let sequences = Sequences { log_probs, targets, input_lengths, target_lengths };
+        let lengths = Lengths::OnHost([input_lengths, target_lengths]);
+        let sequences = Sequences { log_probs, targets, lengths };
         ctc::backward(self.executor().begin("ctc_loss_backward"), upstream, sequences, options)
+    }
+
+    /// The gradient of [`dynamic_ctc_loss`](Backend::dynamic_ctc_loss), with the bits of
+    /// [`ctc_loss_backward`](Self::ctc_loss_backward).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let log_probs = Tensor::from_vec([1, 1, 2], vec![f32::NEG_INFINITY, 0.0])?;
+    /// let targets = IndexTensor::ones([1, 1])?;
+    /// let lengths = IndexTensor::ones([1])?;
+    /// let upstream = Tensor::scalar(1.0);
+    /// let options = CtcOptions::new();
+    /// let gradient = CpuBackend.dynamic_ctc_loss_backward(&upstream, &log_probs, &targets, &lengths, &lengths, &options)?;
+    /// assert_eq!(gradient.data(), [0.0, 0.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn dynamic_ctc_loss_backward(
+        &self,
+        upstream: &Tensor,
+        log_probs: &Tensor,
+        targets: &IndexTensor,
+        input_lengths: &IndexTensor,
+        target_lengths: &IndexTensor,
+        options: &CtcOptions,
+    ) -> Result<Tensor> {
+        let lengths = Lengths::Tensors([input_lengths, target_lengths]);
+        let sequences = Sequences { log_probs, targets, lengths };
+        ctc::backward(
+            self.executor().begin("dynamic_ctc_loss_backward"),
+            upstream,
+            sequences,
+            options,
+        )
     }
 }

@@ -224,6 +224,10 @@ macro_rules! forward_backend {
             log_probs: &Tensor, targets: &IndexTensor, input_lengths: &[usize],
             target_lengths: &[usize], options: &CtcOptions
         ) -> Result<Tensor>;
+        fn dynamic_ctc_loss(
+            log_probs: &Tensor, targets: &IndexTensor, input_lengths: &IndexTensor,
+            target_lengths: &IndexTensor, options: &CtcOptions
+        ) -> Result<Tensor>;
         fn sgd_step(
             parameter: &Tensor, gradient: &Tensor, velocity: &Tensor, options: &SgdOptions
         ) -> Result<(Tensor, Tensor)>;
@@ -309,6 +313,9 @@ macro_rules! forward_backward_ops {
         fn max_pool_backward(
             upstream: &Tensor, input: &Tensor, options: &PoolOptions
         ) -> Result<Tensor>;
+        fn max_pool_backward_from_indices(
+            upstream: &Tensor, indices: &IndexTensor, input_shape: &[usize], options: &PoolOptions
+        ) -> Result<Tensor>;
         fn adaptive_max_pool_backward(upstream: &Tensor, input: &Tensor) -> Result<Tensor>;
         fn global_max_pool_backward(upstream: &Tensor, input: &Tensor) -> Result<Tensor>;
         fn avg_pool_backward(
@@ -356,6 +363,10 @@ macro_rules! forward_backward_ops {
             upstream: &Tensor, query: &Tensor, key: &Tensor, value: &Tensor,
             options: &AttentionOptions
         ) -> Result<AttentionGradients>;
+        fn attention_backward_from_output(
+            upstream: &Tensor, query: &Tensor, key: &Tensor, value: &Tensor, output: &Tensor,
+            logsumexp: &Tensor, options: &AttentionOptions
+        ) -> Result<AttentionGradients>;
         fn embedding_backward(
             upstream: &Tensor, indices: &IndexTensor, rows: usize
         ) -> Result<Tensor>;
@@ -370,6 +381,10 @@ macro_rules! forward_backward_ops {
         fn ctc_loss_backward(
             upstream: &Tensor, log_probs: &Tensor, targets: &IndexTensor,
             input_lengths: &[usize], target_lengths: &[usize], options: &CtcOptions
+        ) -> Result<Tensor>;
+        fn dynamic_ctc_loss_backward(
+            upstream: &Tensor, log_probs: &Tensor, targets: &IndexTensor,
+            input_lengths: &IndexTensor, target_lengths: &IndexTensor, options: &CtcOptions
         ) -> Result<Tensor>;
     }};
 }

@@ -1,11 +1,13 @@
 //! The `QuantizedOps` trait: the signature and documentation of each operation on codes.
 
+use half::{bf16, f16};
+
 use super::{Backend, TensorOps};
 use crate::error::Result;
 use crate::ops::conv::ConvOptions;
 use crate::ops::quantized::matmul::{self, MatmulOperand};
 use crate::ops::quantized::{self, calibrate, conv, layout};
-use crate::tensor::{IndexTensor, QuantParams, QuantScheme, QuantizedTensor, Tensor};
+use crate::tensor::{IndexTensor, QuantParams, QuantScheme, QuantizedTensor, Tensor, TypedTensor};
 
 /// Operations on [`QuantizedTensor`]s, which every [`Backend`] has, `dyn Backend` included.
 ///
@@ -54,6 +56,32 @@ pub trait QuantizedOps: Backend {
     #[doc(alias = "DequantizeLinear")]
     fn dequantize(&self, input: &QuantizedTensor) -> Result<Tensor> {
         quantized::dequantize(self.executor().begin("dequantize"), input)
+    }
+
+    /// [`dequantize`](Self::dequantize) and a [`cast`](TensorOps::cast) to [`f16`](struct@f16), in one pass.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let params = QuantParams::per_tensor(QuantType::U8, 0.5, 0)?;
+    /// let x = QuantizedTensor::from_bytes([2], &[1, 3], &params)?;
+    /// assert_eq!(CpuBackend.dequantize_to_f16(&x)?.data(), [0.5, 1.5].map(f16::from_f32));
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn dequantize_to_f16(&self, input: &QuantizedTensor) -> Result<TypedTensor<f16>> {
+        quantized::dequantize_to_f16(self.executor().begin("dequantize_to_f16"), input)
+    }
+
+    /// [`dequantize`](Self::dequantize) and a [`cast`](TensorOps::cast) to [`bf16`], in one pass.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let params = QuantParams::per_tensor(QuantType::U8, 0.5, 0)?;
+    /// let x = QuantizedTensor::from_bytes([2], &[1, 3], &params)?;
+    /// assert_eq!(CpuBackend.dequantize_to_bf16(&x)?.data(), [0.5, 1.5].map(bf16::from_f32));
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn dequantize_to_bf16(&self, input: &QuantizedTensor) -> Result<TypedTensor<bf16>> {
+        quantized::dequantize_to_bf16(self.executor().begin("dequantize_to_bf16"), input)
     }
 
     /// [`dequantize`](Self::dequantize), then [`quantize`](Self::quantize) with other parameters.
@@ -251,7 +279,33 @@ pub trait QuantizedOps: Backend {
         limits: &[usize],
         strides: &[usize],
     ) -> Result<QuantizedTensor> {
-        layout::slice(self.executor().begin("quantized_slice"), input, [starts, limits, strides])
+        layout::slice(
+            self.executor().begin("quantized_slice"),
+            input,
+            [starts, limits, strides],
+            &[],
+        )
+    }
+
+    /// [`quantized_slice`](Self::quantized_slice) with strides of either sign. A negative one walks
+    /// down from `limit - 1` and goes no lower than `start`, as in `ndarray`'s `s![start..limit;-2]`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let params = QuantParams::per_tensor(QuantType::U8, 0.5, 0)?;
+    /// let x = QuantizedTensor::from_bytes([5], &[0, 1, 2, 3, 4], &params)?;
+    /// assert_eq!(CpuBackend.quantized_slice_signed(&x, &[1], &[5], &[-2])?.try_bytes()?, [4, 2]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn quantized_slice_signed(
+        &self,
+        input: &QuantizedTensor,
+        starts: &[usize],
+        limits: &[usize],
+        strides: &[isize],
+    ) -> Result<QuantizedTensor> {
+        let op = self.executor().begin("quantized_slice_signed");
+        layout::signed_slice(op, input, [starts, limits], strides)
     }
 
     /// `[batch…, M, K] × [batch…, K, N]` of the codes less their zero points, exactly, as ONNX's

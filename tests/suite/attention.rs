@@ -120,8 +120,22 @@ fn a_shared_head_gives_the_bits_of_its_copies() {
 }
 
 #[test]
+fn saved_results_of_other_shapes() {
+    let name = "attention_backward_from_output/everything";
+    refused([
+        (shaped(name, "output", &[2, 6, 4, 3]), ["output", "[2, 6, 4, 2]", "[2, 6, 4, 3]"]),
+        (shaped(name, "logsumexp", &[2, 6, 4, 1]), ["logsumexp", "[2, 6, 4]", "[2, 6, 4, 1]"]),
+    ]);
+}
+
+#[test]
 fn bad_arguments() {
-    for op in ["attention", "attention_with_logsumexp", "attention_backward"] {
+    for op in [
+        "attention",
+        "attention_with_logsumexp",
+        "attention_backward",
+        "attention_backward_from_output",
+    ] {
         let name = &format!("{op}/everything");
         let misfit = mask(&[5, 4], |_| true);
         refused([

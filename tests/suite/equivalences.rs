@@ -44,6 +44,7 @@ pub fn batched_inputs(case: &Case) -> &'static [&'static str] {
         "matmul_2d" => &["lhs"],
         "scaled_dot_product_attention" | "flash_attention" => &["query", "mask"],
         "roi_align" => &["boxes", "images"],
+        "max_pool_backward_from_indices" => &["upstream", "indices"],
         op if is_in(GRADIENTS_ITEM_BY_ITEM, op.strip_suffix("_backward")) => {
             &["upstream", "input", "grid"]
         }

@@ -9,7 +9,7 @@ use crate::table::{self, Case, Outcome, Value};
 use crate::{backends, golden, sweeps};
 
 /// The inputs that can have a batch axis. The last five may broadcast along it.
-const BATCHED: [&str; 15] = [
+const BATCHED: [&str; 18] = [
     "input",
     "output",
     "upstream",
@@ -20,6 +20,9 @@ const BATCHED: [&str; 15] = [
     "log_probs",
     "targets",
     "target",
+    "logsumexp",
+    "input_lengths",
+    "target_lengths",
     "mask",
     "bias",
     "lhs",
@@ -32,7 +35,9 @@ fn itemised_outputs(case: &Case) -> usize {
     let rank = |name| case.input(name).shape().len();
     let unreduced = case.options.get("reduction").is_some_and(|name| name == "none");
     let itemised = match case.op.trim_end_matches("_backward") {
-        "attention" | "attention_with_logsumexp" => return usize::MAX,
+        "attention" | "attention_with_logsumexp" | "attention_backward_from_output" => {
+            return usize::MAX;
+        }
         "group_norm" | "instance_norm" | "batch_norm" => true,
         "layer_norm" | "rms_norm" => rank("input") > rank("gamma"),
         "softmax" | "log_softmax" => case.options["axis"] != 0,
@@ -43,7 +48,7 @@ fn itemised_outputs(case: &Case) -> usize {
             case.op == "batched_matmul" && !ranks.contains(&1) && ranks != [2, 2]
         }
         "cross_entropy" => unreduced && rank("targets") > 0,
-        "mse_loss" | "ctc_loss" => unreduced,
+        "mse_loss" | "ctc_loss" | "dynamic_ctc_loss" => unreduced,
         _ => false,
     };
     itemised.into()
@@ -51,7 +56,7 @@ fn itemised_outputs(case: &Case) -> usize {
 
 /// CTC puts time first.
 fn batch_axis(case: &Case, value: &Value) -> usize {
-    (case.op.starts_with("ctc_loss") && value.shape().len() == 3).into()
+    (case.op.contains("ctc_loss") && value.shape().len() == 3).into()
 }
 
 /// The last `count` items.

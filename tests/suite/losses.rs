@@ -2,11 +2,14 @@
 
 use std::f32::consts::LN_2;
 
-use crate::compare::{ones, tensor};
+use crate::backends::{self, Named};
+use crate::compare::{check_each, on_cpu, ones, same_bits, same_bits_in_bulk, tensor};
 use crate::edge_cases::{INF, NAN, filled, gives, gives_about, vector};
-use crate::errors::{refused, set, shaped};
+use crate::errors::{Blame, check_error, refused, set, shaped};
 use crate::golden;
 use crate::indexing::indices;
+use crate::pipelines::Recorded;
+use crate::sweeps::losses::with_tensor_lengths;
 use crate::table::Case;
 
 /// One item, and two classes that are equally likely at every step.
@@ -108,5 +111,68 @@ fn bad_ctc_arguments() {
             (set(name, "target_lengths", [4, 2, 0, 0]), ["target_lengths", "3", ""]),
             (set(name, "target_lengths", [5, 2, 0]), ["target_lengths", "4", "5"]),
         ]);
+    }
+}
+
+#[test]
+fn ctc_lengths_as_tensors_give_the_same_bits() {
+    let mut cases: Vec<_> =
+        golden::cases().filter(|case| case.op.starts_with("ctc_loss")).collect();
+    // With lengths on the host, no work is done past the longest. With tensors it is.
+    let shortened =
+        |case: Case| case.set("input_lengths", [5, 0, 3]).set("target_lengths", [1, 0, 0]);
+    cases.extend(cases.clone().into_iter().map(shortened));
+    cases.extend([coin_tosses(3, &[]), coin_tosses(0, &[1])]);
+    check_each(cases, |case| same_bits_in_bulk(&with_tensor_lengths(case.clone()), &on_cpu(case)));
+}
+
+/// A golden case with each kind of bad value among its lengths and labels.
+fn bad_ctc_values(name: &str) -> [(Case, Blame<'static>); 6] {
+    let lengths = |input, values: [i32; 3]| golden::case(name).with(input, indices(&[3], &values));
+    let targets = |label| golden::case(name).with("targets", indices(&[3, 4], &[label; 12]));
+    [
+        (lengths("input_lengths", [8, 9, 3]), ["input_lengths", "0..9", "9 at position 1"]),
+        (lengths("input_lengths", [8, 5, -1]), ["input_lengths", "0..9", "-1 at position 2"]),
+        (lengths("target_lengths", [5, 2, 0]), ["target_lengths", "0..5", "5 at position 0"]),
+        // The longer target takes in a -1 that was padding.
+        (lengths("target_lengths", [4, 3, 0]), ["targets", "0..5", "-1 at position 6"]),
+        (targets(5), ["targets", "0..5", "5 at position 0"]),
+        (targets(0), ["targets - blank", "no zeros", "0 at position 0"]),
+    ]
+}
+
+const DYNAMIC_CTCS: [&str; 2] = ["dynamic_ctc_loss/defaults", "dynamic_ctc_loss_backward/defaults"];
+
+#[test]
+fn bad_ctc_tensors() {
+    for name in DYNAMIC_CTCS {
+        refused(bad_ctc_values(name));
+        refused([(set(name, "blank", 3), ["targets - blank", "no zeros", "position 1"])]);
+        refused(["input_lengths", "target_lengths"].map(|input| {
+            (golden::case(name).with(input, indices(&[2], &[1, 1])), [input, "[3]", "[2]"])
+        }));
+    }
+}
+
+#[test]
+fn one_ctc_pipeline_takes_any_lengths_and_refuses_bad_ones() {
+    for name in DYNAMIC_CTCS {
+        let case = golden::case(name);
+        let other = case.clone().with("input_lengths", indices(&[3], &[4, 8, 0]));
+        let other = other.with("target_lengths", indices(&[3], &[2, 1, 0]));
+        let mut recorded = Recorded::case(&case).unwrap();
+        for Named { backend, .. } in backends::bulk() {
+            let mut workspace = recorded.compile(backend.as_ref()).workspace().unwrap();
+            let mut replay = |case: &Case| {
+                recorded.inputs = case.inputs.values().cloned().collect();
+                recorded.run(&mut workspace)
+            };
+            for (bad, blame) in bad_ctc_values(name) {
+                check_error(replay(&bad), &case.op, blame).unwrap();
+            }
+            for good in [&case, &other] {
+                same_bits(replay(good), &on_cpu(good)).unwrap();
+            }
+        }
     }
 }

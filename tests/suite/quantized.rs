@@ -16,7 +16,7 @@ use samebits::{
 use crate::backends::{self, ALWAYS_PARALLEL, Named, threaded};
 use crate::compare::{Tolerance, Verdict, check_each, close, on_cpu, same_bits, same_bits_in_bulk};
 use crate::properties::{config, holds};
-use crate::sweeps::quantized::{conv, matmul, moved, products, unscaled};
+use crate::sweeps::quantized::{conv, matmul, moved, products, signed_slices, unscaled};
 use crate::sweeps::windows::Conv;
 use crate::table::{self, CODE_TYPES, Case, Random, Value, quantized};
 
@@ -73,6 +73,15 @@ fn moved_plainly<T: samebits::Element>(
         "flip" => CpuBackend.reverse(input, &list("axes")),
         "select" => {
             CpuBackend.index_select(input, case.option("axis"), case.input("indices").index())
+        }
+        "slice_signed" => {
+            let strides = case.option::<Vec<isize>>("strides");
+            let backwards: Vec<_> = (0..input.rank()).filter(|&axis| strides[axis] < 0).collect();
+            let distances: Vec<_> = strides.iter().map(|stride| stride.unsigned_abs()).collect();
+            let every = vec![1; input.rank()];
+            let range = CpuBackend.slice(input, &list("starts"), &list("limits"), &every).unwrap();
+            let turned = CpuBackend.reverse(&range, &backwards).unwrap();
+            CpuBackend.slice(&turned, &vec![0; input.rank()], range.shape(), &distances)
         }
         _ => CpuBackend.slice(input, &list("starts"), &list("limits"), &list("strides")),
     };
@@ -139,7 +148,8 @@ proptest! {
     #[test]
     fn moving_codes_is_moving_their_values(seed: u64) {
         let random = &mut Random::new(seed);
-        for case in (0..14).map(|number| moved(random, number)) {
+        let moves: Vec<_> = (0..14).map(|number| moved(random, number)).collect();
+        for case in moves.into_iter().chain(signed_slices(random)) {
             let expected = [moved_plainly(&case, case.input("input").index()).into(), moved_plainly(&case, &values(&case, "input")).into()];
             holds(&case, |case| same_bits(table::run(&CpuBackend, case), &expected))?;
         }
@@ -278,6 +288,10 @@ fn moves_keep_the_scales_as_few_as_they_can_be() {
         (CpuBackend.quantized_flip(weights, &[1]), Granularity::Blocks(vec![1, 32])),
         (
             CpuBackend.quantized_slice(weights, &[0, 16], &[4, 64], &[1, 2]),
+            Granularity::Blocks(vec![1, 8]),
+        ),
+        (
+            CpuBackend.quantized_slice_signed(weights, &[0, 16], &[4, 64], &[-1, -2]),
             Granularity::Blocks(vec![1, 8]),
         ),
         (CpuBackend.quantized_slice(weights, &[1, 35], &[2, 60], &[1, 1]), Granularity::Tensor),

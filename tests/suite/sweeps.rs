@@ -7,7 +7,7 @@ mod algebra;
 pub mod contractions;
 mod gathers;
 mod indexing;
-mod losses;
+pub mod losses;
 mod maps;
 mod narrow;
 mod pictures;
@@ -67,6 +67,11 @@ const FAMILIES: &[Family] = &[
     quantized::products,
     shortcuts::winograd,
     shortcuts::sliding,
+    spatial::pools_from_indices,
+    contractions::heads_from_output,
+    losses::dynamic_ctcs,
+    quantized::halves,
+    quantized::signed_slices,
 ];
 
 /// Cases with finite inputs of moderate size.

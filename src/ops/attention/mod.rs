@@ -108,10 +108,41 @@ fn accumulate(op: Operation, sums: Option<Tensor>, weights: &Tensor, rows: View)
     gemm(op, View::from(weights).transposed(), rows, &shape, layer)
 }
 
+/// What [`with_logsumexp`] returned. It spares the gradients every reduction over the keys.
+#[derive(Clone, Copy)]
+pub struct Saved<'a> {
+    pub output: &'a Tensor,
+    pub logsumexp: &'a Tensor,
+}
+
+impl Saved<'_> {
+    fn check(self, op: Operation, output_shape: &[usize]) -> Result<()> {
+        op.expect_shape("output", self.output, output_shape)?;
+        op.expect_shape("logsumexp", self.logsumexp, &output_shape[..3])?;
+        self.output.storage().check()?;
+        self.logsumexp.storage().check()
+    }
+
+    /// Two columns with a row for each query: what its scores are shifted by, and the mean of its
+    /// weights' gradients under those weights, which equals `upstream · output`.
+    fn columns(self, attention: &Attention, upstream: &Tensor) -> Result<[View; 2]> {
+        let op = attention.op;
+        let sums = Expr::from(self.logsumexp);
+        // Where a query sees no key, subtracting -∞ from its scores would give NaN.
+        let shifts: Tensor =
+            op.map(self.logsumexp.shape(), &sums.equal(f32::NEG_INFINITY).select(0.0, &sums))?;
+        let means =
+            op.along(upstream.shape(), &[3], &(Expr::from(upstream) * self.output).sum())?;
+        let shape = [&attention.heads[..], &[upstream.shape()[2], 1]].concat();
+        Ok([shifts, means].map(|column| View::shaped(&column, &shape)))
+    }
+}
+
 pub fn backward(
     op: Operation,
     upstream: &Tensor,
     tensors @ [query, key, value]: [&Tensor; 3],
+    saved: Option<Saved>,
     options: &AttentionOptions,
 ) -> Result<AttentionGradients> {
     let attention = Attention::new(op, tensors, options)?;
@@ -120,11 +151,13 @@ pub fn backward(
     let width = attention.value.len(4);
     op.expect_shape("upstream", upstream, &[&query.shape()[..3], &[width]].concat())?;
     upstream.storage().check()?;
+    saved.map_or(Ok(()), |saved| saved.check(op, upstream.shape()))?;
     if upstream.is_empty() {
         let [query, key, value] = tensors.map(|tensor| op.filled(tensor.shape(), 0.0));
         return Ok(AttentionGradients { query: query?, key: key?, value: value? });
     }
     let dy = View::from(upstream).split(1, [attention.heads[1], attention.heads[2]]);
+    let columns = saved.map(|saved| saved.columns(&attention, upstream)).transpose()?;
     let mut for_query = Collected::new(&attention, query.shape()[2], depth);
     let [mut for_key, mut for_value] =
         [depth, width].map(|len| Collected::new(&attention, keys, len));
@@ -133,17 +166,30 @@ pub fn backward(
         let mut value_sums = None;
         for strip in attention.strips(heads) {
             let Scores { shape, values, slope } = attention.scores(&strip)?;
-            let e = (&values - finite_max(&values)).exp();
-            let weights =
-                op.along(&shape, KEYS, &e.mul_flush(e.sum().at_least(1.0).reciprocal()))?;
-            drop((e, values));
+            let weights = match &columns {
+                Some([shifts, _]) => op.map(&shape, &(&values - strip.of_queries(shifts)).exp())?,
+                None => {
+                    let e = (&values - finite_max(&values)).exp();
+                    op.along(&shape, KEYS, &e.mul_flush(e.sum().at_least(1.0).reciprocal()))?
+                }
+            };
+            drop(values);
             value_sums = Some(accumulate(op, value_sums, &weights, strip.of_queries(&dy))?);
 
             let by_weight =
                 multiply(op, strip.of_queries(&dy), strip.of_keys(&attention.value).transposed())?;
-            let by_score = softmax_gradient(&(&by_weight).into(), &(&weights).into());
+            let by_score = match &columns {
+                Some([_, means]) => {
+                    Expr::from(&weights).mul_flush(Expr::from(&by_weight) - strip.of_queries(means))
+                }
+                None => softmax_gradient(&(&by_weight).into(), &(&weights).into()),
+            };
             let by_score = slope.into_iter().fold(by_score, |gradient, slope| gradient * slope);
-            let by_product = op.along(&shape, KEYS, &by_score.mul_flush(attention.scale))?;
+            let by_product = by_score.mul_flush(attention.scale);
+            let by_product = match columns {
+                Some(_) => op.map(&shape, &by_product)?,
+                None => op.along(&shape, KEYS, &by_product)?,
+            };
             key_sums =
                 Some(accumulate(op, key_sums, &by_product, strip.of_queries(&attention.query))?);
             let rows = multiply(op, (&by_product).into(), strip.of_keys(&attention.key))?;

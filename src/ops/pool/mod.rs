@@ -6,9 +6,10 @@ mod windows;
 pub use options::PoolOptions;
 pub use windows::Windows;
 
+use super::table::checked;
 use super::{Expr, Operation};
 use crate::error::Result;
-use crate::plan::PoolKind;
+use crate::plan::{PoolKind, Rule};
 use crate::tensor::{IndexTensor, Shape, Tensor};
 
 /// `kind` is `Max` or `Average`.
@@ -52,9 +53,16 @@ pub fn global(op: Operation, kind: PoolKind, input: &Tensor) -> Result<Tensor> {
     pool(op, kind, input, &Windows::adaptive(op, "input", input.shape(), 1.into())?)
 }
 
+/// The pixels in each input image, if an `i32` can number them.
+fn numbered_pixels(op: Operation, argument: &'static str, windows: &Windows) -> Result<usize> {
+    let shape = windows.input_shape();
+    let pixels = shape[1..shape.len() - 1].iter().product();
+    op.expect_indexable(argument, pixels, "pixels in an image")?;
+    Ok(pixels)
+}
+
 fn arg_max(op: Operation, input: &Tensor, windows: &Windows) -> Result<IndexTensor> {
-    let pixels = input.shape()[1..input.rank() - 1].iter().product();
-    op.expect_indexable("input", pixels, "pixels in an image")?;
+    numbered_pixels(op, "input", windows)?;
     windows.forward(op, PoolKind::ArgMax, input)
 }
 
@@ -75,6 +83,20 @@ pub fn max_backward(
 ) -> Result<Tensor> {
     op.expect_shape("upstream", upstream, &windows.output_shape())?;
     windows.backward(op, upstream, Some(&arg_max(op, input, windows)?))
+}
+
+pub fn max_backward_from_indices(
+    op: Operation,
+    upstream: &Tensor,
+    indices: &IndexTensor,
+    windows: &Windows,
+) -> Result<Tensor> {
+    op.expect_shape("upstream", upstream, &windows.output_shape())?;
+    op.expect_shape("indices", indices, upstream.shape())?;
+    let pixels = numbered_pixels(op, "input_shape", windows)?;
+    // A window that holds only padding has the index -1.
+    let rule = Rule::Whole { first: -1, count: pixels + 1, float: false };
+    windows.backward(op, upstream, Some(&checked(op, "indices", indices, rule)?))
 }
 
 pub fn average_backward(op: Operation, upstream: &Tensor, windows: &Windows) -> Result<Tensor> {

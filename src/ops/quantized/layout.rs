@@ -98,27 +98,56 @@ pub fn swap_axes(
 
 pub fn flip(op: Operation, input: &QuantizedTensor, axes: &[usize]) -> Result<QuantizedTensor> {
     moved(op, input, reversed(op, packed(input, input.shape()), axes)?, |grid, axis| {
-        match grid.block[axis] {
-            side if side != WHOLE_AXIS && axes.contains(&axis) => gcd(side, grid.shape[axis]),
-            side => side,
-        }
+        let side = grid.block[axis];
+        if axes.contains(&axis) { flipped_side(side, grid.shape[axis]) } else { side }
     })
 }
 
+/// The blocks' side once an axis of `len` is reversed, which brings a short last block to the front.
+fn flipped_side(side: usize, len: usize) -> usize {
+    if side >= len { WHOLE_AXIS } else { gcd(side, len) }
+}
+
+/// A slice, whose `flipped` axes are then reversed.
 pub fn slice(
     op: Operation,
     input: &QuantizedTensor,
     ranges: [&[usize]; 3],
+    flipped: &[usize],
 ) -> Result<QuantizedTensor> {
-    moved(op, input, sliced(op, packed(input, input.shape()), ranges)?, |grid, axis| {
+    let view = reversed(op, sliced(op, packed(input, input.shape()), ranges)?, flipped)?;
+    let shape = view.shape();
+    moved(op, input, view, |grid, axis| {
         let side = grid.block[axis];
         let [start, limit, stride] = ranges.map(|range| range[axis]);
-        match side.is_multiple_of(stride) {
+        let side = match side.is_multiple_of(stride) {
             _ if start / side == limit.saturating_sub(1) / side => WHOLE_AXIS,
             true => gcd(side / stride, start / stride),
             false => 1,
-        }
+        };
+        if flipped.contains(&axis) { flipped_side(side, shape[axis]) } else { side }
     })
+}
+
+pub fn signed_slice(
+    op: Operation,
+    input: &QuantizedTensor,
+    [starts, limits]: [&[usize]; 2],
+    strides: &[isize],
+) -> Result<QuantizedTensor> {
+    op.expect_per_axis("starts", starts, input.shape())?;
+    op.expect_per_axis("strides", strides, input.shape())?;
+    op.require(!strides.contains(&0), "strides", "no zeros", format_args!("{strides:?}"))?;
+    let distances: Shape = strides.iter().map(|stride| stride.unsigned_abs()).collect();
+    let flipped: Shape = (0..strides.len()).filter(|&axis| strides[axis] < 0).collect();
+    // A walk down from the limit may stop short of the start. Bad ranges are left for `slice` to refuse.
+    let mut lowest = Shape::from(starts);
+    for ((start, &limit), &stride) in lowest.iter_mut().zip(limits).zip(strides) {
+        if stride < 0 && *start < limit {
+            *start += (limit - 1 - *start) % stride.unsigned_abs();
+        }
+    }
+    slice(op, input, [&lowest, limits, &distances], &flipped)
 }
 
 pub fn select(

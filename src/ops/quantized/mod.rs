@@ -9,12 +9,15 @@ mod sums;
 mod words;
 
 use grid::Grid;
+use half::{bf16, f16};
 
 use super::table::checked;
 use super::{Expr, Operation, View};
 use crate::error::Result;
-use crate::plan::{Layout, Rule};
-use crate::tensor::{IndexTensor, QuantParams, QuantType, QuantizedTensor, Tensor};
+use crate::plan::{Layout, Op, Rule};
+use crate::tensor::{
+    Element, IndexTensor, QuantParams, QuantType, QuantizedTensor, Tensor, TypedTensor,
+};
 
 /// The tensor's packed codes under a shape of the same size.
 fn packed(tensor: &QuantizedTensor, shape: &[usize]) -> View {
@@ -49,10 +52,27 @@ pub fn quantize(op: Operation, input: &Tensor, params: &QuantParams) -> Result<Q
 }
 
 pub fn dequantize(op: Operation, input: &QuantizedTensor) -> Result<Tensor> {
+    values(op, input, |value| value)
+}
+
+pub fn dequantize_to_f16(op: Operation, input: &QuantizedTensor) -> Result<TypedTensor<f16>> {
+    values(op, input, |value| Expr::apply(Op::ToHalf, [value]))
+}
+
+pub fn dequantize_to_bf16(op: Operation, input: &QuantizedTensor) -> Result<TypedTensor<bf16>> {
+    values(op, input, |value| Expr::apply(Op::ToBf16, [value]))
+}
+
+/// The codes' values. `convert` takes each from `f32` to `T` in the same pass.
+fn values<T: Element>(
+    op: Operation,
+    input: &QuantizedTensor,
+    convert: fn(Expr) -> Expr,
+) -> Result<TypedTensor<T>> {
     let cells = Grid::of(op, input)?.cells(op)?;
     let code = decoded(packed(input, &cells.domain), input.params.code_type);
     let value = centred(code, cells.zero_point).to_float() * cells.scale;
-    op.map::<f32>(&cells.domain, &value)?.reshape(input.shape())
+    op.map::<T>(&cells.domain, &convert(value))?.reshape(input.shape())
 }
 
 pub fn pack(op: Operation, codes: &IndexTensor, params: &QuantParams) -> Result<QuantizedTensor> {

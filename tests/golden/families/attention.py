@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cases import Recipe, case, literal, uniform, with_gradient
+from cases import Case, Recipe, case, literal, uniform, with_gradient
 from registry import Call, backward, gradient, operation
 
 
@@ -91,6 +91,21 @@ def attention_backward(
     return backward(partial(attention, **options), upstream, query, key, value)
 
 
+@gradient()
+def attention_backward_from_output(output: Tensor, logsumexp: Tensor, **arguments: Any) -> Call:
+    return attention_backward(**arguments)
+
+
+def from_output(label: str, upstream: Recipe, **arguments: Any) -> Case:
+    """A gradient's case, with the results that PyTorch's forward pass gives on its inputs."""
+    name = f"attention_backward_from_output/{label}"
+    drawn = case(name, **arguments)
+    inputs = {key: t.double() if t.is_floating_point() else t for key, t in drawn.inputs.items()}
+    results = attention_with_logsumexp(**inputs, **drawn.options)
+    output, logsumexp = (literal(result.numpy()) for result in results)
+    return case(name, upstream=upstream, output=output, logsumexp=logsumexp, **arguments)
+
+
 def mostly_true(*shape: int) -> Recipe:
     """The first key is always seen."""
     return Recipe(lambda random: (random.rand(*shape) < 0.7) | (np.arange(shape[-1]) == 0))
@@ -148,5 +163,16 @@ CASES = [
             *with_gradient("attention", images, heads, queries, WIDTH),
             *[("attention_with_logsumexp", {})] * (label in ("bottom_right", "everything")),
         ]
+    ),
+    *(
+        from_output(
+            label,
+            uniform(images, heads, queries, WIDTH),
+            query=uniform(images, heads, queries, DEPTH),
+            key=uniform(images, shared, keys, DEPTH),
+            value=uniform(images, shared, keys, WIDTH),
+            **options,
+        )
+        for label, ((images, heads, shared, queries, keys), options) in MULTI_HEAD.items()
     ),
 ]

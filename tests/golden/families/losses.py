@@ -36,7 +36,7 @@ def mse_loss(input: Tensor, target: Tensor, reduction: str) -> Tensor:
     return F.mse_loss(input, target, reduction=reduction)
 
 
-@operation()
+@operation("dynamic_ctc_loss")
 def ctc_loss(log_probs: Tensor, targets: Tensor, **options: Any) -> Tensor:
     return F.ctc_loss(log_probs, targets, **options)
 
@@ -44,6 +44,7 @@ def ctc_loss(log_probs: Tensor, targets: Tensor, **options: Any) -> Tensor:
 define_gradient("cross_entropy_backward", cross_entropy, "logits")
 define_gradient("mse_loss_backward", mse_loss)
 define_gradient("ctc_loss_backward", ctc_loss, "log_probs")
+define_gradient("dynamic_ctc_loss_backward", ctc_loss, "log_probs")
 
 
 def indices(values: Any) -> Recipe:
@@ -53,6 +54,10 @@ def indices(values: Any) -> Recipe:
 def log_probabilities(*shape: int) -> Recipe:
     logits = uniform(*shape)
     return Recipe(lambda random: torch.from_numpy(logits.draw(random)).log_softmax(-1).numpy())
+
+
+def with_tensor_lengths(arguments: dict[str, Any]) -> dict[str, Any]:
+    return arguments | {key: indices(arguments[key]) for key in ("input_lengths", "target_lengths")}
 
 
 def loss_shape(options: dict[str, Any], *items: int) -> tuple[int, ...]:
@@ -98,6 +103,10 @@ CTCS: dict[str, dict[str, Any]] = {
     "zero_infinity": {**TOO_SHORT, "zero_infinity": True, "reduction": "sum"},
     "infinite": {**TOO_SHORT, "reduction": "none"},
 }
+CTC_FORMS = {
+    "ctc_loss": CTCS,
+    "dynamic_ctc_loss": {label: with_tensor_lengths(others) for label, others in CTCS.items()},
+}
 # The 16 steps there and back each round a logarithm of up to 16 in size, whose last place is 2^-20.
 # The exponential makes a relative error of that.
 CTC_GRADIENT = Tolerance(of_largest=16**0.5 * 2.0**-20)
@@ -127,7 +136,8 @@ CASES = [
             log_probs=log_probabilities(STEPS, ITEMS, CLASSES),
             **others,
         )
-        for label, others in CTCS.items()
-        for op, upstream in with_gradient("ctc_loss", *loss_shape(others, ITEMS))
+        for forward, spelled in CTC_FORMS.items()
+        for label, others in spelled.items()
+        for op, upstream in with_gradient(forward, *loss_shape(others, ITEMS))
     ),
 ]

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cases import EXACT, SUMMED, Case, Recipe, case, integers, uniform
+from cases import EXACT, SUMMED, Case, Recipe, case, integers, literal, uniform
 from gradients import define_gradient, gradient_case, gradient_of
 from registry import Call, Operation, channels_first, channels_last, define, operation, register
 from windows import Padding, PerAxis, Window, pad
@@ -108,6 +108,17 @@ for kind, windowed in WINDOWED.items():
         register(f"{scope}_{kind}_pool_backward", Operation(partial(adaptive_backward, kind)))
 
 
+@operation()
+def max_pool_backward_from_indices(
+    upstream: Tensor, indices: Tensor, input_shape: list[int], **_: Any
+) -> Tensor:
+    """As in PyTorch's kernel, each window's gradient is added at its index."""
+    images, *sizes, channels = input_shape
+    dy, places = (x.flatten(1, -2) for x in (upstream, indices))
+    pixels = dy.new_zeros(images, prod(sizes), channels)
+    return pixels.scatter_add(1, places.long(), dy).reshape(input_shape)
+
+
 WINDOWS: dict[str, tuple[list[int], dict[str, Any]]] = {
     "defaults": ([2, 5, 7, 3], dict(kernel=[2, 3])),
     "padded": ([1, 5, 6, 17], dict(kernel=3, stride=2, padding=1)),
@@ -140,6 +151,16 @@ def gradient_input(kind: str, shape: list[int]) -> dict[str, Any]:
 
 def adaptive_gradient(name: str, kind: str, shape: list[int], size: PerAxis) -> Case:
     return gradient_case(name, partial(adaptive, kind, size=size), **gradient_input(kind, shape))
+
+
+def from_indices(label: str, shape: list[int], options: dict[str, Any]) -> Case:
+    """A gradient's case, with the indices that PyTorch's forward pass gives on some input."""
+    name = f"max_pool_backward_from_indices/{label}"
+    _, indices = max_pool(
+        **case(name, input=with_ties(*shape)).inputs, **options, with_indices=True
+    )
+    saved = literal(indices.numpy(), np.int32)
+    return case(name, upstream=uniform(*indices.shape), indices=saved, input_shape=shape, **options)
 
 
 CASES = [
@@ -202,5 +223,10 @@ CASES = [
         for kind in POOLS
         for label, (shape, sizes) in ADAPTIVE.items()
         for scope, size in (("adaptive", sizes), ("global", [1] * len(sizes)))
+    ),
+    *(
+        from_indices(label, shape, options)
+        for label, (shape, options) in WINDOWS.items()
+        if label in ("defaults", "ceil", "dilated", "per_side", "1d", "3d")
     ),
 ]

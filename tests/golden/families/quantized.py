@@ -109,6 +109,13 @@ def define_move(name: str, move: Callable[[Tensor, Arguments], Tensor]) -> None:
     )
 
 
+def signed_slice(input: Tensor, given: Arguments) -> Tensor:
+    """NumPy's, because PyTorch has no negative steps."""
+    ranges = tuple(map(slice, given["starts"], given["limits"]))
+    steps = tuple(slice(None, None, stride) for stride in given["strides"])
+    return torch.from_numpy(input.numpy()[ranges][steps].copy())
+
+
 def window(arguments: Arguments) -> Arguments:
     return {
         key: arguments[key]
@@ -154,6 +161,8 @@ def matmul_integer(**arguments: Any) -> Tensor:
 
 define("pack_codes", lambda input, input_type, **_: packed(input, input_type))
 define("dequantize", lambda **given: values(given, "input"))
+define("dequantize_to_f16", lambda **given: values(given, "input").float().half())
+define("dequantize_to_bf16", lambda **given: values(given, "input").float().bfloat16())
 define_move("reshape", lambda x, given: x.reshape(given["shape"]))
 define_move("expand", lambda x, given: x.expand(given["shape"]))
 define_move("swap_axes", lambda x, given: x.swapaxes(given["first"], given["second"]))
@@ -161,6 +170,7 @@ define_move("permute", lambda x, given: x.permute(given["order"]))
 define_move("flip", lambda x, given: x.flip(given["axes"]))
 define_move("select", lambda x, given: x.index_select(given["axis"], given["indices"]))
 define_move("slice", lambda x, given: sliced(x, given["starts"], given["limits"], given["strides"]))
+define_move("slice_signed", signed_slice)
 define(
     "integer_matmul",
     lambda **given: (centred(given, "lhs") @ centred(given, "rhs")).int(),
@@ -220,6 +230,13 @@ SCHEMES: dict[str, Arguments] = {
 }
 TIES = [0.5, 1.5, 2.5, -0.5, -1.5, 127.5, -128.5, 3e38, -3e38, np.inf, -np.inf, np.nan, -0.0]
 BLOCKED = coded("input", "i4", [4, 6, 10], affine=True, blocks=[2, 4, 5])
+# A column for each scale: ties in f16 and in bf16, f16's subnormals, and past its largest number.
+HALF_EDGES: Arguments = dict(
+    input=literal([[code] * 4 for code in (-128, -1, 0, 1, 3, 127)], np.int32),
+    input_type="i8",
+    input_axis=1,
+    input_scales=literal([1 + 2**-11, 1 + 2**-8, 2**-25, 516.0]),
+)
 MATMULS: dict[str, Arguments] = {
     "u8_i8": coded("lhs", "u8", [5, 37], affine=True) | coded("rhs", "i8", [37, 9]),
     "u8_u8": coded("lhs", "u8", [7, 20], affine=True, axis=0)
@@ -330,5 +347,23 @@ CASES = [
         bias=uniform(6, low=-1e4, high=1e4),
         padding=1,
         stride=[1, 2],
+    ),
+    *(
+        case(f"dequantize_to_{half}/{label}", EXACT, **given)
+        for half in ("f16", "bf16")
+        for label, given in {
+            "u8_tensor": coded("input", "u8", SHAPE, affine=True),
+            "i4_blocks": BLOCKED,
+            "edges": HALF_EDGES,
+        }.items()
+    ),
+    *(
+        case(f"quantized_slice_signed/{label}", EXACT, **BLOCKED, **ranges)
+        for label, ranges in {
+            "reversed": dict(starts=[0, 0, 0], limits=[4, 6, 10], strides=[-1, -1, -1]),
+            "mixed": dict(starts=[1, 0, 2], limits=[4, 6, 10], strides=[1, -2, -3]),
+            "long_stride": dict(starts=[0, 1, 3], limits=[3, 5, 9], strides=[-7, 2, -5]),
+            "empty": dict(starts=[0, 2, 0], limits=[4, 2, 10], strides=[1, -1, -2]),
+        }.items()
     ),
 ]

@@ -83,7 +83,7 @@ fn exact(case: &Case) -> [Vec<f64>; 5] {
 fn every_swept_size_matches_the_formulas() {
     let cases = sweeps::ordinary().into_iter().filter(|case| case.op.starts_with("attention"));
     check_each(cases, |case| {
-        let first = if case.op == "attention_backward" { 2 } else { 0 };
+        let first = if case.op.starts_with("attention_backward") { 2 } else { 0 };
         for (index, (found, exact)) in on_cpu(case).iter().zip(&exact(case)[first..]).enumerate() {
             let finite = exact.iter().filter(|x| x.is_finite());
             let allowed = TOLERANCE * finite.fold(1.0, |largest, x| x.abs().max(largest));

@@ -4,8 +4,11 @@ use samebits::IndexTensor;
 use serde_json::json;
 
 use super::{INF, NAN, filled, gives, line, on};
-use crate::compare::{check_each, ones, same_bits_everywhere, tensor};
+use crate::compare::{check_each, on_cpu, ones, same_bits_everywhere, tensor};
+use crate::errors::{refused, set};
+use crate::indexing::indices;
 use crate::table::Case;
+use crate::{golden, sweeps};
 
 #[test]
 fn ceil_mode_makes_no_window_of_padding_alone() {
@@ -106,4 +109,38 @@ fn adaptive_windows_overlap() {
     let ramp = line(&[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0]);
     gives(on("adaptive_avg_pool", ramp.clone()).set("size", [3]), [line(&[1.5, 4.5, 7.5])]);
     gives(on("adaptive_max_pool", ramp).set("size", [3]), [line(&[3.0, 6.0, 9.0])]);
+}
+
+#[test]
+fn saved_indices_give_the_bits_of_the_input() {
+    let cases =
+        sweeps::ordinary().into_iter().filter(|case| case.op == "max_pool_backward_from_indices");
+    check_each(cases, |case| {
+        same_bits_everywhere(case, &on_cpu(&case.clone().for_op("max_pool_backward")))
+    });
+}
+
+#[test]
+fn a_window_that_does_not_hold_its_saved_index_passes_no_gradient() {
+    let case = Case::new("max_pool_backward_from_indices").with("upstream", line(&[1.0, 2.0, 3.0]));
+    let case = case.with("indices", indices(&[1, 3, 1], &[-1, 3, 0]));
+    gives(
+        case.set("input_shape", [1, 6, 1]).set("kernel", 2),
+        [line(&[0.0, 0.0, 0.0, 2.0, 0.0, 0.0])],
+    );
+}
+
+#[test]
+fn bad_saved_indices() {
+    let name = "max_pool_backward_from_indices/defaults";
+    let all = |shape: [usize; 4], index| {
+        golden::case(name).with("indices", IndexTensor::filled(shape, index).unwrap())
+    };
+    refused([
+        (all([2, 2, 2, 3], 35), ["indices", "-1..35", "35 at position 0"]),
+        (all([2, 2, 2, 3], -2), ["indices", "-1..35", "-2 at position 0"]),
+        (all([2, 2, 3, 2], 0), ["indices", "[2, 2, 2, 3]", "[2, 2, 3, 2]"]),
+        (set(name, "input_shape", [2, 5]), ["input_shape", "", "[2, 5]"]),
+        (set(name, "input_shape", [2, 7, 7, 3]), ["upstream", "[2, 3, 2, 3]", "[2, 2, 2, 3]"]),
+    ]);
 }

@@ -83,3 +83,15 @@ fn arguments_that_disagree() {
         (by_column, ["input", "spatial axes", "Channel(2)"]),
     ]);
 }
+
+#[test]
+fn bad_signed_slices() {
+    let name = "quantized_slice_signed/mixed";
+    refused([
+        (set(name, "strides", [1, 0, -1]), ["strides", "no zeros", "[1, 0, -1]"]),
+        (set(name, "strides", [1, -1]), ["strides", "[4, 6, 10]", "[1, -1]"]),
+        (set(name, "starts", [0, 0]), ["starts", "[4, 6, 10]", "[0, 0]"]),
+        (set(name, "starts", [0, 7, 0]), ["starts", "at most 6", "7"]),
+        (set(name, "limits", [4, 6, 11]), ["limits", "at most 10", "11"]),
+    ]);
+}

@@ -2,6 +2,7 @@
 
 use super::maps::broadcastable;
 use super::{around, channel_counts, drawn, maybe, with_batch_norm, with_gradient};
+use crate::compare::on_cpu;
 use crate::table::{ACTIVATIONS, Case, Random};
 
 pub fn matmul(random: &mut Random, [m, k, n]: [usize; 3]) -> Case {
@@ -109,6 +110,17 @@ pub fn heads(random: &mut Random) -> Vec<Case> {
         cases.extend([forward.for_op(op), backward]);
     }
     cases
+}
+
+/// The gradients of [`heads`], from what the forward pass returns.
+pub fn heads_from_output(random: &mut Random) -> Vec<Case> {
+    let with_saved = |case: Case| {
+        let saved = on_cpu(&case.clone().for_op("attention_with_logsumexp"));
+        let case = case.with("output", saved[0].clone()).with("logsumexp", saved[1].clone());
+        case.for_op("attention_backward_from_output")
+    };
+    let gradients = heads(random).into_iter().filter(|case| case.op == "attention_backward");
+    gradients.step_by(2).map(with_saved).collect()
 }
 
 pub fn attentions(random: &mut Random) -> Vec<Case> {

@@ -1,5 +1,7 @@
 //! The losses, which fold over classes, items and time.
 
+use samebits::IndexTensor;
+
 use super::rows::edge_lengths;
 use super::{around, drawn, positive, with_gradient};
 use crate::table::{Case, Random};
@@ -54,4 +56,18 @@ pub fn ctcs(random: &mut Random) -> Vec<Case> {
         cases.extend(with_gradient(random, case));
     }
     cases
+}
+
+/// The same CTC case for the operation that takes its lengths as tensors.
+pub fn with_tensor_lengths(mut case: Case) -> Case {
+    for name in ["input_lengths", "target_lengths"] {
+        let lengths: Vec<i32> = case.option(name);
+        case.options.remove(name);
+        case = case.with(name, IndexTensor::from_vec([lengths.len()], lengths).unwrap());
+    }
+    Case { op: format!("dynamic_{}", case.op), ..case }
+}
+
+pub fn dynamic_ctcs(random: &mut Random) -> Vec<Case> {
+    ctcs(random).into_iter().map(with_tensor_lengths).collect()
 }

@@ -78,6 +78,16 @@ pub fn conversions(random: &mut Random) -> Vec<Case> {
     cases
 }
 
+/// The dequantizations among [`conversions`], to each 16-bit float.
+pub fn halves(random: &mut Random) -> Vec<Case> {
+    let plain = conversions(random).into_iter().filter(|case| case.op == "dequantize");
+    plain
+        .flat_map(|case| {
+            ["dequantize_to_f16", "dequantize_to_bf16"].map(|op| case.clone().for_op(op))
+        })
+        .collect()
+}
+
 const MOVES: [&str; 7] = ["reshape", "expand", "swap_axes", "permute", "flip", "select", "slice"];
 
 /// One of [`MOVES`], by its number modulo their count.
@@ -124,6 +134,20 @@ pub fn moved(random: &mut Random, number: usize) -> Case {
 
 pub fn moves(random: &mut Random) -> Vec<Case> {
     (0..2 * MOVES.len()).map(|number| moved(random, number)).collect()
+}
+
+/// Slices that walk about half of their axes backwards.
+pub fn signed_slices(random: &mut Random) -> Vec<Case> {
+    let slice = MOVES.iter().position(|&op| op == "slice").unwrap();
+    let signed = |_| {
+        let case = moved(random, slice).for_op("quantized_slice_signed");
+        let strides = case.option::<Vec<isize>>("strides").into_iter();
+        case.set(
+            "strides",
+            strides.map(|stride| stride * random.pick(&[1, -1])).collect::<Vec<_>>(),
+        )
+    };
+    (0..8).map(signed).collect()
 }
 
 /// A `quantized_matmul`. `batches` are those of the operands.

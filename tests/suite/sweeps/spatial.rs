@@ -5,6 +5,8 @@ mod detection;
 mod patches;
 mod sampling;
 
+pub use patches::pools_from_indices;
+
 use crate::compare::on_cpu;
 use crate::table::{Case, Random};
 

@@ -1,6 +1,7 @@
 //! Adaptive pools, the pools' gradients, unfold and pixel shuffle.
 
 use super::{gradients, lengths, with_gradients};
+use crate::compare::on_cpu;
 use crate::sweeps::windows::{Axis, activations, axes, each, pool, with_window};
 use crate::sweeps::{around, channel_counts, drawn};
 use crate::table::{Case, Random};
@@ -34,6 +35,17 @@ pub fn pools(random: &mut Random) -> Vec<Case> {
     windowed.retain(|case| case.op == "max_pool");
     cases.extend(windowed.into_iter().map(|case| case.for_op("max_pool_with_indices")));
     cases
+}
+
+/// Each case keeps its input, so that a test can run `max_pool_backward` on it too.
+pub fn pools_from_indices(random: &mut Random) -> Vec<Case> {
+    let mut forwards: Vec<_> = (0..40).map(|_| pool(random)).collect();
+    forwards.retain(|case| case.op == "max_pool");
+    let backward = |case: Case| {
+        let indices = on_cpu(&case.clone().for_op("max_pool_with_indices")).remove(1);
+        gradients(random, &case.with("indices", indices), &["backward_from_indices"])
+    };
+    forwards.into_iter().flat_map(backward).collect()
 }
 
 pub fn unfolds(random: &mut Random) -> Vec<Case> {

@@ -22,6 +22,22 @@ pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
             .attention_backward(case.tensor("upstream"), query(), key(), value(), &options(case))
             .map(|gradients| [gradients.query, gradients.key, gradients.value])
             .outcome(),
+        "attention_backward_from_output" => {
+            let [upstream, output, logsumexp] =
+                ["upstream", "output", "logsumexp"].map(|name| case.tensor(name));
+            backend
+                .attention_backward_from_output(
+                    upstream,
+                    query(),
+                    key(),
+                    value(),
+                    output,
+                    logsumexp,
+                    &options(case),
+                )
+                .map(|gradients| [gradients.query, gradients.key, gradients.value])
+                .outcome()
+        }
         _ => return None,
     })
 }

@@ -10,7 +10,8 @@ pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
     let [upstream, logits, input, target, log_probs] =
         ["upstream", "logits", "input", "target", "log_probs"]
             .map(|name| move || case.tensor(name));
-    let targets = || case.input("targets").index();
+    let [targets, input_lengths, target_lengths] =
+        ["targets", "input_lengths", "target_lengths"].map(|name| move || case.input(name).index());
     let [steps, labels] =
         ["input_lengths", "target_lengths"].map(|name| move || case.option::<Vec<usize>>(name));
     let plain = || reduction(case).unwrap_or_default();
@@ -30,6 +31,19 @@ pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
         }
         "ctc_loss_backward" => backend
             .ctc_loss_backward(upstream(), log_probs(), targets(), &steps(), &labels(), &ctc(case))
+            .outcome(),
+        "dynamic_ctc_loss" => backend
+            .dynamic_ctc_loss(log_probs(), targets(), input_lengths(), target_lengths(), &ctc(case))
+            .outcome(),
+        "dynamic_ctc_loss_backward" => backend
+            .dynamic_ctc_loss_backward(
+                upstream(),
+                log_probs(),
+                targets(),
+                input_lengths(),
+                target_lengths(),
+                &ctc(case),
+            )
             .outcome(),
         _ => return None,
     })

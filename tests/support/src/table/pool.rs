@@ -28,6 +28,12 @@ pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
         "max_pool_backward" => {
             backend.max_pool_backward(upstream(), input(), &options(case)).outcome()
         }
+        "max_pool_backward_from_indices" => {
+            let indices = case.input("indices").index();
+            backend
+                .max_pool_backward_from_indices(upstream(), indices, &shape(), &options(case))
+                .outcome()
+        }
         "avg_pool_backward" => {
             backend.avg_pool_backward(upstream(), &shape(), &options(case)).outcome()
         }

@@ -52,6 +52,8 @@ fn call(backend: &dyn BackwardOps, case: &Case) -> Outcome {
             packed(backend.pack_codes(case.input("input").index(), &params(case, "input")?)?)
         }
         "dequantize" => backend.dequantize(&input()?).outcome(),
+        "dequantize_to_f16" => backend.dequantize_to_f16(&input()?).outcome(),
+        "dequantize_to_bf16" => backend.dequantize_to_bf16(&input()?).outcome(),
         "quantized_reshape" => moved(backend.quantized_reshape(&input()?, &list("shape"))?),
         "quantized_expand" => moved(backend.quantized_expand(&input()?, &list("shape"))?),
         "quantized_permute" => moved(backend.quantized_permute(&input()?, &list("order"))?),
@@ -72,6 +74,17 @@ fn call(backend: &dyn BackwardOps, case: &Case) -> Outcome {
             &list("limits"),
             &list("strides"),
         )?),
+        "quantized_slice_signed" => {
+            // Through floats, so that a number too large for the argument becomes the largest that fits.
+            let strides =
+                case.option::<Vec<f64>>("strides").into_iter().map(|stride| stride as isize);
+            moved(backend.quantized_slice_signed(
+                &input()?,
+                &list("starts"),
+                &list("limits"),
+                &strides.collect::<Vec<_>>(),
+            )?)
+        }
         "integer_matmul" => backend.integer_matmul(&lhs()?, &rhs()?).outcome(),
         "quantized_matmul" => {
             let codes = |name| {
