@@ -7,7 +7,7 @@ mod algebra;
 pub mod contractions;
 mod gathers;
 mod indexing;
-mod losses;
+pub mod losses;
 mod maps;
 mod narrow;
 mod pictures;
@@ -72,6 +72,11 @@ const FAMILIES: &[Family] = &[
     wide::functions,
     wide::contractions,
     wide::transforms,
+    spatial::pools_from_indices,
+    contractions::heads_from_output,
+    losses::dynamic_ctcs,
+    quantized::halves,
+    quantized::signed_slices,
 ];
 
 /// Cases with finite inputs of moderate size.
