@@ -25,12 +25,13 @@ NUMPY: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
-def in_numpy(function: str, *operands: Tensor) -> Tensor:
-    if function == "div" and operands[0].dtype == torch.int64:
-        function = "floor_divide"
+def bare_numpy(function: str, **operands: Tensor) -> np.ndarray:
+    return (NUMPY.get(function) or getattr(np, function))(*(x.numpy() for x in operands.values()))
+
+
+def in_numpy(function: str, **operands: Tensor) -> Tensor:
     with np.errstate(all="ignore"):
-        call = NUMPY.get(function) or getattr(np, function)
-        return torch.from_numpy(np.asarray(call(*(operand.numpy() for operand in operands))))
+        return torch.from_numpy(np.asarray(bare_numpy(function, **operands)))
 
 
 def precisely(function: Callable[..., complex], *operands: Tensor) -> Tensor:
@@ -40,20 +41,20 @@ def precisely(function: Callable[..., complex], *operands: Tensor) -> Tensor:
         return torch.from_numpy(each(*(operand.numpy() for operand in operands)))
 
 
-@operation(library="NumPy", timed_instead=lambda input, function: in_numpy(function, input))
+@operation(library="NumPy", timed_instead=bare_numpy)
 def unary(input: Tensor, function: str) -> Tensor:
     if not input.is_complex() and not input.is_floating_point() and function != "neg":
         return input
     if input.is_complex() and function in ("log1p", "expm1") and input.imag.all():
         return precisely(getattr(mpmath, function), input)
-    result = in_numpy(function, input)
+    result = in_numpy(function, input=input)
     if not input.is_complex() and function in ("sin", "cos"):
         ordinary = input.isfinite() & (input != 0)
         result[ordinary] = precisely(getattr(mpmath, function), input[ordinary]).real
     return result
 
 
-@operation(library="NumPy", timed_instead=lambda lhs, rhs, function: in_numpy(function, lhs, rhs))
+@operation(library="NumPy", timed_instead=bare_numpy)
 def binary(lhs: Tensor, rhs: Tensor, function: str) -> Tensor:
     if function == "div" and lhs.is_complex() and rhs.all():
         return precisely(lambda a, b: a / b, lhs, rhs)
@@ -62,13 +63,13 @@ def binary(lhs: Tensor, rhs: Tensor, function: str) -> Tensor:
         a, b = lhs.numpy(), rhs.numpy()
         with np.errstate(all="ignore"):
             return torch.from_numpy((a - np.fmod(a, b)) // b)
-    return in_numpy(function, lhs, rhs)
+    return in_numpy(function, lhs=lhs, rhs=rhs)
 
 
 define("complex", lambda lhs, rhs: torch.complex(*torch.broadcast_tensors(lhs, rhs)))
 define("real", torch.real)
 define("imag", torch.imag)
-define("complex_abs", lambda input: in_numpy("abs", input))
+define("complex_abs", lambda input: in_numpy("abs", input=input))
 
 HUGE, TINY, LEAST = 1.7976931348623157e308, 2.2250738585072014e-308, 5e-324
 SPECIAL: dict[str, list[float]] = {
