@@ -3,7 +3,7 @@
 //! ```text
 //! for each LANES neighbouring transforms
 //!     load their values to digit-reversed slots     transposing them, if each lies along a row
-//!     for each pass, for each butterfly             in place, in L1 or L2
+//!     for each pass, for each butterfly             in place, while the next group is prefetched
 //!     scale and store the slots
 //! ```
 //!
@@ -28,23 +28,30 @@ pub fn run<T: Lane>(cpu: &Cpu, plan: &Fft, inputs: &[&[u8]], out: &mut [T]) {
     let groups_across = across.div_ceil(lanes);
     let groups = lines * groups_across;
     let tasks = cpu.elementwise_tasks(4 * passes.len() * out.len()).min(groups);
+    let source: &[T] = cast_slice(inputs[0]);
     let out = &Shared::new(out);
     cpu.run_tasks(tasks, |task| {
         with_lanes(2 * plan.len * lanes, |scratch: &mut [T]| {
-            for group in share(groups, tasks, task) {
-                let first = group % groups_across * lanes;
+            let group_at = |index: usize| {
+                let first = index % groups_across * lanes;
+                Place { line: index / groups_across, first, count: lanes.min(across - first) }
+            };
+            for index in share(groups, tasks, task) {
+                let next = group_at(index + 1);
+                let upcoming = [
+                    next.entries(plan, plan.input, source.as_ptr(), lanes),
+                    next.entries(plan, plan.output, out.start(), lanes),
+                ];
                 let mut group = Group {
                     plan,
                     slots: &slots,
                     roots: cast_slice::<_, T>(inputs[1]).as_chunks().0,
-                    source: cast_slice(inputs[0]),
+                    source,
                     out,
-                    line: group / groups_across,
-                    first,
-                    count: lanes.min(across - first),
+                    place: group_at(index),
                     scratch,
                 };
-                dispatch!(cpu.vectors, T, |isa| group.transform(isa, passes));
+                dispatch!(cpu.vectors, T, |isa| group.transform(isa, passes, upcoming));
             }
         });
     });
@@ -60,6 +67,57 @@ fn slot_of(passes: &[FftPass], mut index: usize) -> usize {
     slot
 }
 
+/// Which transforms a group has.
+#[derive(Clone, Copy)]
+struct Place {
+    /// Their index along the outer axis, if they lie along the inner one.
+    line: usize,
+    first: usize,
+    count: usize,
+}
+
+impl Place {
+    /// Where the floats for entry `index` of columns start, in the buffer that holds `signal`.
+    #[inline(always)]
+    fn address(self, plan: &Fft, signal: Signal, index: usize) -> usize {
+        let row = self.line * signal.entries(plan.len) + index;
+        (row * plan.inner + self.first) * signal.parts()
+    }
+
+    /// The group's floats in `buffer`, in pieces of one entry for each lane.
+    fn entries<T>(self, plan: &Fft, signal: Signal, buffer: *const T, lanes: usize) -> Upcoming<T> {
+        let left = signal.entries(plan.len);
+        let piece = lanes * signal.parts();
+        let (start, stride) = match plan.inner {
+            1 => (self.first * left * signal.parts(), piece),
+            inner => (self.address(plan, signal, 0), inner * signal.parts()),
+        };
+        Upcoming { next: buffer.wrapping_add(start), piece, stride, left }
+    }
+}
+
+/// Pieces of memory that each butterfly prefetches one of, so that memory is busy during the passes.
+#[derive(Clone, Copy)]
+struct Upcoming<T> {
+    next: *const T,
+    piece: usize,
+    stride: usize,
+    left: usize,
+}
+
+impl<T> Upcoming<T> {
+    #[inline(always)]
+    fn step(&mut self) {
+        if self.left > 0 {
+            // A piece is two cache lines at most. If it starts inside a third, its neighbour has that.
+            prefetch(self.next.wrapping_add((self.piece - 1) / 2));
+            prefetch(self.next.wrapping_add(self.piece - 1));
+            self.next = self.next.wrapping_add(self.stride);
+            self.left -= 1;
+        }
+    }
+}
+
 /// Up to a vector of neighbouring transforms. Only one task has them.
 struct Group<'a, T> {
     plan: &'a Fft,
@@ -67,17 +125,19 @@ struct Group<'a, T> {
     roots: &'a [[T; 2]],
     source: &'a [T],
     out: &'a Shared<'a, T>,
-    /// Their index along the outer axis, if they lie along the inner one.
-    line: usize,
-    first: usize,
-    count: usize,
+    place: Place,
     /// `[slot][real, imaginary][lane]`
     scratch: &'a mut [T],
 }
 
 impl<T: Lane> Group<'_, T> {
     #[inline(always)]
-    fn transform<I: Simd<Lane = T>>(&mut self, isa: I, passes: &[FftPass]) {
+    fn transform<I: Simd<Lane = T>>(
+        &mut self,
+        isa: I,
+        passes: &[FftPass],
+        mut upcoming: [Upcoming<T>; 2],
+    ) {
         if self.plan.inner == 1 {
             self.load_rows(isa)
         } else {
@@ -85,11 +145,11 @@ impl<T: Lane> Group<'_, T> {
         }
         for &FftPass { radix, span } in passes {
             match radix {
-                2 => pass::<I, 2>(isa, self.scratch, self.roots, span),
-                3 => pass::<I, 3>(isa, self.scratch, self.roots, span),
-                4 => pass::<I, 4>(isa, self.scratch, self.roots, span),
-                5 => pass::<I, 5>(isa, self.scratch, self.roots, span),
-                _ => pass::<I, 7>(isa, self.scratch, self.roots, span),
+                2 => pass::<I, 2>(isa, self.scratch, self.roots, span, &mut upcoming),
+                3 => pass::<I, 3>(isa, self.scratch, self.roots, span, &mut upcoming),
+                4 => pass::<I, 4>(isa, self.scratch, self.roots, span, &mut upcoming),
+                5 => pass::<I, 5>(isa, self.scratch, self.roots, span, &mut upcoming),
+                _ => pass::<I, 7>(isa, self.scratch, self.roots, span, &mut upcoming),
             }
         }
         if self.plan.inner == 1 { self.store_rows(isa) } else { self.store_columns(isa) }
@@ -136,13 +196,10 @@ impl<T: Lane> Group<'_, T> {
     fn load_rows<I: Simd<Lane = T>>(&mut self, isa: I) {
         let parts = self.plan.input.parts();
         let row_len = self.plan.input.entries(self.plan.len) * parts;
-        let rows = &self.source[self.first * row_len..];
+        let rows = &self.source[self.place.first * row_len..];
         for start in (0..row_len).step_by(I::LANES) {
-            let square = load_transposed(isa, rows, start, row_len as isize, self.count);
+            let square = load_transposed(isa, rows, start, row_len as isize, self.place.count);
             for column in (0..I::LANES.min(row_len - start)).step_by(parts) {
-                // The next group follows this one, and is prefetched in its own order.
-                prefetch(rows.as_ptr().wrapping_add(I::LANES * (row_len + start + column)));
-                prefetch(rows.as_ptr().wrapping_add(I::LANES * (row_len + start + column + 1)));
                 let imaginary = if parts == 2 { square[column + 1] } else { isa.zero() };
                 self.put(
                     isa,
@@ -158,7 +215,7 @@ impl<T: Lane> Group<'_, T> {
         let parts = self.plan.output.parts();
         let row_len = self.plan.output.entries(self.plan.len) * parts;
         // SAFETY: these are the group's own rows of the result.
-        let rows = unsafe { self.out.part(self.first * row_len, self.count * row_len) };
+        let rows = unsafe { self.out.part(self.place.first * row_len, self.place.count * row_len) };
         for start in (0..row_len).step_by(I::LANES) {
             let width = I::LANES.min(row_len - start);
             let mut square = [isa.zero(); WIDEST];
@@ -168,27 +225,20 @@ impl<T: Lane> Group<'_, T> {
                 square[column] = real;
             }
             for (row, &vector) in transpose_square(isa, square)[..I::LANES].iter().enumerate() {
-                prefetch(rows.as_ptr().wrapping_add(I::LANES * (row_len + start + row)));
-                if row < self.count {
+                if row < self.place.count {
                     isa.store(&mut rows[row * row_len + start..][..width], vector);
                 }
             }
         }
     }
 
-    /// Where the group's floats for entry `index` start, in the buffer that holds `signal`.
-    #[inline(always)]
-    fn address(&self, signal: Signal, index: usize) -> usize {
-        let row = self.line * signal.entries(self.plan.len) + index;
-        (row * self.plan.inner + self.first) * signal.parts()
-    }
-
     #[inline(always)]
     fn load_columns<I: Simd<Lane = T>>(&mut self, isa: I) {
         let signal = self.plan.input;
         for index in 0..signal.entries(self.plan.len) {
-            let floats = &self.source[self.address(signal, index)..][..self.count * signal.parts()];
-            prefetch_next_group::<I>(floats);
+            let floats = &self.source[self.place.address(self.plan, signal, index)..]
+                [..self.place.count * signal.parts()];
+
             let [real, imaginary] = match signal {
                 Signal::Real => [isa.load(floats), isa.zero()],
                 _ => isa.deinterleave(
@@ -205,9 +255,13 @@ impl<T: Lane> Group<'_, T> {
         let signal = self.plan.output;
         for index in 0..signal.entries(self.plan.len) {
             // SAFETY: these are the group's own columns of one row of the result.
-            let floats =
-                unsafe { self.out.part(self.address(signal, index), self.count * signal.parts()) };
-            prefetch_next_group::<I>(floats);
+            let floats = unsafe {
+                self.out.part(
+                    self.place.address(self.plan, signal, index),
+                    self.place.count * signal.parts(),
+                )
+            };
+
             let [real, imaginary] = self.result(isa, index);
             if signal == Signal::Real {
                 isa.store(floats, real);
@@ -220,13 +274,6 @@ impl<T: Lane> Group<'_, T> {
     }
 }
 
-/// Columns stride over memory, which the processor's own prefetcher does not follow.
-#[inline(always)]
-fn prefetch_next_group<I: Simd>(floats: &[I::Lane]) {
-    prefetch(floats.as_ptr().wrapping_add(floats.len() + I::LANES - 1));
-    prefetch(floats.as_ptr().wrapping_add(floats.len() + 2 * I::LANES - 1));
-}
-
 /// Joins each `R` neighbouring transforms of length `span`.
 #[inline(never)]
 fn pass<I: Simd, const R: usize>(
@@ -234,24 +281,24 @@ fn pass<I: Simd, const R: usize>(
     scratch: &mut [I::Lane],
     roots: &[[I::Lane; 2]],
     span: usize,
+    upcoming: &mut [Upcoming<I::Lane>; 2],
 ) {
     enter!(isa, {
         let blocks = roots.len() / (R * span);
         assert!(scratch.len() >= blocks * R * span * 2 * I::LANES);
         let mut own_roots = [[Word(isa.zero()); 2]; R];
-        let mut twiddles = own_roots;
+        let [mut input, mut output] = *upcoming;
         for (k, root) in own_roots.iter_mut().enumerate() {
             *root = splat(isa, roots[k * span * blocks]);
         }
-        for offset in 0..span {
-            for (k, twiddle) in twiddles.iter_mut().enumerate() {
-                *twiddle = splat(isa, roots[k * offset * blocks]);
-            }
-            for block in 0..blocks {
+        for block in 0..blocks {
+            for offset in 0..span {
+                input.step();
+                output.step();
                 let first =
                     scratch.as_mut_ptr().wrapping_add((block * R * span + offset) * 2 * I::LANES);
                 let step = span * 2 * I::LANES;
-                let mut values = twiddles;
+                let mut values = own_roots;
                 for (k, value) in values.iter_mut().enumerate() {
                     // SAFETY: the slot is in this block, and `scratch` was asserted to hold every block.
                     *value = unsafe {
@@ -261,7 +308,7 @@ fn pass<I: Simd, const R: usize>(
                         ]
                     };
                     if k > 0 && span > 1 {
-                        *value = twiddled(*value, twiddles[k]);
+                        *value = twiddled(*value, splat(isa, roots[k * offset * blocks]));
                     }
                 }
                 for (k, [real, imaginary]) in butterfly(values, &own_roots).into_iter().enumerate()
@@ -274,6 +321,7 @@ fn pass<I: Simd, const R: usize>(
                 }
             }
         }
+        *upcoming = [input, output];
     });
 }
 

@@ -54,7 +54,7 @@ pub unsafe fn apply_at<I: Simd>(
 /// Whether a step is slow and common enough to be worth a second loop, over [`Interleaved`] vectors.
 const fn is_long_chain(op: Op, lane: Width) -> bool {
     if lane.is_wide() {
-        return matches!(op, Op::Exp | Op::Expm1 | Op::Log | Op::Log1p | Op::Tanh);
+        return matches!(op, Op::Exp | Op::Expm1 | Op::Log | Op::Log1p | Op::Tanh | Op::Pow);
     }
     matches!(
         op,
@@ -96,13 +96,15 @@ impl<I: Simd> Apply<'_, I> {
             let mut at = 0;
             if const { I::LANES * I::Lane::WIDTH.bits() >= 256 && is_long_chain(D::OP, I::Lane::WIDTH) }
             {
-                let (source, mask) = sources[0];
                 while at + 4 * I::LANES <= whole {
-                    let mut interleaved = Interleaved([isa.zero(); 4]);
-                    for (index, vector) in interleaved.0.iter_mut().enumerate() {
-                        *vector = isa.read(source.add((at + index * I::LANES) & mask));
+                    let mut operands = [Word(Interleaved([isa.zero(); 4])); 3];
+                    for (operand, (source, mask)) in operands.iter_mut().zip(sources).take(D::ARITY)
+                    {
+                        for (index, vector) in operand.0.0.iter_mut().enumerate() {
+                            *vector = isa.read(source.add((at + index * I::LANES) & mask));
+                        }
                     }
-                    for vector in D::apply([Word(interleaved); 3]).0.0 {
+                    for vector in D::apply(operands).0.0 {
                         isa.write(out.add(at), vector);
                         at += I::LANES;
                     }

@@ -1,6 +1,6 @@
 //! Changing the element type.
 
-use super::complex::{self, Parts};
+use super::complex::parts::{Parts, joined};
 use super::{Expr, Operation};
 use crate::error::Result;
 use crate::plan::{Literal, Op, two_to};
@@ -22,7 +22,7 @@ pub(super) fn try_cast<T: Element, U: Element>(
     match (T::DTYPE.is_complex(), U::DTYPE.is_complex()) {
         (false, false) => real::<T, U>(op, shape, input.into()),
         (true, true) => try_cast(op, &input.parts()).map(|parts| TypedTensor::from_parts(&parts)),
-        (false, true) => complex::joined(op, &try_cast(op, input)?, &TypedTensor::zeros([])?),
+        (false, true) => joined(op, &try_cast(op, input)?, &TypedTensor::zeros([])?),
         (true, false) if U::DTYPE == DType::Bool => {
             let Parts { re, im } = Parts::of(input);
             op.map(shape, &((re.equal(0.0) & im.equal(0.0)) ^ 1))

@@ -1,64 +1,16 @@
 //! Complex tensors, lowered to real ones: no kernel of an elementwise operation knows of them.
 
 mod functions;
+pub(super) mod parts;
 
 use num_complex::Complex;
 
 use super::cast::try_cast;
 use super::{Expr, Operation, View};
 use crate::error::Result;
-use crate::tensor::{Element, Float, TypedTensor, count_of};
-
-/// A complex value at each position.
-#[derive(Clone)]
-pub(super) struct Parts {
-    pub re: Expr,
-    pub im: Expr,
-}
-
-impl From<View> for Parts {
-    fn from(view: View) -> Self {
-        let [re, im] = view.parts().map(Expr::from);
-        Self { re, im }
-    }
-}
-
-impl Parts {
-    pub fn of<T: Element>(tensor: &TypedTensor<T>) -> Self {
-        View::from(tensor).into()
-    }
-
-    /// Each product is rounded, so it commutes, and `z × conj(z)` is real.
-    pub fn times(&self, other: &Self) -> Self {
-        Self {
-            re: &self.re * &other.re - &self.im * &other.im,
-            im: &self.re * &other.im + &self.im * &other.re,
-        }
-    }
-
-    pub fn conj(&self) -> Self {
-        Self { re: self.re.clone(), im: -&self.im }
-    }
-
-    pub fn store<T: Element>(&self, op: Operation, shape: &[usize]) -> Result<TypedTensor<T>> {
-        count_of::<T>(op.name, shape)?;
-        joined(op, &op.map(shape, &self.re)?, &op.map(shape, &self.im)?)
-    }
-}
-
-/// The complex tensor with these parts, which broadcast.
-pub fn joined<T: Element>(
-    op: Operation,
-    re: &TypedTensor<T::Part>,
-    im: &TypedTensor<T::Part>,
-) -> Result<TypedTensor<T>> {
-    let shape = op.broadcast("imag", re.shape(), im.shape())?;
-    let with_part_axis = |part: &TypedTensor<T::Part>| {
-        View::shaped(part, &[part.shape(), &[1]].concat()).broadcast(&[&shape[..], &[1]].concat())
-    };
-    let parts = op.join(vec![with_part_axis(re), with_part_axis(im)], shape.len())?;
-    Ok(TypedTensor::from_parts(&parts))
-}
+use crate::tensor::{Element, Float, TypedTensor};
+pub(super) use parts::Parts;
+pub use parts::joined;
 
 /// The real parts (0) or the imaginary ones (1).
 pub fn part<T: Float>(

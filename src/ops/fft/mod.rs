@@ -190,7 +190,7 @@ impl<'a> Transform<'a> {
                 self.as_one_plan::<T, In, Out>(&rows.reshape([outer * inner, entries, 1])?)?;
             return op.copy(View::shaped(&rows, &[outer, inner, shape[1]]).transposed());
         }
-        let roots = roots::<T>(len, len, |index| index)?;
+        let roots = roots::<T>(len, len, 0..len)?;
         let scale = Literal::float(scale);
         let plan = Fft { outer, len, inner, lane: T::WIDTH, input, output, inverse, scale };
         op.run(&shape, &[Some(values.storage()), Some(roots.storage())], |_| Ok(Plan::Fft(plan)))
@@ -226,7 +226,8 @@ impl<'a> Transform<'a> {
         let columns = len / rows;
         let matrix = values.reshape([outer, rows, columns * inner])?;
         let first: Spectrum<T> = Self::plain(op, rows).run::<T, _, _>(&matrix)?;
-        let twiddles = roots::<T>(len, len, |index| (index / rows) * (index % rows))?;
+        let exponents = (0..columns).flat_map(|column| (0..rows).map(move |row| column * row));
+        let twiddles = roots::<T>(len, len, exponents)?;
         // The product is stored transposed, which leaves the results in their order.
         let transposed =
             View::shaped(&first, &[outer, rows, columns, inner]).permuted(&[0, 2, 1, 3]);
@@ -246,7 +247,7 @@ impl<'a> Transform<'a> {
         let shape = [outer, padded_len, inner];
         op.expect_room::<Complex<T>>(&shape)?;
         let square = |index: usize| ((index as u64).pow(2) % (2 * len as u64)) as usize;
-        let chirp = roots::<T>(len, 2 * len, square)?.reshape([1, len, 1])?;
+        let chirp = roots::<T>(len, 2 * len, (0..len).map(square))?.reshape([1, len, 1])?;
         let zeros = |shape: &[usize]| -> Result<_> {
             Ok((View::from(&Spectrum::<T>::zeros([])?).broadcast(shape), Layout::contiguous(shape)))
         };
