@@ -274,6 +274,24 @@ pub trait TensorOps: Backend {
         number::binary(self.executor().begin("pow"), Op::Pow, lhs, rhs)
     }
 
+    /// `input * factor + addend`, rounded once. They broadcast.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let [x, factor, addend] = [2.0, 3.0, 1.0].map(Tensor::scalar);
+    /// assert_eq!(CpuBackend.mul_add(&x, &factor, &addend)?.data(), [7.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    #[doc(alias("fma", "addcmul"))]
+    fn mul_add<T: Float>(
+        &self,
+        input: &TypedTensor<T>,
+        factor: &TypedTensor<T>,
+        addend: &TypedTensor<T>,
+    ) -> Result<TypedTensor<T>> {
+        number::mul_add(self.executor().begin("mul_add"), [input, factor, addend])
+    }
+
     /// Rust's `%`, with broadcasting: exact, and of the sign of `lhs`. An integer `rhs` of 0 is an error.
     ///
     /// ```
@@ -529,6 +547,19 @@ pub trait TensorOps: Backend {
     #[doc(alias = "to")]
     fn cast<T: Element, U: Element>(&self, input: &TypedTensor<T>) -> TypedTensor<U> {
         cast::cast(self.executor().begin("cast"), input)
+    }
+
+    /// The same bits as another type of the same size, with no copy. Only a `bool` can become a `bool`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let bits: IndexTensor = CpuBackend.bitcast(&Tensor::scalar(1.0))?;
+    /// assert_eq!(bits.data(), [0x3f80_0000]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    #[doc(alias("BitCast", "bitcast_convert"))]
+    fn bitcast<T: Element, U: Element>(&self, input: &TypedTensor<T>) -> Result<TypedTensor<U>> {
+        cast::bitcast(self.executor().begin("bitcast"), input)
     }
 
     /// Repeated to `shape`. Axis `i` of the input becomes axis `axes[i]`, and has its length or 1.

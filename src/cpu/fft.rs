@@ -109,9 +109,10 @@ impl<T> Upcoming<T> {
     #[inline(always)]
     fn step(&mut self) {
         if self.left > 0 {
-            // A piece is two cache lines at most. If it starts inside a third, its neighbour has that.
-            prefetch(self.next.wrapping_add((self.piece - 1) / 2));
-            prefetch(self.next.wrapping_add(self.piece - 1));
+            // A piece is two cache lines long at most, and may start inside a third.
+            for offset in [0, self.piece / 2, self.piece - 1] {
+                prefetch(self.next.wrapping_add(offset));
+            }
             self.next = self.next.wrapping_add(self.stride);
             self.left -= 1;
         }

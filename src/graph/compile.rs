@@ -17,6 +17,9 @@ use crate::plan::{
 
 /// With fewer input channels, Winograd's transforms cost more than they save.
 const LEAST_WINOGRAD_CHANNELS: usize = 8;
+/// A constant formula with this many results, of far fewer values, is a mask or the like. Its readers
+/// compute it in passing for less than it costs to store and to read.
+const LEAST_RECOMPUTED: usize = 1 << 16;
 /// The most steps that an executor is offered to run together.
 const MOST_BANDED: usize = 8;
 
@@ -160,9 +163,39 @@ fn fuse_formulas(graph: &mut GraphRewriter, producers: Producers, executor: &dyn
     }
 }
 
-fn fold_constants(graph: &mut GraphRewriter, executor: &dyn Replay) -> Result<()> {
-    for node in 0..graph.nodes.len() {
+/// For each node, whether only formulas read it, and so on up to where it meets an input of the graph.
+fn feeds_only_formulas(graph: &GraphRewriter) -> Vec<bool> {
+    let mut varies = vec![false; graph.nodes.len()];
+    for (node, kind) in graph.nodes.iter().enumerate() {
+        varies[node] = match kind {
+            Node::Work(work) => work.inputs.iter().any(|&input| varies[input]),
+            other => matches!(other, Node::Input(_)),
+        };
+    }
+    let mut feeds_formulas = vec![true; graph.nodes.len()];
+    for node in (0..graph.nodes.len()).rev() {
         let Some(work) = graph.work(node) else { continue };
+        let passes_on = match work.plan {
+            _ if varies[node] => work.plan.formula().is_some(),
+            Plan::Map(..) => feeds_formulas[node],
+            _ => false,
+        };
+        work.inputs.iter().for_each(|&input| feeds_formulas[input] &= passes_on);
+    }
+    feeds_formulas
+}
+
+fn fold_constants(graph: &mut GraphRewriter, executor: &dyn Replay) -> Result<()> {
+    let feeds_formulas = feeds_only_formulas(graph);
+    for (node, feeds_formulas) in feeds_formulas.into_iter().enumerate() {
+        let Some(work) = graph.work(node) else { continue };
+        if let (true, Plan::Map(formula, _)) = (feeds_formulas, &work.plan) {
+            let constants = work.inputs.iter().filter_map(|&input| graph.constant(input));
+            let read: usize = constants.map(|storage| storage.size()).sum();
+            if formula.len >= LEAST_RECOMPUTED.max(4 * read) {
+                continue;
+            }
+        }
         let inputs: Option<Vec<_>> =
             work.inputs.iter().map(|&input| graph.constant(input).map(Input::Stored)).collect();
         if let Some(result) = inputs.map(|inputs| executor.run(&work.plan, &inputs)) {

@@ -10,6 +10,18 @@ pub fn cast<T: Element, U: Element>(op: Operation, input: &TypedTensor<T>) -> Ty
     TypedTensor::carrying(input.shape(), try_cast(op, input))
 }
 
+pub fn bitcast<T: Element, U: Element>(
+    op: Operation,
+    input: &TypedTensor<T>,
+) -> Result<TypedTensor<U>> {
+    // Not every byte is a `bool`.
+    let fits = T::WIDTH == U::WIDTH && (U::DTYPE != DType::Bool || T::DTYPE == DType::Bool);
+    let expected = format_args!("elements whose bits can be read as {}", U::DTYPE.name());
+    op.require(fits, "input", expected, T::DTYPE.name())?;
+    input.storage().check()?;
+    Ok(TypedTensor::from_storage(input.shape(), input.storage().clone()))
+}
+
 pub(super) fn try_cast<T: Element, U: Element>(
     op: Operation,
     input: &TypedTensor<T>,

@@ -72,6 +72,12 @@ functions! {
         Div = "div",
         /// The principal power, for floats and complex numbers.
         Pow = "pow",
+        /// `lhs & rhs`, for integers.
+        And = "bitwise_and",
+        /// `lhs | rhs`, for integers.
+        Or = "bitwise_or",
+        /// `lhs ^ rhs`, for integers.
+        Xor = "bitwise_xor",
     }
 }
 
@@ -129,6 +135,9 @@ pub fn binary<T: Scalar>(
             BinaryOp::Mul => number::binary(op, Op::IntMul, lhs, rhs),
             BinaryOp::Div => number::int_div(op, lhs, rhs),
             BinaryOp::Pow => Err(op.unsupported::<T>("lhs", INEXACT)),
+            BinaryOp::And => number::binary(op, Op::And, lhs, rhs),
+            BinaryOp::Or => number::binary(op, Op::Or, lhs, rhs),
+            BinaryOp::Xor => number::binary(op, Op::Xor, lhs, rhs),
         };
     }
     let step = match function {
@@ -137,16 +146,19 @@ pub fn binary<T: Scalar>(
         BinaryOp::Mul => Op::Mul,
         BinaryOp::Div => Op::Div,
         BinaryOp::Pow => Op::Pow,
+        BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => {
+            return Err(op.unsupported::<T>("lhs", "integers"));
+        }
     };
     if !T::DTYPE.is_complex() {
         return number::binary(op, step, lhs, rhs);
     }
     let shape = &op.broadcast("rhs", lhs.shape(), rhs.shape())?;
     match function {
-        BinaryOp::Add | BinaryOp::Sub => on_parts(op, step, shape, [lhs, rhs]),
         BinaryOp::Mul => Parts::of(lhs).times(&Parts::of(rhs)).store(op, shape),
         BinaryOp::Div => complex::in_f64(op, shape, [lhs, rhs], |[a, b]| a.over(&b)),
         BinaryOp::Pow => complex::in_f64(op, shape, [lhs, rhs], |[a, b]| a.pow(&b)),
+        _ => on_parts(op, step, shape, [lhs, rhs]),
     }
 }
 

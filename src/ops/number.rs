@@ -128,6 +128,12 @@ pub fn clamp<T: Number>(
     )
 }
 
+pub fn mul_add<T: Element>(op: Operation, inputs: [&TypedTensor<T>; 3]) -> Result<TypedTensor<T>> {
+    let shape = op.broadcast("factor", inputs[0].shape(), inputs[1].shape())?;
+    let shape = op.broadcast("addend", &shape, inputs[2].shape())?;
+    op.map(&shape, &Expr::apply(Op::Fma, inputs.map(Expr::from)))
+}
+
 pub fn compare<T: Scalar>(
     op: Operation,
     lhs: &TypedTensor<T>,

@@ -39,7 +39,13 @@ fn forward(
             let weights: Tensor = op.along(&shape, KEYS, &(&values - finite_max(&values)).exp())?;
             let total: Tensor = op.along(&shape, KEYS, &Expr::from(&weights).sum())?;
             let blend = multiply(op, (&weights).into(), strip.of_keys(&attention.value))?;
-            let output = Expr::from(&total).equal(0.0).select(0.0, Expr::from(&blend) / &total);
+            let sum = Expr::from(&total);
+            let mean = Expr::from(&blend) / &total;
+            let output = match &attention.fallback {
+                Some(fallback) => (sum.greater(0.0) & sum.less(f32::INFINITY))
+                    .select(mean, strip.of_queries(fallback)),
+                None => sum.equal(0.0).select(0.0, mean),
+            };
             outputs.add(heads, strip.first_query(), op.map(blend.shape(), &output)?);
             if let Some(sums) = &mut sums {
                 let shift: Tensor = op.along(&shape, KEYS, &finite_max(&values))?;

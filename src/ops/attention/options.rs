@@ -33,6 +33,10 @@ pub struct AttentionOptions<'a> {
     pub mask: Option<&'a MaskTensor>,
     /// Hides the keys that come after each query.
     pub causal: Option<Causal>,
+    /// The output of a query whose softmax is undefined: it sees no key, or a score is NaN or +∞. It
+    /// broadcasts to the output. Without it the first gives zeros and the others NaN. Gradients do not
+    /// depend on it.
+    pub fallback: Option<&'a Tensor>,
 }
 
 impl<'a> AttentionOptions<'a> {
@@ -69,6 +73,12 @@ impl<'a> AttentionOptions<'a> {
     #[must_use]
     pub fn causal(self, causal: Causal) -> Self {
         Self { causal: Some(causal), ..self }
+    }
+
+    /// With this output for queries whose softmax is undefined.
+    #[must_use]
+    pub fn fallback(self, fallback: &'a Tensor) -> Self {
+        Self { fallback: Some(fallback), ..self }
     }
 }
 

@@ -25,6 +25,7 @@ pub struct Attention<'a> {
     pub value: View,
     bias: Option<View>,
     mask: Option<View>,
+    pub fallback: Option<View>,
     pub scale: f32,
     soft_cap: Option<f32>,
     /// The last key that the first query sees.
@@ -81,7 +82,7 @@ impl<'a> Attention<'a> {
         [query, key, value]: [&Tensor; 3],
         options: &AttentionOptions,
     ) -> Result<Self> {
-        let AttentionOptions { scale, soft_cap, bias, mask, causal } = *options;
+        let AttentionOptions { scale, soft_cap, bias, mask, causal, fallback } = *options;
         let [batch, all_heads, queries, depth] =
             op.dims("query", query, "[B, heads, queries, D]")?;
         let [_, key_heads, keys, _] = op.dims("key", key, "[B, heads, keys, D]")?;
@@ -98,11 +99,11 @@ impl<'a> Attention<'a> {
         element_count(op.name, &[batch, all_heads, queries.max(keys), depth.max(width)])?;
 
         let sharing = all_heads / key_heads.max(1);
-        let scores = [batch, all_heads, queries, keys];
-        let over_scores = |argument, view: Option<View>| {
+        let by_query = |argument, view: Option<View>, columns| {
             let Some(view) = view else { return Ok(None) };
-            op.expect_stretches(argument, &view.shape(), &scores)?;
-            Ok(Some(view.broadcast(&scores).split(1, [key_heads, sharing])))
+            let shape = [batch, all_heads, queries, columns];
+            op.expect_stretches(argument, &view.shape(), &shape)?;
+            Ok(Some(view.broadcast(&shape).split(1, [key_heads, sharing])))
         };
         let shared = |tensor: &Tensor, len| {
             View::from(tensor)
@@ -115,8 +116,9 @@ impl<'a> Attention<'a> {
             query: View::from(query).split(1, [key_heads, sharing]),
             key: shared(key, depth),
             value: shared(value, width),
-            bias: over_scores("bias", bias.map(View::from))?,
-            mask: over_scores("mask", mask.map(View::from))?,
+            bias: by_query("bias", bias.map(View::from), keys)?,
+            mask: by_query("mask", mask.map(View::from), keys)?,
+            fallback: by_query("fallback", fallback.map(View::from), width)?,
             scale: scale.unwrap_or(1.0 / (depth.max(1) as f32).sqrt()),
             soft_cap,
             diagonal: causal.map(|causal| match causal {
@@ -125,8 +127,8 @@ impl<'a> Attention<'a> {
             }),
         };
         // Where the result is empty, nothing else would report an error that a tensor holds.
-        let Self { query, key, value, bias, mask, .. } = &attention;
-        let views = [query, key, value].into_iter().chain(bias).chain(mask);
+        let Self { query, key, value, bias, mask, fallback, .. } = &attention;
+        let views = [query, key, value].into_iter().chain(bias).chain(mask).chain(fallback);
         views.flat_map(|view| &view.storage).try_for_each(|storage| storage.check())?;
         Ok(attention)
     }
