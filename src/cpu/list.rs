@@ -43,9 +43,20 @@ impl<T: Copy> List<T> {
         self.len += 1;
     }
 
+    /// Trades its memory for a larger one that is idle, if there is one. Otherwise a long list would grow
+    /// each of the thread's memories in turn, over many frames.
     #[cold]
     fn grow(&mut self) {
-        self.memory.resize(2 * self.memory.len(), MaybeUninit::uninit());
+        let len = self.memory.len();
+        let _ = IDLE.try_with(|idle| {
+            if let Some(larger) = idle.borrow_mut().iter_mut().find(|memory| memory.len() > len) {
+                larger[..len].copy_from_slice(&self.memory);
+                std::mem::swap(larger, &mut self.memory);
+            }
+        });
+        if self.memory.len() == len {
+            self.memory.resize(2 * len, MaybeUninit::uninit());
+        }
     }
 
     pub fn clear(&mut self) {
