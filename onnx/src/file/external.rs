@@ -33,12 +33,14 @@ impl ModelFolder {
         }
         let path = model.with_file_name(location);
         let target = path.canonicalize().map_err(|cause| unreadable(&path, cause))?;
-        // In a download cache the model and its weights are both links into one other folder.
+        // A model that is a link may have its weights linked into the same other folder.
         let folders = [
             model.with_file_name(".").canonicalize().ok(),
             model.canonicalize().ok().and_then(|model| Some(model.parent()?.into())),
         ];
-        if !folders.iter().flatten().any(|folder| target.starts_with(folder)) {
+        let is_beside_model = folders.iter().flatten().any(|folder| target.starts_with(folder));
+        let [folder, _] = &folders;
+        if !is_beside_model && !folder.as_ref().is_some_and(|folder| is_hub_blob(folder, &target)) {
             return Err(outside());
         }
         Ok([path, target])
@@ -84,4 +86,29 @@ impl ModelFolder {
             .map_err(failed)?;
         Ok(bytes)
     }
+}
+
+/// Whether `folder` is in a snapshot of a Hugging Face cache, and `target` is among that cache's
+/// blobs. Both paths are canonical.
+///
+/// A file in `CACHE/models--OWNER--NAME/snapshots/REVISION/` links to its repository's
+/// `blobs/ETAG`, which may link on to the shared `CACHE/blobs/XX/HASH`. The `blobs` folders are not
+/// resolved, so one that is itself a link admits nothing.
+fn is_hub_blob(folder: &Path, target: &Path) -> bool {
+    let Some(store) = target.parent() else { return false };
+    let is_shard = name(store).len() == 2 && name(store).bytes().all(|c| c.is_ascii_hexdigit());
+    let is_repository = |folder: &&Path| {
+        ["models--", "datasets--", "spaces--"].iter().any(|kind| name(folder).starts_with(kind))
+    };
+    let snapshots = folder.ancestors().skip(1).filter(|folder| name(folder) == "snapshots");
+    // The outermost is the cache's own. A repository's files could imitate the layout further in.
+    let repository = snapshots.filter_map(Path::parent).filter(is_repository).last();
+    repository.is_some_and(|repository| {
+        store == repository.join("blobs")
+            || is_shard && store.parent() == Some(&repository.with_file_name("blobs"))
+    })
+}
+
+fn name(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
