@@ -12,7 +12,7 @@ use clap::Parser;
 use samebits::CpuBackend;
 use samebits_examples::backends::{self, Comparison};
 use samebits_examples::console::{exit_with, print};
-use samebits_examples::dinov2::{Dinov2, REPOSITORY, Sizes};
+use samebits_examples::dinov2::{Dinov2, PRETRAINED, Sizes};
 use samebits_examples::files::Destination;
 use samebits_examples::hub::{ENVIRONMENT_HELP, Hub};
 use samebits_examples::picture::open_or_draw;
@@ -75,7 +75,8 @@ fn load_network(weights: Option<&Path>) -> Result<Dinov2> {
             .and_then(|weights| Dinov2::load(&weights))
             .with_context(|| format!("cannot use the weights in {}", path.display())),
         None => Hub::from_environment()
-            .fetch(REPOSITORY, "model.safetensors", |bytes| Dinov2::load(&Weights::parse(bytes)?))
+            .fetch(&PRETRAINED)
+            .and_then(|bytes| Dinov2::load(&Weights::parse(&bytes)?))
             .map_err(|error| anyhow!("{error:#}\nTo use a local model, pass --weights FILE.")),
     }
 }

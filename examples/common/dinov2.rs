@@ -6,10 +6,16 @@ use samebits::{
     InterpolateOptions, NormParams, Tensor, TensorOps,
 };
 
+use super::hub::HubFile;
 use super::weights::{TensorLoader, Weights};
 
-/// The Hugging Face repository of the smallest DINOv2, a download of 88 MB.
-pub const REPOSITORY: &str = "facebook/dinov2-small";
+/// The smallest DINOv2's weights on Hugging Face, a download of 88 MB.
+pub const PRETRAINED: HubFile = HubFile {
+    repository: "facebook/dinov2-small",
+    commit: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    name: "model.safetensors",
+    sha256: "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+};
 
 /// The tensors' shapes do not tell how a layer splits into heads. Every DINOv2 has heads this wide.
 const HEAD_WIDTH: usize = 64;

@@ -3,21 +3,27 @@
 use anyhow::{Context, Result, ensure};
 use samebits::{Tensor, softmax_last_dim};
 
-use super::hub::Hub;
+use super::hub::{Hub, HubFile};
 
 /// The number of classes in ImageNet-1k.
 pub const CLASSES: usize = 1000;
 
-/// The name of each class, from a repository that lists them, which timm's do not.
+/// A file that lists the class names, which timm's repositories do not.
+const CLASS_LIST: HubFile = HubFile {
+    repository: "microsoft/resnet-50",
+    commit: "34c2154c194f829b11125337b98c8f5f9965ff19",
+    name: "config.json",
+    sha256: "a1be0f56d516d0b55f9844ce0fbfe5fb359195cba6c6c102d41ae6c202c84d5e",
+};
+
+/// The name of each class.
 pub fn class_names(hub: &Hub) -> Result<Vec<String>> {
-    hub.fetch("microsoft/resnet-50", "config.json", |bytes| {
-        let config: serde_json::Value = serde_json::from_slice(bytes).context("it is not JSON")?;
-        let name = |class: usize| {
-            let name = config["id2label"][class.to_string()].as_str();
-            name.map(str::to_owned).with_context(|| format!("it has no name for class {class}"))
-        };
-        (0..CLASSES).map(name).collect()
-    })
+    let config: serde_json::Value = serde_json::from_slice(&hub.fetch(&CLASS_LIST)?)?;
+    let name = |class: usize| {
+        let name = config["id2label"][class.to_string()].as_str();
+        name.map(str::to_owned).with_context(|| format!("class {class} has no name"))
+    };
+    (0..CLASSES).map(name).collect()
 }
 
 /// Up to `count` classes with their probabilities, likeliest first, from one picture's logits.

@@ -34,8 +34,8 @@ impl NetworkFlags {
         }
 
         let architecture = self.model.unwrap_or(Architecture::Resnet18);
-        let load = |bytes: &[u8]| ResNet::load(&Weights::parse(bytes)?);
-        match hub.fetch(architecture.repository(), "model.safetensors", load) {
+        let load = |bytes: Vec<u8>| ResNet::load(&Weights::parse(&bytes)?);
+        match hub.fetch(&architecture.pretrained()).and_then(load) {
             Ok(network) => Ok((network, true)),
             Err(error) => {
                 note(format_args!(

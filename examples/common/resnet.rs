@@ -7,6 +7,7 @@ use samebits::{
     Activation, Backend, BatchNorm2dParams, ConvOptions, CpuBackend, Epilogue, PoolOptions, Tensor,
 };
 
+use super::hub::HubFile;
 use super::weights::{TensorLoader, Weights};
 
 const STEM_CHANNELS: usize = 64;
@@ -23,11 +24,21 @@ pub enum Architecture {
 }
 
 impl Architecture {
-    /// The Hugging Face repository that has its weights, trained on ImageNet.
-    pub fn repository(self) -> &'static str {
+    /// Its weights on Hugging Face, trained on ImageNet.
+    pub fn pretrained(self) -> HubFile {
         match self {
-            Self::Resnet18 => "timm/resnet18.a1_in1k",
-            Self::Resnet50 => "timm/resnet50.a1_in1k",
+            Self::Resnet18 => HubFile {
+                repository: "timm/resnet18.a1_in1k",
+                commit: "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+                name: "model.safetensors",
+                sha256: "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+            },
+            Self::Resnet50 => HubFile {
+                repository: "timm/resnet50.a1_in1k",
+                commit: "767268603ca0cb0bfe326fa87277f19c419566ef",
+                name: "model.safetensors",
+                sha256: "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+            },
         }
     }
 

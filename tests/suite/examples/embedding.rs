@@ -1,7 +1,7 @@
 //! DINOv2 and its preprocessing, against the `transformers` library.
 
 use samebits::{CpuBackend, Picture, Tensor};
-use samebits_examples::dinov2::{Dinov2, REPOSITORY, Sizes};
+use samebits_examples::dinov2::{Dinov2, PRETRAINED, Sizes};
 use samebits_examples::hub::Hub;
 use samebits_examples::preprocess::Preprocessing;
 use samebits_examples::weights::{Weights, seeded_tensor};
@@ -106,7 +106,7 @@ fn pretrained_dinov2_matches_transformers_on_a_photograph() {
     let input = Preprocessing::DINOV2.apply(&CpuBackend, picture.pixels().unwrap()).unwrap();
     assert_within(INPUT_TOLERANCE, "the input", &input, their_input);
 
-    let weights = Hub::from_environment().fetch(REPOSITORY, "model.safetensors", Weights::parse);
+    let weights = Weights::parse(&Hub::from_environment().fetch(&PRETRAINED).unwrap());
     let network = Dinov2::load(&weights.unwrap()).unwrap();
     let embedding = network.forward(&CpuBackend, their_input).unwrap();
     assert_within(PRETRAINED_TOLERANCE, "the embedding", &embedding, theirs);

@@ -1,120 +1,231 @@
 //! Downloads and the cache, against a server on the loopback interface.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::path::PathBuf;
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
-use std::{fs, io, thread};
+use std::{env, fs, io, thread};
 
-use anyhow::{Result, ensure};
-use samebits_examples::hub::Hub;
+use samebits_examples::hub::{Hub, HubFile};
 use tempfile::TempDir;
 
 use super::assert_fails_with;
 
-const WHOLE: &str = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 7\r\n\r\nmodel 1";
-/// In place of a reply: keep the connection open and say nothing.
-const SILENCE: &str = "silence";
+const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
+/// The hash is FIPS 180's example, that of "abc".
+const FILE: HubFile = HubFile {
+    repository: "owner/net",
+    commit: COMMIT,
+    name: "file",
+    sha256: "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+};
+const TOKEN: &str = "made-up-token";
+const IN_CHILD: &str = "SAMEBITS_HUB_CHILD";
+
+/// Runs `body` in a process of its own, with only `variables` set and an empty home as its working
+/// folder. The client would otherwise find the user's token and proxy.
+fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) {
+    if env::var_os(IN_CHILD).is_some() {
+        return body();
+    }
+    let home = TempDir::new().unwrap();
+    let needed = ["PATH", "LD_LIBRARY_PATH", "SSL_CERT_DIR", "SSL_CERT_FILE", "SYSTEMROOT"];
+    let child = Command::new(env::current_exe().unwrap())
+        .args(["--exact", thread::current().name().unwrap(), "--nocapture"])
+        .env_clear()
+        .envs(needed.iter().filter_map(|name| Some((name, env::var_os(name)?))))
+        .envs([IN_CHILD, "HOME", "TMP"].map(|name| (name, home.path())))
+        .envs(variables.iter().copied())
+        .current_dir(&home)
+        .output()
+        .unwrap();
+    let [out, error] = [&child.stdout, &child.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(child.status.success() && out.contains(" 1 passed"), "{out}{error}");
+}
+
+/// Answers a request, given its first line.
+type Server = fn(&str, &mut TcpStream) -> io::Result<()>;
+
+fn reply(stream: &mut TcpStream, status: &str, headers: &str, length: usize) -> io::Result<()> {
+    let head = format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {length}\r\n");
+    stream.write_all(format!("{head}{headers}\r\n").as_bytes())
+}
+
+fn hub_headers() -> String {
+    format!("ETag: \"tag\"\r\nX-Repo-Commit: {COMMIT}\r\n")
+}
+
+/// Promises three bytes as the hub does, and sends `body`.
+fn send(request: &str, stream: &mut TcpStream, body: &str) -> io::Result<()> {
+    reply(stream, "200 OK", &hub_headers(), 3)?;
+    stream.write_all(if request.starts_with("GET") { body.as_bytes() } else { b"" })
+}
+
+fn good_hub(request: &str, stream: &mut TcpStream) -> io::Result<()> {
+    send(request, stream, "abc")
+}
 
 struct Mock {
     hub: Hub,
-    requests: Receiver<String>,
-    cache: TempDir,
+    /// The lines of each request's head.
+    requests: Receiver<Vec<String>>,
 }
 
 impl Mock {
-    /// Answers each connection with the next reply. Once they run out, it hangs up.
-    fn new(replies: &'static [&'static str]) -> Self {
+    fn new(server: Server) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let endpoint = Some(format!("http://{}/", listener.local_addr().unwrap()));
+        let endpoint = format!("http://{}/", listener.local_addr().unwrap());
         let (sender, requests) = mpsc::channel();
         thread::spawn(move || {
-            for (index, stream) in listener.incoming().enumerate() {
+            for stream in listener.incoming() {
                 let mut stream = stream.unwrap();
                 let lines = BufReader::new(&stream).lines().map(Result::unwrap);
                 let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-                sender.send(head[0].clone()).unwrap();
-                match replies.get(index) {
-                    Some(&SILENCE) => drop(io::copy(&mut stream, &mut io::sink())),
-                    Some(reply) => stream.write_all(reply.as_bytes()).unwrap(),
-                    None => {}
-                }
+                sender.send(head.clone()).unwrap();
+                // The client may hang up first.
+                let _ = server(&head[0], &mut stream);
             }
         });
-        let cache = TempDir::new().unwrap();
-        let hub = Hub { endpoint, cache: cache.path().into(), patience: Duration::from_secs(30) };
-        Self { hub, requests, cache }
+        Self { hub: Hub { endpoint, ..Hub::from_environment() }, requests }
     }
 
-    fn fetch(&self) -> Result<String> {
-        self.hub.fetch("owner/net", "file", |bytes| {
-            ensure!(bytes.starts_with(b"model"), "not a model");
-            Ok(String::from_utf8(bytes.to_vec())?)
-        })
+    fn assert_fetches(&self) {
+        assert_eq!(self.hub.fetch(&FILE).unwrap(), b"abc");
     }
 
-    fn cached_file(&self) -> PathBuf {
-        self.cache.path().join("owner/net/file")
+    /// The number of requests since the last call.
+    fn new_requests(&self) -> usize {
+        self.requests.try_iter().count()
     }
 }
 
-#[test]
-fn a_file_is_downloaded_once_through_a_redirect() {
-    let mock = Mock::new(&[
-        "HTTP/1.1 302 Found\r\nConnection: close\r\nLocation: /blob\r\nContent-Length: 0\r\n\r\n",
-        WHOLE,
-    ]);
-    assert_eq!(mock.fetch().unwrap(), "model 1");
-    assert_eq!(mock.fetch().unwrap(), "model 1");
-    let requests: Vec<_> = mock.requests.try_iter().collect();
-    assert_eq!(requests, ["GET /owner/net/resolve/main/file HTTP/1.1", "GET /blob HTTP/1.1"]);
-    assert_eq!(fs::read_dir(mock.cached_file().parent().unwrap()).unwrap().count(), 1);
+fn in_cache(cache: impl AsRef<Path>) -> PathBuf {
+    cache.as_ref().join("models--owner--net/snapshots").join(COMMIT).join("file")
+}
+
+fn write(path: impl AsRef<Path>, content: &str) {
+    fs::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
+    fs::write(path, content).unwrap();
 }
 
 #[test]
-fn a_failed_download_says_why_and_leaves_nothing() {
-    let mock = Mock::new(&[
-        "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nmodel 1",
-        "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n7\r\nmodel 1\r\n",
-        "HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nlog in",
-        "HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n",
-    ]);
-    for cause in ["broke off after 7", "broke off", "not a model", "404", "cannot be reached"] {
-        assert_fails_with(mock.fetch(), cause);
-        assert_eq!(fs::read_dir(mock.cache.path()).unwrap().count(), 0);
-    }
+fn a_file_is_downloaded_once_into_hf_home_with_the_token() {
+    isolated(&[("HF_HOME", "hf"), ("HF_TOKEN", TOKEN), ("SAMEBITS_CACHE", "")], || {
+        let mut mock = Mock::new(|request, stream| match request.contains(" /blob ") {
+            true => good_hub(request, stream),
+            false => reply(stream, "302 Found", "Location: /blob\r\n", 0),
+        });
+        // Windows has a cache folder whatever the variables say.
+        mock.hub.plain_folder = "plain".into();
+        mock.assert_fetches();
+        let requests: Vec<_> = mock.requests.try_iter().collect();
+        assert_eq!(requests[0][0], format!("HEAD /owner/net/resolve/{COMMIT}/file HTTP/1.1"));
+        let bearer = format!("authorization: Bearer {TOKEN}");
+        assert!(requests.iter().all(|head| head.contains(&bearer)), "{requests:?}");
+        assert_eq!(fs::read(in_cache("hf/hub")).unwrap(), b"abc");
+        mock.assert_fetches();
+        assert_eq!(mock.new_requests(), 0);
+    });
+}
+
+#[test]
+fn samebits_cache_replaces_the_hubs_cache() {
+    isolated(&[("HF_HOME", "hf"), ("SAMEBITS_CACHE", "ours")], || {
+        Mock::new(good_hub).assert_fetches();
+        assert!(in_cache("ours").exists() && !Path::new("hf").exists());
+    });
+}
+
+#[test]
+fn a_failed_download_says_why_and_is_not_kept() {
+    let cases: [(Server, &str); 6] = [
+        (|request, stream| send(request, stream, "abd"), "expected ba7816bf"),
+        (|request, stream| send(request, stream, "ab"), "end of file"),
+        (|_, stream| reply(stream, "404 Not Found", "", 0), "not found"),
+        (|_, stream| reply(stream, "401 Unauthorized", "", 0), "Authentication required"),
+        (|_, stream| reply(stream, "503 Service Unavailable", "", 0), "503"),
+        (|_, _| Ok(()), "connection closed"),
+    ];
+    isolated(&[("SAMEBITS_CACHE", "ours")], || {
+        for (server, cause) in cases {
+            assert_fails_with(Mock::new(server).hub.fetch(&FILE), cause);
+            assert!(!in_cache("ours").is_symlink() && !in_cache("ours").exists());
+            assert!(!Path::new("ours/models--owner--net/blobs/tag").exists());
+            assert!(!Path::new("ours/owner").exists());
+        }
+    });
 }
 
 #[test]
 fn a_silent_server_times_out() {
-    let mut mock = Mock::new(&[SILENCE]);
-    mock.hub.patience = Duration::from_millis(100);
-    assert_fails_with(mock.fetch(), "timeout");
+    isolated(&[("SAMEBITS_CACHE", "ours")], || {
+        let mut mock = Mock::new(|_, stream| io::copy(stream, &mut io::sink()).map(drop));
+        mock.hub.patience = Duration::from_millis(100);
+        assert_fails_with(mock.hub.fetch(&FILE), "timeout");
+    });
 }
 
 #[test]
 fn a_damaged_file_in_the_cache_is_replaced() {
-    let mock = Mock::new(&[WHOLE, WHOLE]);
-    mock.fetch().unwrap();
-    fs::write(mock.cached_file(), "mod").unwrap();
-    assert_eq!(mock.fetch().unwrap(), "model 1");
-    assert_eq!(fs::read_to_string(mock.cached_file()).unwrap(), "model 1");
+    isolated(&[("SAMEBITS_CACHE", "ours")], || {
+        let mock = Mock::new(good_hub);
+        mock.assert_fetches();
+        write(in_cache("ours"), "abd");
+        write("ours/owner/net/file", "ab");
+        mock.assert_fetches();
+        assert_eq!(fs::read(in_cache("ours")).unwrap(), b"abc");
+    });
 }
 
 #[test]
 fn a_cache_that_cannot_be_written_does_not_lose_the_download() {
-    let mock = Mock::new(&[WHOLE]);
-    fs::write(mock.cache.path().join("owner"), "a file where the folder would go").unwrap();
-    assert_eq!(mock.fetch().unwrap(), "model 1");
+    isolated(&[("SAMEBITS_CACHE", "ours")], || {
+        write("ours", "a file where the folder would go");
+        Mock::new(good_hub).assert_fetches();
+    });
 }
 
 #[test]
-fn offline_only_the_cache_is_used() {
-    let mut mock = Mock::new(&[WHOLE]);
-    mock.fetch().unwrap();
-    mock.hub.endpoint = None;
-    assert_eq!(mock.fetch().unwrap(), "model 1");
-    fs::remove_file(mock.cached_file()).unwrap();
-    assert_fails_with(mock.fetch(), "HF_HUB_OFFLINE");
+fn a_plain_file_server_can_be_the_mirror() {
+    isolated(&[("SAMEBITS_CACHE", "ours")], || {
+        let mock = Mock::new(|request, stream| {
+            if !request.contains(" /owner/net/resolve/main/file ") {
+                return reply(stream, "404 Not Found", "", 0);
+            }
+            reply(stream, "200 OK", "", 3)?;
+            stream.write_all(if request.starts_with("GET") { b"abc" } else { b"" })
+        });
+        mock.assert_fetches();
+        assert_eq!(fs::read("ours/owner/net/file").unwrap(), b"abc");
+    });
+}
+
+#[test]
+fn offline_only_the_cache_is_used_in_either_layout() {
+    isolated(&[("SAMEBITS_CACHE", "ours"), ("HF_HUB_OFFLINE", "1")], || {
+        let mock = Mock::new(good_hub);
+        for path in [in_cache("ours"), "ours/owner/net/file".into()] {
+            assert_fails_with(mock.hub.fetch(&FILE), "HF_HUB_OFFLINE");
+            write(&path, "abc");
+            mock.assert_fetches();
+            write(&path, "abd");
+        }
+        assert_eq!(mock.new_requests(), 0);
+    });
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn with_no_folder_named_both_default_folders_are_read() {
+    isolated(&[("HF_HUB_OFFLINE", "true"), ("HF_ENDPOINT", "http://127.0.0.1/mirror")], || {
+        let hub = Hub::from_environment();
+        assert_eq!(hub.endpoint, "http://127.0.0.1/mirror");
+        for path in [in_cache(".cache/huggingface/hub"), ".cache/samebits/owner/net/file".into()] {
+            write(&path, "abc");
+            assert_eq!(hub.fetch(&FILE).unwrap(), b"abc");
+            fs::remove_file(path).unwrap();
+        }
+    });
 }

@@ -93,7 +93,7 @@ fn pretrained_resnets_match_pytorch_on_a_photograph() {
     let hub = Hub::from_environment();
     let names = class_names(&hub).unwrap();
     for architecture in [Architecture::Resnet18, Architecture::Resnet50] {
-        let weights = hub.fetch(architecture.repository(), "model.safetensors", Weights::parse);
+        let weights = Weights::parse(&hub.fetch(&architecture.pretrained()).unwrap());
         let network = ResNet::load(&weights.unwrap()).unwrap();
         let logits = network.forward(&CpuBackend, stored_input).unwrap();
         let error = largest_error(&logits, reference.get(&architecture.to_string()).unwrap());
