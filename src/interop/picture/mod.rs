@@ -1,27 +1,26 @@
 //! JPEG and PNG files as upright 8-bit RGB, with the same pixels on every CPU.
 
-use std::fmt::{self, Display};
+mod jpeg;
+mod jpeg_repair;
+mod png;
+mod stored;
+
+use std::fmt;
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Read};
 use std::path::Path;
 
-use jpeg_decoder::{CodingProcess, PixelFormat};
-
+use self::stored::{MAX_FILE_BYTES, Rgb, Stored};
 use super::faults::{bad_data, file_error};
 use crate::error::Result;
 use crate::ops::pixels::Pixels;
 use crate::tensor::expect_count;
 
-/// A larger picture is refused on its header, before any pixel is decoded.
-const MAX_PIXELS: u64 = 250_000_000;
-const MAX_FILE_BYTES: u64 = 1 << 30;
-
-type Rgb = [u8; 3];
-
 /// Rows of RGB pixels, top to bottom, from a JPEG or PNG file of up to 250 million pixels.
 ///
 /// Decoding gives the same pixels on every CPU. As with Pillow's `convert("RGB")`, alpha is dropped
-/// and colour profiles are ignored.
+/// and colour profiles are ignored. A 16-bit sample gives its high byte. Faults that leave the
+/// pixels whole, such as a missing end marker, are passed over.
 ///
 /// ```no_run
 /// use samebits::{Backend, CpuBackend, Picture, ResizeFilter};
@@ -68,9 +67,13 @@ impl Picture {
 
     fn of_any_format(bytes: &[u8]) -> io::Result<Self> {
         let other_format = match bytes {
-            [0xff, 0xd8, ..] => return decode_jpeg(bytes),
-            [0x89, b'P', b'N', b'G', ..] => return decode_png(bytes),
+            [0xff, 0xd8, ..] => return jpeg::decode(bytes).map(Self::upright),
+            [0x89, b'P', b'N', b'G', ..] => return png::decode(bytes).map(Self::upright),
             [] => return Err(bad_data("the file is empty")),
+            [b'B', b'M', _, _, _, _, 0, 0, 0, 0, ..] => "BMP",
+            [0, 0, 0, 12, b'j', b'P', ..] | [0xff, 0x4f, 0xff, 0x51, ..] => "JPEG 2000",
+            [0, 0, 0, 12, b'J', b'X', b'L', ..] | [0xff, 0x0a, ..] => "JPEG XL",
+            [b'P', b'1'..=b'6', b'\n' | b'\r' | b' ', ..] => "Netpbm",
             [b'G', b'I', b'F', b'8', ..] => "GIF",
             [b'I', b'I', 42, 0, ..] | [b'M', b'M', 0, 42, ..] => "TIFF",
             [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "WebP",
@@ -108,9 +111,10 @@ impl Picture {
         Self { width, height, rgb }
     }
 
-    fn upright(self, exif: Option<&[u8]>) -> Self {
+    fn upright(Stored { width, height, rgb, exif }: Stored) -> Self {
+        let stored = Self { width, height, rgb };
         // How the stored axes lie: swapped, rows reversed, columns reversed.
-        let (swap, flip_rows, flip_columns) = match exif.and_then(orientation) {
+        let (swap, flip_rows, flip_columns) = match orientation(&exif) {
             Some(2) => (false, false, true),
             Some(3) => (false, true, true),
             Some(4) => (false, true, false),
@@ -118,15 +122,15 @@ impl Picture {
             Some(6) => (true, true, false),
             Some(7) => (true, true, true),
             Some(8) => (true, false, true),
-            _ => return self,
+            _ => return stored,
         };
         let (width, height) =
-            if swap { (self.height, self.width) } else { (self.width, self.height) };
+            if swap { (stored.height, stored.width) } else { (stored.width, stored.height) };
         Self::from_fn(width, height, |row, column| {
             let (row, column) = if swap { (column, row) } else { (row, column) };
-            let row = if flip_rows { self.height - 1 - row } else { row };
-            let column = if flip_columns { self.width - 1 - column } else { column };
-            self.rgb[row * self.width + column]
+            let row = if flip_rows { stored.height - 1 - row } else { row };
+            let column = if flip_columns { stored.width - 1 - column } else { column };
+            stored.rgb[row * stored.width + column]
         })
     }
 }
@@ -150,77 +154,4 @@ fn orientation(exif: &[u8]) -> Option<u32> {
         .or_else(|error| error.distill_partial_result(|_| {}))
         .ok()?;
     fields.get_field(exif::Tag::Orientation, exif::In::PRIMARY)?.value.get_uint(0)
-}
-
-fn checked_size(width: u32, height: u32) -> io::Result<(usize, usize)> {
-    if !(1..=MAX_PIXELS).contains(&(u64::from(width) * u64::from(height))) {
-        let reason = format!("it is {width}x{height}; expected 1 to {MAX_PIXELS} pixels");
-        return Err(bad_data(reason));
-    }
-    Ok((width as usize, height as usize))
-}
-
-fn because<E: Display>(fault: &str) -> impl FnOnce(E) -> io::Error {
-    move |cause| bad_data(format!("{fault}: {cause}"))
-}
-
-fn decode_jpeg(bytes: &[u8]) -> io::Result<Picture> {
-    const BAD: &str = "the JPEG is truncated, damaged or of an unsupported kind";
-    let mut decoder = jpeg_decoder::Decoder::new(bytes);
-    decoder.read_info().map_err(because(BAD))?;
-    let info = decoder.info().ok_or_else(|| bad_data(BAD))?;
-    let (width, height) = checked_size(info.width.into(), info.height.into())?;
-    let (channels, to_rgb): (_, fn(&[u8]) -> Rgb) = match (info.coding_process, info.pixel_format) {
-        (CodingProcess::Lossless, _) | (_, PixelFormat::L16) => {
-            return Err(bad_data("lossless and 12-bit JPEGs are not supported; convert it to PNG"));
-        }
-        (_, PixelFormat::L8) => (1, from_grey),
-        (_, PixelFormat::RGB24) => (3, from_rgb),
-        (_, PixelFormat::CMYK32) => (4, from_cmyk),
-    };
-    let samples = decoder.decode().map_err(because(BAD))?;
-    if samples.len() != width * height * channels {
-        return Err(bad_data(BAD));
-    }
-    let rgb = samples.chunks_exact(channels).map(to_rgb).collect();
-    drop(samples);
-    Ok(Picture { width, height, rgb }.upright(decoder.exif_data()))
-}
-
-fn decode_png(bytes: &[u8]) -> io::Result<Picture> {
-    const BAD: &str = "the PNG is truncated or damaged";
-    let limits = png::Limits { bytes: MAX_FILE_BYTES as usize };
-    let mut decoder = png::Decoder::new_with_limits(Cursor::new(bytes), limits);
-    decoder.set_transformations(png::Transformations::normalize_to_color8());
-    decoder.set_ignore_text_chunk(true);
-    decoder.set_ignore_iccp_chunk(true);
-    let header = decoder.read_header_info().map_err(because(BAD))?;
-    let (width, height) = checked_size(header.width, header.height)?;
-
-    let mut reader = decoder.read_info().map_err(because(BAD))?;
-    let mut samples = vec![0; reader.output_buffer_size().ok_or_else(|| bad_data(BAD))?];
-    let frame = reader.next_frame(&mut samples).map_err(because(BAD))?;
-    if (frame.width, frame.height) != reader.info().size() {
-        return Err(bad_data(BAD));
-    }
-    // The orientation may come after the pixels.
-    reader.finish().map_err(because(BAD))?;
-    let channels = frame.color_type.samples();
-    let to_rgb = if channels < 3 { from_grey } else { from_rgb };
-    let rgb = samples.chunks_exact(channels).map(to_rgb).collect();
-    drop(samples);
-    Ok(Picture { width, height, rgb }.upright(reader.info().exif_metadata.as_deref()))
-}
-
-fn from_grey(pixel: &[u8]) -> Rgb {
-    [pixel[0]; 3]
-}
-
-fn from_rgb(pixel: &[u8]) -> Rgb {
-    [pixel[0], pixel[1], pixel[2]]
-}
-
-fn from_cmyk(pixel: &[u8]) -> Rgb {
-    let paper = |ink: u8| u32::from(255 - ink);
-    from_rgb(pixel).map(|ink| ((paper(ink) * paper(pixel[3]) + 127) / 255) as u8)
 }
