@@ -5,8 +5,7 @@ use std::ops::RangeInclusive;
 
 use crate::error::{Result, invalid};
 
-/// An element type that a model may declare. Every float is held as `f32` and every integer as `i32`.
-/// It prints as NumPy spells it.
+/// An element type that a model may declare. It prints as NumPy spells it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -64,12 +63,25 @@ impl DataType {
         })
     }
 
-    /// Whether it is held as `f32`.
+    /// From its name in `TensorProto.DataType`, as the first opset's `Cast` has it.
+    pub(crate) fn from_name(name: &[u8]) -> Result<Self> {
+        let name = String::from_utf8_lossy(name).to_lowercase();
+        let mut known = (1..=13).filter_map(|code| Self::from_code(code).ok());
+        match &*name {
+            "float" => Ok(Float32),
+            "double" => Ok(Float64),
+            _ => known
+                .find(|known| known.to_string() == name)
+                .ok_or_else(|| invalid!("the element type {name:?} is not supported")),
+        }
+    }
+
+    /// Whether it is one of the floating-point types.
     pub fn is_float(self) -> bool {
         matches!(self, Float16 | Bfloat16 | Float32 | Float64)
     }
 
-    /// Whether it is held as `i32`.
+    /// Whether it is one of the integer types.
     pub fn is_integer(self) -> bool {
         !self.is_float() && self != Bool
     }
@@ -90,18 +102,21 @@ impl DataType {
         }
     }
 
-    /// Whether it has integers that `i32` lacks.
+    /// Whether it is held in an `i64`. A `uint64` has its bits there, and narrower integers are in an `i32`.
     pub(crate) fn exceeds_i32(self) -> bool {
         matches!(self, Int64 | Uint32 | Uint64)
     }
 
-    /// The range of an integer type, cut to that of `i32`, in which its data is held.
-    pub(crate) fn range(self) -> RangeInclusive<i32> {
-        match (self.is_unsigned(), self.bits()) {
-            (true, 32..) => 0..=i32::MAX,
-            (false, 32..) => i32::MIN..=i32::MAX,
-            (true, bits) => 0..=(1 << bits) - 1,
-            (false, bits) => -(1 << (bits - 1))..=(1 << (bits - 1)) - 1,
+    /// Whether an `f32` holds each of its values.
+    pub(crate) fn fits_f32(self) -> bool {
+        self.bits() <= 16 || self == Float32
+    }
+
+    /// The range of an integer type.
+    pub(crate) fn range(self) -> RangeInclusive<i128> {
+        match self.is_unsigned() {
+            true => 0..=(1 << self.bits()) - 1,
+            false => -(1 << (self.bits() - 1))..=(1 << (self.bits() - 1)) - 1,
         }
     }
 

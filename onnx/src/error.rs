@@ -64,6 +64,9 @@ pub enum Error {
         /// What went wrong there.
         cause: Box<Error>,
     },
+    /// The run's [`CancelToken`](crate::CancelToken) was cancelled.
+    #[error("the run was cancelled")]
+    Cancelled,
     /// A kernel refused its arguments, or a backend failed.
     #[error(transparent)]
     Kernel(#[from] KernelError),
@@ -71,7 +74,10 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn at(self, place: impl ToString) -> Self {
-        Self::At { place: place.to_string(), cause: self.into() }
+        match self {
+            Self::Cancelled => self,
+            _ => Self::At { place: place.to_string(), cause: self.into() },
+        }
     }
 }
 

@@ -25,22 +25,24 @@ mod limits;
 mod lowering;
 mod model;
 mod operators;
-mod program;
 mod rewrites;
+mod run;
 mod scope;
 mod session;
 mod signature;
+mod term;
 mod trace;
 mod value;
 
 pub use data_type::DataType;
 pub use error::Error;
 pub use model::Model;
+pub use run::CancelToken;
 pub use samebits;
 pub use session::Session;
 pub use signature::{Dimension, Signature};
 pub use trace::Trace;
-pub use value::Value;
+pub use value::{Doubles, Value};
 
 /// For this repository's tests, which write their models as messages.
 #[cfg(feature = "internals")]

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::error::{Error, Result};
 
-pub const OPSETS: RangeInclusive<i64> = 11..=29;
+pub const OPSETS: RangeInclusive<i64> = 1..=29;
 
 pub struct Limit {
     pub max: usize,
@@ -14,6 +14,13 @@ pub struct Limit {
 /// Protobuf's own limit. Larger models keep their weights in other files.
 pub const FILE: Limit = Limit { max: i32::MAX as usize, what: "bytes in the file" };
 pub const ENTRIES: Limit = Limit { max: 1 << 20, what: "nodes, weights, inputs and outputs" };
+/// Function calls and subgraphs, counted together.
+pub const NESTING: Limit = Limit { max: 64, what: "levels of functions and subgraphs" };
+/// Each call of a function has its own copy of the attributes in it.
+pub const EXPANDED: Limit = Limit { max: 1 << 30, what: "bytes of nodes in expanded functions" };
+pub const ATTRIBUTES: Limit = Limit { max: 256, what: "attributes of a function" };
+/// Operators that are written out step by step, such as a recurrence.
+pub const UNROLLED: Limit = Limit { max: 1 << 16, what: "steps in an operator" };
 pub const RANK: Limit = Limit { max: 32, what: "axes in a tensor" };
 pub const ELEMENTS: Limit = Limit { max: i32::MAX as usize, what: "elements in a tensor" };
 /// Lists that the host fills one entry at a time.

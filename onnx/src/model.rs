@@ -6,40 +6,53 @@ use std::sync::Arc;
 
 use crate::error::Result;
 use crate::file::{self, ModelFolder};
-use crate::graph::Graph;
+use crate::graph::{self, Interface, Schedule};
 use crate::signature::Signature;
 
 /// An ONNX model whose operators are all supported. Clones and sessions share its weights.
 #[derive(Clone)]
 #[doc(alias = "ModelProto")]
-pub struct Model(pub(crate) Arc<Graph>);
+pub struct Model {
+    pub(crate) interface: Arc<Interface>,
+    pub(crate) schedule: Arc<Schedule>,
+}
 
 impl Model {
     /// Reads a model, and any weight files that it names within its folder.
     #[doc(alias = "commit_from_file")]
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Ok(Self(Graph::import(file::read_model(path)?, &ModelFolder::of(path))?.into()))
+        Self::import(file::read_model(path)?, &ModelFolder::of(path))
     }
 
     /// Decodes a model that holds its own weights.
     #[doc(alias("CreateSessionFromArray", "commit_from_memory"))]
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
-        let model = file::decode_model(bytes.into().into())?;
-        Ok(Self(Graph::import(model, &ModelFolder::default())?.into()))
+        Self::import(file::decode_model(bytes.into().into())?, &ModelFolder::default())
     }
 
-    /// What [`Session::run`](crate::Session::run) must be given. An input that has a weight of its
-    /// name is not one.
+    fn import(model: file::proto::Model, folder: &ModelFolder) -> Result<Self> {
+        let (graph, interface) = graph::import(model, folder)?;
+        let schedule = Schedule::of_model(graph.into(), &interface, &[]);
+        Ok(Self { interface: interface.into(), schedule: schedule.into() })
+    }
+
+    /// What [`Session::run`](crate::Session::run) must be given, but for those that are optional.
     #[doc(alias = "get_inputs")]
     pub fn inputs(&self) -> &[Signature] {
-        &self.0.inputs
+        &self.interface.inputs
+    }
+
+    /// The inputs that have a weight of their name. A run uses the weight unless it is given one.
+    #[doc(alias = "get_overridable_initializers")]
+    pub fn overridable_inputs(&self) -> &[Signature] {
+        &self.interface.overridable
     }
 
     /// What [`Session::run`](crate::Session::run) returns, in order.
     #[doc(alias = "get_outputs")]
     pub fn outputs(&self) -> &[Signature] {
-        &self.0.outputs
+        &self.interface.outputs
     }
 }
 

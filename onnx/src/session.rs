@@ -1,24 +1,36 @@
 //! A model on a backend.
 
+use std::cell::RefCell;
 use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use samebits::{Backend, CompileOptions, Pipeline, Profile, Recorder};
+use samebits::{Backend, CompileOptions, CpuBackend, Pipeline, Profile, Recorder};
 
+use crate::array::Item;
 use crate::error::Result;
+use crate::graph::{Interface, Schedule};
 use crate::model::Model;
-use crate::program::{Program, buffers};
-use crate::signature::{Signature, check_shapes, in_order};
+use crate::run::{Cache, CancelToken, Event, Observer, Program, Run};
+use crate::signature::{Signature, in_order};
 use crate::trace::Trace;
 use crate::value::Value;
 
-/// A [`Model`] compiled for one backend, with the memory for one run at a time. It compiles again
-/// whenever the inputs' shapes change, so keep one session for each shape that comes often.
+/// How many sets of overridden weights a session remembers.
+const MOST_VARIANTS: usize = 8;
+
+/// A [`Model`] on one backend. It compiles for each new shape of its inputs, and keeps the latest
+/// compilations within a bound. Any number of threads can run it at once.
 #[doc(alias("InferenceSession", "OrtSession"))]
 pub struct Session {
     model: Model,
-    backend: Box<dyn Backend + Send>,
+    /// Gives each run a clone of the backend, which need not be `Sync`.
+    backend: Mutex<Box<dyn Fn() -> Box<dyn Backend> + Send>>,
     options: CompileOptions,
-    program: Option<Program>,
+    cache: Cache,
+    /// The schedules in which some weights are inputs, the latest last.
+    variants: Mutex<Vec<Arc<Schedule>>>,
+    /// What [`prepare`](Self::prepare) lends.
+    prepared: Option<Arc<Program>>,
 }
 
 impl Model {
@@ -37,21 +49,29 @@ impl Model {
     where
         B: Backend + Clone + Send + 'static,
     {
-        Session::new(self.clone(), Box::new(backend.clone()), *options)
+        let backend = backend.clone();
+        let mut session = Session {
+            model: self.clone(),
+            backend: Mutex::new(Box::new(move || Box::new(backend.clone()))),
+            options: *options,
+            cache: Cache::default(),
+            variants: Mutex::default(),
+            prepared: None,
+        };
+        session.prepare_fixed_shapes().map(|()| session)
     }
 }
 
 impl Session {
-    fn new(
-        model: Model,
-        backend: Box<dyn Backend + Send>,
-        options: CompileOptions,
-    ) -> Result<Self> {
-        let mut session = Self { model, backend, options, program: None };
-        if let Some(shapes) = session.model.inputs().iter().map(Signature::fixed_shape).collect() {
-            session.specialize(shapes)?;
+    fn prepare_fixed_shapes(&mut self) -> Result<()> {
+        let model = self.model.clone();
+        let fixed = |input: &Signature| input.fixed_shape().filter(|_| input.is_tensor());
+        if let Some(shapes) = model.inputs().iter().map(fixed).collect::<Option<Vec<_>>>() {
+            let names = model.inputs().iter().map(|input| &*input.name);
+            self.prepare(&names.zip(shapes.iter().map(Vec::as_slice)).collect::<Vec<_>>())?;
+            self.prepared = None;
         }
-        Ok(session)
+        Ok(())
     }
 
     /// The model that it runs.
@@ -59,68 +79,130 @@ impl Session {
         &self.model
     }
 
-    /// Compiles for inputs of these shapes, ahead of a run. The pipeline prints its steps.
+    /// Compiles for inputs of these shapes, ahead of a run, as far as no shape depends on data. The
+    /// pipeline of that first part prints its steps.
     #[doc(alias = "AddFreeDimensionOverride")]
     pub fn prepare(&mut self, shapes: &[(&str, &[usize])]) -> Result<&Pipeline> {
-        let shapes =
-            in_order(self.model.inputs(), shapes)?.iter().map(|shape| shape.to_vec()).collect();
-        Ok(&self.specialize(shapes)?.0.pipeline)
+        let (schedule, inputs) = self.admit(shapes, |input, shape| input.placeholder(shape))?;
+        self.prepared = None;
+        let program =
+            self.with_run(&CancelToken::new(), &|_| Ok(()), |run| run.prepare(&schedule, inputs))?;
+        Ok(&self.prepared.insert(program).pipeline)
     }
 
     /// Takes each input by name, and returns the outputs in the order of [`Model::outputs`].
-    pub fn run(&mut self, inputs: &[(&str, Value)]) -> Result<Vec<Value>> {
-        let model = self.model.clone();
-        let (inputs, shapes) = self.checked_inputs(inputs)?;
-        let (program, backend) = self.specialize(shapes)?;
-        program.run(&model.0, backend, &inputs, |_, _| Ok(()))
+    pub fn run(&self, inputs: &[(&str, Value)]) -> Result<Vec<Value>> {
+        self.run_until(inputs, &CancelToken::new())
     }
 
-    /// Times each step of the pipeline. Nodes that run after it are left out.
+    /// [`run`](Self::run), which `token` can stop.
+    pub fn run_until(&self, inputs: &[(&str, Value)], token: &CancelToken) -> Result<Vec<Value>> {
+        let (schedule, inputs) = self.admit(inputs, Signature::admit)?;
+        let outputs = self.with_run(token, &|_| Ok(()), |run| run.graph(&schedule, inputs))?;
+        outputs.iter().map(Value::of_item).collect()
+    }
+
+    /// Times each step of each part's pipeline. The nodes at the cuts between them are left out.
     #[doc(alias("EnableProfiling", "enable_profiling"))]
-    pub fn profile(&mut self, inputs: &[(&str, Value)]) -> Result<Profile> {
-        let (inputs, shapes) = self.checked_inputs(inputs)?;
-        Ok(self.specialize(shapes)?.0.pipeline.profile(&buffers(&inputs))?)
+    pub fn profile(&self, inputs: &[(&str, Value)]) -> Result<Profile> {
+        let (schedule, inputs) = self.admit(inputs, Signature::admit)?;
+        let whole = RefCell::new(Recorder::new().finish().compile(&CpuBackend)?.profile(&[])?);
+        let observer = |event: Event| {
+            if let Event::Pipeline(pipeline, inputs) = event {
+                whole.borrow_mut().steps.extend(pipeline.profile(inputs)?.steps);
+            }
+            Ok(())
+        };
+        self.with_run(&CancelToken::new(), &observer, |run| run.graph(&schedule, inputs))?;
+        Ok(whole.into_inner())
     }
 
     /// The digest of each step's result. The graph is split into the same steps for every backend,
     /// so where two backends disagree, the first step that differs is the cause.
     pub fn trace(&self, inputs: &[(&str, Value)]) -> Result<Trace> {
-        let (inputs, shapes) = self.checked_inputs(inputs)?;
-        let graph = &self.model.0;
-        check_shapes(self.model.inputs(), &shapes)?;
-        let backend = &*self.backend;
-        let mut program = Program::new(graph, shapes, Recorder::new(), backend, &self.options)?;
-        program.trace(graph, backend, &inputs)
-    }
-
-    fn checked_inputs<'a>(
-        &self,
-        inputs: &'a [(&str, Value)],
-    ) -> Result<(Vec<&'a Value>, Vec<Vec<usize>>)> {
-        let inputs = in_order(self.model.inputs(), inputs)?;
-        for (signature, input) in self.model.inputs().iter().zip(&inputs) {
-            signature.check_type(input)?;
-        }
-        let shapes = inputs.iter().map(|input| input.shape().to_vec()).collect();
-        Ok((inputs, shapes))
-    }
-
-    fn specialize(&mut self, shapes: Vec<Vec<usize>>) -> Result<(&mut Program, &dyn Backend)> {
-        check_shapes(self.model.inputs(), &shapes)?;
-        let backend = &*self.backend;
-        // A program for other shapes is dropped before compiling, so that both are never in memory.
-        let kept = self.program.take().filter(|program| program.shapes == shapes);
-        let program = match kept {
-            Some(program) => program,
-            None => Program::new(
-                &self.model.0,
-                shapes,
-                Recorder::tuned_for(backend),
-                backend,
-                &self.options,
-            )?,
+        let (schedule, inputs) = self.admit(inputs, Signature::admit)?;
+        let steps = RefCell::new(Vec::new());
+        let observer = |event: Event| {
+            let mut steps = steps.borrow_mut();
+            match event {
+                Event::Pipeline(pipeline, inputs) => {
+                    steps.extend(
+                        pipeline
+                            .trace(inputs)?
+                            .steps
+                            .into_iter()
+                            .map(|(step, digest)| (step.to_string(), digest)),
+                    );
+                }
+                Event::Eager(node, result) => {
+                    steps.push((node.to_string(), Value::of_item(result)?.try_digest()?))
+                }
+            }
+            Ok(())
         };
-        Ok((self.program.insert(program), backend))
+        self.with_run(&CancelToken::new(), &observer, |run| {
+            Run { tuning: &CpuBackend, cache: &Cache::default(), started: 0, ..run }
+                .graph(&schedule, inputs)
+        })?;
+        Ok(Trace { steps: steps.into_inner() })
+    }
+
+    fn with_run<T>(
+        &self,
+        token: &CancelToken,
+        observer: Observer,
+        work: impl FnOnce(Run) -> T,
+    ) -> T {
+        let backend = &*self.backend.lock().unwrap_or_else(PoisonError::into_inner)();
+        let Self { options, cache, .. } = self;
+        work(Run {
+            backend,
+            tuning: backend,
+            options,
+            cache,
+            started: cache.now(),
+            token,
+            observer,
+        })
+    }
+
+    /// The schedule for the inputs that are given, and those inputs in its order.
+    fn admit<T>(
+        &self,
+        given: &[(&str, T)],
+        admit: impl Fn(&Signature, &T) -> Result<Item>,
+    ) -> Result<(Arc<Schedule>, Vec<Item>)> {
+        let Interface { inputs, overridable, overridable_ids, .. } = &*self.model.interface;
+        let given = in_order(&inputs.iter().chain(overridable).collect::<Vec<_>>(), given)?;
+        let (required, optional) = given.split_at(inputs.len());
+        let mut items = Vec::new();
+        for (input, value) in inputs.iter().zip(required) {
+            items.push(value.map_or_else(|| input.left_out(), |value| admit(input, value))?);
+        }
+        let mut overridden = Vec::new();
+        for ((input, &id), value) in overridable.iter().zip(overridable_ids).zip(optional) {
+            if let Some(value) = value {
+                items.push(admit(input, value)?);
+                overridden.push(id);
+            }
+        }
+        if overridden.is_empty() {
+            return Ok((self.model.schedule.clone(), items));
+        }
+        let variants = &mut *self.variants.lock().unwrap_or_else(PoisonError::into_inner);
+        let schedule =
+            match variants.iter().position(|known| known.inputs[inputs.len()..] == overridden) {
+                Some(known) => variants.remove(known),
+                None => Schedule::of_model(
+                    self.model.schedule.graph.clone(),
+                    &self.model.interface,
+                    &overridden,
+                )
+                .into(),
+            };
+        variants.drain(..variants.len().saturating_sub(MOST_VARIANTS - 1));
+        variants.push(schedule.clone());
+        Ok((schedule, items))
     }
 }
 

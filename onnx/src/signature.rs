@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use samebits::{CpuBackend, Recorder, TensorOps, TypedTensor};
+
+use crate::array::{Array, Data, Item, map_tensor};
 use crate::data_type::DataType;
 use crate::error::{Error, Result};
 use crate::limits;
@@ -15,7 +18,7 @@ pub enum Dimension {
     /// This length.
     #[doc(alias = "dim_value")]
     Fixed(usize),
-    /// Any length, which axes of the same name share.
+    /// Any length. Axes of one name usually have the same, but need not.
     #[doc(alias = "dim_param")]
     Symbolic(String),
     /// Any length.
@@ -33,6 +36,10 @@ pub struct Signature {
     pub data_type: DataType,
     /// Its axes, unless even their number is open.
     pub shape: Option<Vec<Dimension>>,
+    /// Whether it is a [`Value::Sequence`] of such tensors.
+    pub is_sequence: bool,
+    /// Whether it may be [`Value::Absent`].
+    pub is_optional: bool,
 }
 
 impl Signature {
@@ -47,26 +54,107 @@ impl Signature {
         Error::Input { name: self.name.clone(), reason }
     }
 
-    pub(crate) fn check_type(&self, value: &Value) -> Result<()> {
-        let (fits, found) = match value {
-            Value::Float(_) => (self.data_type.is_float(), "floats"),
-            Value::Int(_) => (self.data_type.is_integer(), "integers"),
-            Value::Bool(_) => (self.data_type == DataType::Bool, "bools"),
-        };
-        if !fits {
-            return Err(self.refusal(format!("expected {}, found {found}", self.data_type)));
+    /// What stands for it when it is not given.
+    pub(crate) fn left_out(&self) -> Result<Item> {
+        match self.is_optional {
+            true => Ok(Item::Absent),
+            false => Err(self.refusal(format!("expected {self}, found nothing"))),
         }
-        let Value::Int(tensor) = value else { return Ok(()) };
+    }
+
+    pub(crate) fn is_tensor(&self) -> bool {
+        !self.is_sequence && !self.is_optional
+    }
+
+    /// Checks what a caller gives, and holds it as the declared type is held.
+    pub(crate) fn admit(&self, value: &Value) -> Result<Item> {
+        match value {
+            Value::Absent if self.is_optional => Ok(Item::Absent),
+            Value::Sequence(values) if self.is_sequence => values
+                .iter()
+                .map(|value| self.admit_tensor(value))
+                .collect::<Result<_>>()
+                .map(Item::Sequence),
+            _ if self.is_sequence => {
+                Err(self.refusal(format!("expected {self}, found no sequence")))
+            }
+            _ => self.admit_tensor(value).map(Item::Tensor),
+        }
+    }
+
+    fn admit_tensor(&self, value: &Value) -> Result<Array> {
+        let wanted = self.data_type;
+        let mismatch = |found: &str| Err(self.refusal(format!("expected {wanted}, found {found}")));
+        let data = match value {
+            Value::Float(tensor) if wanted == DataType::Float64 => {
+                Data::Double(CpuBackend.cast(tensor))
+            }
+            Value::Float(tensor) if wanted.is_float() => tensor.clone().into(),
+            Value::Double(tensor) if wanted == DataType::Float64 => {
+                Data::Double((**tensor).clone())
+            }
+            Value::Long(bits) if wanted == DataType::Uint64 => bits.clone().into(),
+            Value::Int(tensor) if wanted.is_integer() => self.admit_integers(tensor)?,
+            Value::Long(tensor) if wanted.is_integer() => self.admit_integers(tensor)?,
+            Value::Bool(tensor) if wanted == DataType::Bool => tensor.clone().into(),
+            Value::Float(_) => return mismatch("floats"),
+            Value::Double(_) => return mismatch("float64"),
+            Value::Int(_) | Value::Long(_) => return mismatch("integers"),
+            Value::Bool(_) => return mismatch("bools"),
+            Value::Sequence(_) => return mismatch("a sequence"),
+            Value::Absent => return mismatch("an empty optional"),
+        };
+        self.check_shape(data.shape())?;
+        Ok(Array::new(data, wanted))
+    }
+
+    fn admit_integers<T: samebits::Number + Into<i128>>(
+        &self,
+        tensor: &TypedTensor<T>,
+    ) -> Result<Data> {
         let range = self.data_type.range();
-        match tensor.try_data()?.iter().find(|value| !range.contains(value)) {
-            Some(value) => Err(self.refusal(format!("{value} does not fit {}", self.data_type))),
-            None => Ok(()),
+        if let Some(value) =
+            tensor.try_data()?.iter().find(|&&value| !range.contains(&value.into()))
+        {
+            return Err(self.refusal(format!("{value} does not fit {}", self.data_type)));
+        }
+        Ok(match self.data_type.exceeds_i32() {
+            true => Data::Long(CpuBackend.cast(tensor)),
+            false => Data::Int(CpuBackend.cast(tensor)),
+        })
+    }
+
+    /// An input that has a shape and no values, to compile for.
+    pub(crate) fn placeholder(&self, shape: &[usize]) -> Result<Item> {
+        if self.is_sequence {
+            return Err(self.refusal("a sequence has no one shape to prepare for".into()));
+        }
+        self.check_shape(shape)?;
+        let like = Array::integer(0, self.data_type).data;
+        let data = map_tensor!(like, |_tensor| Recorder::new().input("", shape)?);
+        Ok(Item::Tensor(Array::new(data, self.data_type)))
+    }
+
+    fn check_shape(&self, shape: &[usize]) -> Result<()> {
+        limits::ELEMENTS.check_shape(shape).map_err(|error| self.refusal(error.to_string()))?;
+        let fits = |(axis, len): (&Dimension, &usize)| !matches!(axis, Dimension::Fixed(fixed) if fixed != len);
+        match &self.shape {
+            Some(axes) if axes.len() != shape.len() || !axes.iter().zip(shape).all(fits) => {
+                Err(self.refusal(format!("expected {self}, found shape {shape:?}")))
+            }
+            _ => Ok(()),
         }
     }
 }
 
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_optional {
+            f.write_str("optional ")?;
+        }
+        if self.is_sequence {
+            f.write_str("sequence of ")?;
+        }
         let Some(shape) = &self.shape else { return write!(f, "{} of any shape", self.data_type) };
         let axes = shape.iter().map(|axis| match axis {
             Dimension::Fixed(len) => len.to_string(),
@@ -77,8 +165,11 @@ impl fmt::Display for Signature {
     }
 }
 
-/// What was given for each input, in the model's order.
-pub fn in_order<'a, T>(inputs: &[Signature], given: &'a [(&str, T)]) -> Result<Vec<&'a T>> {
+/// What was given for each of `inputs`, in their order.
+pub fn in_order<'a, T>(
+    inputs: &[&Signature],
+    given: &'a [(&str, T)],
+) -> Result<Vec<Option<&'a T>>> {
     let mut places: HashMap<_, _> = inputs.iter().map(|input| (&*input.name, None)).collect();
     for (name, item) in given {
         let refusal = |reason| Err(Error::Input { name: name.to_string(), reason });
@@ -91,35 +182,5 @@ pub fn in_order<'a, T>(inputs: &[Signature], given: &'a [(&str, T)]) -> Result<V
             }
         }
     }
-    let find = |input: &Signature| {
-        places[&*input.name]
-            .ok_or_else(|| input.refusal(format!("expected {input}, found nothing")))
-    };
-    inputs.iter().map(find).collect()
-}
-
-pub fn check_shapes(inputs: &[Signature], shapes: &[Vec<usize>]) -> Result<()> {
-    let mut symbols = HashMap::new();
-    for (input, shape) in inputs.iter().zip(shapes) {
-        limits::ELEMENTS.check_shape(shape).map_err(|error| input.refusal(error.to_string()))?;
-        let Some(declared) = &input.shape else { continue };
-        let refusal =
-            |note| Err(input.refusal(format!("expected {input}, found shape {shape:?}{note}")));
-        if declared.len() != shape.len() {
-            return refusal(String::new());
-        }
-        for (axis, len) in declared.iter().zip(shape) {
-            match axis {
-                Dimension::Fixed(fixed) if fixed != len => return refusal(String::new()),
-                Dimension::Symbolic(name) => {
-                    let (first, owner) = *symbols.entry(name).or_insert((len, &input.name));
-                    if first != len {
-                        return refusal(format!(", but {name:?} is {first} in {owner:?}"));
-                    }
-                }
-                _ => {}
-            }
-        }
-    }
-    Ok(())
+    Ok(inputs.iter().map(|input| places[&*input.name]).collect())
 }

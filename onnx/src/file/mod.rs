@@ -1,5 +1,6 @@
 //! From files to messages, and from their tensors to arrays.
 
+mod declarations;
 mod external;
 pub mod proto;
 mod tensor;
@@ -13,8 +14,10 @@ use prost::Message;
 use prost::bytes::Bytes;
 pub use tensor::{dense, sparse};
 
+use crate::array::Item;
 use crate::error::{Error, Result, invalid, require};
 use crate::limits;
+use crate::signature::Signature;
 use crate::value::Value;
 
 const LFS_MARK: &[u8] = b"version https://git-lfs";
@@ -50,19 +53,45 @@ impl Value {
     /// Reads a `TensorProto` file, as in ONNX's test data.
     #[doc(alias("TensorProto", "load_tensor"))]
     pub fn load_proto(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let array = decode(read(path)?).and_then(|tensor| dense(&tensor, &ModelFolder::of(path)));
-        array.map_err(|error| damaged(path, error))?.value()
+        read_value(path.as_ref(), false, false)
     }
+}
+
+impl Signature {
+    /// Reads a value of this kind from ONNX's test data: a `TensorProto`, a `SequenceProto` or an
+    /// `OptionalProto` file.
+    pub fn load_proto(&self, path: impl AsRef<Path>) -> Result<Value> {
+        read_value(path.as_ref(), self.is_optional, self.is_sequence)
+    }
+}
+
+fn read_value(path: &Path, is_optional: bool, is_sequence: bool) -> Result<Value> {
+    let bytes = read(path)?;
+    let folder = &ModelFolder::of(path);
+    let tensor = |tensor: proto::Tensor| dense(&tensor, folder).map(Item::Tensor);
+    let sequence = |sequence: proto::Sequence| {
+        let arrays = sequence.tensor_values.iter().map(|tensor| dense(tensor, folder));
+        arrays.collect::<Result<_>>().map(Item::Sequence)
+    };
+    let item = match (is_optional, is_sequence) {
+        (false, false) => decode(bytes).and_then(tensor),
+        (false, true) => decode(bytes).and_then(sequence),
+        (true, _) => decode(bytes).and_then(|optional: proto::Optional| {
+            let content =
+                optional.tensor_value.map(tensor).or(optional.sequence_value.map(sequence));
+            content.unwrap_or(Ok(Item::Absent))
+        }),
+    };
+    Value::of_item(&item.map_err(|error| damaged(path, error))?)
 }
 
 pub fn decode_model(bytes: Bytes) -> Result<proto::Model> {
     limits::FILE.check(bytes.len() as u128)?;
     let whole = || {
-        let graph = decode::<proto::ModelOutline>(bytes.clone())?.graph;
+        let proto::ModelOutline { graph, functions } = decode(bytes.clone())?;
         let graph = graph
             .ok_or_else(|| invalid!("it has no graph: it is truncated, or not an ONNX model"))?;
-        let lists = [graph.node, graph.initializer, graph.input, graph.output];
+        let lists = [graph.node, graph.initializer, graph.input, graph.output, functions];
         limits::ENTRIES.check(lists.iter().map(|list| list.len() as u128).sum())?;
         let model: proto::Model = decode(bytes.clone())?;
         require!(!model.opset_import.is_empty(), "it names no opset: it is truncated or damaged");

@@ -5,12 +5,35 @@ use prost::bytes::Bytes;
 
 #[derive(Message)]
 pub struct Model {
-    #[prost(string, tag = "2")]
-    pub producer_name: String,
     #[prost(message, optional, tag = "7")]
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     pub opset_import: Vec<Opset>,
+    #[prost(message, repeated, tag = "25")]
+    pub functions: Vec<Function>,
+}
+
+#[derive(Message)]
+pub struct Function {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub input: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub output: Vec<String>,
+    /// The names of its attributes that have no default.
+    #[prost(string, repeated, tag = "6")]
+    pub attribute: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub node: Vec<Node>,
+    #[prost(message, repeated, tag = "9")]
+    pub opset_import: Vec<Opset>,
+    #[prost(string, tag = "10")]
+    pub domain: String,
+    #[prost(message, repeated, tag = "11")]
+    pub defaults: Vec<Attribute>,
+    #[prost(string, tag = "13")]
+    pub overload: String,
 }
 
 #[derive(Message)]
@@ -40,6 +63,8 @@ pub struct Graph {
 pub struct ModelOutline {
     #[prost(message, optional, tag = "7")]
     pub graph: Option<GraphOutline>,
+    #[prost(message, repeated, tag = "25")]
+    pub functions: Vec<()>,
 }
 
 #[derive(Message)]
@@ -68,6 +93,8 @@ pub struct Node {
     pub attribute: Vec<Attribute>,
     #[prost(string, tag = "7")]
     pub domain: String,
+    #[prost(string, tag = "8")]
+    pub overload: String,
 }
 
 #[derive(Message)]
@@ -88,8 +115,13 @@ pub struct Attribute {
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "vec", repeated, tag = "9")]
+    pub strings: Vec<Vec<u8>>,
     #[prost(int32, tag = "20")]
     pub kind: i32,
+    /// In a function: the attribute of the call that this one stands for.
+    #[prost(string, tag = "21")]
+    pub ref_attr_name: String,
     #[prost(message, optional, boxed, tag = "22")]
     pub sparse_tensor: Option<Box<SparseTensor>>,
 }
@@ -152,6 +184,30 @@ pub struct ValueInfo {
 pub struct Type {
     #[prost(message, optional, tag = "1")]
     pub tensor_type: Option<TensorType>,
+    #[prost(message, optional, boxed, tag = "4")]
+    pub sequence_type: Option<Box<ContainerType>>,
+    #[prost(message, optional, boxed, tag = "9")]
+    pub optional_type: Option<Box<ContainerType>>,
+}
+
+#[derive(Message)]
+pub struct ContainerType {
+    #[prost(message, required, tag = "1")]
+    pub elem_type: Type,
+}
+
+#[derive(Message)]
+pub struct Sequence {
+    #[prost(message, repeated, tag = "3")]
+    pub tensor_values: Vec<Tensor>,
+}
+
+#[derive(Message)]
+pub struct Optional {
+    #[prost(message, optional, tag = "3")]
+    pub tensor_value: Option<Tensor>,
+    #[prost(message, optional, tag = "5")]
+    pub sequence_value: Option<Sequence>,
 }
 
 #[derive(Message)]

@@ -2,15 +2,14 @@
 
 use std::borrow::Cow;
 
-use samebits::{
-    CpuBackend, IndexDimensions, IndexTensor, MaskTensor, ScatterMode, Tensor, TensorOps, bf16, f16,
-};
+use samebits::{CpuBackend, IndexTensor, MaskTensor, ScatterMode, Tensor, TypedTensor, bf16, f16};
 
 use super::{ModelFolder, proto};
 use crate::array::{Array, Data, lengths};
 use crate::data_type::DataType;
-use crate::error::{Result, invalid, require};
+use crate::error::{Result, require};
 use crate::limits;
+use crate::term::Terms;
 
 pub fn dense(tensor: &proto::Tensor, folder: &ModelFolder) -> Result<Array> {
     let data_type = DataType::from_code(tensor.data_type.into())?;
@@ -52,26 +51,22 @@ fn decode(bytes: &[u8], data_type: DataType, shape: &[usize], len: usize) -> Res
     }
     let floats = |values| Ok(Tensor::from_vec(shape, values)?.into());
     let ints = |values| Ok(IndexTensor::from_vec(shape, values)?.into());
+    let longs = |values: Vec<i64>| Ok(TypedTensor::from_vec(shape, values)?.into());
     let wrap = |bits: u32| data_type.wrap(bits.into()) as i32;
     match data_type {
         DataType::Float32 => floats(each(bytes, f32::from_le_bytes)),
         DataType::Float16 => floats(each(bytes, |half| f16::from_le_bytes(half).to_f32())),
         DataType::Bfloat16 => floats(each(bytes, |half| bf16::from_le_bytes(half).to_f32())),
-        DataType::Float64 => floats(each(bytes, |double| f64::from_le_bytes(double) as f32)),
+        DataType::Float64 => {
+            Ok(TypedTensor::from_vec(shape, each(bytes, f64::from_le_bytes))?.into())
+        }
         DataType::Bool => Ok(MaskTensor::from_vec(shape, each(bytes, |[byte]| byte != 0))?.into()),
         DataType::Int32 => ints(each(bytes, i32::from_le_bytes)),
         DataType::Int16 | DataType::Uint16 => {
             ints(each(bytes, |half| wrap(u16::from_le_bytes(half).into())))
         }
-        DataType::Uint32 => {
-            Data::from_longs(shape, each(bytes, |word| u32::from_le_bytes(word).into()))
-        }
-        DataType::Int64 | DataType::Uint64 => {
-            let values = each(bytes, i64::from_le_bytes);
-            let fits = data_type == DataType::Int64 || values.iter().all(|&value| value >= 0);
-            require!(fits, "it holds a uint64 that does not fit int64");
-            Data::from_longs(shape, values)
-        }
+        DataType::Uint32 => longs(each(bytes, |word| u32::from_le_bytes(word).into())),
+        DataType::Int64 | DataType::Uint64 => longs(each(bytes, i64::from_le_bytes)),
         _ => {
             let bits = data_type.bits();
             let code = |index: usize| bytes[index / (8 / bits)] >> (index % (8 / bits) * bits);
@@ -83,23 +78,15 @@ fn decode(bytes: &[u8], data_type: DataType, shape: &[usize], len: usize) -> Res
 /// Decodes a sparse tensor to a dense array.
 pub fn sparse(tensor: &proto::SparseTensor, folder: &ModelFolder) -> Result<Array> {
     let values = dense(&tensor.values, folder)?;
-    let indices = dense(&tensor.indices, folder)?.ints()?;
+    let indices = dense(&tensor.indices, folder)?;
     let shape = lengths(&tensor.dims, "its shape")?;
     let len = limits::HOST_LIST.check_shape(&shape)?;
     // Indices are offsets in row-major order, or else rows of coordinates.
     let indexed = if indices.rank() == 1 { vec![len] } else { shape.clone() };
-    let axes: Vec<_> = (0..indexed.len()).collect();
-    let dimensions =
-        IndexDimensions::new().collapsed_axes(&*axes).indexed_axes(axes).index_vector_axis(1);
-    let mode = ScatterMode::Replace;
-    let data: Data = match &values.data {
-        Data::Float(values) => CpuBackend
-            .scatter(&Tensor::zeros(indexed)?, &indices, values, &dimensions, mode)?
-            .into(),
-        Data::Int(values) => CpuBackend
-            .scatter(&IndexTensor::zeros(indexed)?, &indices, values, &dimensions, mode)?
-            .into(),
-        _ => return Err(invalid!("a sparse tensor must hold floats, or integers that fit int32")),
-    };
-    Ok(Array::new(data.reshape(&shape)?, values.data_type).constant())
+    let terms = Terms::new(&CpuBackend);
+    let zeros = terms.filled(&indexed, 0.0, values.data_type);
+    let places = terms.of(&indices).reshape(&[values.len(), indexed.len()]);
+    let dense = zeros.scatter_nd(places, terms.of(&values), ScatterMode::Replace).reshape(&shape);
+    let dense = dense.contiguous().array();
+    Ok(terms.finish(dense)?.0.constant())
 }

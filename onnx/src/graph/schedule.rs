@@ -1,102 +1,234 @@
-//! The order of the nodes, and when each runs.
+//! When and where each node runs. This follows from the graph alone.
+//!
+//! The graph is cut wherever the host must see data to know a shape, a branch or a loop's length. Each
+//! part between two cuts is one pipeline.
 
-use super::{Node, ValueId};
-use crate::error::{Result, invalid};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
-/// When a node runs. This follows from the graph alone.
+use super::{Graph, Interface, Node, ValueId};
+use crate::array::Item;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
-    /// Constant-folded on the host while compiling: it depends on nothing but the inputs' shapes.
+    /// It depends on weights alone, and is folded once for the model.
+    Literal,
+    /// Folded while its part is compiled: it depends on shapes, and on what the host has read.
     Constant,
-    /// In the pipeline.
+    /// In its part's pipeline.
     Compiled,
-    /// After the pipeline, by eager calls: its shapes, or the work to be done, depend on data.
+    /// By eager calls before that pipeline: its shapes, or the work to be done, depend on data.
     Eager,
 }
 
-/// Sorts the nodes, drops those that `outputs` do not need, and assigns each its phase: the latest
-/// of its inputs' phases. Also returns the producer of each value.
-pub fn schedule(
-    nodes: Vec<Node>,
-    inputs: usize,
-    outputs: &[ValueId],
-    values: usize,
-) -> Result<(Vec<Node>, Vec<Option<usize>>)> {
-    let mut nodes = without_dead_nodes(topologically_sorted(nodes, values)?, outputs, values);
-    let mut phases = vec![Phase::Constant; values];
-    phases[..inputs].fill(Phase::Compiled);
-    for node in &mut nodes {
-        let phase_of = |(index, id): (usize, &Option<ValueId>)| match phases[(*id)?] {
-            Phase::Compiled if node.operator.host_inputs.contains(&index) => Some(Phase::Eager),
-            Phase::Compiled if node.operator.shape_only_inputs.contains(&index) => None,
-            phase => Some(phase),
-        };
-        let own =
-            if (node.operator.is_eager)(&node.attributes) { Phase::Eager } else { Phase::Constant };
-        node.phase = node.inputs.iter().enumerate().filter_map(phase_of).fold(own, Phase::max);
-        node.outputs.iter().flatten().for_each(|&id| phases[id] = node.phase);
-    }
-    let producers = producers(&nodes, values);
-    Ok((nodes, producers))
+/// Nodes are given by their indices, in order.
+#[derive(Default)]
+pub struct Part {
+    pub eager: Vec<usize>,
+    pub recorded: Vec<usize>,
+    /// What the recorded nodes read from outside, weights aside, and whether the host reads it.
+    pub imports: BTreeMap<ValueId, bool>,
+    /// What they compute for later parts and for the caller.
+    pub exports: BTreeSet<ValueId>,
+    /// What nothing reads after this part.
+    pub expiring: Vec<ValueId>,
 }
 
-fn producers(nodes: &[Node], values: usize) -> Vec<Option<usize>> {
-    let mut producers = vec![None; values];
-    for (index, node) in nodes.iter().enumerate() {
-        node.outputs.iter().flatten().for_each(|&id| producers[id] = Some(index));
-    }
-    producers
+/// The weights, and what has been folded from them.
+pub struct Literals {
+    pub values: HashMap<ValueId, Item>,
+    /// For each node, whether it has been folded. A large mask, or a node that fails, is not.
+    pub is_folded: Vec<bool>,
 }
 
-/// A topological sort that keeps the file's order where it can. It is a depth-first search with an
-/// explicit stack, because a long chain of nodes would overflow the call stack.
-fn topologically_sorted(nodes: Vec<Node>, values: usize) -> Result<Vec<Node>> {
-    let producers = producers(&nodes, values);
-    let mut is_visited = vec![false; nodes.len()];
-    // A node that is visited and has no position yet is on the stack.
-    let mut positions = vec![None; nodes.len()];
-    let mut next_position = 0;
-    for root in 0..nodes.len() {
-        if is_visited[root] {
-            continue;
+pub struct Schedule {
+    /// Tells it from all others in a cache.
+    pub id: u64,
+    pub graph: Arc<Graph>,
+    pub inputs: Vec<ValueId>,
+    /// The names of the model's inputs that are tensors, for its first pipeline to print.
+    pub input_names: HashMap<ValueId, String>,
+    pub weight_elements: usize,
+    /// For each node.
+    pub phases: Vec<Phase>,
+    /// For each node, whether no cut comes before it. Only there do rewrites change rounding.
+    pub is_before_cuts: Vec<bool>,
+    /// For each value, whether it depends on weights alone.
+    pub is_literal: Vec<bool>,
+    /// There is at least one.
+    pub parts: Vec<Part>,
+    pub literals: OnceLock<Literals>,
+}
+
+/// What is known of a value.
+#[derive(Clone, Copy)]
+struct Status {
+    phase: Phase,
+    /// The first part whose pipeline can take it.
+    part: usize,
+    /// The first part before which the host can read it.
+    readable: usize,
+    /// Whether it may be a sequence or an optional that no pipeline has made.
+    is_loose: bool,
+}
+
+impl Schedule {
+    /// `overridden` are weights that a run replaces.
+    pub fn of_model(graph: Arc<Graph>, interface: &Interface, overridden: &[ValueId]) -> Self {
+        let kinds = interface
+            .inputs
+            .iter()
+            .map(|input| !input.is_tensor())
+            .chain(overridden.iter().map(|_| false));
+        let inputs = graph.inputs.iter().chain(overridden).copied().zip(kinds).collect();
+        // The first part needs the inputs' shapes alone, so that it can be compiled ahead of a run.
+        let declared = graph
+            .inputs
+            .iter()
+            .zip(&interface.inputs)
+            .filter(|(_, input)| input.is_tensor() && !input.name.starts_with('#'));
+        let input_names = declared.map(|(&id, input)| (id, input.name.clone())).collect();
+        Self { input_names, ..Self::new(graph, inputs, 1) }
+    }
+
+    pub fn of_body(graph: Arc<Graph>) -> Self {
+        let inputs = graph.inputs.iter().map(|&id| (id, true)).collect();
+        Self::new(graph, inputs, 0)
+    }
+
+    fn new(graph: Arc<Graph>, inputs: Vec<(ValueId, bool)>, readable: usize) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let weight = Status { phase: Phase::Literal, part: 0, readable, is_loose: false };
+        let mut statuses = vec![weight; graph.producers.len()];
+        for &(id, is_loose) in &inputs {
+            statuses[id] = Status { phase: Phase::Eager, is_loose, ..weight };
         }
-        is_visited[root] = true;
-        let mut stack = vec![(root, nodes[root].inputs.iter().flatten())];
-        while let Some((index, inputs)) = stack.last_mut() {
-            match inputs
-                .find_map(|&id| producers[id].filter(|&producer| positions[producer].is_none()))
-            {
-                Some(producer) if is_visited[producer] => {
-                    return Err(invalid!("the graph has a cycle through {}", nodes[producer]));
-                }
-                Some(producer) => {
-                    is_visited[producer] = true;
-                    stack.push((producer, nodes[producer].inputs.iter().flatten()));
-                }
-                None => {
-                    positions[*index] = Some(next_position);
-                    next_position += 1;
-                    stack.pop();
-                }
+        let mut phases = Vec::new();
+        let mut numbers = Vec::new();
+        for node in &graph.nodes {
+            let status = status_of(node, &statuses, readable);
+            node.outputs.iter().flatten().for_each(|&id| statuses[id] = status);
+            phases.push(status.phase);
+            numbers.push(status.part);
+        }
+        let is_before_cuts = numbers.iter().map(|&number| number == 0).collect();
+        sink_masks(&graph, &phases, &statuses, &mut numbers);
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            parts: parts(&graph, &phases, &numbers, &inputs),
+            inputs: inputs.iter().map(|&(id, _)| id).collect(),
+            input_names: HashMap::new(),
+            weight_elements: graph.weights.iter().map(|(_, weight)| weight.len()).sum(),
+            is_literal: statuses.iter().map(|status| status.phase == Phase::Literal).collect(),
+            phases,
+            is_before_cuts,
+            graph,
+            literals: OnceLock::new(),
+        }
+    }
+}
+
+/// The earliest that a node can run. No eager node comes before part `first_eager`.
+fn status_of(node: &Node, statuses: &[Status], first_eager: usize) -> Status {
+    let operator = node.operator;
+    let is_loose = |id: &Option<ValueId>| id.is_some_and(|id| statuses[id].is_loose);
+    // A pipeline would copy every tensor of a sequence that it only passes on.
+    let passes_on = operator.takes_containers
+        && operator.name != "If"
+        && node.inputs.first().is_some_and(is_loose);
+    if passes_on || (operator.is_eager)(&node.attributes.reader()) {
+        let part = node.reads().map(|id| statuses[id].readable).fold(first_eager, usize::max);
+        return Status { phase: Phase::Eager, part, readable: part, is_loose: true };
+    }
+    let known_at = |id: ValueId| match statuses[id] {
+        Status { phase: Phase::Literal | Phase::Constant, part, .. } => part,
+        Status { readable, .. } => readable,
+    };
+    let part =
+        node.reads().map(|id| statuses[id].part).chain(node.host_reads().map(known_at)).max();
+    let phase_of = |(index, id): (usize, &Option<ValueId>)| {
+        let is_settled =
+            operator.host_inputs.contains(&index) || operator.shape_only_inputs.contains(&index);
+        Some(statuses[(*id)?].phase.min(if is_settled { Phase::Constant } else { Phase::Compiled }))
+    };
+    // Whether a branch is taken says nothing about what it would compute, but a flag must not be set
+    // inside a branch that is not.
+    let least = if operator.name == "If" && node.condition.is_some() {
+        Phase::Constant
+    } else {
+        Phase::Literal
+    };
+    let phase = node.inputs.iter().enumerate().filter_map(phase_of).fold(least, Phase::max);
+    let part = part.unwrap_or(0);
+    Status { phase, part, readable: part + 1, is_loose: false }
+}
+
+/// Moves the nodes that make a mask to the first part that reads it, where attention can take it a
+/// strip at a time.
+fn sink_masks(graph: &Graph, phases: &[Phase], statuses: &[Status], numbers: &mut [usize]) {
+    let mut is_mask = vec![false; graph.nodes.len()];
+    for (index, node) in graph.nodes.iter().enumerate() {
+        let from_mask = |id: ValueId| graph.producers[id].is_some_and(|producer| is_mask[producer]);
+        let passes_on = node.reads().any(from_mask)
+            && node.reads().all(|id| from_mask(id) || statuses[id].phase <= Phase::Constant);
+        is_mask[index] = phases[index] != Phase::Eager
+            && (node.operator.starts_mask() || node.operator.is_row_wise() && passes_on);
+    }
+    // For each value, the last part in which it may be computed.
+    let mut deadlines = vec![usize::MAX; statuses.len()];
+    graph.outputs.iter().for_each(|&id| deadlines[id] = 0);
+    for (index, node) in graph.nodes.iter().enumerate().rev() {
+        if is_mask[index] {
+            let deadline = node.outputs.iter().flatten().map(|&id| deadlines[id]).min();
+            numbers[index] = numbers[index].max(deadline.unwrap_or(0));
+        }
+        let deadline = if phases[index] == Phase::Eager { 0 } else { numbers[index] };
+        node.reads().for_each(|id| deadlines[id] = deadlines[id].min(deadline));
+        node.host_reads().for_each(|id| deadlines[id] = 0);
+    }
+}
+
+fn parts(
+    graph: &Graph,
+    phases: &[Phase],
+    numbers: &[usize],
+    inputs: &[(ValueId, bool)],
+) -> Vec<Part> {
+    let count = numbers.iter().max().map_or(1, |last| last + 1);
+    let mut parts: Vec<_> = (0..count).map(|_| Part::default()).collect();
+    let recorded_in = |id: ValueId| {
+        graph.producers[id].filter(|&node| phases[node] != Phase::Eager).map(|node| numbers[node])
+    };
+    let inputs: BTreeSet<_> = inputs.iter().map(|&(id, _)| id).collect();
+    let mut last_reads = BTreeMap::new();
+    for (index, node) in graph.nodes.iter().enumerate() {
+        let number = numbers[index];
+        let is_eager = phases[index] == Phase::Eager;
+        if is_eager { &mut parts[number].eager } else { &mut parts[number].recorded }.push(index);
+        for id in node.reads().filter(|id| graph.producers[*id].is_some() || inputs.contains(id)) {
+            if !is_eager && recorded_in(id) == Some(number) {
+                continue;
             }
+            if let Some(source) = recorded_in(id) {
+                parts[source].exports.insert(id);
+            }
+            if !is_eager {
+                *parts[number].imports.entry(id).or_default() |=
+                    node.host_reads().any(|read| read == id);
+            }
+            last_reads
+                .entry(id)
+                .and_modify(|last: &mut usize| *last = number.max(*last))
+                .or_insert(number);
         }
     }
-    let mut nodes: Vec<_> = positions.into_iter().zip(nodes).collect();
-    nodes.sort_by_key(|(position, _)| *position);
-    Ok(nodes.into_iter().map(|(_, node)| node).collect())
-}
-
-/// Dead-code elimination: drops the nodes, and the optional results, that no output needs.
-fn without_dead_nodes(mut nodes: Vec<Node>, outputs: &[ValueId], values: usize) -> Vec<Node> {
-    let mut is_needed = vec![false; values];
-    outputs.iter().for_each(|&id| is_needed[id] = true);
-    let is_used = |node: &Node| node.outputs.iter().any(Option::is_some);
-    for node in nodes.iter_mut().rev() {
-        node.outputs.iter_mut().for_each(|output| *output = output.filter(|&id| is_needed[id]));
-        if is_used(node) {
-            node.inputs.iter().flatten().for_each(|&id| is_needed[id] = true);
+    for &id in &graph.outputs {
+        last_reads.remove(&id);
+        if let Some(source) = recorded_in(id) {
+            parts[source].exports.insert(id);
         }
     }
-    nodes.retain(is_used);
-    nodes
+    last_reads.into_iter().for_each(|(id, number)| parts[number].expiring.push(id));
+    parts
 }

@@ -1,247 +1,144 @@
-//! Elementwise arithmetic on floats, on integers, and on the host's 64-bit constants.
+//! Elementwise operators of two or more operands.
 
-use samebits::{
-    Backend, Comparison, IndexTensor, KernelError, Number, Tensor, TensorOps, TypedTensor,
-};
+use samebits::Activation;
 
-use super::cast::converted;
-use super::{Call, integers};
-use crate::array::{Array, Data, with_common_layout};
-use crate::data_type::DataType;
-use crate::error::{Result, invalid};
+use super::{Call, axis};
+use crate::data_type::DataType::{Float64, Int64};
+use crate::error::{Result, require};
+use crate::term::Term;
 
-type Kernel<T> =
-    fn(&dyn Backend, &TypedTensor<T>, &TypedTensor<T>) -> Result<TypedTensor<T>, KernelError>;
-
-/// A binary operator, for each way in which numbers are held.
-pub struct Arithmetic {
-    float: Kernel<f32>,
-    int: Kernel<i32>,
-    long: fn(i64, i64) -> Option<i64>,
-    may_overflow: bool,
+/// Inputs 0 and 1. Before opset 7 the second could be aligned with any axis of the first.
+pub fn operands<'a>(call: &Call<'a>) -> Result<[Term<'a>; 2]> {
+    let rank = call.rank(0)?;
+    let mut trailing = 0;
+    if call.opset < 7 {
+        call.attributes.have_no_effect(&["broadcast"]);
+        if let Some(&number) = call.attributes.int("axis")? {
+            trailing = (rank - axis(number, rank)?).saturating_sub(call.rank(1)?);
+        }
+    }
+    Ok([
+        call.term(0),
+        if trailing == 0 { call.term(1) } else { call.term(1).with_trailing(trailing) },
+    ])
 }
 
-#[rustfmt::skip]
-mod table {
-    use super::*;
-
-    pub const ADD: Arithmetic = Arithmetic::new(|backend, a, b| backend.add(a, b), |backend, a, b| backend.int_add(a, b), i64::checked_add);
-    pub const SUB: Arithmetic = Arithmetic::new(|backend, a, b| backend.sub(a, b), |backend, a, b| backend.int_sub(a, b), i64::checked_sub);
-    pub const MUL: Arithmetic = Arithmetic::new(|backend, a, b| backend.mul(a, b), |backend, a, b| backend.int_mul(a, b), i64::checked_mul);
-    pub const DIV: Arithmetic = Arithmetic::new(|backend, a, b| backend.div(a, b), |backend, a, b| backend.int_div(a, b), i64::checked_div);
-    pub const POW: Arithmetic = Arithmetic::new(|backend, a, b| backend.pow(a, b), int_power, long_power);
-    pub const MAX: Arithmetic = Arithmetic::without_overflow(|backend, a, b| backend.maximum(a, b), |backend, a, b| backend.maximum(a, b), |a, b| Some(a.max(b)));
-    pub const MIN: Arithmetic = Arithmetic::without_overflow(|backend, a, b| backend.minimum(a, b), |backend, a, b| backend.minimum(a, b), |a, b| Some(a.min(b)));
-    pub const FMOD: Arithmetic = Arithmetic::without_overflow(|backend, a, b| backend.remainder(a, b), |backend, a, b| backend.remainder(a, b), i64::checked_rem);
-    pub const MOD: Arithmetic = Arithmetic::without_overflow(float_modulo, int_modulo, long_modulo);
-}
-pub use table::*;
-
-impl Arithmetic {
-    const fn new(float: Kernel<f32>, int: Kernel<i32>, long: fn(i64, i64) -> Option<i64>) -> Self {
-        Self { float, int, long, may_overflow: true }
-    }
-
-    const fn without_overflow(
-        float: Kernel<f32>,
-        int: Kernel<i32>,
-        long: fn(i64, i64) -> Option<i64>,
-    ) -> Self {
-        Self { float, int, long, may_overflow: false }
-    }
-
-    pub fn of_two(&self, call: &Call) -> Result<Array> {
-        self.apply(call, call.input(0)?, call.input(1)?)
-    }
-
-    /// Combines all the inputs, from left to right.
-    pub fn of_all(&self, call: &Call) -> Result<Array> {
-        let inputs = call.all_inputs()?;
-        inputs[1..]
-            .iter()
-            .try_fold(inputs[0].clone(), |result, input| self.apply(call, &result, input))
-    }
-
-    /// The result has the type of `lhs`.
-    pub fn apply(&self, call: &Call, lhs: &Array, rhs: &Array) -> Result<Array> {
-        if call.computes_in_i64(lhs) {
-            let (shape, pairs) = integers::pairs(lhs, rhs)?;
-            let results = pairs.map(|(a, b)| self.on_host(a, b, lhs.data_type));
-            return Ok(Array::from_longs(&shape, results.collect::<Result<_>>()?)?
-                .with_type(lhs.data_type));
-        }
-        let backend = call.backend;
-        let both = with_common_layout(call.backend, &[lhs, rhs])?;
-        if let Data::Float(lhs) = &both[0].data {
-            return Ok(both[0].with_data((self.float)(backend, lhs, &both[1].floats()?)?));
-        }
-        let a = both[0].ints()?;
-        let b = both[1].ints()?;
-        let mut result = (self.int)(backend, &a, &b)?;
-        if self.may_overflow {
-            result = call.handle_overflow(result, lhs.data_type, || {
-                Ok((self.float)(backend, &backend.cast(&a), &backend.cast(&b))?)
-            })?;
-        }
-        Ok(both[0].with_data(result))
-    }
-
-    pub fn on_host(&self, a: i64, b: i64, data_type: DataType) -> Result<i64> {
-        let result = (self.long)(a, b).map(|result| data_type.wrap(result));
-        let result = result.filter(|&result| result >= 0 || !data_type.is_unsigned());
-        result.ok_or_else(|| {
-            invalid!("{a} and {b} give a result that is undefined or does not fit int64")
-        })
-    }
+pub fn of_two<'a>(
+    call: &Call<'a>,
+    function: fn(Term<'a>, Term<'a>) -> Term<'a>,
+) -> Result<Term<'a>> {
+    operands(call).map(|[lhs, rhs]| function(lhs, rhs))
 }
 
-/// Whether a remainder and its divisor have opposite signs.
-fn signs_differ<T: Number + Default>(
-    backend: &dyn Backend,
-    remainder: &TypedTensor<T>,
-    divisor: &TypedTensor<T>,
-) -> Result<samebits::MaskTensor, KernelError> {
-    let is = |values, comparison| {
-        backend.compare(values, &TypedTensor::scalar(T::default()), comparison)
-    };
-    backend.select(
-        &is(divisor, Comparison::Less)?,
-        &is(remainder, Comparison::Greater)?,
-        &is(remainder, Comparison::Less)?,
+/// Combines all the inputs, from left to right.
+pub fn of_all<'a>(
+    call: &Call<'a>,
+    function: fn(Term<'a>, Term<'a>) -> Term<'a>,
+) -> Result<Term<'a>> {
+    Ok(call.all_terms().into_iter().reduce(function).expect("there is at least one"))
+}
+
+pub fn modulo<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    of_two(
+        call,
+        if call.attributes.flag("fmod", false)? { |a, b| a % b } else { |a, b| a.modulo(b) },
     )
-}
-
-fn float_modulo(backend: &dyn Backend, a: &Tensor, b: &Tensor) -> Result<Tensor, KernelError> {
-    let remainder = backend.remainder(a, b)?;
-    // A zero takes the divisor's sign too.
-    let magnitude = backend.abs(&backend.select(
-        &signs_differ(backend, &remainder, b)?,
-        &backend.add(&remainder, b)?,
-        &remainder,
-    )?);
-    backend.mul(&magnitude, &backend.sign(b))
-}
-
-fn int_modulo(
-    backend: &dyn Backend,
-    a: &IndexTensor,
-    b: &IndexTensor,
-) -> Result<IndexTensor, KernelError> {
-    let remainder = backend.remainder(a, b)?;
-    backend.select(
-        &signs_differ(backend, &remainder, b)?,
-        &backend.int_add(&remainder, b)?,
-        &remainder,
-    )
-}
-
-fn long_modulo(a: i64, b: i64) -> Option<i64> {
-    let remainder = a.checked_rem(b)?;
-    Some(if remainder != 0 && (remainder < 0) != (b < 0) { remainder + b } else { remainder })
 }
 
 /// Exponentiation by squaring. A negative exponent's result is truncated towards zero.
-fn int_power(
-    backend: &dyn Backend,
-    base: &IndexTensor,
-    exponent: &IndexTensor,
-) -> Result<IndexTensor, KernelError> {
-    let [zero, one, two] = &[0, 1, 2].map(IndexTensor::scalar);
-    let mut result = one.clone();
-    let mut square = base.clone();
-    let mut rest = exponent.clone();
-    for _ in 0..32 {
-        let half = backend.int_div(&rest, two)?;
-        let is_odd =
-            backend.compare(&backend.int_add(&half, &half)?, &rest, Comparison::NotEqual)?;
-        result = backend.select(&is_odd, &backend.int_mul(&result, &square)?, &result)?;
-        square = backend.int_mul(&square, &square)?;
-        rest = half;
+fn integer_power<'a>(base: Term<'a>, exponent: Term<'a>, bits: usize) -> Term<'a> {
+    let mut result = base.terms.number(1.0, base.data_type());
+    let mut square = base;
+    for bit in 0..bits {
+        result = (exponent & (1_i64 << bit)).equal(0).select(result, result * square);
+        square = square * square;
     }
-    let shrinks = backend.compare(&backend.abs(base), one, Comparison::NotEqual)?;
-    backend.select(
-        &backend.logical_and(&shrinks, &backend.compare(exponent, zero, Comparison::Less)?)?,
-        zero,
-        &result,
-    )
+    (exponent.less(0) & base.abs().not_equal(1)).select(0, result)
 }
 
-fn long_power(base: i64, exponent: i64) -> Option<i64> {
-    match (base, exponent) {
-        (-1 | 1, _) => Some(if exponent % 2 == 0 { 1 } else { base }),
-        (0, ..0) => None,
-        (_, ..0) => Some(0),
-        _ => base.checked_pow(exponent.try_into().ok()?),
-    }
-}
-
-pub fn modulo(call: &Call) -> Result<Array> {
-    if call.attributes.flag("fmod", false)? { FMOD } else { MOD }.of_two(call)
-}
-
-pub fn pow(call: &Call) -> Result<Array> {
-    let base = call.input(0)?;
-    let exponent = call.input(1)?;
-    if base.data_type.is_integer() && exponent.data_type.is_integer() {
-        return POW.of_two(call);
-    }
-    let x = &converted(call, base, DataType::Float32)?;
-    let power = match exponent.as_number() {
-        Some(2.0) => MUL.apply(call, x, x)?,
-        Some(3.0) => MUL.apply(call, &MUL.apply(call, x, x)?, x)?,
-        _ => POW.apply(call, x, &converted(call, exponent, DataType::Float32)?)?,
-    };
-    let power = power.with_rank(power.rank().max(exponent.rank()))?;
-    if base.data_type.is_float() {
-        Ok(power.with_type(base.data_type))
+pub fn pow<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let [base, exponent] = operands(call)?;
+    let data_type = base.data_type();
+    let x = if data_type.is_float() || exponent.data_type().is_integer() {
+        base
     } else {
-        converted(call, &power, base.data_type)
-    }
-}
-
-/// An integer of the type of `like`.
-pub fn integer(value: i64, like: &Array) -> Result<Array> {
-    Ok(Array::from_longs(&[], vec![value])?.with_type(like.data_type).constant())
-}
-
-pub fn neg(call: &Call) -> Result<Array> {
-    let x = call.input(0)?;
-    match &x.data {
-        Data::Float(values) => Ok(x.with_data(call.backend.neg(values))),
-        _ => SUB.apply(call, &integer(0, x)?, x),
-    }
-}
-
-pub fn abs(call: &Call) -> Result<Array> {
-    let x = call.input(0)?;
-    match &x.data {
-        Data::Float(values) => Ok(x.with_data(call.backend.abs(values))),
-        _ => MUL.apply(call, x, &sign(call)?),
-    }
-}
-
-pub fn sign(call: &Call) -> Result<Array> {
-    let x = call.input(0)?;
-    match &x.data {
-        Data::Float(values) => Ok(x.with_data(call.backend.sign(values))),
-        _ => MIN.apply(call, &MAX.apply(call, x, &integer(-1, x)?)?, &integer(1, x)?),
-    }
-}
-
-pub fn clip(call: &Call) -> Result<Array> {
-    let backend = call.backend;
-    let x = call.input(0)?;
-    let bound = |index| call.optional(index).map(|bound| bound.reshaped(backend, &[])).transpose();
-    match (&x.data, bound(1)?, bound(2)?) {
-        (Data::Float(values), Some(min), Some(max)) => {
-            Ok(x.with_data(match (min.as_number(), max.as_number()) {
-                (Some(0.0), Some(6.0)) => backend.relu6(values),
-                _ => backend.clamp(values, &min.floats()?, &max.floats()?)?,
-            }))
+        base.cast(Int64)
+    };
+    let power = match exponent.array()?.as_number() {
+        Some(2.0) => x * x,
+        Some(3.0) => x * x * x,
+        _ if data_type.is_float() && (exponent.data_type() != Float64 || data_type == Float64) => {
+            x.pow(exponent.cast(data_type))
         }
-        (_, min, max) => {
-            let raised = min.map_or_else(|| Ok(x.clone()), |min| MAX.apply(call, x, &min))?;
-            max.map_or_else(|| Ok(raised.clone()), |max| MIN.apply(call, &raised, &max))
+        _ if data_type.is_float() => x.cast(Float64).pow(exponent),
+        _ if exponent.data_type().is_integer() => {
+            integer_power(x, exponent, exponent.data_type().bits())
         }
+        // A whole exponent keeps every digit.
+        _ => {
+            let is_whole = exponent.equal(exponent.round()) & exponent.abs().less(64.0);
+            is_whole.select(
+                integer_power(x, exponent.cast(Int64), 6),
+                x.cast(Float64).pow(exponent.cast(Float64)).cast(Int64),
+            )
+        }
+    };
+    let rank = exponent.shape()?.len();
+    Ok(power.cast(data_type).map(|_, power| power.with_rank(power.rank().max(rank))))
+}
+
+pub fn clip<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let x = call.term(0);
+    let bound = |index, name| -> Result<_> {
+        Ok(match call.optional_term(index) {
+            Some(bound) => Some(bound.reshape(&[])),
+            None if call.opset < 11 => call
+                .attributes
+                .float(name)?
+                .map(|&bound| call.terms.number(bound.into(), x.data_type())),
+            None => None,
+        })
+    };
+    Ok(match (bound(1, "min")?, bound(2, "max")?) {
+        (Some(min), Some(max)) => match (min.array()?.as_number(), max.array()?.as_number()) {
+            (Some(0.0), Some(6.0)) if x.data_type().is_float() => x.activate(Activation::Relu6),
+            _ => x.clamp(min, max),
+        },
+        (Some(min), None) => x.max(min),
+        (None, Some(max)) => x.min(max),
+        (None, None) => x,
+    })
+}
+
+pub fn bit_shift<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    require!(call.attributes.text("direction")?.is_some(), "the attribute `direction` is missing");
+    let is_left = call.attributes.choice("direction", &[("LEFT", true), ("RIGHT", false)])?;
+    let data_type = call.term(0).data_type();
+    require!(data_type.is_integer(), "expected integers, found {data_type}");
+    let bits = data_type.bits() as i64;
+    let x = call.term(0).cast(Int64);
+    let amount = call.term(1).cast(Int64);
+    let amount = amount.less(0).select(bits, amount.min(bits));
+    let by_amount = |entry: fn(usize) -> i64| call.terms.table(&[65], Int64, entry).take(0, amount);
+    if is_left {
+        return Ok((x * by_amount(|amount| 1_i64.unbounded_shl(amount as u32))).cast(data_type));
     }
+    // Once the low bits are gone, a quotient is exact. A shift by 63 or more leaves only the sign.
+    let power = by_amount(|amount| 1 << amount.min(62));
+    let signed = amount.greater(62).select(x.sign().min(0), (x & -power) / power);
+    let kept = if data_type.is_unsigned() {
+        signed & by_amount(|amount| u64::MAX.unbounded_shr(amount as u32) as i64)
+    } else {
+        signed
+    };
+    Ok(kept.cast(data_type))
+}
+
+pub fn is_inf<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let detected = |name, infinity| -> Result<_> {
+        // Nothing equals NaN.
+        Ok(call.term(0).equal(if call.attributes.flag(name, true)? { infinity } else { f64::NAN }))
+    };
+    Ok(detected("detect_negative", f64::NEG_INFINITY)?
+        | detected("detect_positive", f64::INFINITY)?)
 }

@@ -1,179 +1,303 @@
-//! The `Attention` operator, with its cache, masks and windows.
+//! The `Attention` operator, with its cache, masks and windows, and rotary embeddings.
 
-use samebits::{
-    AttentionOptions, Causal, Comparison, IndexTensor, MaskTensor, Pad, PadMode, Tensor, TensorOps,
-};
+use std::ops::Range;
+
+use samebits::{AttentionOptions, Causal};
 
 use super::Call;
-use super::call::iota;
-use super::matmul::multiplied;
-use super::movement::{concatenated, padded};
-use crate::array::{Array, Data};
-use crate::data_type::DataType;
+use crate::data_type::DataType::{Bool, Float64, Int32, Int64};
 use crate::error::{Result, invalid, require};
+use crate::term::{Term, Terms};
 
 pub const ATTRIBUTES: &str = "is_causal kv_num_heads left_window_size q_num_heads \
     qk_matmul_output_mode right_window_size scale softcap softmax_precision";
 
-/// Input `index` as `[B, heads, S, D]`, appended to the KV cache in input `past`. `count` names
-/// the attribute with the number of heads.
-fn heads(call: &Call, index: usize, count: &str, past: Option<usize>) -> Result<Array> {
-    let backend = call.backend;
-    let input = call.input(index)?;
-    let heads = match input.shape()[..] {
-        [_, _, _, _] => input.clone(),
-        [batch, tokens, width] => {
-            let count = call.attributes.count(count, None)?;
-            input
-                .reshaped(backend, &[batch, tokens, count, width / count.max(1)])?
-                .transposed(&[0, 2, 1, 3])
-        }
-        _ => {
-            return Err(invalid!("input {index} needs 3 or 4 axes, not shape {:?}", input.shape()));
-        }
-    };
-    match past.and_then(|past| call.optional(past)) {
-        Some(past) if past.rank() == 4 => {
-            concatenated(backend, &[past, &heads], 2)?.contiguous(backend)
-        }
-        Some(past) => Err(invalid!("a cache needs 4 axes, not shape {:?}", past.shape())),
-        None => heads.contiguous(backend),
-    }
+/// As many queries as the kernel takes at once, so that a causal mask leaves out the same keys.
+const STRIP: usize = 256;
+
+/// Whether scores of `[queries, keys]` are too many to keep for all queries at once.
+pub fn wants_strips([queries, keys]: [usize; 2]) -> bool {
+    queries > STRIP && queries.saturating_mul(keys) >= 1 << 20
 }
 
-/// The `attn_mask` input, padded to `keys` so that keys beyond its end are masked out.
-fn given_mask(call: &Call, keys: usize) -> Result<Option<Data>> {
-    let Some(mask) = call.optional(3) else { return Ok(None) };
-    let mut mask = mask.with_rank(4)?;
-    let len = mask.shape()[3];
-    if len < keys && (len != 1 || call.opset >= 24) {
-        let hidden = match mask.data_type {
-            DataType::Bool => Array::new(MaskTensor::scalar(false), DataType::Bool),
-            _ => Array::scalar(f32::NEG_INFINITY),
-        };
-        let sides = [0, 0, 0, keys - len].map(|added| Pad::new(0, added as isize));
-        mask = padded(call.backend, &mask, &sides, PadMode::Constant(&hidden))?;
-    }
-    Ok(Some(mask.contiguous(call.backend)?.data))
-}
-
-/// A mask for each of: the number of keys that are not padding, causality, and each side of the
-/// sliding window.
-fn position_masks(
-    call: &Call,
-    is_causal: bool,
+/// The rows of all queries, from those of each strip.
+pub fn by_strips<'a>(
+    terms: &'a Terms,
     queries: usize,
-    keys: usize,
-) -> Result<Vec<MaskTensor>> {
-    let backend = call.backend;
-    let key = iota(keys, 0)?;
-    let mut masks = Vec::new();
-    let number =
-        |value: i64| IndexTensor::scalar(value.clamp(-i64::from(i32::MAX), i32::MAX.into()) as i32);
-    let mut offset = number(call.optional(4).map_or(0, |past| past.shape()[2] as i64));
-    if let Some(lens) = call.optional(6) {
-        let lens = lens.reshaped(backend, &[lens.len(), 1, 1, 1])?.contiguous(backend)?.ints()?;
-        masks.push(backend.compare(&key, &lens, Comparison::Less)?);
-        offset = backend.int_sub(&lens, &number(queries as i64))?;
-    }
-    // A negative size means that this side has no window.
-    let left = call.attributes.int_or("left_window_size", -1)?;
-    let right = call.attributes.int_or("right_window_size", -1)?;
-    // Each bounds how far a key may be ahead of its query.
-    let bounds = [
-        (is_causal.then_some(0), Comparison::LessEqual),
-        ((right >= 0).then_some(right), Comparison::LessEqual),
-        ((left >= 0).then(|| -left), Comparison::GreaterEqual),
-    ];
-    for (bound, comparison) in bounds {
-        if let Some(bound) = bound {
-            let ahead = backend.int_sub(&key, &backend.int_add(&iota(queries, 1)?, &offset)?)?;
-            masks.push(backend.compare(&ahead, &number(bound), comparison)?);
-        }
-    }
-    Ok(masks)
+    rows: impl Fn(Range<usize>) -> Term<'a>,
+) -> Term<'a> {
+    let strips: Vec<_> =
+        (0..queries).step_by(STRIP).map(|first| rows(first..queries.min(first + STRIP))).collect();
+    strips[0].compose(|shape| Ok(terms.concat(&strips, shape.len() - 2)))
 }
 
-pub fn attention(call: &Call) -> Result<Vec<Array>> {
-    let backend = call.backend;
-    let attributes = call.attributes;
+/// `[B, S, heads × D]` as `[B, heads, S, D]`.
+pub fn split_heads(x: Term, heads: usize) -> Term {
+    x.compose(|_| {
+        let [batch, tokens, width] = x.dims("[B, S, heads × D]")?;
+        Ok(x.reshape(&[batch, tokens, heads, width / heads.max(1)]).transpose(&[0, 2, 1, 3]))
+    })
+}
+
+pub fn join_heads(x: Term) -> Term {
+    x.compose(|_| {
+        let [batch, heads, tokens, width] = x.dims("[B, heads, S, D]")?;
+        Ok(x.transpose(&[0, 2, 1, 3]).reshape(&[batch, tokens, heads * width]))
+    })
+}
+
+/// Input `index` as `[B, heads, S, D]`. `count` names the attribute with the number of heads.
+fn heads<'a>(call: &Call<'a>, index: usize, count: &str) -> Result<Term<'a>> {
+    match call.input(index)?.shape()[..] {
+        [_, heads, _, _] => {
+            let stated = call.attributes.count(count, Some(heads))?;
+            require!(
+                stated == heads || stated == 0,
+                "`{count}` is {stated}, but input {index} has {heads} heads"
+            );
+            Ok(call.term(index))
+        }
+        [_, _, _] => Ok(split_heads(call.term(index), call.attributes.count(count, None)?)),
+        ref shape => Err(invalid!("input {index} needs 3 or 4 axes, not shape {shape:?}")),
+    }
+}
+
+/// What becomes of the scores of some queries.
+#[derive(Clone, Copy, Default)]
+pub struct Scoring<'a> {
+    pub scale: Option<f32>,
+    pub soft_cap: Option<f32>,
+    pub bias: Option<Term<'a>>,
+    pub mask: Option<Term<'a>>,
+    /// The first query sees the first key, and each later one sees one more.
+    pub is_causal: bool,
+}
+
+impl<'a> Scoring<'a> {
+    pub fn hide_unless(&mut self, is_seen: Term<'a>) {
+        self.mask = Some(self.mask.map_or(is_seen, |mask| mask & is_seen));
+    }
+
+    /// By the kernel. Each operand is `[B, heads, S, D]`.
+    pub fn attend(&self, query: Term<'a>, key: Term<'a>, value: Term<'a>) -> Term<'a> {
+        query.contiguous().map(|backend, query| {
+            let floats = |term: Term| term.contiguous().array()?.floats();
+            let bias = self.bias.map(floats).transpose()?;
+            let mask = self.mask.map(|mask| mask.contiguous().array()?.bools()).transpose()?;
+            let mut options = AttentionOptions::new();
+            options.scale = self.scale;
+            options.soft_cap = self.soft_cap;
+            options.causal = self.is_causal.then_some(Causal::TopLeft);
+            options.bias = bias.as_ref();
+            options.mask = mask.as_ref();
+            Ok(query.with_data(backend.attention(
+                &query.floats()?,
+                &floats(key)?,
+                &floats(value)?,
+                &options,
+            )?))
+        })
+    }
+
+    /// Written out as far as `stage`: 0 is the scaled product, 1 adds the soft cap, 2 the bias and the
+    /// mask, and 3 the softmax, in `f64` if `is_precise`.
+    fn scores(
+        &self,
+        query: Term<'a>,
+        key: Term<'a>,
+        stage: i64,
+        is_precise: bool,
+    ) -> Result<Term<'a>> {
+        let [.., depth] = query.dims::<4>("[B, heads, S, D]")?;
+        let default = if query.data_type() == Float64 {
+            1.0 / (depth as f64).sqrt()
+        } else {
+            (1.0 / (depth as f32).sqrt()).into()
+        };
+        let mut scores =
+            grouped_product(query, key.swap_last())? * self.scale.map_or(default, f64::from);
+        if let (1.., Some(cap)) = (stage, self.soft_cap.map(f64::from)) {
+            scores = (scores / cap).tanh() * cap;
+        }
+        if let (2.., Some(bias)) = (stage, self.bias) {
+            scores = scores + bias;
+        }
+        if let (2.., Some(mask)) = (stage, self.mask) {
+            scores = mask.select(scores, f64::NEG_INFINITY);
+        }
+        if stage >= 3 {
+            let weights = if is_precise { scores.cast(Float64) } else { scores }
+                .softmax(3)
+                .cast(scores.data_type());
+            scores = scores.max_over(&[3]).equal(f64::NEG_INFINITY).select(0.0, weights);
+        }
+        Ok(scores)
+    }
+}
+
+/// A product of heads, of which several on the left may share one on the right.
+fn grouped_product<'a>(lhs: Term<'a>, rhs: Term<'a>) -> Result<Term<'a>> {
+    let [batch, heads, rows, depth] = lhs.dims("[B, heads, S, D]")?;
+    let [_, shared, _, columns] = rhs.dims("[B, heads, S, D]")?;
+    Ok(lhs
+        .reshape(&[batch, shared, heads / shared.max(1) * rows, depth])
+        .matmul(rhs)
+        .reshape(&[batch, heads, rows, columns]))
+}
+
+pub fn attention<'a>(call: &Call<'a>) -> Result<Vec<Term<'a>>> {
+    let terms = call.terms;
+    let attributes = &call.attributes;
     require!(
         call.optional(4).is_some() == call.optional(5).is_some(),
         "a cache needs both keys and values"
     );
-    let query = heads(call, 0, "q_num_heads", None)?;
-    let key = heads(call, 1, "kv_num_heads", Some(4))?;
-    let value = heads(call, 2, "kv_num_heads", Some(5))?;
-    let queries = query.shape()[2];
-    let keys = key.shape()[2];
-
+    let query = heads(call, 0, "q_num_heads")?;
+    let cached = |index| -> Result<_> {
+        let new = heads(call, index, "kv_num_heads")?;
+        Ok(call
+            .optional_term(index + 3)
+            .map_or(new, |past| terms.concat(&[past, new], 2))
+            .contiguous())
+    };
+    let [key, value] = [cached(1)?, cached(2)?];
+    let queries = query.shape()?[2];
+    let keys = key.shape()?[2];
+    let stage = attributes.int_or("qk_matmul_output_mode", 0)?;
+    // The kernel's `f32` is as precise as any other type that may be asked for.
+    let is_precise =
+        attributes.data_type("softmax_precision")? == Some(Float64) || query.data_type() == Float64;
     let is_causal = attributes.flag("is_causal", false)?;
-    let starts_at_0 =
-        call.optional(4).is_none() && call.optional(6).is_none() && !call.needs_output(3);
-    let mut masks = position_masks(call, is_causal && !starts_at_0, queries, keys)?;
-    let mut bias = None;
-    match given_mask(call, keys)? {
-        Some(Data::Bool(mask)) => masks.push(mask),
-        other => bias = other.map(|bias| bias.floats()).transpose()?,
-    }
-    let mask = masks
-        .into_iter()
-        .map(Ok)
-        .reduce(|all, mask| backend.logical_and(&all?, &mask?))
-        .transpose()?;
-    let mut options = AttentionOptions::new();
-    options.scale = attributes.float("scale")?.copied();
-    options.soft_cap = attributes.float("softcap")?.copied().filter(|&cap| cap > 0.0);
-    options.causal = (is_causal && starts_at_0).then_some(Causal::TopLeft);
-    options.bias = bias.as_ref();
-    options.mask = mask.as_ref();
+    // A negative size means that this side has no window.
+    let [left, right] =
+        [attributes.int_or("left_window_size", -1)?, attributes.int_or("right_window_size", -1)?];
+    let plain = Scoring {
+        scale: attributes.float("scale")?.copied(),
+        soft_cap: attributes.float("softcap")?.copied().filter(|&cap| cap > 0.0),
+        ..Scoring::default()
+    };
 
-    let mut output = query.with_data(backend.attention(
-        &query.floats()?,
-        &key.floats()?,
-        &value.floats()?,
-        &options,
-    )?);
-    if let (3, &[batch, heads, tokens, width]) = (call.input(0)?.rank(), &*output.shape()) {
-        output =
-            output.transposed(&[0, 2, 1, 3]).reshaped(backend, &[batch, tokens, heads * width])?;
-    }
-    let scores = call.needs_output(3).then(|| scores(call, &query, &key, &options)).transpose()?;
-    Ok([output, key, value].into_iter().chain(scores).collect())
+    let key_places = terms.iota(keys, 0);
+    let lens = call.optional_term(6).map(|lens| {
+        lens.cast(Int64).clamp(0, i64::from(i32::MAX)).cast(Int32).flatten().with_trailing(3)
+    });
+    let past = call.optional(4).map_or(0, |past| past.shape()[2]);
+    let offset =
+        lens.map_or_else(|| terms.number(past as f64, Int32), |lens| lens - queries as i64);
+    let starts_at_0 = call.optional(4).is_none() && lens.is_none();
+    let scoring = |range: Range<usize>, masks_causally: bool| -> Result<_> {
+        let mut scoring = Scoring { is_causal: is_causal && !masks_causally, ..plain };
+        if let Some(lens) = lens {
+            scoring.hide_unless(key_places.less(lens));
+        }
+        // Each bounds how far a key may be ahead of its query.
+        let places = terms.iota(range.len(), 1) + range.start as i64 + offset;
+        let reach = |size: i64| size.min(i64::from(i32::MAX));
+        let ahead = || key_places - places;
+        for bound in [(is_causal && masks_causally).then_some(0), (right >= 0).then_some(right)]
+            .into_iter()
+            .flatten()
+        {
+            scoring.hide_unless(ahead().less_equal(reach(bound)));
+        }
+        if left >= 0 {
+            scoring.hide_unless(ahead().greater_equal(-reach(left)));
+        }
+        if let Some(whole) = call.optional(3) {
+            let given = if range.len() < queries { (call.rows)(3, range)? } else { whole.clone() }
+                .with_rank(4)?;
+            // Keys beyond the end of the mask are hidden.
+            let len = given.shape()[3];
+            let missing =
+                if len != 1 || call.opset >= 24 { keys.saturating_sub(len) } else { 0 } as isize;
+            match given.data_type {
+                Bool => scoring.hide_unless(terms.of(&given).pad_axis(3, 0, missing, 0.0)),
+                _ => {
+                    scoring.bias = Some(terms.of(&given).cast(query.data_type()).pad_axis(
+                        3,
+                        0,
+                        missing,
+                        f64::NEG_INFINITY,
+                    ))
+                }
+            }
+        }
+        Ok(scoring)
+    };
+
+    let kernel_masks = starts_at_0 && !is_precise && !call.needs_output(3);
+    let attend = |range: Range<usize>| {
+        let rows = query.narrow(2, range.clone());
+        rows.compose(|_| {
+            let is_whole = range.len() == queries;
+            let mut scoring = scoring(range.clone(), !(kernel_masks && is_whole))?;
+            if is_precise {
+                return grouped_product(scoring.scores(rows, key, 3, true)?, value);
+            }
+            // As the kernel does, a strip leaves out the keys that causality hides from all of it.
+            let seen =
+                if is_causal && kernel_masks && !is_whole { keys.min(range.end) } else { keys };
+            let narrowed = |term: Term<'a>| {
+                term.compose(|shape| {
+                    Ok(term.narrow(shape.len() - 1, 0..seen.min(shape[shape.len() - 1])))
+                })
+            };
+            if seen < keys {
+                scoring = Scoring {
+                    bias: scoring.bias.map(narrowed),
+                    mask: scoring.mask.map(narrowed),
+                    ..scoring
+                };
+            }
+            Ok(scoring.attend(rows, key.narrow(2, 0..seen), value.narrow(2, 0..seen)))
+        })
+    };
+    let has_square_mask = call
+        .optional(3)
+        .is_some_and(|mask| mask.rank() >= 2 && mask.shape()[mask.rank() - 2] == queries);
+    let needs_square =
+        is_precise || has_square_mask || left >= 0 || right >= 0 || is_causal && !kernel_masks;
+    let output = if needs_square && wants_strips([queries, keys]) {
+        by_strips(terms, queries, attend)
+    } else {
+        attend(0..queries)
+    };
+    let scores = call
+        .needs_output(3)
+        .then(|| scoring(0..queries, true)?.scores(query, key, stage, is_precise))
+        .transpose()?;
+    Ok([if call.rank(0)? == 3 { join_heads(output) } else { output }, key, value]
+        .into_iter()
+        .chain(scores)
+        .collect())
 }
 
-/// The fourth output. Its mode says how far to go: 0 is the scaled product, 1 adds the soft cap,
-/// 2 the bias and the mask, and 3 the softmax.
-fn scores(call: &Call, query: &Array, key: &Array, options: &AttentionOptions) -> Result<Array> {
-    let backend = call.backend;
-    let mode = call.attributes.int_or("qk_matmul_output_mode", 0)?;
-    let dimensions = |array: &Array| [0, 1, 2, 3].map(|axis| array.shape()[axis]);
-    let [batch, heads, queries, depth] = dimensions(query);
-    let [_, kv_heads, keys, _] = dimensions(key);
-    let stacked =
-        query.reshaped(backend, &[batch, kv_heads, heads / kv_heads.max(1) * queries, depth])?;
-    let products = multiplied(call, &stacked, &key.matrix_transposed())?
-        .reshaped(backend, &[batch, heads, queries, keys])?;
-    let mut scores = backend.mul_scalar(
-        &products.contiguous(backend)?.floats()?,
-        options.scale.unwrap_or(1.0 / (depth as f32).sqrt()),
+pub fn rotary_embedding<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let x = heads(call, 0, "num_heads")?;
+    let [batch, heads, tokens, width] = x.dims("[B, heads, S, D]")?;
+    let turned = Some(call.attributes.count("rotary_embedding_dim", Some(0))?)
+        .filter(|&turned| turned > 0)
+        .unwrap_or(width);
+    require!(
+        turned <= width && turned.is_multiple_of(2),
+        "it cannot turn {turned} of {width} values"
     );
-    let hidden = &Tensor::scalar(f32::NEG_INFINITY);
-    if let (1.., Some(cap)) = (mode, options.soft_cap) {
-        scores = backend
-            .mul_scalar(&backend.tanh_act(&backend.div(&scores, &Tensor::scalar(cap))?), cap);
-    }
-    if let (2.., Some(bias)) = (mode, options.bias) {
-        scores = backend.add(&scores, bias)?;
-    }
-    if let (2.., Some(mask)) = (mode, options.mask) {
-        scores = backend.select(mask, &scores, hidden)?;
-    }
-    if mode >= 3 {
-        let largest = backend.reduce_max(&scores, &[3])?.reshape([batch, heads, queries, 1])?;
-        let sees_nothing = backend.compare(&largest, hidden, Comparison::Equal)?;
-        scores =
-            backend.select(&sees_nothing, &Tensor::scalar(0.0), &backend.softmax(&scores, 3)?)?;
-    }
-    Ok(query.with_data(scores))
+    let angles = |index| {
+        call.optional_term(3)
+            .map_or(call.term(index), |places| call.term(index).take(0, places))
+            .unsqueeze(1)
+    };
+    let [cosine, sine] = [angles(1), angles(2)];
+    let is_interleaved = call.attributes.flag("interleaved", false)?;
+    let [real, imaginary] = [0, 1].map(|part| match is_interleaved {
+        true => x.slice(&[(3, part.min(turned)..turned, 2)]),
+        false => x.narrow(3, part * turned / 2..(part + 1) * turned / 2),
+    });
+    let parts = [real * cosine - imaginary * sine, real * sine + imaginary * cosine];
+    let rotated = call
+        .terms
+        .stack(&parts, if is_interleaved { 4 } else { 3 })
+        .reshape(&[batch, heads, tokens, turned]);
+    let result = call.terms.concat(&[rotated, x.narrow(3, turned..width)], 3);
+    Ok(if call.rank(0)? == 3 { join_heads(result) } else { result })
 }

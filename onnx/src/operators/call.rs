@@ -1,58 +1,82 @@
 //! One node with its inputs, as an operator sees it.
 
-use std::cell::RefCell;
+use std::ops::Range;
 
-use samebits::{Backend, IndexTensor, MaskTensor, Tensor, TensorOps};
+use samebits::{Backend, Tensor};
 
-use crate::array::{Array, arange, channels_last, lengths};
+use crate::array::{Array, Item, channels_last, lengths};
 use crate::attributes::Attributes;
 use crate::error::{Result, invalid, require};
-use crate::limits;
+use crate::signature::Signature;
+use crate::term::{Term, Terms};
 
-/// A check that waits for the data: a flag that is true if the run must fail, and the message.
-pub type Guard = (MaskTensor, String);
+/// Gives some rows of an input, along its last axis but one, without the others where it can.
+pub type Rows<'a> = &'a dyn Fn(usize, Range<usize>) -> Result<Array>;
+
+/// The body of a loop.
+pub trait Body {
+    fn run(&self, inputs: Vec<Item>) -> Result<Vec<Item>>;
+
+    /// What each output is declared as, where it is.
+    fn outputs(&self) -> &[Option<Signature>];
+}
 
 pub struct Call<'a> {
     pub backend: &'a dyn Backend,
+    pub terms: &'a Terms<'a>,
     pub opset: i64,
-    pub is_from_pytorch: bool,
-    pub attributes: &'a Attributes,
+    pub attributes: Attributes<'a>,
     /// `None` where an optional input is left out.
-    pub inputs: &'a [Option<Array>],
+    pub inputs: &'a [Option<Item>],
     /// For each output of the node, whether anything reads it.
     pub needed_outputs: Vec<bool>,
-    /// Whether the node is being constant-folded, so that the host can read every input.
-    pub is_on_host: bool,
-    pub guards: RefCell<Vec<Guard>>,
+    pub named_outputs: usize,
+    /// For a random operator that states no seed.
+    pub seed: u64,
+    pub rows: Rows<'a>,
+    pub body: Option<&'a dyn Body>,
 }
 
-impl Call<'_> {
-    pub fn optional(&self, index: usize) -> Option<&Array> {
-        self.inputs.get(index)?.as_ref()
+impl<'a> Call<'a> {
+    pub fn item(&self, index: usize) -> Result<&'a Item> {
+        self.inputs
+            .get(index)
+            .and_then(Option::as_ref)
+            .ok_or_else(|| invalid!("input {index} is missing"))
     }
 
-    pub fn input(&self, index: usize) -> Result<&Array> {
-        self.optional(index).ok_or_else(|| invalid!("input {index} is missing"))
+    pub fn optional(&self, index: usize) -> Option<&'a Array> {
+        self.inputs.get(index)?.as_ref()?.tensor().ok()
+    }
+
+    pub fn input(&self, index: usize) -> Result<&'a Array> {
+        self.item(index)?.tensor()
+    }
+
+    pub fn term(&self, index: usize) -> Term<'a> {
+        self.terms.attempt(|| self.input(index).cloned())
+    }
+
+    pub fn optional_term(&self, index: usize) -> Option<Term<'a>> {
+        self.optional(index).map(|array| self.terms.of(array))
+    }
+
+    /// `term`, plus input `index` if that is there.
+    pub fn biased(&self, term: Term<'a>, index: usize) -> Term<'a> {
+        self.optional_term(index).map_or(term, |bias| term + bias)
     }
 
     /// The inputs of a variadic operator. Having none is an error.
-    pub fn all_inputs(&self) -> Result<Vec<&Array>> {
-        (0..self.inputs.len().max(1)).map(|index| self.input(index)).collect()
+    pub fn all_terms(&self) -> Vec<Term<'a>> {
+        (0..self.inputs.len().max(1)).map(|index| self.term(index)).collect()
+    }
+
+    pub fn rank(&self, index: usize) -> Result<usize> {
+        Ok(self.input(index)?.rank())
     }
 
     pub fn needs_output(&self, output: usize) -> bool {
         self.needed_outputs.get(output) == Some(&true)
-    }
-
-    /// An input of `[N, C, spatial…]`, with its data channels-last.
-    pub fn images(&self, index: usize) -> Result<Array> {
-        let input = self.input(index)?;
-        require!(
-            input.rank() >= 2,
-            "input {index} needs a batch and channels, but has shape {:?}",
-            input.shape()
-        );
-        input.with_order(self.backend, &channels_last(input.rank()))
     }
 
     /// An input's floats, in logical order.
@@ -72,14 +96,28 @@ impl Call<'_> {
         }
     }
 
+    pub fn required_list(&self, index: usize, attribute: &str) -> Result<Vec<i64>> {
+        self.list(index, attribute)?.ok_or_else(|| invalid!("`{attribute}` is missing"))
+    }
+
     /// An input that is one integer.
     pub fn long(&self, index: usize) -> Result<Option<i64>> {
         self.optional(index).map(|input| single_value(input.read_longs()?, index)).transpose()
     }
 
-    /// An input that is one float.
-    pub fn float(&self, index: usize) -> Result<Option<f32>> {
-        self.optional(index).map(|input| single_value(input.read_floats()?, index)).transpose()
+    /// An input that is one integer, and not negative. Without a default it must be there.
+    pub fn count(&self, index: usize, default: Option<usize>) -> Result<usize> {
+        match self.long(index)? {
+            Some(count) => {
+                count.try_into().map_err(|_| invalid!("input {index} cannot be {count}"))
+            }
+            None => default.ok_or_else(|| invalid!("input {index} is missing")),
+        }
+    }
+
+    /// An input that is one number.
+    pub fn double(&self, index: usize) -> Result<Option<f64>> {
+        self.optional(index).map(|input| single_value(input.read_doubles()?, index)).transpose()
     }
 
     /// The attribute `axis`.
@@ -93,14 +131,13 @@ impl Call<'_> {
         require!(numbers.len() == len, "`{name}` needs {len} numbers, not {numbers:?}");
         lengths(numbers, name).map(Some)
     }
+}
 
-    /// Makes the run fail with `reason` if any of `faults` is true.
-    pub fn fail_if(&self, faults: &MaskTensor, reason: String) -> Result<()> {
-        let faults: IndexTensor = self.backend.cast(&faults.reshape([faults.len()])?);
-        let any = self.backend.cast(&self.backend.reduce_sum(&faults, &[0])?);
-        self.guards.borrow_mut().push((any, reason));
-        Ok(())
-    }
+/// `[N, C, spatial…]`, with its data channels-last.
+pub fn images(term: Term) -> Result<Array> {
+    let array = term.array()?;
+    require!(array.rank() >= 2, "expected a batch and channels, found shape {:?}", array.shape());
+    array.with_order(term.terms.backend, &channels_last(array.rank()))
 }
 
 fn single_value<T: Copy>(values: Vec<T>, index: usize) -> Result<T> {
@@ -125,9 +162,4 @@ pub fn axes(numbers: &[i64], rank: usize) -> Result<Vec<usize>> {
         axes.push(axis);
     }
     Ok(axes)
-}
-
-/// `0..len`, of shape `[len]` followed by `trailing` axes of length 1.
-pub fn iota(len: usize, trailing: usize) -> Result<IndexTensor> {
-    arange(&[&[len], &*vec![1; trailing]].concat(), 0, limits::HOST_LIST.check(len as u128)?)
 }

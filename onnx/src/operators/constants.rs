@@ -1,50 +1,57 @@
 //! Operators that make a tensor from nothing but numbers.
 
-use samebits::Tensor;
-
 use super::Call;
 use crate::array::{Array, lengths};
-use crate::data_type::DataType;
+use crate::data_type::DataType::{Float32, Float64, Int64};
 use crate::error::{Result, invalid, require};
 use crate::limits;
+use crate::term::Term;
 
-pub fn constant(call: &Call) -> Result<Array> {
-    let attributes = call.attributes;
-    let floats = |shape: &[usize], values: &[f32]| {
-        Ok(Array::new(Tensor::from_vec(shape, values.into())?, DataType::Float32))
-    };
-    if let Some(tensor) = attributes.tensor("value")?.or(attributes.tensor("sparse_value")?) {
-        Ok(tensor.clone())
+pub fn constant<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let attributes = &call.attributes;
+    let terms = call.terms;
+    Ok(if let Some(tensor) = attributes.tensor("value")? {
+        terms.of(tensor)
+    } else if let Some(tensor) = attributes.tensor("sparse_value")? {
+        terms.of(tensor)
     } else if let Some(&value) = attributes.float("value_float")? {
-        floats(&[], &[value])
+        terms.number(value.into(), Float32)
     } else if let Some(values) = attributes.floats("value_floats")? {
-        floats(&[values.len()], values)
+        terms.table(&[values.len()], Float32, |index| values[index])
     } else if let Some(&value) = attributes.int("value_int")? {
-        Array::from_longs(&[], vec![value])
+        terms.of(&Array::integer(value, Int64))
     } else {
         let values = attributes.ints("value_ints")?.ok_or_else(|| invalid!("it has no value"))?;
-        Array::from_longs(&[values.len()], values.into())
-    }
+        terms.table(&[values.len()], Int64, |index| values[index])
+    })
 }
 
-pub fn of_shape(call: &Call) -> Result<Array> {
-    let value = call.attributes.tensor("value")?.cloned().unwrap_or_else(|| Array::scalar(0.0));
-    let shape = lengths(&call.input(0)?.read_longs()?, "a shape")?;
-    value.reshaped(call.backend, &[])?.broadcast_to(call.backend, &shape)
+pub fn of_shape<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let value = call
+        .attributes
+        .tensor("value")?
+        .map_or_else(|| call.terms.number(0.0, Float32), |value| call.terms.of(value));
+    Ok(value.reshape(&[]).broadcast(&lengths(&call.input(0)?.read_longs()?, "a shape")?))
 }
 
-pub fn range(call: &Call) -> Result<Array> {
+pub fn range<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    // The 16-bit floats that it concerns are always computed in `f32`.
+    call.attributes.have_no_effect(&["stash_type"]);
     let data_type = call.input(0)?.data_type;
     let missing = || invalid!("it needs a start, a limit and a step");
     if data_type.is_float() {
-        let [start, limit, step] = [0, 1, 2].map(|index| call.float(index)?.ok_or_else(missing));
+        let [start, limit, step] = [0, 1, 2].map(|index| call.double(index)?.ok_or_else(missing));
         let start = start?;
         let step = step?;
-        let count = ((f64::from(limit?) - f64::from(start)) / f64::from(step)).ceil();
+        let count = ((limit? - start) / step).ceil();
         require!(step != 0.0 && !count.is_nan(), "it cannot go from {start} by steps of {step}");
-        let count = limits::HOST_LIST.check(count as u128)?;
-        let values = (0..count).map(|index| start + index as f32 * step).collect();
-        return Ok(Array::new(Tensor::from_vec([count], values)?, data_type));
+        let shape = [limits::HOST_LIST.check(count as u128)?];
+        return Ok(match data_type {
+            Float64 => call.terms.table(&shape, data_type, |index| start + index as f64 * step),
+            _ => call
+                .terms
+                .table(&shape, data_type, |index| start as f32 + index as f32 * step as f32),
+        });
     }
     let [start, limit, step] =
         [0, 1, 2].map(|index| call.long(index)?.map(i128::from).ok_or_else(missing));
@@ -53,6 +60,15 @@ pub fn range(call: &Call) -> Result<Array> {
     require!(step != 0, "it cannot go from {start} by steps of 0");
     let distance = ((limit? - start) * step.signum()).max(0).unsigned_abs();
     let count = limits::HOST_LIST.check(distance.div_ceil(step.unsigned_abs()))?;
-    let values = (0..count).map(|index| (start + index as i128 * step) as i64).collect();
-    Ok(Array::from_longs(&[count], values)?.with_type(data_type))
+    Ok(call
+        .terms
+        .table(&[count], Int64, |index| (start + index as i128 * step) as i64)
+        .cast(data_type))
+}
+
+pub fn eye_like<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let [rows, columns] = call.term(0).dims("a matrix")?;
+    let data_type = call.attributes.data_type("dtype")?.unwrap_or(call.input(0)?.data_type);
+    let diagonals = call.terms.iota(columns, 0) - call.terms.iota(rows, 1);
+    Ok(diagonals.cast(Int64).equal(call.attributes.int_or("k", 0)?).cast(data_type))
 }

@@ -1,75 +1,21 @@
-//! Convolutions, and the attributes that they share with pools.
+//! Convolutions.
 
-use samebits::{ConvOptions, ConvTransposeOptions, Pad, PadMode, Padding};
+use samebits::{Activation, ConvOptions, ConvTransposeOptions, Pad, PadMode, Padding};
 
 use super::Call;
-use super::movement::padded;
-use crate::array::Array;
+use super::call::images;
+use super::window::{AutoPad, Window, taps};
+use crate::array::{Array, Data};
 use crate::error::{Result, invalid, require};
+use crate::term::Term;
 
 /// The kernels' order for `[C_out, C_in / groups, spatial…]`.
 pub fn kernel_order(rank: usize) -> Vec<usize> {
     (2..rank).chain([1, 0]).collect()
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum AutoPad {
-    Explicit,
-    Valid,
-    SameUpper,
-    SameLower,
-}
-
-/// How a window slides over the spatial axes.
-pub struct Window {
-    pub strides: Vec<usize>,
-    pub dilations: Vec<usize>,
-    pub auto_pad: AutoPad,
-    /// Before and after each axis.
-    pads: Vec<(usize, usize)>,
-}
-
-impl Window {
-    pub fn over(call: &Call, images: &Array) -> Result<Self> {
-        use AutoPad::*;
-        require!(
-            (3..=5).contains(&images.rank()),
-            "expected 1 to 3 spatial axes, found shape {:?}",
-            images.shape()
-        );
-        let rank = images.rank() - 2;
-        let modes = [
-            ("NOTSET", Explicit),
-            ("", Explicit),
-            ("VALID", Valid),
-            ("SAME_UPPER", SameUpper),
-            ("SAME_LOWER", SameLower),
-        ];
-        let auto_pad = call.attributes.choice("auto_pad", &modes)?;
-        let pads = call
-            .lengths("pads", 2 * rank)?
-            .filter(|_| auto_pad == Explicit)
-            .unwrap_or(vec![0; 2 * rank]);
-        Ok(Self {
-            strides: call.lengths("strides", rank)?.unwrap_or(vec![1; rank]),
-            dilations: call.lengths("dilations", rank)?.unwrap_or(vec![1; rank]),
-            auto_pad,
-            pads: (0..rank).map(|axis| (pads[axis], pads[rank + axis])).collect(),
-        })
-    }
-
-    pub fn padding(&self) -> Padding {
-        match self.auto_pad {
-            AutoPad::SameUpper => Padding::SameUpper,
-            AutoPad::SameLower => Padding::SameLower,
-            _ => Padding::sides(&self.pads),
-        }
-    }
-}
-
-fn checked_kernel<'a>(call: &'a Call, index: usize, images: &Array) -> Result<&'a Array> {
-    let kernel = call.input(index)?;
-    let shape = call.input(index)?.shape();
+fn check_kernel(call: &Call, kernel: &Array, images: &Array) -> Result<()> {
+    let shape = kernel.shape();
     require!(
         kernel.rank() == images.rank(),
         "weights of shape {shape:?} do not suit an input of shape {:?}",
@@ -81,15 +27,16 @@ fn checked_kernel<'a>(call: &'a Call, index: usize, images: &Array) -> Result<&'
             "`kernel_shape` is {stated:?}, but the weights have shape {shape:?}"
         );
     }
-    Ok(kernel)
+    Ok(())
 }
 
-/// The images (input 0) and the weights (input `weights`) in the kernels' layouts, and the options.
-pub fn operands(call: &Call, weights: usize) -> Result<(Array, Array, ConvOptions)> {
-    let images = call.images(0)?;
+/// The images and the weights in the kernels' layouts, and the options.
+pub fn operands(call: &Call, x: Term, weights: Term) -> Result<(Array, Array, ConvOptions)> {
+    let images = images(x)?;
     let window = Window::over(call, &images)?;
     let groups = call.attributes.count("group", Some(1))?;
-    let kernel = checked_kernel(call, weights, &images)?;
+    let kernel = weights.array()?;
+    check_kernel(call, &kernel, &images)?;
     let own = images.shape();
     let shape = kernel.shape();
     let agrees = shape[1].checked_mul(groups) == Some(own[1]);
@@ -102,15 +49,106 @@ pub fn operands(call: &Call, weights: usize) -> Result<(Array, Array, ConvOption
     Ok((images, kernel.with_order(call.backend, &kernel_order(shape.len()))?, options))
 }
 
-pub fn conv(call: &Call) -> Result<Array> {
-    let (x, kernel, options) = operands(call, 1)?;
-    let bias = call.optional_floats(2)?;
-    Ok(x.with_data(call.backend.conv(&x.floats()?, &kernel.floats()?, bias.as_ref(), &options)?))
+/// Whether the kernels take it: they have `f32` and up to three spatial axes.
+pub fn has_kernel(x: &Array) -> bool {
+    matches!(x.data, Data::Float(_)) && x.rank() <= 5
 }
 
-pub fn deformable(call: &Call) -> Result<Array> {
-    let (x, kernel, options) = operands(call, 1)?;
-    let offsets = call.images(2)?;
+/// Any other convolution is a matmul for each tap, and their sum in row-major order.
+fn by_taps<'a>(
+    x: Term<'a>,
+    kernel: Term<'a>,
+    bias: Option<Term<'a>>,
+    window: &Window,
+    groups: usize,
+) -> Result<Term<'a>> {
+    let own = x.shape()?;
+    let shape = kernel.shape()?;
+    require!(
+        groups > 0 && shape[0].is_multiple_of(groups),
+        "{} filters cannot be in {groups} groups",
+        shape[0]
+    );
+    let reach = window.reach(&own[2..], &shape[2..], false)?;
+    let outputs: Vec<_> = reach.iter().map(|axis| axis.outputs).collect();
+    let kernel =
+        kernel.reshape(&[groups, shape[0] / groups, shape[1], shape[2..].iter().product()]);
+    let product = |(index, tap): (usize, Term<'a>)| {
+        kernel.at(3, index).matmul(tap.reshape(&[
+            own[0],
+            groups,
+            shape[1],
+            outputs.iter().product(),
+        ]))
+    };
+    let sums = taps(x, &reach, 0.0)?
+        .into_iter()
+        .enumerate()
+        .map(product)
+        .reduce(|sum, product| sum + product);
+    let sums =
+        sums.expect("a window has a tap").reshape(&[&[own[0], shape[0]], &*outputs].concat());
+    Ok(bias.map_or(sums, |bias| sums + bias.reshape(&[shape[0]]).with_trailing(outputs.len())))
+}
+
+/// With the node's attributes.
+pub fn convolved<'a>(
+    call: &Call<'a>,
+    x: Term<'a>,
+    weights: Term<'a>,
+    bias: Option<Term<'a>>,
+) -> Result<Term<'a>> {
+    let (images, kernel, options) = operands(call, x, weights)?;
+    if !has_kernel(&images) {
+        return by_taps(x, weights, bias, &Window::over(call, &images)?, options.groups);
+    }
+    let bias = bias.map(|bias| bias.array()?.floats()).transpose()?;
+    Ok(call.terms.of(&images.with_data(call.backend.conv(
+        &images.floats()?,
+        &kernel.floats()?,
+        bias.as_ref(),
+        &options,
+    )?)))
+}
+
+pub fn conv<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    convolved(call, call.term(0), call.term(1), call.optional_term(2))
+}
+
+pub fn causal<'a>(call: &Call<'a>) -> Result<Vec<Term<'a>>> {
+    let [batch, channels, len] = call.term(0).dims("[B, C, L]")?;
+    let [_, _, count] = call.term(1).dims("weights of [C, 1, K]")?;
+    let dilation = call.attributes.count("dilation", Some(1))?;
+    require!(count > 0 && dilation > 0, "it cannot have {count} taps, {dilation} apart");
+    let history = (count - 1).saturating_mul(dilation);
+    let past = call.optional_term(3).unwrap_or_else(|| {
+        call.terms.filled(&[batch, channels, history], 0.0, call.term(0).data_type())
+    });
+    require!(
+        past.shape()? == [batch, channels, history],
+        "its state needs shape {:?}",
+        [batch, channels, history]
+    );
+    let all = call.terms.concat(&[past, call.term(0)], 2);
+    let weights = call.term(1).reshape(&[channels, count]);
+    let product = |tap: usize| {
+        all.narrow(2, tap * dilation..tap * dilation + len) * weights.narrow(1, tap..tap + 1)
+    };
+    let sums = (1..crate::limits::UNROLLED.check(count as u128)?)
+        .fold(product(0), |sum, tap| sum + product(tap));
+    let sums = call.optional_term(2).map_or(sums, |bias| sums + bias.with_trailing(1));
+    let is_gated = call
+        .attributes
+        .choice("activation", &[("none", false), ("silu", true), ("swish", true)])?;
+    Ok(vec![
+        if is_gated { sums.activate(Activation::Silu) } else { sums },
+        all.narrow(2, len..len + history),
+    ])
+}
+
+pub fn deformable<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let (x, kernel, options) = operands(call, call.term(0), call.term(1))?;
+    let offsets = images(call.term(2))?;
     let taps = kernel.shape()[2..].iter().product::<usize>();
     let groups = call.attributes.count("offset_group", Some(1))?;
     let agrees = groups.checked_mul(taps * (x.rank() - 2)) == Some(offsets.shape()[1]);
@@ -119,7 +157,7 @@ pub fn deformable(call: &Call) -> Result<Array> {
         "offsets of shape {:?} do not suit {taps} taps in {groups} group(s)",
         offsets.shape()
     );
-    let mask = call.optional(4).map(|_| call.images(4)?.floats()).transpose()?;
+    let mask = call.optional(4).map(|_| images(call.term(4))?.floats()).transpose()?;
     let bias = call.optional_floats(3)?;
     let offsets = offsets.floats()?;
     let result = call.backend.deformable_conv(
@@ -130,7 +168,7 @@ pub fn deformable(call: &Call) -> Result<Array> {
         bias.as_ref(),
         &options,
     )?;
-    Ok(x.with_data(result))
+    Ok(call.terms.of(&x.with_data(result)))
 }
 
 /// What a transposed convolution crops before and after each axis. A negative amount pads.
@@ -170,13 +208,13 @@ fn crops(
     (0..rank).map(crop).collect()
 }
 
-pub fn transposed(call: &Call) -> Result<Array> {
+pub fn transposed<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let backend = call.backend;
-    let x = call.images(0)?;
-    let bias = call.optional_floats(2)?;
+    let x = images(call.term(0))?;
     let window = Window::over(call, &x)?;
     let groups = call.attributes.count("group", Some(1))?;
-    let kernel = checked_kernel(call, 1, &x)?;
+    let kernel = call.input(1)?;
+    check_kernel(call, kernel, &x)?;
     let own = x.shape();
     let shape = kernel.shape();
     let agrees = own[1] == shape[0] && groups > 0 && shape[0].is_multiple_of(groups);
@@ -184,6 +222,11 @@ pub fn transposed(call: &Call) -> Result<Array> {
         agrees,
         "weights of shape {shape:?} in {groups} group(s) do not suit an input of shape {own:?}"
     );
+    let crops = crops(call, &window, &own[2..], &shape[2..])?;
+    if !has_kernel(&x) {
+        return transposed_by_taps(call, &window, &crops, groups);
+    }
+    let bias = call.optional_floats(2)?;
     let grouped =
         kernel.reshaped(backend, &[&[groups, shape[0] / groups], &shape[1..]].concat())?;
     let kernel = grouped
@@ -191,7 +234,6 @@ pub fn transposed(call: &Call) -> Result<Array> {
         .floats()?;
     let kernel = kernel.reshape([&shape[2..], &[shape[0] / groups, groups * shape[1]]].concat())?;
 
-    let crops = crops(call, &window, &own[2..], &shape[2..])?;
     let cropped: Vec<_> =
         crops.iter().map(|&(before, after)| (before, after.max(0) as usize)).collect();
     let added: Vec<_> = crops.iter().map(|&(_, after)| after.min(0).unsigned_abs()).collect();
@@ -199,19 +241,46 @@ pub fn transposed(call: &Call) -> Result<Array> {
     let options = options.padding(Padding::sides(&cropped)).groups(groups);
     if (0..added.len()).all(|axis| added[axis] < window.strides[axis].max(window.dilations[axis])) {
         let options = options.output_padding(&*added);
-        return Ok(x.with_data(backend.conv_transpose(
-            &x.floats()?,
-            &kernel,
-            bias.as_ref(),
-            &options,
-        )?));
+        let result = backend.conv_transpose(&x.floats()?, &kernel, bias.as_ref(), &options)?;
+        return Ok(call.terms.of(&x.with_data(result)));
     }
-    let sums = x.with_data(backend.conv_transpose(&x.floats()?, &kernel, None, &options)?);
-    let sides: Vec<_> =
-        [0, 0].iter().chain(&added).map(|&added| Pad::new(0, added as isize)).collect();
-    let sums = padded(backend, &sums, &sides, PadMode::Constant(&Array::scalar(0.0)))?.floats()?;
-    Ok(x.with_data(match bias {
-        Some(bias) => backend.add(&sums, &bias)?,
-        None => sums,
-    }))
+    let sums = call.terms.of(&x.with_data(backend.conv_transpose(
+        &x.floats()?,
+        &kernel,
+        None,
+        &options,
+    )?));
+    let sums = added
+        .iter()
+        .zip(2..)
+        .fold(sums, |sums, (&added, axis)| sums.pad_axis(axis, 0, added as isize, 0.0));
+    Ok(call.optional_term(2).map_or(sums, |bias| sums + bias.with_trailing(added.len())))
+}
+
+/// The plain convolution of the input with zeros between its pixels, by the reversed taps.
+fn transposed_by_taps<'a>(
+    call: &Call<'a>,
+    window: &Window,
+    crops: &[(usize, isize)],
+    groups: usize,
+) -> Result<Term<'a>> {
+    let shape = call.input(1)?.shape();
+    let spatial: Vec<_> = (2..shape.len()).collect();
+    let mut sides = vec![Pad::default(); 2];
+    for (axis, &(before, after)) in crops.iter().enumerate() {
+        let span = (shape[axis + 2].saturating_sub(1) * window.dilations[axis]) as isize;
+        sides.push(
+            Pad::new(span - before as isize, span - after).interior(window.strides[axis] - 1),
+        );
+    }
+    let x = call.term(0);
+    let spread = x.pad(&sides, PadMode::Constant(call.terms.number(0.0, x.data_type())));
+    let grouped = call
+        .term(1)
+        .reverse(&spatial)
+        .reshape(&[&[groups, shape[0] / groups], &shape[1..]].concat());
+    let kernel = grouped
+        .move_axis(1, 2)
+        .reshape(&[&[groups * shape[1], shape[0] / groups], &shape[2..]].concat());
+    by_taps(spread, kernel, call.optional_term(2), &window.dilated_only(), groups)
 }

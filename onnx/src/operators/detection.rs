@@ -1,12 +1,14 @@
-//! `RoiAlign` and `NonMaxSuppression`.
+//! Pooling regions of interest, and `NonMaxSuppression`.
 
 use samebits::{Backend, IndexTensor, NmsOptions, RoiAlignOptions, Tensor, TensorOps};
 
 use super::Call;
-use crate::array::Array;
+use super::call::images;
 use crate::attributes::Attributes;
+use crate::data_type::DataType::{Int32, Int64};
 use crate::error::{Result, invalid, require};
 use crate::limits;
+use crate::term::Term;
 
 pub const ROI_ATTRIBUTES: &str =
     "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale";
@@ -17,10 +19,10 @@ pub fn reads_boxes(attributes: &Attributes) -> bool {
         || matches!(attributes.text("mode"), Ok(Some(b"max")))
 }
 
-pub fn roi_align(call: &Call) -> Result<Array> {
+pub fn roi_align<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let backend = call.backend;
-    let x = call.images(0)?;
-    let attributes = call.attributes;
+    let x = images(call.term(0))?;
+    let attributes = &call.attributes;
     let bins =
         [attributes.count("output_height", Some(1))?, attributes.count("output_width", Some(1))?];
     let shifts = [("half_pixel", call.opset >= 16), ("output_half_pixel", false)];
@@ -30,17 +32,17 @@ pub fn roi_align(call: &Call) -> Result<Array> {
         .aligned(attributes.choice("coordinate_transformation_mode", &shifts)?);
     let pixels = x.floats()?;
     let boxes = call.floats(1)?;
-    let images = call.input(2)?.ints()?;
+    let images = call.term(2).to_indices()?;
     // The averages are computed even in `max` mode, because that call validates every argument.
     let means = backend.roi_align(&pixels, &boxes, &images, &options)?;
     if attributes.choice("mode", &[("avg", true), ("max", false)])? || means.is_empty() {
-        return Ok(x.with_data(means));
+        return Ok(call.terms.of(&x.with_data(means)));
     }
     let regions = boxes.try_data()?.as_chunks().0.iter().zip(images.try_data()?);
     let maxima = regions
         .map(|(corners, &image)| max_pooled_box(backend, &pixels, image, corners, bins, &options));
     let maxima: Vec<_> = maxima.collect::<Result<_>>()?;
-    Ok(x.with_data(backend.concatenate(&maxima.iter().collect::<Vec<_>>(), 0)?))
+    Ok(call.terms.of(&x.with_data(backend.concatenate(&maxima.iter().collect::<Vec<_>>(), 0)?)))
 }
 
 /// The two pixels on either side of each sample along one axis of a box, and their weights.
@@ -90,13 +92,58 @@ fn max_pooled_box(
     Ok(backend.reduce_max(&backend.mul(&values, &weights)?, &[2, 4])?)
 }
 
+/// Fast R-CNN's pool: the largest pixel in each bin of a box whose corners are rounded, or 0 in an empty bin.
+pub fn max_roi_pool<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let [images, channels, height, width] = call.term(0).dims("[N, C, H, W]")?;
+    let [count, _] = call.term(1).dims("regions of [n, 5]")?;
+    let bins = call
+        .lengths("pooled_shape", 2)?
+        .ok_or_else(|| invalid!("the attribute `pooled_shape` is missing"))?;
+    let scale = call.attributes.float_or("spatial_scale", 1.0)?;
+    let shape = [count, channels, bins[0], bins[1]];
+    let data_type = call.term(0).data_type();
+    if limits::ELEMENTS.check_shape(&shape)? == 0 || height * width == 0 {
+        return Ok(call.terms.filled(&shape, 0.0, data_type));
+    }
+    // The pixels of each bin along one axis, the last repeated up to the longest bin, and whether it has any.
+    let along = |ends: [f64; 2], bins: usize, side: usize| {
+        let [start, end] = ends.map(|end| (end as f32 * scale).round());
+        let size = (end - start + 1.0).max(1.0) / bins as f32;
+        let edge = |at: f32| ((at + start) as usize).min(side);
+        let ranges: Vec<_> = (0..bins)
+            .map(|bin| edge((bin as f32 * size).floor())..edge(((bin + 1) as f32 * size).ceil()))
+            .collect();
+        let longest = ranges.iter().map(ExactSizeIterator::len).fold(1, usize::max);
+        let pixel = |index: usize| {
+            (ranges[index / longest].start + index % longest)
+                .min(ranges[index / longest].end.max(1) - 1) as i32
+        };
+        (
+            call.terms.table(&[bins, longest], Int32, pixel),
+            call.terms.table(&[bins], Int32, |bin| ranges[bin].len() as i32).greater(0),
+        )
+    };
+    let regions = call.term(1).reshape(&[count, 5]).array()?.read_doubles()?;
+    let pooled = regions.as_chunks().0.iter().map(|&[image, left, top, right, bottom]| {
+        require!(
+            (0.0..images as f64).contains(&image),
+            "there is no image {image} in a batch of {images}"
+        );
+        let (rows, has_rows) = along([top, bottom], bins[0], height);
+        let (columns, has_columns) = along([left, right], bins[1], width);
+        let lines = call.term(0).at(0, image as usize).take(1, rows).max_over(&[2]).squeeze(&[2]);
+        Ok((has_rows.with_trailing(1) & has_columns)
+            .select(lines.take(2, columns).max_over(&[3]).squeeze(&[3]), 0.0))
+    });
+    Ok(call.terms.stack(&pooled.collect::<Result<Vec<_>>>()?, 0))
+}
+
 /// Boxes `[n, 4]` as their low corner and then their high one.
-fn corners(call: &Call, boxes: &Tensor) -> Result<Tensor> {
-    let backend = call.backend;
+fn corners(backend: &dyn Backend, boxes: &Tensor, are_centred: bool) -> Result<Tensor> {
     let count = boxes.shape()[0];
     let first = backend.slice(boxes, &[0, 0], &[count, 2], &[1, 1])?;
     let second = backend.slice(boxes, &[0, 2], &[count, 4], &[1, 1])?;
-    let (low, high) = match call.attributes.flag("center_point_box", false)? {
+    let (low, high) = match are_centred {
         true => (
             backend.sub(&first, &backend.mul_scalar(&second, 0.5))?,
             backend.add(&first, &backend.mul_scalar(&second, 0.5))?,
@@ -106,7 +153,7 @@ fn corners(call: &Call, boxes: &Tensor) -> Result<Tensor> {
     Ok(backend.concatenate(&[&low, &high], 1)?)
 }
 
-pub fn suppress(call: &Call) -> Result<Array> {
+pub fn suppress<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let backend = call.backend;
     let boxes = call.floats(0)?;
     let scores = call.input(1)?;
@@ -119,14 +166,15 @@ pub fn suppress(call: &Call) -> Result<Array> {
     };
     let [images, classes, count] = scores.shape().try_into().map_err(|_| refusal())?;
     require!(boxes.shape() == [images, count, 4], "{}", refusal());
+    let are_centred = call.attributes.flag("center_point_box", false)?;
     let most = call.long(2)?.unwrap_or(0).max(0).try_into().unwrap_or(usize::MAX);
-    let mut options = NmsOptions::new(call.float(3)?.unwrap_or(0.0)).max_boxes(most);
-    options.score_threshold = call.float(4)?;
-    let scores = scores.read_floats()?;
+    let mut options = NmsOptions::new(call.double(3)?.unwrap_or(0.0) as f32).max_boxes(most);
+    options.score_threshold = call.double(4)?.map(|threshold| threshold as f32);
+    let scores = call.floats(1)?.try_into_vec()?;
     let mut selected = Vec::new();
     for (image, scores) in scores.chunks((classes * count).max(1)).enumerate() {
         let own = backend.slice(&boxes, &[image, 0, 0], &[image + 1, count, 4], &[1; 3])?;
-        let corners = corners(call, &own.reshape([count, 4])?)?;
+        let corners = corners(backend, &own.reshape([count, 4])?, are_centred)?;
         for (class, scores) in scores.chunks(count).enumerate() {
             let kept = backend.non_max_suppression(
                 &corners,
@@ -140,5 +188,5 @@ pub fn suppress(call: &Call) -> Result<Array> {
             );
         }
     }
-    Array::from_longs(&[selected.len() / 3, 3], selected)
+    Ok(call.terms.table(&[selected.len() / 3, 3], Int64, |index| selected[index]))
 }

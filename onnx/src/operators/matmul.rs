@@ -1,105 +1,88 @@
-//! Matrix products.
+//! Matrix products and determinants.
 
-use samebits::MatmulOptions;
+use samebits::Extreme;
 
 use super::Call;
-use super::arithmetic::{ADD, MUL};
-use super::cast::through_floats;
-use super::reduce::{reduce_axes, sum};
-use crate::array::{Array, broadcast_shape};
+use super::reduce::analytic;
+use crate::array::broadcast_shape;
+use crate::data_type::DataType::Float64;
 use crate::error::{Result, require};
+use crate::limits;
+use crate::term::Term;
 
-/// NumPy's `matmul` rule for vectors: promotes them to matrices, calls `product`, and drops the
-/// added axes from its result.
-pub fn with_vector_promotion(
-    call: &Call,
-    lhs: &Array,
-    rhs: &Array,
-    product: impl FnOnce(&Array, &Array) -> Result<Array>,
-) -> Result<Array> {
-    let backend = call.backend;
-    let mut left = lhs.shape();
-    let mut right = rhs.shape();
-    require!(
-        left.last().is_some() && left.last() == right.get(right.len().saturating_sub(2)),
-        "shapes {left:?} and {right:?} cannot be multiplied"
-    );
-    if lhs.rank() == 1 {
-        left.insert(0, 1);
-    }
-    if rhs.rank() == 1 {
-        right.push(1);
-    }
-    let mut shape = broadcast_shape(&left[..left.len() - 2], &right[..right.len() - 2])?;
-    shape.extend((lhs.rank() > 1).then(|| left[left.len() - 2]));
-    shape.extend((rhs.rank() > 1).then(|| right[right.len() - 1]));
-    product(&lhs.reshaped(backend, &left)?, &rhs.reshaped(backend, &right)?)?
-        .reshaped(backend, &shape)
+/// With its last two axes swapped if the attribute `name` says so.
+pub fn oriented<'a>(call: &Call, operand: Term<'a>, name: &str) -> Result<Term<'a>> {
+    Ok(if call.attributes.flag(name, false)? && operand.shape()?.len() >= 2 {
+        operand.swap_last()
+    } else {
+        operand
+    })
 }
 
-fn product(call: &Call, lhs: &Array, rhs: &Array) -> Result<Array> {
-    let backend = call.backend;
-    if !lhs.data_type.is_float() {
-        let mut left = lhs.shape();
-        let mut right = rhs.shape();
-        left.push(1);
-        right.insert(right.len() - 2, 1);
-        let products =
-            MUL.apply(call, &lhs.reshaped(backend, &left)?, &rhs.reshaped(backend, &right)?)?;
-        return reduce_axes(call, &products, &[products.rank() - 2], sum);
-    }
-    if rhs.rank() == 2 && rhs.is_constant {
-        // Rows are independent, so the leading axes can keep any storage order.
-        let rows = lhs.with_innermost(backend, &[lhs.rank() - 1])?;
-        return Ok(rows.with_data(backend.linear(
-            &rows.floats()?,
-            &rhs.contiguous(backend)?.floats()?,
-            None,
-        )?));
-    }
-    let is_transposed = rhs.storage_axis(rhs.rank() - 2) > rhs.storage_axis(rhs.rank() - 1);
-    let rhs = if is_transposed { rhs.matrix_transposed() } else { rhs.clone() }
-        .contiguous(backend)?
-        .floats()?;
-    let options = MatmulOptions::new().transpose_rhs(is_transposed);
-    Ok(Array::new(
-        backend.batched_matmul(&lhs.contiguous(backend)?.floats()?, &rhs, &options)?,
-        lhs.data_type,
-    ))
+/// Times the attribute `name`.
+pub fn scaled<'a>(call: &Call, x: Term<'a>, name: &str) -> Result<Term<'a>> {
+    Ok(match call.attributes.number(name, 1.0)? {
+        1.0 => x,
+        factor if x.data_type().is_float() || factor.fract() == 0.0 => x * factor,
+        factor => analytic(x, |x| x * factor),
+    })
 }
 
-pub fn multiplied(call: &Call, lhs: &Array, rhs: &Array) -> Result<Array> {
-    with_vector_promotion(call, lhs, rhs, |lhs, rhs| product(call, lhs, rhs))
-}
-
-pub fn matmul(call: &Call) -> Result<Array> {
-    multiplied(call, call.input(0)?, call.input(1)?)
-}
-
-pub fn gemm(call: &Call) -> Result<Array> {
-    let lhs = call.input(0)?;
-    let rhs = call.input(1)?;
-    require!(rhs.rank() == 2, "input 1 must be a matrix, not of shape {:?}", rhs.shape());
-    let oriented = |operand: &Array, transposed| -> Result<Array> {
-        let swaps = call.attributes.flag(transposed, false)? && operand.rank() >= 2;
-        Ok(if swaps { operand.matrix_transposed() } else { operand.clone() })
-    };
-    let scaled = |array: &Array, factor| match call.attributes.float_or(factor, 1.0)? {
-        1.0 => Ok(array.clone()),
-        factor => {
-            through_floats(call, array, |array| MUL.apply(call, array, &Array::scalar(factor)))
-        }
-    };
-    let product = multiplied(call, &oriented(lhs, "transA")?, &oriented(rhs, "transB")?)?;
-    let result = scaled(&product, "alpha")?;
+pub fn gemm<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    call.term(1).dims::<2>("a matrix as input 1")?;
+    // What the first opsets allowed only on request is always done.
+    call.attributes.have_no_effect(&["broadcast"]);
+    let product =
+        oriented(call, call.term(0), "transA")?.matmul(oriented(call, call.term(1), "transB")?);
+    let result = scaled(call, product, "alpha")?;
     // As in BLAS, an addend that is scaled by 0 is not read: its NaNs do not come through.
     let is_read = call.attributes.float_or("beta", 1.0)? != 0.0;
-    let Some(addend) = call.optional(2).filter(|_| is_read) else { return Ok(result) };
-    let own = addend.shape();
-    let shape = result.shape();
+    let Some(addend) = call.optional_term(2).filter(|_| is_read) else { return Ok(result) };
+    let own = addend.shape()?;
+    let shape = result.shape()?;
     require!(
         broadcast_shape(&own, &shape)? == shape,
         "shape {own:?} does not stretch to {shape:?}"
     );
-    ADD.apply(call, &result, &scaled(addend, "beta")?)
+    Ok(result + scaled(call, addend, "beta")?)
+}
+
+/// Every group's product, from which each token takes those that it selects.
+pub fn grouped<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let [tokens, _] = call.term(0).dims("[M, K]")?;
+    let weights = oriented(call, call.term(1), "transB")?;
+    let [_, _, columns] = weights.dims("weights of [G, K, N]")?;
+    let [_, selected] = call.term(2).dims("indices of [M, S]")?;
+    let products = call.biased(call.term(0).matmul(weights).transpose(&[1, 0, 2]), 3);
+    Ok(products
+        .take_along(1, call.term(2).with_trailing(1).broadcast(&[tokens, selected, columns])))
+}
+
+/// Gaussian elimination with partial pivoting, in `f64`.
+pub fn determinant<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let shape = call.input(0)?.shape();
+    require!(
+        matches!(shape[..], [.., rows, columns] if rows == columns),
+        "expected square matrices, found shape {shape:?}"
+    );
+    let (batch, side) =
+        (&shape[..shape.len() - 2], limits::UNROLLED.check(shape[shape.len() - 1] as u128)?);
+    let count = batch.iter().product();
+    let mut matrix = call.term(0).cast(Float64).reshape(&[count, side, side]);
+    let mut product = call.terms.filled(&[count, 1, 1], 1.0, Float64);
+    for left in (1..=side).rev() {
+        let place = matrix.narrow(2, 0..1).abs().arg_extreme(1, Extreme::Largest);
+        let pivot_row = matrix.take_along(1, place.broadcast(&[count, 1, left]));
+        let others = call
+            .terms
+            .iota(left, 1)
+            .equal(place)
+            .select(matrix.narrow(1, 0..1), matrix)
+            .narrow(1, 1..left);
+        let pivot = pivot_row.narrow(2, 0..1);
+        product = product * place.equal(0).select(pivot, -pivot);
+        let factors = pivot.equal(0.0).select(0.0, others.narrow(2, 0..1) / pivot);
+        matrix = others.narrow(2, 1..left) - factors * pivot_row.narrow(2, 1..left);
+    }
+    Ok(product.reshape(batch).cast(call.term(0).data_type()))
 }

@@ -1,66 +1,27 @@
 //! Operators that copy parts of tensors.
 
-use samebits::{Backend, Element, Pad, PadMode, TensorOps, TypedTensor};
+use samebits::{Pad, PadMode, ScatterMode, TensorOps};
 
+use super::window::Window;
 use super::{Call, axes, axis};
-use crate::array::{
-    Array, broadcast_shape, channels_last, lengths, map_tensor, map_tensors, with_common_layout,
-};
-use crate::attributes::missing;
+use crate::array::{Array, broadcast_shape, channels_last, lengths, map_tensor};
+use crate::data_type::DataType::{Int32, Int64};
 use crate::error::{Result, invalid, require};
 use crate::limits;
+use crate::term::Term;
 
-pub fn concat(call: &Call) -> Result<Array> {
-    let inputs = call.all_inputs()?;
-    let number = call.attributes.int("axis")?.ok_or_else(|| missing("axis"))?;
-    concatenated(call.backend, &inputs, axis(*number, inputs[0].rank())?)
+pub fn concat<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    require!(
+        call.opset < 4 || call.attributes.int("axis")?.is_some(),
+        "the attribute `axis` is missing"
+    );
+    Ok(call.terms.concat(&call.all_terms(), call.axis(1, call.rank(0)?)?))
 }
 
-pub fn concatenated(backend: &dyn Backend, inputs: &[&Array], axis: usize) -> Result<Array> {
-    let first = inputs[0].shape();
-    for shape in inputs.iter().map(|input| input.shape()) {
-        let agrees = shape.len() == first.len()
-            && (0..shape.len()).all(|other| other == axis || shape[other] == first[other]);
-        require!(agrees, "shapes {first:?} and {shape:?} cannot be joined along axis {axis}");
-    }
-    let parts = with_common_layout(backend, inputs)?;
-    let storage_axis = parts[0].storage_axis(axis);
-    Ok(parts[0].with_data(map_tensors!(&parts, |parts| backend
-        .concatenate(&parts.iter().collect::<Vec<_>>(), storage_axis)?)))
-}
-
-/// A strided slice of one axis: `len` entries, `step` apart, starting at `first`.
-#[derive(Clone, Copy)]
-pub struct AxisSlice {
-    pub axis: usize,
-    pub first: usize,
-    pub len: usize,
-    pub step: usize,
-}
-
-pub fn sliced(backend: &dyn Backend, x: &Array, slices: &[AxisSlice]) -> Result<Array> {
-    let mut starts = vec![0; x.rank()];
-    let mut limits = x.data.shape().to_vec();
-    let mut steps = vec![1; x.rank()];
-    for &AxisSlice { axis, first, len, step } in slices {
-        let storage_axis = x.storage_axis(axis);
-        starts[storage_axis] = first;
-        steps[storage_axis] = step;
-        limits[storage_axis] = first + len.checked_sub(1).map_or(0, |steps| steps * step + 1);
-    }
-    if limits == x.data.shape()
-        && slices.iter().all(|slice| slice.len == x.data.shape()[x.storage_axis(slice.axis)])
-    {
-        return Ok(x.clone());
-    }
-    Ok(x.with_data(map_tensor!(&x.data, |tensor| backend.slice(tensor, &starts, &limits, &steps)?)))
-}
-
-pub fn slice(call: &Call) -> Result<Array> {
-    let backend = call.backend;
+pub fn slice<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let x = call.input(0)?;
-    let starts = call.input(1)?.read_longs()?;
-    let ends = call.input(2)?.read_longs()?;
+    let starts = call.required_list(1, "starts")?;
+    let ends = call.required_list(2, "ends")?;
     let numbers = call.list(3, "axes")?.unwrap_or_else(|| (0..starts.len() as i64).collect());
     let steps = call.list(4, "steps")?.unwrap_or_else(|| vec![1; starts.len()]);
     let agree = [ends.len(), numbers.len(), steps.len()] == [starts.len(); 3];
@@ -85,56 +46,63 @@ pub fn slice(call: &Call) -> Result<Array> {
         } else {
             high as usize - 1 - (len - 1) * stride
         };
-        slices.push(AxisSlice { axis, first, len, step: stride });
-        reversed.extend((step < 0).then(|| x.storage_axis(axis)));
+        let reach = len.checked_sub(1).map_or(0, |steps| steps * stride + 1);
+        slices.push((axis, first..first + reach, if len > 1 { stride } else { 1 }));
+        reversed.extend((step < 0).then_some(axis));
     }
-    let part = sliced(backend, x, &slices)?;
-    if reversed.is_empty() {
-        Ok(part)
-    } else {
-        Ok(part.with_data(map_tensor!(&part.data, |tensor| backend.reverse(tensor, &reversed)?)))
-    }
+    Ok(call.term(0).slice(&slices).reverse(&reversed))
 }
 
-pub fn split(call: &Call) -> Result<Vec<Array>> {
+pub fn split<'a>(call: &Call<'a>) -> Result<Vec<Term<'a>>> {
     let x = call.input(0)?;
     let count = call.needed_outputs.len();
     let axis = call.axis(0, x.rank())?;
     let size = x.shape()[axis];
+    require!(
+        call.attributes.count("num_outputs", Some(count))? == count,
+        "`num_outputs` is not its {count} outputs"
+    );
     let lens = match call.list(1, "split")? {
         Some(lens) => lengths(&lens, "`split`")?,
         None => {
-            require!(
-                call.attributes.count("num_outputs", Some(count))? == count,
-                "`num_outputs` is not its {count} outputs"
-            );
             let each = size.div_ceil(count);
             (0..count).map(|part| each.min(size.saturating_sub(part * each))).collect()
         }
     };
+    require!(lens.len() == count, "it has {count} outputs for the parts {lens:?}");
+    parts(call.term(0), axis, &lens)
+}
+
+pub fn parts<'a>(x: Term<'a>, axis: usize, lens: &[usize]) -> Result<Vec<Term<'a>>> {
+    let size = x.shape()?[axis];
     let total = lens.iter().fold(0, |total: usize, &len| total.saturating_add(len));
-    require!(
-        lens.len() == count && total == size,
-        "an axis of {size} cannot be split into {count} parts of {lens:?}"
-    );
+    require!(total == size, "an axis of {size} cannot be split into parts of {lens:?}");
     let mut end = 0;
     let part = |len| {
         end += len;
-        sliced(call.backend, x, &[AxisSlice { axis, first: end - len, len, step: 1 }])
+        x.narrow(axis, end - len..end)
     };
-    lens.into_iter().map(part).collect()
+    Ok(lens.iter().map(part).collect())
 }
 
-pub fn expand(call: &Call) -> Result<Array> {
-    let x = call.input(0)?;
+pub fn expand<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let wanted = lengths(&call.input(1)?.read_longs()?, "a shape")?;
-    x.broadcast_to(call.backend, &broadcast_shape(&x.shape(), &wanted)?)
+    Ok(call.term(0).broadcast(&broadcast_shape(&call.input(0)?.shape(), &wanted)?))
 }
 
-pub fn tile(call: &Call) -> Result<Array> {
+pub fn tile<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let backend = call.backend;
     let x = call.input(0)?;
-    let repeats = lengths(&call.input(1)?.read_longs()?, "the repeats")?;
+    let repeats = match call.double(2)? {
+        // The first opset repeats one axis.
+        Some(number) => {
+            let repeated = axis(number as i64, x.rank())?;
+            let times = call.double(1)?.unwrap_or(1.0) as i64;
+            (0..x.rank()).map(|axis| if axis == repeated { times } else { 1 }).collect()
+        }
+        None => call.input(1)?.read_longs()?,
+    };
+    let repeats = lengths(&repeats, "the repeats")?;
     require!(
         repeats.len() == x.rank(),
         "{repeats:?} has not one number for each axis of {:?}",
@@ -149,42 +117,17 @@ pub fn tile(call: &Call) -> Result<Array> {
     let shape: Vec<_> = pairs.iter().map(|&[times, len]| times.saturating_mul(len)).collect();
     limits::ELEMENTS.check_shape(&shape)?;
     let own: Vec<_> = (0..x.rank()).map(|axis| 2 * axis + 1).collect();
-    Ok(x.with_data(map_tensor!(&x.data, |tensor| backend
-        .broadcast_in_dim(tensor, pairs.as_flattened(), &own)?
-        .reshape(&shape)?)))
+    let tiled = map_tensor!(&x.data, |tensor| backend.broadcast_in_dim(
+        tensor,
+        pairs.as_flattened(),
+        &own
+    )?);
+    Ok(call.terms.of(&x.with_data(tiled.reshape(&shape)?)))
 }
 
-/// `sides` has the amounts before and after each of the model's axes.
-pub fn padded(
-    backend: &dyn Backend,
-    x: &Array,
-    sides: &[Pad],
-    mode: PadMode<&Array>,
-) -> Result<Array> {
-    fn with_value<T: Element>(
-        mode: PadMode<&Array>,
-        value: Option<&TypedTensor<T>>,
-    ) -> Result<PadMode<T>> {
-        Ok(match (mode, value) {
-            (_, Some(value)) => PadMode::Constant(value.reshape([])?.try_data()?[0]),
-            (PadMode::Reflect, _) => PadMode::Reflect,
-            (PadMode::Edge, _) => PadMode::Edge,
-            _ => PadMode::Wrap,
-        })
-    }
-    let value = if let PadMode::Constant(value) = mode { Some(value) } else { None };
-    let arrays: Vec<_> = [x].into_iter().chain(value).cloned().collect();
-    let sides = x.in_storage_order(sides);
-    Ok(x.with_data(map_tensors!(&arrays, |tensors| backend.pad(
-        &tensors[0],
-        &sides,
-        with_value(mode, tensors.get(1))?
-    )?)))
-}
-
-pub fn pad(call: &Call) -> Result<Array> {
+pub fn pad<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let x = call.input(0)?;
-    let amounts = call.input(1)?.read_longs()?;
+    let amounts = call.required_list(1, if call.opset < 2 { "paddings" } else { "pads" })?;
     let axes = call
         .list(3, "axes")?
         .map_or_else(|| Ok((0..x.rank()).collect()), |numbers| axes(&numbers, x.rank()))?;
@@ -202,27 +145,106 @@ pub fn pad(call: &Call) -> Result<Array> {
         });
         sides[axis] = Pad::new(before? as isize, after? as isize);
     }
-    let zero = Array { data: x.data.zero(), ..Array::scalar(0.0) };
-    let value = call.optional(2).filter(|value| value.len() > 0).unwrap_or(&zero);
+    let value = match call.optional(2).filter(|value| value.len() > 0) {
+        Some(value) => call.terms.of(value),
+        None => call.terms.number(call.attributes.number("value", 0.0)?, x.data_type),
+    };
     let modes = [
         ("constant", PadMode::Constant(value)),
         ("reflect", PadMode::Reflect),
         ("edge", PadMode::Edge),
         ("wrap", PadMode::Wrap),
     ];
-    padded(call.backend, x, &sides, call.attributes.choice("mode", &modes)?)
+    let mode = call.attributes.choice("mode", &modes)?;
+    for (side, len) in sides.iter().zip(x.shape()).filter(|_| matches!(mode, PadMode::Reflect)) {
+        let left = len as isize + side.low.min(0) + side.high.min(0);
+        let widest = side.low.max(side.high);
+        require!(
+            left == len as isize || widest < left.max(1),
+            "it cannot reflect {widest} values of the {left} that its crop leaves"
+        );
+    }
+    Ok(call.term(0).pad(&sides, mode))
 }
 
-pub fn trilu(call: &Call) -> Result<Array> {
-    let backend = call.backend;
-    let x = call.input(0)?.contiguous(call.backend)?;
+pub fn center_crop_pad<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let shape = call.input(0)?.shape();
+    let wanted = lengths(&call.input(1)?.read_longs()?, "a shape")?;
+    let axes = call
+        .attributes
+        .ints("axes")?
+        .map_or_else(|| Ok((0..shape.len()).collect()), |numbers| axes(numbers, shape.len()))?;
+    require!(wanted.len() == axes.len(), "{} axes cannot have the lengths {wanted:?}", axes.len());
+    limits::ELEMENTS.check_shape(&wanted)?;
+    Ok(axes.into_iter().zip(wanted).fold(call.term(0), |x, (axis, len)| {
+        let added = len as isize - shape[axis] as isize;
+        x.pad_axis(axis, added / 2, added - added / 2, 0.0)
+    }))
+}
+
+pub fn trilu<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let offset = call.long(1)?.unwrap_or(0).clamp(-i64::from(i32::MAX), i32::MAX.into()) as isize;
     let is_upper = call.attributes.flag("upper", true)?;
-    Ok(x.with_data(map_tensor!(&x.data, |tensor| if is_upper {
-        backend.triu(tensor, offset)?
-    } else {
-        backend.tril(tensor, offset)?
-    })))
+    Ok(call.term(0).contiguous().map(|backend, x| {
+        Ok(x.with_data(map_tensor!(&x.data, |tensor| if is_upper {
+            backend.triu(tensor, offset)?
+        } else {
+            backend.tril(tensor, offset)?
+        })))
+    }))
+}
+
+pub fn reverse_sequence<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let shape = call.input(0)?.shape();
+    let time = axis(call.attributes.int_or("time_axis", 0)?, shape.len())?;
+    let batch = axis(call.attributes.int_or("batch_axis", 1)?, shape.len())?;
+    require!(time != batch, "its two axes are the same");
+    let lens = call.term(1).reshape(&[shape[batch]]).with_trailing(shape.len() - 1 - batch);
+    (lens.less(0) | lens.greater(shape[time] as i64))
+        .forbid(format!("a length is outside 0 to {}", shape[time]));
+    let steps = call.terms.iota(shape[time], shape.len() - 1 - time).cast(Int64);
+    let sources = steps.less(lens).select(lens - 1 - steps, steps).clamp(0, shape[time] as i64 - 1);
+    Ok(call.term(0).take_along(time, sources.broadcast(&shape)))
+}
+
+/// Adds each block's values to their places in an image that is padded, and then crops that.
+pub fn col2im<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let [batch, rows, count] = call.term(0).dims("[N, C × block, blocks]")?;
+    let image = lengths(&call.input(1)?.read_longs()?, "the image's shape")?;
+    let block = lengths(&call.input(2)?.read_longs()?, "the block's shape")?;
+    require!(image.len() == block.len(), "an image of {image:?} cannot have blocks of {block:?}");
+    let taps = limits::ELEMENTS.check_shape(&block)?;
+    require!(
+        taps > 0 && rows.is_multiple_of(taps),
+        "{rows} rows are not whole blocks of {block:?}"
+    );
+    let reach = Window::of(call, image.len())?.reach(&image, &block, false)?;
+    let counts: Vec<_> = reach.iter().map(|axis| axis.outputs).collect();
+    require!(
+        limits::ELEMENTS.check_shape(&counts)? == count,
+        "it has {count} blocks, and the image {counts:?}"
+    );
+    let padded: Vec<_> = reach.iter().map(|axis| axis.before + axis.len + axis.after).collect();
+    let pixels = limits::ELEMENTS.check_shape(&padded)?;
+    let mut places = call.terms.number(0.0, Int32);
+    for (number, axis) in reach.iter().enumerate() {
+        let trailing = image.len() - 1 - number;
+        let own = call.terms.iota(axis.taps, image.len() + trailing) * axis.dilation as i64
+            + call.terms.iota(axis.outputs, trailing) * axis.stride as i64;
+        places = places * padded[number] as i64 + own;
+    }
+    let planes = batch * (rows / taps);
+    let columns = call.term(0).reshape(&[planes, taps * count]).transpose(&[1, 0]);
+    let zeros = call.terms.filled(&[pixels, planes], 0.0, columns.data_type());
+    let sums = zeros
+        .scatter_nd(places.reshape(&[taps * count, 1]), columns, ScatterMode::Add)
+        .transpose(&[1, 0]);
+    let inside: Vec<_> = reach
+        .iter()
+        .zip(2..)
+        .map(|(axis, number)| (number, axis.before..axis.before + axis.len, 1))
+        .collect();
+    Ok(sums.reshape(&[&[batch, rows / taps], &*padded].concat()).slice(&inside))
 }
 
 /// The side of a block, whether blocks are outermost among the channels, and the input's shape.
@@ -236,7 +258,7 @@ fn blocks(call: &Call) -> Result<(usize, bool, [usize; 4])> {
     Ok((side, call.attributes.choice("mode", &[("DCR", true), ("CRD", false)])?, shape))
 }
 
-pub fn depth_to_space(call: &Call) -> Result<Array> {
+pub fn depth_to_space<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let backend = call.backend;
     let (side, blocks_first, [images, depth, height, width]) = blocks(call)?;
     let channels = depth / (side * side);
@@ -246,15 +268,13 @@ pub fn depth_to_space(call: &Call) -> Result<Array> {
     };
     let pixels =
         call.input(0)?.reshaped(backend, &split)?.transposed(&permutation).contiguous(backend)?;
-    Ok(Array {
-        order: channels_last(4),
-        ..pixels
-            .reshaped(backend, &[images, height * side, width * side, channels])?
-            .contiguous(backend)?
-    })
+    let pixels = pixels
+        .reshaped(backend, &[images, height * side, width * side, channels])?
+        .contiguous(backend)?;
+    Ok(call.terms.of(&Array { order: channels_last(4), ..pixels }))
 }
 
-pub fn space_to_depth(call: &Call) -> Result<Array> {
+pub fn space_to_depth<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let backend = call.backend;
     let (side, blocks_first, [images, channels, height, width]) = blocks(call)?;
     let height = height / side;
@@ -263,10 +283,8 @@ pub fn space_to_depth(call: &Call) -> Result<Array> {
     let pixels = split
         .transposed(if blocks_first { &[0, 2, 4, 3, 5, 1] } else { &[0, 2, 4, 1, 3, 5] })
         .contiguous(backend)?;
-    Ok(Array {
-        order: channels_last(4),
-        ..pixels
-            .reshaped(backend, &[images, height, width, channels * side * side])?
-            .contiguous(backend)?
-    })
+    let pixels = pixels
+        .reshaped(backend, &[images, height, width, channels * side * side])?
+        .contiguous(backend)?;
+    Ok(call.terms.of(&Array { order: channels_last(4), ..pixels }))
 }

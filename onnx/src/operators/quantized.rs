@@ -1,29 +1,25 @@
 //! Quantizing, and products of codes. Codes are held as integers, like any others, so scales and zero
 //! points may be data too.
 
-use samebits::{
-    Comparison, IndexTensor, QuantParams, QuantType, QuantizedOps, QuantizedTensor, Tensor,
-    TensorOps,
-};
+use samebits::{IndexTensor, QuantParams, QuantType, QuantizedOps, QuantizedTensor};
 
-use super::arithmetic::{ADD, DIV, MUL, SUB};
-use super::cast::converted;
-use super::{Call, conv, matmul};
-use crate::array::{Array, map_tensor};
-use crate::data_type::DataType::{self, Float32, Int8, Int32, Uint8};
+use super::{Call, conv};
+use crate::array::Array;
+use crate::data_type::DataType::{self, Float32, Float64, Int8, Int32, Uint8};
 use crate::error::{Result, invalid, require};
+use crate::term::Term;
 
-/// Input `index`, scales or zero points, shaped to broadcast against `x`: per tensor, per axis or
+/// Input `index`, scales or zero points, shaped to broadcast against input 0: per tensor, per axis or
 /// per block, as the attributes say.
-fn broadcast_parameter(call: &Call, index: usize, x: &Array) -> Result<Option<Array>> {
-    let backend = call.backend;
+fn parameter<'a>(call: &Call<'a>, index: usize) -> Result<Option<Term<'a>>> {
     let Some(values) = call.optional(index) else { return Ok(None) };
-    if values.len() == 1 {
-        return values.reshaped(backend, &[]).map(Some);
-    }
-    let axis = call.axis(1, x.rank())?;
     let block = call.attributes.count("block_size", Some(0))?;
-    let shape = x.shape();
+    if values.len() == 1 {
+        call.attributes.have_no_effect(&["axis"]);
+        return Ok(Some(call.term(index).reshape(&[])));
+    }
+    let shape = call.input(0)?.shape();
+    let axis = call.axis(1, shape.len())?;
     let mut expected = if block == 0 { vec![shape[axis]] } else { shape.clone() };
     if block > 0 {
         expected[axis] = shape[axis].div_ceil(block);
@@ -33,128 +29,112 @@ fn broadcast_parameter(call: &Call, index: usize, x: &Array) -> Result<Option<Ar
         "input {index} needs shape {expected:?} for data of shape {shape:?}, not {:?}",
         values.shape()
     );
-    if block == 0 {
-        return with_trailing_axes(call, values, x.rank() - 1 - axis).map(Some);
-    }
-    crate::limits::HOST_LIST.check_shape(&[shape[axis]])?;
-    let blocks = IndexTensor::from_vec(
-        [shape[axis]],
-        (0..shape[axis]).map(|index| (index / block) as i32).collect(),
-    )?;
-    Ok(Some(values.with_data(map_tensor!(&values.data, |tensor| backend.index_select(
-        tensor,
-        values.storage_axis(axis),
-        &blocks
-    )?))))
+    Ok(Some(match block {
+        0 => call.term(index).with_trailing(shape.len() - 1 - axis),
+        _ => call
+            .term(index)
+            .take(axis, call.terms.table(&[shape[axis]], Int32, |index| (index / block) as i32)),
+    }))
 }
 
-/// Appends `trailing` axes of length 1 to a vector, so that it broadcasts along an earlier axis.
-/// A single value becomes a scalar, and anything else stays as it is.
-fn with_trailing_axes(call: &Call, values: &Array, trailing: usize) -> Result<Array> {
-    match values.rank() {
-        _ if values.len() == 1 => values.reshaped(call.backend, &[]),
-        1 => values.reshaped(call.backend, &[&[values.len()], &*vec![1; trailing]].concat()),
-        _ => Ok(values.clone()),
-    }
+/// A vector with `trailing` axes of length 1 appended, so that it broadcasts along an earlier axis. A
+/// single value becomes a scalar, and anything else stays as it is.
+pub fn along(values: Term, trailing: usize) -> Term {
+    values.compose(|shape| {
+        Ok(match shape {
+            _ if shape.iter().all(|&len| len == 1) => values.reshape(&[]),
+            [_] => values.with_trailing(trailing),
+            _ => values,
+        })
+    })
 }
 
-/// `round(x / scale) + zero_point`, saturated to the range of `to`.
-fn quantized(
-    call: &Call,
-    x: &Array,
-    scale: &Array,
-    zero_point: Option<&Array>,
-    to: DataType,
-) -> Result<Array> {
+/// `round(ratios) + zero_point`, saturated to the range of `to`.
+pub fn codes<'a>(ratios: Term<'a>, zero_point: Option<Term<'a>>, to: DataType) -> Result<Term<'a>> {
     require!(to.is_integer() && to.bits() <= 16, "codes cannot be {to}");
-    let backend = call.backend;
-    let ratios = DIV.apply(call, &converted(call, x, Float32)?, scale)?;
-    let mut levels = ratios.with_data(backend.round(&ratios.floats()?));
-    if let Some(zero_point) = zero_point {
-        levels = ADD.apply(call, &levels, &converted(call, zero_point, Float32)?)?;
-    }
-    let least = Tensor::scalar(*to.range().start() as f32);
-    let most = Tensor::scalar(*to.range().end() as f32);
-    Ok(levels
-        .with_data(backend.cast::<f32, i32>(&backend.clamp(&levels.floats()?, &least, &most)?))
-        .with_type(to))
+    let levels = ratios.round();
+    let levels =
+        zero_point.map_or(levels, |zero_point| levels + zero_point.cast(levels.data_type()));
+    Ok(levels.clamp(*to.range().start() as f64, *to.range().end() as f64).cast(Int32).retyped(to))
 }
 
-fn stated_type(call: &Call) -> Result<Option<DataType>> {
-    call.attributes
-        .int("output_dtype")?
-        .filter(|&&code| code != 0)
-        .map(|&code| DataType::from_code(code))
-        .transpose()
+/// `(codes - zero_point) × scale`
+pub fn dequantized<'a>(codes: Term<'a>, scale: Term<'a>, zero_point: Option<Term<'a>>) -> Term<'a> {
+    let levels = codes.cast(Int32);
+    zero_point.map_or(levels, |zero_point| levels - zero_point.cast(Int32)).cast(Float32) * scale
 }
 
-pub fn quantize(call: &Call) -> Result<Array> {
+pub fn quantize<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    // It concerns the 8-bit floats alone.
+    call.attributes.have_no_effect(&["saturate"]);
+    let scale = parameter(call, 1)?.ok_or_else(|| invalid!("the scale is missing"))?;
+    let zero_point = parameter(call, 2)?;
+    let stated = call.attributes.data_type("output_dtype")?;
+    let to = zero_point.map(Term::data_type).or(stated).unwrap_or(Uint8);
+    require!(
+        stated.is_none_or(|stated| stated == to),
+        "`output_dtype` is not the zero point's type, {to}"
+    );
+    let x = call.term(0);
+    let ratios = match call.attributes.data_type("precision")? {
+        Some(precision) => {
+            (x.cast(precision).rounded() / scale.cast(precision).rounded()).rounded()
+        }
+        None if x.data_type() == Float64 => x / scale.cast(Float64),
+        None => x.cast(Float32) / scale.cast(Float32),
+    };
+    codes(ratios, zero_point, to)
+}
+
+pub fn dequantize<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let scale = parameter(call, 1)?.ok_or_else(|| invalid!("the scale is missing"))?;
+    require!(call.term(0).data_type().is_integer(), "codes cannot be {}", call.term(0).data_type());
+    let to = call.attributes.data_type("output_dtype")?.unwrap_or(scale.data_type());
+    Ok(dequantized(call.term(0), scale, parameter(call, 2)?).cast(to))
+}
+
+/// The codes, the scale and the zero point of bytes that span the values and 0, over `axes`.
+pub fn dynamically<'a>(x: Term<'a>, axes: &[usize]) -> Result<[Term<'a>; 3]> {
+    let low = x.min_over(axes).min(0.0);
+    let high = x.max_over(axes).max(0.0);
+    let scale = low.equal(high).select(1.0, (high - low) / 255.0);
+    let zero_point = codes(-low / scale, None, Uint8)?;
+    Ok([codes(x / scale, Some(zero_point), Uint8)?, scale, zero_point])
+}
+
+pub fn dynamic<'a>(call: &Call<'a>) -> Result<Vec<Term<'a>>> {
     let x = call.input(0)?;
-    let scale = broadcast_parameter(call, 1, x)?.ok_or_else(|| invalid!("the scale is missing"))?;
-    let zero_point = broadcast_parameter(call, 2, x)?;
-    let to =
-        zero_point.as_ref().map(|point| point.data_type).or(stated_type(call)?).unwrap_or(Uint8);
-    quantized(call, x, &converted(call, &scale, Float32)?, zero_point.as_ref(), to)
-}
-
-pub fn dequantize(call: &Call) -> Result<Array> {
-    let x = call.input(0)?;
-    let scale = broadcast_parameter(call, 1, x)?.ok_or_else(|| invalid!("the scale is missing"))?;
-    let mut levels = x.clone().with_type(Int32);
-    if let Some(zero_point) = broadcast_parameter(call, 2, x)? {
-        levels = SUB.apply(call, &levels, &zero_point)?;
-    }
-    Ok(MUL
-        .apply(call, &converted(call, &levels, Float32)?, &scale)?
-        .with_type(stated_type(call)?.unwrap_or(scale.data_type)))
-}
-
-pub fn dynamic(call: &Call) -> Result<Vec<Array>> {
-    let backend = call.backend;
-    let x = call.input(0)?;
-    let values = x.floats()?.reshape([x.len()])?;
-    let [zero, one, top] = &[0.0, 1.0, 255.0].map(Tensor::scalar);
-    let low = backend.minimum(&backend.reduce_min(&values, &[0])?, zero)?;
-    let high = backend.maximum(&backend.reduce_max(&values, &[0])?, zero)?;
-    let scale = backend.select(
-        &backend.compare(&low, &high, Comparison::Equal)?,
-        one,
-        &backend.div(&backend.sub(&high, &low)?, top)?,
-    )?;
-    let scale = Array::new(scale, Float32);
-    let negated_low = Array::new(backend.neg(&low), Float32);
-    let zero_point = quantized(call, &negated_low, &scale, None, Uint8)?;
-    Ok(vec![quantized(call, x, &scale, Some(&zero_point), Uint8)?, scale, zero_point])
+    // Neither a maximum nor a minimum depends on the order, so the data stays where it is.
+    let stored = call.terms.of(&Array::new(x.data.reshape(&[x.len()])?, x.data_type));
+    let [codes, scale, zero_point] = dynamically(stored, &[0])?;
+    let codes =
+        codes.map(|_, codes| Ok(x.with_data(codes.data.reshape(x.data.shape())?).with_type(Uint8)));
+    Ok(vec![codes, scale.reshape(&[]), zero_point.reshape(&[])])
 }
 
 /// An operand of an integer product.
-struct Operand {
+struct Operand<'a> {
     codes: Array,
     /// The zero point, if it is one constant.
     fixed: i32,
     /// Or else the zero points, in a shape that broadcasts over the result.
-    varying: Option<Array>,
+    varying: Option<Term<'a>>,
 }
 
-impl Operand {
+impl<'a> Operand<'a> {
     /// A vector of zero points runs along the result's axis that has `trailing` others after it.
-    fn new(call: &Call, codes: Array, zero_points: usize, trailing: usize) -> Result<Self> {
+    fn new(codes: Array, zero_points: Option<Term<'a>>, trailing: usize) -> Result<Self> {
         require!(
             matches!(codes.data_type, Int8 | Uint8),
             "expected int8 or uint8, found {}",
             codes.data_type
         );
-        let Some(points) = call.optional(zero_points) else {
-            return Ok(Self { codes, fixed: 0, varying: None });
-        };
-        let known = if points.is_constant { points.read_longs()? } else { Vec::new() };
+        let Some(points) = zero_points else { return Ok(Self { codes, fixed: 0, varying: None }) };
+        let array = points.array()?;
+        let known = if array.is_folded() { array.read_longs()? } else { Vec::new() };
         Ok(match known.first().filter(|first| known.iter().all(|point| point == *first)) {
             Some(&point) => Self { codes, fixed: point as i32, varying: None },
-            None => Self {
-                codes,
-                fixed: 0,
-                varying: Some(with_trailing_axes(call, points, trailing)?.with_type(Int32)),
-            },
+            None => Self { codes, fixed: 0, varying: Some(along(points, trailing).cast(Int32)) },
         })
     }
 
@@ -165,95 +145,98 @@ impl Operand {
         let (codes, point) = if ones {
             (IndexTensor::ones(self.codes.data.shape())?, 0)
         } else {
-            (self.codes.ints()?, self.fixed)
+            (self.codes.data.typed()?.clone(), self.fixed)
         };
         Ok(call.backend.pack_codes(&codes, &QuantParams::per_tensor(code_type, 1.0, point)?)?)
     }
 }
 
 /// `Σ (a - p)(b - q)`, as `Σ ab - p Σ b - q (Σ a - p Σ 1)`.
-fn zero_point_corrected(
-    call: &Call,
-    lhs: &Operand,
-    rhs: &Operand,
+fn zero_point_corrected<'a>(
+    call: &Call<'a>,
+    lhs: &Operand<'a>,
+    rhs: &Operand<'a>,
     product: impl Fn(&QuantizedTensor, &QuantizedTensor) -> Result<Array>,
-) -> Result<Array> {
-    let subtract_product = |sums: Array, points: &Array, counts: Array| {
-        SUB.apply(call, &sums, &MUL.apply(call, &counts, points)?)
-    };
-    let corrected_for_lhs = |ones| {
+) -> Result<Term<'a>> {
+    let corrected_for_lhs = |ones| -> Result<_> {
         let rhs = rhs.packed(call, ones)?;
-        let sums = product(&lhs.packed(call, false)?, &rhs)?;
-        let Some(points) = &lhs.varying else { return Ok(sums) };
-        subtract_product(sums, points, product(&lhs.packed(call, true)?, &rhs)?)
+        let sums = |ones| call.terms.attempt(|| product(&lhs.packed(call, ones)?, &rhs));
+        Ok(lhs.varying.map_or_else(|| sums(false), |points| sums(false) - sums(true) * points))
     };
-    rhs.varying.as_ref().map_or_else(
-        || corrected_for_lhs(false),
-        |points| subtract_product(corrected_for_lhs(false)?, points, corrected_for_lhs(true)?),
-    )
+    let sums = corrected_for_lhs(false)?;
+    rhs.varying.map_or(Ok(sums), |points| Ok(sums - corrected_for_lhs(true)? * points))
 }
 
 /// The exact sums of a convolution, given which inputs are its weights and its two zero points.
-fn conv_sums(call: &Call, [weights, first, second]: [usize; 3]) -> Result<Array> {
-    let (x, kernel, options) = conv::operands(call, weights)?;
+pub fn conv_sums<'a>(
+    call: &Call<'a>,
+    x: Term<'a>,
+    [weights, first, second]: [usize; 3],
+) -> Result<Term<'a>> {
+    let (x, kernel, options) = conv::operands(call, x, call.term(weights))?;
     require!(
         call.optional(first).is_none_or(|point| point.len() == 1),
         "the input must have one zero point"
     );
-    let lhs = Operand::new(call, x.clone(), first, 0)?;
-    let rhs = Operand::new(call, kernel, second, x.rank() - 2)?;
+    let lhs = Operand::new(x.clone(), call.optional_term(first), 0)?;
+    let rhs = Operand::new(kernel, call.optional_term(second), x.rank() - 2)?;
     zero_point_corrected(call, &lhs, &rhs, |a, b| {
         Ok(x.with_data(call.backend.integer_conv(a, b, &options)?).with_type(Int32))
     })
 }
 
 /// A matmul's exact sums, through `epilogue`, which runs before vectors lose their added axes.
-fn matmul_sums(
-    call: &Call,
-    [rhs, first, second]: [usize; 3],
-    epilogue: impl FnOnce(Array) -> Result<Array>,
-) -> Result<Array> {
-    let backend = call.backend;
-    matmul::with_vector_promotion(call, call.input(0)?, call.input(rhs)?, |lhs, rhs| {
-        let lhs = Operand::new(call, lhs.contiguous(backend)?, first, 1)?;
-        let rhs = Operand::new(call, rhs.contiguous(backend)?, second, 0)?;
-        epilogue(zero_point_corrected(call, &lhs, &rhs, |a, b| {
-            Ok(Array::new(backend.integer_matmul(a, b)?, Int32))
-        })?)
+pub fn matmul_sums<'a>(
+    call: &Call<'a>,
+    [lhs, rhs]: [Term<'a>; 2],
+    zero_points: [Option<Term<'a>>; 2],
+    epilogue: impl FnOnce(Term<'a>) -> Result<Term<'a>>,
+) -> Term<'a> {
+    lhs.with_vector_promotion(rhs, |lhs, rhs| {
+        lhs.compose(|_| {
+            let lhs = Operand::new(lhs.contiguous().array()?, zero_points[0], 1)?;
+            let rhs = Operand::new(rhs.contiguous().array()?, zero_points[1], 0)?;
+            epilogue(zero_point_corrected(call, &lhs, &rhs, |a, b| {
+                Ok(Array::new(call.backend.integer_matmul(a, b)?, Int32))
+            })?)
+        })
     })
 }
 
-pub fn conv_integer(call: &Call) -> Result<Array> {
-    conv_sums(call, [1, 2, 3])
-}
-
-pub fn matmul_integer(call: &Call) -> Result<Array> {
-    matmul_sums(call, [1, 2, 3], Ok)
+pub fn matmul_integer<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    Ok(matmul_sums(
+        call,
+        [call.term(0), call.term(1)],
+        [2, 3].map(|index| call.optional_term(index)),
+        Ok,
+    ))
 }
 
 /// The epilogue of both `QLinear` operators. For each operand, `trailing` counts the axes of the
 /// result that follow the one along which its scales vary.
-fn requantized(call: &Call, sums: &Array, trailing: [usize; 2]) -> Result<Array> {
-    let scales = MUL.apply(
+fn requantized<'a>(call: &Call<'a>, sums: Term<'a>, trailing: [usize; 2]) -> Result<Term<'a>> {
+    let values =
+        sums.cast(Float32) * (along(call.term(1), trailing[0]) * along(call.term(4), trailing[1]));
+    codes(
+        values / along(call.term(6), trailing[0]),
+        Some(along(call.term(7), trailing[0])),
+        call.term(7).data_type(),
+    )
+}
+
+pub fn linear_conv<'a>(call: &Call<'a>, x: Term<'a>) -> Result<Term<'a>> {
+    let sums = conv_sums(call, x, [3, 2, 5])?;
+    let spatial = sums.shape()?.len() - 2;
+    requantized(
         call,
-        &with_trailing_axes(call, call.input(1)?, trailing[0])?,
-        &with_trailing_axes(call, call.input(4)?, trailing[1])?,
-    )?;
-    let values = MUL.apply(call, &converted(call, sums, Float32)?, &scales)?;
-    let scale = with_trailing_axes(call, call.input(6)?, trailing[0])?;
-    let zero_point = with_trailing_axes(call, call.input(7)?, trailing[0])?;
-    quantized(call, &values, &scale, Some(&zero_point), zero_point.data_type)
+        call.optional_term(8).map_or(sums, |bias| sums + along(bias, spatial)),
+        [spatial; 2],
+    )
 }
 
-pub fn linear_conv(call: &Call) -> Result<Array> {
-    let mut sums = conv_sums(call, [3, 2, 5])?;
-    let spatial = sums.rank() - 2;
-    if let Some(bias) = call.optional(8) {
-        sums = ADD.apply(call, &sums, &with_trailing_axes(call, bias, spatial)?)?;
-    }
-    requantized(call, &sums, [spatial; 2])
-}
-
-pub fn linear_matmul(call: &Call) -> Result<Array> {
-    matmul_sums(call, [3, 2, 5], |sums| requantized(call, &sums, [1, 0]))
+pub fn linear_matmul<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    let zero_points = [2, 5].map(|index| call.optional_term(index));
+    Ok(matmul_sums(call, [call.term(0), call.term(3)], zero_points, |sums| {
+        requantized(call, sums, [1, 0])
+    }))
 }

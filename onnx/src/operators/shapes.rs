@@ -1,36 +1,12 @@
 //! Operators that read or change a shape, and leave the data where it is if they can.
 
-use samebits::MaskTensor;
-
 use super::{Call, axes, axis};
-use crate::array::Array;
-use crate::attributes::missing;
-use crate::data_type::DataType;
+use crate::data_type::DataType::Int64;
 use crate::error::{Result, invalid, require};
 use crate::limits;
+use crate::term::Term;
 
-pub fn identity(call: &Call) -> Result<Array> {
-    call.input(0).cloned()
-}
-
-pub fn dropout(call: &Call) -> Result<Vec<Array>> {
-    let is_training = match call.optional(2) {
-        Some(mode) => mode.bools()?.try_data()?.contains(&true),
-        None => false,
-    };
-    require!(
-        !is_training || call.float(1)? == Some(0.0),
-        "training mode is not supported; call eval() before exporting"
-    );
-    let mut results = vec![identity(call)?];
-    if call.needs_output(1) {
-        let kept = Array::new(MaskTensor::scalar(true), DataType::Bool);
-        results.push(kept.broadcast_to(call.backend, &results[0].shape())?);
-    }
-    Ok(results)
-}
-
-pub fn shape(call: &Call) -> Result<Array> {
+pub fn shape<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let shape = call.input(0)?.shape();
     let rank = shape.len() as i64;
     let end = |name, default| -> Result<usize> {
@@ -38,16 +14,16 @@ pub fn shape(call: &Call) -> Result<Array> {
         Ok(if end < 0 { end + rank } else { end }.clamp(0, rank) as usize)
     };
     let part = shape.get(end("start", 0)?..end("end", rank)?).unwrap_or_default();
-    Array::from_longs(&[part.len()], part.iter().map(|&len| len as i64).collect())
+    Ok(call.terms.table(&[part.len()], Int64, |axis| part[axis] as i64))
 }
 
-pub fn size(call: &Call) -> Result<Array> {
-    Array::from_longs(&[], vec![call.input(0)?.len() as i64])
+pub fn size<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    Ok(call.terms.number(call.input(0)?.len() as f64, Int64))
 }
 
-pub fn reshape(call: &Call) -> Result<Array> {
+pub fn reshape<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let x = call.input(0)?;
-    let wanted = call.input(1)?.read_longs()?;
+    let wanted = call.required_list(1, "shape")?;
     limits::RANK.check(wanted.len() as u128)?;
     let own = x.shape();
     let keeps_zeros = call.attributes.flag("allowzero", false)?;
@@ -68,19 +44,19 @@ pub fn reshape(call: &Call) -> Result<Array> {
             .filter(|len| len * others == x.len())
             .ok_or_else(refusal)?;
     }
-    x.reshaped(call.backend, &shape)
+    Ok(call.term(0).reshape(&shape))
 }
 
-pub fn flatten(call: &Call) -> Result<Array> {
+pub fn flatten<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let x = call.input(0)?;
     let cut = call.attributes.int_or("axis", 1)?;
     let shape = x.shape();
     let (outer, inner) =
         shape.split_at(if cut == x.rank() as i64 { x.rank() } else { axis(cut, x.rank())? });
-    x.reshaped(call.backend, &[outer.iter().product(), inner.iter().product()])
+    Ok(call.term(0).reshape(&[outer.iter().product(), inner.iter().product()]))
 }
 
-pub fn squeeze(call: &Call) -> Result<Array> {
+pub fn squeeze<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let x = call.input(0)?;
     let shape = call.input(0)?.shape();
     let removed = match call.list(1, "axes")? {
@@ -91,26 +67,20 @@ pub fn squeeze(call: &Call) -> Result<Array> {
         removed.iter().all(|&axis| shape[axis] == 1),
         "axes {removed:?} of shape {shape:?} are not all of length 1"
     );
-    squeezed(call, x, &removed)
+    Ok(call.term(0).squeeze(&removed))
 }
 
-/// Removes these axes, which are of length 1.
-pub fn squeezed(call: &Call, x: &Array, removed: &[usize]) -> Result<Array> {
-    let kept = x.shape().into_iter().enumerate().filter(|(axis, _)| !removed.contains(axis));
-    x.reshaped(call.backend, &kept.map(|(_, len)| len).collect::<Vec<_>>())
-}
-
-pub fn unsqueeze(call: &Call) -> Result<Array> {
+pub fn unsqueeze<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let x = call.input(0)?;
-    let numbers = call.list(1, "axes")?.ok_or_else(|| missing("axes"))?;
+    let numbers = call.required_list(1, "axes")?;
     let mut added = axes(&numbers, limits::RANK.check((x.rank() + numbers.len()) as u128)?)?;
     added.sort_unstable();
     let mut shape = x.shape();
     added.into_iter().for_each(|axis| shape.insert(axis, 1));
-    x.reshaped(call.backend, &shape)
+    Ok(call.term(0).reshape(&shape))
 }
 
-pub fn transpose(call: &Call) -> Result<Array> {
+pub fn transpose<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let x = call.input(0)?;
     let permutation = match call.attributes.ints("perm")? {
         Some(numbers) => axes(numbers, x.rank())?,
@@ -121,5 +91,5 @@ pub fn transpose(call: &Call) -> Result<Array> {
         "`perm` {permutation:?} does not suit shape {:?}",
         x.shape()
     );
-    Ok(x.transposed(&permutation))
+    Ok(call.term(0).transpose(&permutation))
 }

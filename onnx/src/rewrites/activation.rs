@@ -123,6 +123,6 @@ pub fn find<'a>(scope: &'a Scope, node: &Node) -> Option<(&'a Array, Activation)
         .into_iter()
         .filter_map(|id| scope.produced_by::<2>(id, "Mul").or(scope.produced_by(id, "Div")));
     let mut candidates =
-        outer.into_iter().chain(inner.flatten()).filter(|&id| !scope.get(id).is_constant);
-    candidates.find_map(|x| Some((scope.get(x), as_activation_of(scope, node, x)?)))
+        outer.into_iter().chain(inner.flatten()).filter(|&id| !scope.is_constant(id));
+    candidates.find_map(|x| Some((scope.get(x)?, as_activation_of(scope, node, x)?)))
 }

@@ -5,8 +5,9 @@ use samebits::Backend;
 use crate::array::Array;
 use crate::error::Result;
 use crate::graph::{Node, ValueId};
-use crate::operators::{axes, layer_norm_over};
+use crate::operators::{axes, fused_layer_norm};
 use crate::scope::Scope;
+use crate::term::Terms;
 
 struct Norm {
     x: ValueId,
@@ -20,12 +21,12 @@ fn match_mean(scope: &Scope, id: ValueId) -> Option<(ValueId, Vec<usize>)> {
     let [x] = scope.produced_by(id, "ReduceMean")?;
     let node = scope.producer(id)?;
     let numbers = match node.inputs.get(1).copied().flatten() {
-        Some(input) => scope.get(input).read_longs().ok()?,
-        None => node.attributes.ints("axes").ok()??.to_vec(),
+        Some(input) => scope.get(input)?.read_longs().ok()?,
+        None => node.attributes.reader().ints("axes").ok()??.to_vec(),
     };
-    let mut axes = axes(&numbers, scope.get(x).rank()).ok()?;
+    let mut axes = axes(&numbers, scope.get(x)?.rank()).ok()?;
     axes.sort_unstable();
-    (!axes.is_empty() && scope.get(id).rank() == scope.get(x).rank()).then_some((x, axes))
+    (!axes.is_empty() && scope.get(id)?.rank() == scope.get(x)?.rank()).then_some((x, axes))
 }
 
 fn match_centred(scope: &Scope, id: ValueId) -> Option<(ValueId, Vec<usize>)> {
@@ -70,6 +71,10 @@ pub fn rewrite(scope: &Scope, node: &Node, backend: &dyn Backend) -> Result<Opti
     else {
         return Ok(None);
     };
-    let affine = norm.affine.map(|id| id.map(|id| scope.get(id)));
-    layer_norm_over(backend, scope.get(norm.x), &norm.axes, affine, norm.epsilon)
+    let terms = Terms::new(backend);
+    let term = |id| Some(terms.of(scope.get(id)?));
+    let affine = norm.affine.map(|id| term(id?));
+    let Some(x) = term(norm.x) else { return Ok(None) };
+    let result = fused_layer_norm(x, &norm.axes, affine, norm.epsilon);
+    Ok(terms.finish(result.and_then(|result| result.map(|result| result.array()).transpose()))?.0)
 }

@@ -54,9 +54,12 @@ pub fn bench(arguments: &Arguments) -> Result<()> {
     let inputs = arguments.inputs.read(&model, true)?;
     let shapes: Vec<_> = inputs.iter().map(|(name, value)| (*name, value.shape())).collect();
     let (backend, open_ms) = timed(|| arguments.backend.open())?;
-    let (mut session, compile_ms) = timed(|| {
+    let (session, compile_ms) = timed(|| {
         let mut session = arguments.model.compile(&model, &backend)?;
-        session.prepare(&shapes).map(drop).map(|()| session)
+        if inputs.iter().all(|(_, value)| value.as_sequence().is_none()) {
+            session.prepare(&shapes)?;
+        }
+        anyhow::Ok(session)
     })?;
     let (outputs, first_ms) = timed(|| session.run(&inputs))?;
     let mut times = Vec::new();

@@ -13,8 +13,8 @@ use crate::backends::BackendArguments;
 use crate::console::{say, word};
 
 /// The tolerances of ONNX's own test runner.
-const RELATIVE_TOLERANCE: f32 = 1e-3;
-const ABSOLUTE_TOLERANCE: f32 = 1e-7;
+const RELATIVE_TOLERANCE: f64 = 1e-3;
+const ABSOLUTE_TOLERANCE: f64 = 1e-7;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -67,11 +67,37 @@ fn compare<T: Element + Copy + Display>(
     Ok(())
 }
 
-fn is_close(found: f32, expected: f32) -> bool {
+fn is_close(found: f64, expected: f64) -> bool {
     let allowed = ABSOLUTE_TOLERANCE + RELATIVE_TOLERANCE * expected.abs();
     found == expected
         || (found.is_nan() && expected.is_nan())
         || (expected.is_finite() && (found - expected).abs() <= allowed)
+}
+
+fn compare_values(found: &Value, expected: &Value) -> Result<()> {
+    if let (Some(found), Some(expected)) = (found.to_double(), expected.to_double()) {
+        return compare(&found, &expected, is_close);
+    }
+    if let (Some(found), Some(expected)) = (found.to_long(), expected.to_long()) {
+        return compare(&found, &expected, |a, b| a == b);
+    }
+    match (found, expected) {
+        (Value::Bool(found), Value::Bool(expected)) => compare(found, expected, |a, b| a == b),
+        (Value::Sequence(found), Value::Sequence(expected)) => {
+            ensure!(
+                found.len() == expected.len(),
+                "expected {} tensors, found {}",
+                expected.len(),
+                found.len()
+            );
+            found
+                .iter()
+                .zip(expected)
+                .try_for_each(|(found, expected)| compare_values(found, expected))
+        }
+        (Value::Absent, Value::Absent) => Ok(()),
+        _ => bail!("it is of another type than was expected"),
+    }
 }
 
 /// The digests of the outputs.
@@ -79,29 +105,21 @@ fn run_case(case: &Path, backend: &AnyBackend) -> Result<Vec<String>> {
     let model = Model::load(case.join("model.onnx"))?;
     let sets = data_sets(case)?;
     ensure!(!sets.is_empty(), "it has no test_data_set_* folder");
-    let mut session = model.compile(backend)?;
+    let session = model.compile(backend)?;
     let mut digests = Vec::new();
     for set in sets {
-        let load =
-            |role: &str, number: usize| Value::load_proto(set.join(format!("{role}_{number}.pb")));
-        let inputs = model
-            .inputs()
-            .iter()
-            .enumerate()
-            .map(|(number, input)| Ok((&*input.name, load("input", number)?)));
+        let file = |role: &str, number: usize| set.join(format!("{role}_{number}.pb"));
+        // Any further files override weights.
+        let inputs = model.inputs().iter().chain(model.overridable_inputs()).enumerate();
+        let inputs = inputs
+            .filter(|&(number, _)| number < model.inputs().len() || file("input", number).exists());
+        let inputs = inputs
+            .map(|(number, input)| Ok((&*input.name, input.load_proto(file("input", number))?)));
         let outputs = session.run(&inputs.collect::<Result<Vec<_>>>()?)?;
-        for (number, found) in outputs.iter().enumerate() {
-            let verdict = match (found, &load("output", number)?) {
-                (Value::Float(found), Value::Float(expected)) => compare(found, expected, is_close),
-                (Value::Int(found), Value::Int(expected)) => {
-                    compare(found, expected, |a, b| a == b)
-                }
-                (Value::Bool(found), Value::Bool(expected)) => {
-                    compare(found, expected, |a, b| a == b)
-                }
-                _ => bail!("output {number} is of another type than was expected"),
-            };
-            verdict.with_context(|| format!("output {:?}", model.outputs()[number].name))?;
+        for (number, (found, output)) in outputs.iter().zip(model.outputs()).enumerate() {
+            let expected = output.load_proto(file("output", number))?;
+            compare_values(found, &expected)
+                .with_context(|| format!("output {:?}", output.name))?;
             digests.push(found.try_digest()?.to_string());
         }
     }

@@ -29,8 +29,9 @@ pub type NamedInputs<'a> = Vec<(&'a str, Value)>;
 fn by_name<'a>(
     flag: &str,
     arguments: &'a [String],
-    inputs: &'a [Signature],
+    model: &'a Model,
 ) -> Result<HashMap<&'a str, &'a str>> {
+    let inputs = model.inputs();
     let mut given = HashMap::new();
     for argument in arguments {
         let split = |input: &'a Signature| {
@@ -38,7 +39,11 @@ fn by_name<'a>(
         };
         let is_bare = !argument.contains('=') || Path::new(argument).exists();
         let (name, rest) = match (
-            inputs.iter().filter_map(split).max_by_key(|(name, _)| name.len()),
+            inputs
+                .iter()
+                .chain(model.overridable_inputs())
+                .filter_map(split)
+                .max_by_key(|(name, _)| name.len()),
             inputs,
         ) {
             (Some(found), _) => found,
@@ -68,20 +73,27 @@ impl Inputs {
     /// Whether `path` is the file of an input.
     pub fn reads(&self, model: &Model, path: &Path) -> bool {
         let Ok(path) = path.canonicalize() else { return false };
-        let mut files = by_name("--input", &self.files, model.inputs()).into_iter().flatten();
+        let mut files = by_name("--input", &self.files, model).into_iter().flatten();
         files.any(|(_, file)| Path::new(file).canonicalize().is_ok_and(|file| file == path))
     }
 
     /// Reads every input of `model`. With `seeded`, one that has no file is random, and not an error.
     pub fn read<'a>(&self, model: &'a Model, seeded: bool) -> Result<NamedInputs<'a>> {
-        let files = by_name("--input", &self.files, model.inputs())?;
-        let shapes = by_name("--shape", &self.shapes, model.inputs())?;
+        let files = by_name("--input", &self.files, model)?;
+        let shapes = by_name("--shape", &self.shapes, model)?;
         let shape_of =
             |input: &Signature| shapes.get(&*input.name).map(|text| parse_shape(text)).transpose();
         let mut values = HashMap::new();
         let mut symbols = HashMap::new();
         let mut has_picture = false;
-        for input in model.inputs() {
+        // An optional input, or one that has a weight, is there only if it is asked for.
+        let is_given = |input: &&Signature| {
+            files.contains_key(&*input.name) || shapes.contains_key(&*input.name)
+        };
+        let required = model.inputs().iter().filter(|input| !input.is_optional || is_given(input));
+        let inputs: Vec<_> =
+            required.chain(model.overridable_inputs().iter().filter(is_given)).collect();
+        for &input in &inputs {
             let mut shape = shape_of(input)?;
             if let Some(path) = files.get(&*input.name).map(PathBuf::from) {
                 let value = self.of_file(&path, input, shape.as_deref(), &mut has_picture);
@@ -117,7 +129,7 @@ impl Inputs {
             };
             Ok((&*input.name, value))
         };
-        model.inputs().iter().enumerate().map(value).collect()
+        inputs.into_iter().enumerate().map(value).collect()
     }
 
     fn of_file(
@@ -129,7 +141,13 @@ impl Inputs {
     ) -> Result<Value> {
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         if extension == "pb" {
-            return Ok(Value::load_proto(path)?);
+            return Ok(match input.load_proto(path)? {
+                Value::Double(values) if input.data_type != DataType::Float64 => {
+                    note_narrowing(path);
+                    Value::Float(CpuBackend.cast(&values))
+                }
+                value => value,
+            });
         }
         match NpyReader::open(path) {
             Ok(array) => of_array(&array, input, path),
@@ -142,23 +160,25 @@ impl Inputs {
     }
 }
 
+fn note_narrowing(path: &Path) {
+    note(format_args!("note: {} holds float64, which is converted to float32", path.display()));
+}
+
 fn of_array(array: &NpyReader, input: &Signature, path: &Path) -> Result<Value> {
     use StoredType::*;
     let stored = array.stored_type();
     let wanted = input.data_type;
     Ok(match stored {
+        F16 | BF16 | F32 | F64 if wanted == DataType::Float64 => array.read::<f64>()?.into(),
         F16 | BF16 | F32 | F64 if wanted.is_float() => {
             if stored == F64 {
-                note(format_args!(
-                    "note: {} holds float64, which is converted to float32",
-                    path.display()
-                ));
+                note_narrowing(path);
             }
             Value::Float(array.read()?)
         }
         Bool if wanted == DataType::Bool => Value::Bool(array.read()?),
         U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64 if wanted.is_integer() => {
-            Value::Int(array.read()?)
+            Value::Long(array.read()?)
         }
         _ => bail!("expected {input}, but {} holds {stored} {:?}", path.display(), array.shape()),
     })

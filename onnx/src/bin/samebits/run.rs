@@ -81,11 +81,38 @@ fn save(value: &Value, data_type: DataType, path: &Path) -> Result<()> {
         DataType::Int32 => StoredType::I32,
         DataType::Uint32 => StoredType::U32,
         DataType::Uint64 => StoredType::U64,
+        DataType::Float16 => StoredType::F16,
+        DataType::Float64 => StoredType::F64,
+        // NumPy has no bfloat16.
+        DataType::Bfloat16 | DataType::Float32 => StoredType::F32,
         _ => StoredType::I64,
     };
+    let options = &NpyOptions::new().stored_type(stored);
     Ok(match value {
+        Value::Float(tensor) if data_type.is_float() => tensor.save_npy(path, options),
         Value::Float(tensor) => tensor.save_npy(path, &NpyOptions::new()),
-        Value::Int(tensor) => tensor.save_npy(path, &NpyOptions::new().stored_type(stored)),
+        Value::Double(tensor) => tensor.save_npy(path, &NpyOptions::new()),
+        Value::Int(tensor) => tensor.save_npy(path, options),
+        Value::Long(bits)
+            if data_type == DataType::Uint64 && bits.data().iter().any(|&bits| bits < 0) =>
+        {
+            bail!("cannot save {}: it holds a uint64 beyond the range of int64", path.display())
+        }
+        Value::Long(tensor) => tensor.save_npy(path, options),
+        Value::Sequence(values) => {
+            // No stem has a `#`, so these replace no other output.
+            let path = |index| {
+                path.with_file_name(format!(
+                    "{}#{index}.npy",
+                    path.file_stem().unwrap_or_default().display()
+                ))
+            };
+            return values
+                .iter()
+                .enumerate()
+                .try_for_each(|(index, value)| save(value, data_type, &path(index)));
+        }
+        Value::Absent => Ok(()),
         Value::Bool(tensor) => tensor.save_npy(path, &NpyOptions::new()),
         _ => bail!("{data_type} cannot be saved"),
     }?)

@@ -21,7 +21,7 @@ pub struct Arguments {
     skip_software_gpu: bool,
 }
 
-fn digests(mut session: Session, inputs: &NamedInputs) -> Result<Vec<Digest>> {
+fn digests(session: Session, inputs: &NamedInputs) -> Result<Vec<Digest>> {
     Ok(session.run(inputs)?.iter().map(Value::try_digest).collect::<Result<_, _>>()?)
 }
 
