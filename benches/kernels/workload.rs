@@ -54,7 +54,7 @@ impl Workload {
         let inputs = [("image".into(), image.clone().into())].into();
         let prepare = move |engine: &Engine| -> Result<Run> {
             let compiling = CompileOptions::new().winograd(options.winograd);
-            let mut session = model.compile_with(engine.device(), &compiling)?;
+            let session = model.compile_with(engine.device(), &compiling)?;
             let image =
                 if options.from_host { image.clone() } else { engine.device().upload(&image)? };
             let inputs = [("image", image.into())];

@@ -6,7 +6,7 @@
 //! use samebits_onnx::samebits::{AnyBackend, Tensor};
 //!
 //! let backend: AnyBackend = "auto".parse()?;
-//! let mut session = Model::load("resnet50.onnx")?.compile(&backend)?;
+//! let session = Model::load("resnet50.onnx")?.compile(&backend)?;
 //! let outputs = session.run(&[("image", Tensor::zeros([1, 3, 224, 224])?.into())])?;
 //! println!("{}", outputs[0].try_digest()?);
 //! # Ok::<(), Box<dyn std::error::Error>>(())

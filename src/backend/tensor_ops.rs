@@ -274,6 +274,19 @@ pub trait TensorOps: Backend {
         number::binary(self.executor().begin("pow"), Op::Pow, lhs, rhs)
     }
 
+    /// With `new` in place of each value that equals `old`. Unlike a [`select`](Self::select) it reads its
+    /// input once, so a pipeline can make it a step of the epilogue before it.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let x = Tensor::from_vec([2], vec![f32::INFINITY, 1.0])?;
+    /// assert_eq!(CpuBackend.substitute(&x, f32::INFINITY, 0.0).data(), [0.0, 1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn substitute<T: Float>(&self, input: &TypedTensor<T>, old: T, new: T) -> TypedTensor<T> {
+        number::substitute(self.executor().begin("substitute"), input, old, new)
+    }
+
     /// `input * factor + addend`, rounded once. They broadcast.
     ///
     /// ```

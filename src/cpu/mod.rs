@@ -131,7 +131,7 @@ impl Cpu {
             Plan::Scatter(taps) => on_lanes!(taps.lane, scatter::run(taps)),
             Plan::Scan(sums) => on_lanes!(sums.lane, scan::run(sums)),
             Plan::Fft(fft) => on_lanes!(fft.lane, fft::run(fft)),
-            Plan::TopK(rows) => top_k::run(self, rows, bytes[0], cast_slice_mut(out)),
+            Plan::TopK(rows) => top_k::run(self, rows, bytes[0], cast_slice_mut(out))?,
             Plan::Check(check) => {
                 for (out, value) in cast_slice_mut(out).iter_mut().zip(check.all(bytes[0])) {
                     *out = value?;

@@ -3,7 +3,8 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::Cpu;
-use super::memory::with_scratch;
+use super::memory::{expect_scratch, with_scratch};
+use crate::error::Result;
 use crate::plan::TopK;
 
 /// Keys that are passed over together.
@@ -11,8 +12,9 @@ const GROUP: usize = 32;
 
 /// Keys that can still be among the least are collected, and thinned out whenever they fill twice
 /// the room that is needed. So the time is linear in the row.
-pub fn run(cpu: &Cpu, &TopK { len, count, .. }: &TopK, keys: &[u8], out: &mut [u32]) {
+pub fn run(cpu: &Cpu, &TopK { len, count, .. }: &TopK, keys: &[u8], out: &mut [u32]) -> Result<()> {
     let room = (2 * count).max(64).min(len + 1);
+    expect_scratch(2 * room * (out.len() / count).min(cpu.threads()))?;
     cpu.fill(out, count, 4 * len / count, |start, out| {
         with_scratch(2 * room, |scratch| {
             let pairs: &mut [u64] = cast_slice_mut(scratch);
@@ -43,4 +45,5 @@ pub fn run(cpu: &Cpu, &TopK { len, count, .. }: &TopK, keys: &[u8], out: &mut [u
             }
         });
     });
+    Ok(())
 }

@@ -134,6 +134,16 @@ pub fn mul_add<T: Element>(op: Operation, inputs: [&TypedTensor<T>; 3]) -> Resul
     op.map(&shape, &Expr::apply(Op::Fma, inputs.map(Expr::from)))
 }
 
+pub fn substitute<T: Element>(
+    op: Operation,
+    input: &TypedTensor<T>,
+    old: T,
+    new: T,
+) -> TypedTensor<T> {
+    let [old, new] = [old, new].map(|value| Expr::from(&TypedTensor::scalar(value)));
+    each(op, input, |x| Expr::apply(Op::Substitute, [x, old, new]))
+}
+
 pub fn compare<T: Scalar>(
     op: Operation,
     lhs: &TypedTensor<T>,

@@ -114,6 +114,9 @@ pub fn pad<T: Element>(
     let mut changed =
         axes.iter().enumerate().filter(|&(axis, _)| padding[axis] != Pad::default()).rev();
     changed.try_fold(input.reshape(input.shape())?, |result, (axis, padded)| {
+        if let Some(pieces) = as_pieces(&result, axis, padded, mode) {
+            return op.join(pieces, axis);
+        }
         let count = padded.count as isize;
         let period = (2 * padded.count as isize - 2).max(1);
         let source = |at: usize| {
@@ -126,6 +129,34 @@ pub fn pad<T: Element>(
             padded.first + kept as usize
         };
         take(op, &result, axis, &indices_from(padded.len, source)?)
+    })
+}
+
+/// A long axis is copied in three runs, unless a margin repeats it more than once. A table of its places
+/// would cost several times the copy.
+fn as_pieces<T: Element>(
+    input: &TypedTensor<T>,
+    axis: usize,
+    padded: &Padded,
+    mode: PadMode<T>,
+) -> Option<Vec<View>> {
+    const LEAST_LEN: usize = 4096;
+    let &Padded { len, first, count, place: before, .. } = padded;
+    let after = len - before - count;
+    let run = |start, len| View::from(input).narrowed(axis, first + start, len);
+    let repeated = |start, times| {
+        let mut shape = input.shape().to_vec();
+        shape[axis] = times;
+        run(start, 1).broadcast(&shape)
+    };
+    (count >= LEAST_LEN && before.max(after) < count).then(|| match mode {
+        PadMode::Reflect => vec![
+            run(1, before).reversed(axis),
+            run(0, count),
+            run(count - 1 - after, after).reversed(axis),
+        ],
+        PadMode::Wrap => vec![run(count - before, before), run(0, count), run(0, after)],
+        _ => vec![repeated(0, before), run(0, count), repeated(count - 1, after)],
     })
 }
 

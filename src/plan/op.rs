@@ -151,6 +151,7 @@ ops! {
     Bound(x, floor, ceiling) costs 2 => x.maximum(floor).minimum(ceiling);
     /// `index` where `x` is `wanted` or NaN, and elsewhere the largest integer.
     IndexIfEqual(x, wanted, index) costs 1 => x.equal(wanted).then(index, x.equal(x).then(!SIGN, index));
+    Substitute(x, old, new) costs 1 => x.equal(old).then(new, x);
     Fma(a, b, c) costs 1 => a.fma(b, c);
     Clamp(x, floor, ceiling) costs 1 => x.at_least(floor).at_most(ceiling);
     /// `yes` where `condition` has any bit set.

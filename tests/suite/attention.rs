@@ -171,3 +171,17 @@ fn an_empty_result_takes_no_work_however_long_its_other_axes() {
         assert_eq!(gradients.key.shape(), key.shape());
     }
 }
+
+#[test]
+fn a_query_with_no_softmax_gets_the_fallback() {
+    use samebits::{AttentionOptions, Backend, CpuBackend, Tensor};
+    let ones = |tokens| Tensor::ones([1, 1, tokens, 1]).unwrap();
+    let bias =
+        Tensor::from_vec([4, 1], vec![0.0, f32::NEG_INFINITY, f32::INFINITY, f32::NAN]).unwrap();
+    let fallback = Tensor::scalar(7.0);
+    let options = AttentionOptions::new().bias(&bias).fallback(&fallback);
+    assert_eq!(
+        CpuBackend.attention(&ones(4), &ones(2), &ones(2), &options).unwrap().data(),
+        [1.0, 7.0, 7.0, 7.0]
+    );
+}

@@ -42,7 +42,12 @@ pub fn with_common_layout(backend: &dyn Backend, arrays: &[&Array]) -> Result<Ve
     let arrays: Vec<_> = arrays.iter().map(|array| array.with_rank(rank)).collect::<Result<_>>()?;
     let cost = |array: &&Array| (!array.is_constant, array.len(), !array.order.is_sorted());
     let Some(lead) = arrays.iter().max_by_key(cost) else { return Ok(arrays) };
-    arrays.iter().map(|array| array.with_order(backend, &lead.order)).collect()
+    // A constant column is stored with its axis of length 1 first, which must not transpose a whole mask.
+    let shape = lead.shape();
+    let is_plain =
+        lead.is_constant && lead.order.iter().filter(|&&axis| shape[axis] != 1).is_sorted();
+    let order = if is_plain { (0..rank).collect() } else { lead.order.clone() };
+    arrays.iter().map(|array| array.with_order(backend, &order)).collect()
 }
 
 impl Array {

@@ -94,7 +94,7 @@ fn bits_of_half(x: Term) -> Term {
             (magnitude / (1 << 13)) & 0x7fff,
         )
     };
-    own | word.less(0).cast(Int32) * (1 << 15)
+    own | (word.less(0).cast(Int32) * (1 << 15))
 }
 
 /// How `Pack` and `Unpack` group codes: the base, the codes in a group, and the bits of a group.

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use samebits::{FftNorm, TensorOps};
 
 use super::{Call, axis};
-use crate::array::{Array, map_floats};
+use crate::array::Array;
 use crate::data_type::DataType::{Float32, Float64};
 use crate::error::{Result, invalid, require};
 use crate::limits;
@@ -33,29 +33,25 @@ fn transform(
         2 - shape[last] as isize,
         0.0,
     );
-    let [real, imaginary] = [0, 1].map(|part| x.at(last, part).contiguous());
-    let mut parts = Vec::new();
-    let real = real.map(|backend, real| {
-        let imaginary = imaginary.array()?;
-        let data = map_floats!(&real.data, |real| {
-            let values = backend.complex(real, imaginary.data.typed()?)?;
-            let norm = FftNorm::Backward;
-            if is_inverse && is_one_sided {
-                backend.irfft(&values, len, axis, norm)?
-            } else {
-                let sums = if is_inverse {
-                    backend.ifft(&values, axis, norm)
-                } else {
-                    backend.fft(&values, axis, norm)
-                }?;
-                parts.push(x.terms.of(&Array::new(backend.imag(&sums), x.data_type())));
-                backend.real(&sums)
-            }
-        });
-        Ok(Array::new(data, x.data_type()))
-    });
-    parts.insert(0, real);
-    let result = x.terms.stack(&parts, last);
+    require!(x.data_type().is_float(), "expected floats, found {}", x.data_type());
+    // In `f64`, since ONNX holds even the smallest values of a spectrum to their own precision.
+    let [real, imaginary] = [0, 1].map(|part| x.cast(Float64).at(last, part).contiguous().array());
+    let backend = x.terms.backend;
+    let values = backend.complex::<f64>(real?.data.typed()?, imaginary?.data.typed()?)?;
+    let norm = FftNorm::Backward;
+    let parts = if is_inverse && is_one_sided {
+        vec![backend.irfft(&values, len, axis, norm)?]
+    } else {
+        let sums = if is_inverse {
+            backend.ifft(&values, axis, norm)
+        } else {
+            backend.fft(&values, axis, norm)
+        }?;
+        vec![backend.real(&sums), backend.imag(&sums)]
+    };
+    let parts: Vec<_> =
+        parts.into_iter().map(|part| x.terms.of(&Array::new(part, Float64))).collect();
+    let result = x.terms.stack(&parts, last).cast(x.data_type());
     Ok(if is_one_sided && !is_inverse { result.narrow(axis, 0..len / 2 + 1) } else { result })
 }
 

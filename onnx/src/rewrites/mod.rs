@@ -10,7 +10,7 @@ mod attention;
 mod layer_norm;
 mod strips;
 
-use samebits::Backend;
+use samebits::{Activation, Backend, TensorOps};
 pub use strips::rows;
 
 use crate::array::{Array, Data};
@@ -35,7 +35,12 @@ pub fn rewrite(
     let result = match node.operator.name {
         "MatMul" => attention::rewrite(scope, node, &unfused.shape(), may_round, backend)?,
         "Add" | "Div" | "Mul" if may_round => match activation::find(scope, node) {
-            Some((x, activation)) => Some(x.with_data(backend.activate(&x.floats()?, activation)?)),
+            Some((x, Activation::Silu)) => Some(x.with_data(backend.silu(&x.floats()?))),
+            // As written, a GELU of -∞ is -∞ × 0. The kernels give its limit.
+            Some((x, gelu)) => {
+                let values = backend.substitute(&x.floats()?, f32::NEG_INFINITY, f32::NAN);
+                Some(x.with_data(backend.activate(&values, gelu)?))
+            }
             None => layer_norm::rewrite(scope, node, backend)?,
         },
         _ => None,

@@ -11,6 +11,7 @@ use samebits_onnx::{Error, Model, Value};
 pub const FLOAT: i32 = 1;
 pub const INT32: i32 = 6;
 pub const INT64: i32 = 7;
+pub const DOUBLE: i32 = 11;
 
 pub fn node(operator: &str, inputs: &[&str], output: &str) -> proto::Node {
     proto::Node {
@@ -60,14 +61,14 @@ pub fn longs(name: &str, dims: &[i64], values: &[i64]) -> proto::Tensor {
 }
 
 /// A negative length is the symbol `batch`.
-fn port(name: &str, elem_type: i32, shape: Option<&[i64]>) -> proto::ValueInfo {
+pub fn port(name: &str, elem_type: i32, shape: Option<&[i64]>) -> proto::ValueInfo {
     let axis = |&len: &i64| proto::Dimension {
         dim_value: (len >= 0).then_some(len),
         dim_param: if len < 0 { "batch".into() } else { String::new() },
     };
     let shape = shape.map(|shape| proto::Shape { dim: shape.iter().map(axis).collect() });
     let tensor_type = Some(proto::TensorType { elem_type, shape });
-    proto::ValueInfo { name: name.into(), kind: proto::Type { tensor_type } }
+    proto::ValueInfo { name: name.into(), kind: proto::Type { tensor_type, ..Default::default() } }
 }
 
 /// Its input is `x`, and its output, of the same type, is the last node's.

@@ -1,5 +1,6 @@
 //! Folders of test data: our exported networks, and ONNX's own node tests.
 
+use std::fs;
 use std::path::Path;
 
 use samebits::{CpuBackend, TensorOps};
@@ -8,10 +9,28 @@ use samebits_testing::skip;
 
 use crate::build::{case, samebits};
 
+/// ONNX's reference divides by a fractional length here. ONNX Runtime and PyTorch do not, and nor do we.
+const EXCEPTIONS: [&str; 2] = [
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+];
+
 /// What `check` prints, which must be the same on every backend.
 fn checked_everywhere(folder: &Path) -> String {
+    let mut cases: Vec<_> = fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
+    cases.retain(|name| {
+        folder.join(name).join("model.onnx").exists() && !EXCEPTIONS.contains(&&**name)
+    });
+    cases.sort();
     let check = |flags: &[&str]| {
-        let outcome = samebits(folder, &[&["check", "."], flags].concat());
+        let arguments = ["check"]
+            .into_iter()
+            .chain(cases.iter().map(String::as_str))
+            .chain(flags.iter().copied());
+        let outcome = samebits(folder, &arguments.collect::<Vec<_>>());
         let failures: Vec<_> = outcome.out.lines().filter(|line| !line.starts_with("ok")).collect();
         assert!(outcome.passed, "{flags:?}: {failures:#?} {}", outcome.err);
         outcome.out
@@ -40,9 +59,29 @@ fn exported_networks_are_right_and_keep_their_digests() {
 }
 
 #[test]
-fn node_tests_pass_with_one_digest() {
-    let Some(folder) = skip::data_folder("ONNX_NODE_TESTS") else { return };
+fn the_corners_of_the_standard_are_right_and_keep_their_digests() {
+    let pinned = include_str!("../corners/digests.txt");
+    assert!(checked_everywhere(&case("../corners")).lines().eq(pinned.lines()));
+}
+
+fn pass_with_one_digest(variable: &str) {
+    let Some(folder) = skip::data_folder(variable) else { return };
     assert!(checked_everywhere(&folder).ends_with(" passed, 0 failed\n"));
+}
+
+#[test]
+fn node_tests_pass_with_one_digest() {
+    pass_with_one_digest("ONNX_NODE_TESTS");
+}
+
+#[test]
+fn further_tests_pass_with_one_digest() {
+    pass_with_one_digest("ONNX_FURTHER_TESTS");
+}
+
+#[test]
+fn reported_faults_pass_with_one_digest() {
+    pass_with_one_digest("ONNX_FAULT_TESTS");
 }
 
 const NETWORKS: [&str; 5] =
@@ -55,7 +94,7 @@ fn model(name: &str) -> Model {
 #[test]
 fn an_image_has_the_same_bits_alone_and_in_a_batch() {
     for name in NETWORKS {
-        let mut session = model(name).compile(&CpuBackend).unwrap();
+        let session = model(name).compile(&CpuBackend).unwrap();
         let images = Value::load_proto(case(name).join("test_data_set_0/input_0.pb")).unwrap();
         let last = |batch: &Value| {
             let index = samebits::IndexTensor::from_vec([1], vec![1]).unwrap();

@@ -5,3 +5,5 @@ mod cases;
 mod command;
 mod operators;
 mod refusals;
+mod sessions;
+mod weight_files;

@@ -8,7 +8,7 @@ use samebits_onnx::internals::proto;
 use samebits_onnx::{Error, Model, Value};
 
 use crate::build::{
-    Encoded, FLOAT, WithAttribute, assert_says, case, floats, longs, model, node, tensor,
+    Encoded, FLOAT, INT64, WithAttribute, assert_says, case, floats, longs, model, node, tensor,
 };
 
 fn of_nodes(nodes: Vec<proto::Node>) -> proto::Model {
@@ -17,14 +17,17 @@ fn of_nodes(nodes: Vec<proto::Node>) -> proto::Model {
 
 #[test]
 fn every_missing_operator_is_listed() {
-    let nodes =
-        vec![node("LSTM", &["x"], "a"), node("Relu", &["a"], "b"), node("DFT", &["b"], "y")];
+    let nodes = vec![
+        node("StringSplit", &["x"], "a"),
+        node("Relu", &["a"], "b"),
+        node("Adam", &["b"], "y"),
+    ];
     let error = of_nodes(nodes).load().unwrap_err();
     assert!(
         matches!(&error, Error::UnsupportedOperators { names, .. } if names.len() == 2),
         "{error}"
     );
-    assert_says(error, &["LSTM", "DFT"]);
+    assert_says(error, &["StringSplit", "Adam"]);
 }
 
 #[test]
@@ -33,8 +36,8 @@ fn a_broken_graph_is_named() {
     assert_says(cycle.load().unwrap_err(), &["cycle"]);
     assert_says(of_nodes(vec![node("Relu", &["lost"], "y")]).load().unwrap_err(), &["lost"]);
     let mut old = of_nodes(vec![node("Relu", &["x"], "y")]);
-    old.opset_import[0].version = 9;
-    assert_says(old.load().unwrap_err(), &["opset 9", "11"]);
+    old.opset_import[0].version = 99;
+    assert_says(old.load().unwrap_err(), &["opset 99", "29"]);
 }
 
 #[test]
@@ -78,7 +81,7 @@ fn weight_files_are_read_from_the_models_folder_alone() {
         let add = model((FLOAT, &[2]), vec![node("Add", &["x", "w"], "y")], vec![weight]);
         Model::load(add.save(&folder))
     };
-    let mut session = load("weights").unwrap().compile(&CpuBackend).unwrap();
+    let session = load("weights").unwrap().compile(&CpuBackend).unwrap();
     let sum = session.run(&[("x", tensor(&[2], &[10.0, 20.0]).into())]).unwrap();
     assert_eq!(sum, [tensor(&[2], &[11.0, 22.0]).into()]);
     assert_says(load("missing").unwrap_err(), &["cannot read", "missing"]);
@@ -98,7 +101,7 @@ fn a_wrong_input_is_named() {
     assert_says(relu.run(tensor(&[1, 3], &[0.0; 3])).unwrap_err(), &["\"x\"", "[1, 3]", "batch"]);
     let ints = IndexTensor::zeros([1, 2]).unwrap();
     assert_says(relu.run(ints).unwrap_err(), &["\"x\"", "float32"]);
-    let mut session = relu.load().unwrap().compile(&CpuBackend).unwrap();
+    let session = relu.load().unwrap().compile(&CpuBackend).unwrap();
     assert_says(session.run(&[]).unwrap_err(), &["\"x\"", "found nothing"]);
 }
 
@@ -121,4 +124,61 @@ fn limits_are_checked_before_memory_is_spent() {
     let mut nested = of_nodes(vec![node("Relu", &["x"], "y")]);
     nested.graph = Some((0..40).fold(proto::Graph::default(), nest));
     assert_says(Model::from_bytes(nested.encode_to_vec()).unwrap_err(), &["nested too deeply"]);
+}
+
+#[test]
+fn an_attribute_that_nothing_reads_is_refused() {
+    // From opset 11 on, the bounds are inputs.
+    let clip = of_nodes(vec![node("Clip", &["x"], "y").float("max", 1.0)]);
+    assert_says(clip.run(tensor(&[1, 2], &[3.0; 2])).unwrap_err(), &["Clip", "`max`"]);
+}
+
+#[test]
+fn a_reflection_cannot_pass_what_a_crop_leaves() {
+    let pad = vec![node("Pad", &["x", "pads"], "y").text("mode", "reflect")];
+    let pad = model((FLOAT, &[4]), pad, vec![longs("pads", &[2], &[-2, 3])]);
+    assert_says(pad.run(tensor(&[4], &[0.0; 4])).unwrap_err(), &["Pad", "reflect"]);
+}
+
+#[test]
+fn a_bad_index_in_a_pipeline_names_its_node() {
+    let nodes = vec![node("Abs", &["x"], "places"), node("Gather", &["table", "places"], "picked")];
+    let gather = model((INT64, &[1]), nodes, vec![longs("table", &[2], &[5, 6])]);
+    assert_says(
+        gather.run(IndexTensor::filled([1], 7).unwrap()).unwrap_err(),
+        &["Gather \"picked\"", "7"],
+    );
+}
+
+#[test]
+fn functions_cannot_recur_or_expand_without_end() {
+    let call = |level: usize, input, output| proto::Node {
+        domain: "local".into(),
+        ..node(&format!("f{level}"), &[input], output)
+    };
+    let with_functions = |count: usize, body: &dyn Fn(usize) -> Vec<proto::Node>| {
+        let function = |level| proto::Function {
+            name: format!("f{level}"),
+            domain: "local".into(),
+            input: vec!["a".into()],
+            output: vec!["b".into()],
+            node: if level + 1 < count { body(level) } else { vec![node("Neg", &["a"], "b")] },
+            ..Default::default()
+        };
+        proto::Model {
+            functions: (0..count).map(function).collect(),
+            ..of_nodes(vec![call(0, "x", "y")])
+        }
+        .load()
+    };
+    assert_says(
+        with_functions(3, &|level| vec![call(1 - level, "a", "b")]).unwrap_err(),
+        &["calls itself"],
+    );
+    assert_says(
+        with_functions(70, &|level| vec![call(level + 1, "a", "b")]).unwrap_err(),
+        &["levels", "limit is 64"],
+    );
+    let doubling = |level| vec![call(level + 1, "a", "c"), call(level + 1, "c", "b")];
+    assert_says(with_functions(40, &doubling).unwrap_err(), &["nodes", "limit"]);
 }

@@ -29,7 +29,7 @@ fn weights() -> Vec<u8> {
 }
 
 fn assert_adds(loaded: Result<Model, Error>) {
-    let mut session = loaded.unwrap().compile(&CpuBackend).unwrap();
+    let session = loaded.unwrap().compile(&CpuBackend).unwrap();
     let sum = session.run(&[("x", tensor(&[2], &[10.0, 20.0]).into())]).unwrap();
     assert_eq!(sum, [tensor(&[2], &[11.0, 22.0]).into()]);
 }

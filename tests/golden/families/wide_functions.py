@@ -68,6 +68,8 @@ def binary(lhs: Tensor, rhs: Tensor, function: str) -> Tensor:
 
 define("complex", lambda lhs, rhs: torch.complex(*torch.broadcast_tensors(lhs, rhs)))
 define("real", torch.real)
+define("substitute", lambda input, old, new: input.masked_fill(input == old, new))
+define("mul_add", lambda input, factor, addend: precisely(lambda a, b, c: a * b + c, input, factor, addend).real)
 define("imag", torch.imag)
 define("complex_abs", lambda input: in_numpy("abs", input=input))
 
@@ -116,6 +118,13 @@ def real_cases() -> Iterator[Case]:
         yield case(f"unary/{function}_edges_f64", bound, input=exactly("f64", EDGES), function=function)
     yield case("unary/exp_f32", ulps(2), input=drawn("f32", 9), function="exp")
     yield case("binary/mul_i32", EXACT, lhs=drawn("i32", 9), rhs=drawn("i32", 9), function="mul")
+    yield case("substitute/zeros", EXACT, input=exactly("f32", [0.0, -0.0, 1.5, nan, inf]), old=0.0, new=2.0)
+    for kind, operands in {"i32": {"lhs": drawn("i32", 5, 1), "rhs": drawn("i32", 7)}, "i64": pairs("i64", SPECIAL["i64"])}.items():
+        for function in ("bitwise_and", "bitwise_or", "bitwise_xor"):
+            yield case(f"binary/{function}_{kind}", EXACT, **operands, function=function)
+    for kind in ("f32", "f64"):
+        terms = {"input": full(kind, 5, 7), "factor": full(kind, 7), "addend": full(kind, 5, 1)}
+        yield case(f"mul_add/{kind}", EXACT, **terms)
     for function in ROUNDINGS:
         yield case(f"unary/{function}_i64", EXACT, input=exactly("i64", SPECIAL["i64"]), function=function)
     for kind, special in SPECIAL.items():

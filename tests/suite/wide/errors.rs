@@ -71,3 +71,12 @@ fn a_shape_that_only_narrower_elements_could_fill_is_too_large() {
         CpuBackend.broadcast_in_dim(&vector([Complex::new(0.0_f64, 0.0)]), &shape, &[0]);
     assert!(matches!(stretched, Err(KernelError::TooLarge { .. })));
 }
+
+#[test]
+fn a_bitcast_keeps_the_bits_and_refuses_another_size_or_a_bool() {
+    let minus_zero = TypedTensor::scalar(-0.0_f64);
+    assert_eq!(CpuBackend.bitcast::<f64, i64>(&minus_zero).unwrap().data(), [i64::MIN]);
+    let narrower = CpuBackend.bitcast::<f64, f32>(&minus_zero).unwrap_err().to_string();
+    assert!(narrower.contains("f64") && narrower.contains("f32"), "{narrower}");
+    assert!(CpuBackend.bitcast::<u8, bool>(&TypedTensor::scalar(2)).is_err());
+}

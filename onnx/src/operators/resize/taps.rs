@@ -99,8 +99,8 @@ impl Sampling {
             let tap = |entry: usize| {
                 let at = self.coordinate(resize, entry / taps, |value| value);
                 let pixel = at.floor() + 1.0 - (taps / 2) as f64 + (entry % taps) as f64;
-                let is_excluded =
-                    self.options.exclude_outside == Some(true) && !(0.0..resize.input as f64).contains(&pixel);
+                let is_excluded = self.options.exclude_outside == Some(true)
+                    && !(0.0..resize.input as f64).contains(&pixel);
                 (
                     (pixel as i32).clamp(0, resize.input as i32 - 1),
                     if is_excluded { 0.0 } else { self.weight((pixel - at).abs() * squeeze) },

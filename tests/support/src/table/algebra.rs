@@ -23,8 +23,10 @@ pub const UNARY: [UnaryOp; 13] = {
     [Neg, Floor, Ceil, Round, Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh]
 };
 /// Every function of `binary`.
-pub const BINARY: [BinaryOp; 5] =
-    [BinaryOp::Add, BinaryOp::Sub, BinaryOp::Mul, BinaryOp::Div, BinaryOp::Pow];
+pub const BINARY: [BinaryOp; 8] = {
+    use BinaryOp::*;
+    [Add, Sub, Mul, Div, Pow, And, Or, Xor]
+};
 
 pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
     let [input, lhs, rhs] = ["input", "lhs", "rhs"].map(|name| move || case.input(name));
@@ -59,6 +61,16 @@ pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
         "clamp" => {
             on_number!(input(), x => backend.clamp(x, case.typed("min"), case.typed("max")).outcome())
         }
+        "mul_add" => {
+            on_float!(input(), x => backend.mul_add(x, case.typed("factor"), case.typed("addend")).outcome())
+        }
+        "substitute" => backend
+            .substitute(
+                input().float(),
+                case.option::<f64>("old") as f32,
+                case.option::<f64>("new") as f32,
+            )
+            .outcome(),
         "int_add" => backend.int_add(lhs().index(), rhs().index()).outcome(),
         "int_sub" => backend.int_sub(lhs().index(), rhs().index()).outcome(),
         "int_mul" => backend.int_mul(lhs().index(), rhs().index()).outcome(),

@@ -1,0 +1,1 @@
+J0é×jAð`tAÇ bAµ€AánAþ>‚AÀ¯eAG1‡A!ŠA±'LA×'ŠAvýLA

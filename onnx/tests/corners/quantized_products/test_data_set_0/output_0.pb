@@ -1,0 +1,1 @@
+J`ñIEÄEsÔFNôäEŽôEæ™HF	ÛOE©.XE"QEf–ëE´åOF"ÅóEJF`QƒFB€‹EçumEÙì¦EC~FÛOjFŒ>F¨Ö2FÛ”¤F˜Y›EL¦ŽE
