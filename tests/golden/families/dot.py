@@ -22,7 +22,9 @@ def dot_general(
 def dot_general_with_conj(
     lhs: Tensor, rhs: Tensor, conj_lhs: bool, conj_rhs: bool, **dimensions: list[list[int]]
 ) -> Tensor:
-    return dot_general(lhs.conj() if conj_lhs else lhs, rhs.conj() if conj_rhs else rhs, **dimensions)
+    return dot_general(
+        lhs.conj() if conj_lhs else lhs, rhs.conj() if conj_rhs else rhs, **dimensions
+    )
 
 
 CASES = [

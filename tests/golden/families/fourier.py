@@ -23,7 +23,16 @@ def rfft(input: Tensor, axis: int, norm: str | None = None, then: int | None = N
 # A few roundings in each pass, of sums that are as large as the outputs.
 PASSES = Tolerance(of_largest=4 * 2.0**-23)
 # Each radix, all of them together, and Bluestein's algorithm for an odd length and an even one.
-SHAPES = [((2, 1), 1), ((2, 16), 1), ((6, 3), 0), ((1, 5, 9), 1), ((7,), 0), ((420,), 0), ((2, 11), 1), ((26, 2), 0)]
+SHAPES = [
+    ((2, 1), 1),
+    ((2, 16), 1),
+    ((6, 3), 0),
+    ((1, 5, 9), 1),
+    ((7,), 0),
+    ((420,), 0),
+    ((2, 11), 1),
+    ((26, 2), 0),
+]
 
 
 def cases(kind: str, part: str) -> Iterator[Case]:

@@ -24,7 +24,9 @@ def retyped(original: Case, kind: str) -> Case | None:
     if (needs_order and kind.startswith("c")) or (op == "mean" and kind == "i64"):
         return None
     label = original.name.partition("/")[2].removesuffix("f32").rstrip("_")
-    shapes = {key: x.shape for key, x in original.inputs.items() if key in OPERANDS or op == "concatenate"}
+    shapes = {
+        key: x.shape for key, x in original.inputs.items() if key in OPERANDS or op == "concatenate"
+    }
     # A complex product's error follows its magnitude.
     is_product = op == "reduce_prod" or original.options.get("mode") == "multiply"
     bound = FULL_CHAIN if is_product or original.tolerance != EXACT else EXACT
@@ -38,7 +40,11 @@ def borrowed() -> Iterator[Case]:
     families = ("structure", "rearranging", "indexing", "reductions", "dot")
     selects = [one for one in load("algebra") if one.name == "select/f32"]
     for original in (*selects, *(one for family in families for one in load(family))):
-        operands = [x for key, x in original.inputs.items() if key in OPERANDS or original.op == "concatenate"]
+        operands = [
+            x
+            for key, x in original.inputs.items()
+            if key in OPERANDS or original.op == "concatenate"
+        ]
         if "special" in original.name or not all(x.dtype == x.float().dtype for x in operands):
             continue
         taken[original.op] = taken.get(original.op, 0) + 1
@@ -67,7 +73,12 @@ ROWS: dict[str, list[list[float]]] = {
 def ordered(kind: str) -> Iterator[Case]:
     rows = exactly(kind, ROWS[kind])
     for op in ("reduce_max", "reduce_min", "reduce_sum"):
-        yield case(f"{op}/close_{kind}", scaled_for(kind, ulps(1)) if op == "reduce_sum" else EXACT, input=rows, axes=[1])
+        yield case(
+            f"{op}/close_{kind}",
+            scaled_for(kind, ulps(1)) if op == "reduce_sum" else EXACT,
+            input=rows,
+            axes=[1],
+        )
         yield case(f"{op}/empty_{kind}", EXACT, input=full(kind, 2, 0), axes=[1])
     for op in ("argmax", "argmin"):
         yield case(f"{op}/close_{kind}", EXACT, input=rows, axis=1)
@@ -83,11 +94,25 @@ CASES = [
     case("reduce_prod/empty_c64", EXACT, input=full("c64", 2, 0), axes=[1]),
     case("dot/i32", EXACT, lhs=drawn("i32", 3, 7), rhs=drawn("i32", 7, 2), **MATMUL),
     *(
-        case(f"dot/blocks_{kind}", scaled_for(kind, FULL_CHAIN), lhs=full(kind, 4, 300), rhs=full(kind, 300, 3), **MATMUL)
+        case(
+            f"dot/blocks_{kind}",
+            scaled_for(kind, FULL_CHAIN),
+            lhs=full(kind, 4, 300),
+            rhs=full(kind, 300, 3),
+            **MATMUL,
+        )
         for kind in ("f64", "c64")
     ),
     *(
-        case(f"dot_general_with_conj/{left:d}{right:d}_{kind}", scaled_for(kind, SUMMED), lhs=full(kind, 3, 7), rhs=full(kind, 7, 2), conj_lhs=left, conj_rhs=right, **MATMUL)
+        case(
+            f"dot_general_with_conj/{left:d}{right:d}_{kind}",
+            scaled_for(kind, SUMMED),
+            lhs=full(kind, 3, 7),
+            rhs=full(kind, 7, 2),
+            conj_lhs=left,
+            conj_rhs=right,
+            **MATMUL,
+        )
         for kind in ("f64", "c64", "c128")
         for left, right in ((True, False), (False, True), (True, True))
     ),

@@ -69,14 +69,44 @@ def binary(lhs: Tensor, rhs: Tensor, function: str) -> Tensor:
 define("complex", lambda lhs, rhs: torch.complex(*torch.broadcast_tensors(lhs, rhs)))
 define("real", torch.real)
 define("substitute", lambda input, old, new: input.masked_fill(input == old, new))
-define("mul_add", lambda input, factor, addend: precisely(lambda a, b, c: a * b + c, input, factor, addend).real)
+define(
+    "mul_add",
+    lambda input, factor, addend: precisely(lambda a, b, c: a * b + c, input, factor, addend).real,
+)
 define("imag", torch.imag)
 define("complex_abs", lambda input: in_numpy("abs", input=input))
 
 HUGE, TINY, LEAST = 1.7976931348623157e308, 2.2250738585072014e-308, 5e-324
 SPECIAL: dict[str, list[float]] = {
-    "f64": [nan, inf, -inf, 0.0, -0.0, 1.0, -1.0, 0.5, -2.5, -3.0, 2.0**53 + 2, HUGE, -TINY, 3 * LEAST],
-    "i64": [-(2**63), -(2**63) + 1, 2**63 - 1, 0, 1, -1, -7, 2**31, -(2**32), 2**53 + 1, 3037000500],
+    "f64": [
+        nan,
+        inf,
+        -inf,
+        0.0,
+        -0.0,
+        1.0,
+        -1.0,
+        0.5,
+        -2.5,
+        -3.0,
+        2.0**53 + 2,
+        HUGE,
+        -TINY,
+        3 * LEAST,
+    ],
+    "i64": [
+        -(2**63),
+        -(2**63) + 1,
+        2**63 - 1,
+        0,
+        1,
+        -1,
+        -7,
+        2**31,
+        -(2**32),
+        2**53 + 1,
+        3037000500,
+    ],
 }
 EDGES = [
     *SPECIAL["f64"],
@@ -88,10 +118,22 @@ EDGES = [
 ROUNDINGS = ("neg", "floor", "ceil", "round")
 ANALYTIC = ("sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh")
 CUT = [complex(x, zero) for x in (-4.0, -1.5, -0.5, 2.0) for zero in (0.0, -0.0)]
-NOT_FINITE = [complex(a, b) for a in (inf, -inf, nan, 0.0, -0.0) for b in (inf, -inf, nan, 0.0, 1.0)]
+NOT_FINITE = [
+    complex(a, b) for a in (inf, -inf, nan, 0.0, -0.0) for b in (inf, -inf, nan, 0.0, 1.0)
+]
 ENDS = {
-    "c128": [complex(HUGE, HUGE), complex(-HUGE, 1e300), complex(3e-310, -4e-310), -1e-200 + 1e-170j],
-    "c64": [complex(3.4e38, 3.4e38), complex(-3.4e38, 1e30), complex(3e-41, -4e-41), -1e-30 + 1e-25j],
+    "c128": [
+        complex(HUGE, HUGE),
+        complex(-HUGE, 1e300),
+        complex(3e-310, -4e-310),
+        -1e-200 + 1e-170j,
+    ],
+    "c64": [
+        complex(3.4e38, 3.4e38),
+        complex(-3.4e38, 1e30),
+        complex(3e-41, -4e-41),
+        -1e-30 + 1e-25j,
+    ],
 }
 # The results are finite, though an exponential on the way is not.
 STEEP = {
@@ -115,18 +157,32 @@ def real_cases() -> Iterator[Case]:
     for function in (*ROUNDINGS, *ANALYTIC):
         bound = EXACT if function in (*ROUNDINGS, "sqrt") else scaled_for("f64", ulps(2))
         yield case(f"unary/{function}_f64", bound, input=full("f64", 3, 11), function=function)
-        yield case(f"unary/{function}_edges_f64", bound, input=exactly("f64", EDGES), function=function)
+        yield case(
+            f"unary/{function}_edges_f64", bound, input=exactly("f64", EDGES), function=function
+        )
     yield case("unary/exp_f32", ulps(2), input=drawn("f32", 9), function="exp")
     yield case("binary/mul_i32", EXACT, lhs=drawn("i32", 9), rhs=drawn("i32", 9), function="mul")
-    yield case("substitute/zeros", EXACT, input=exactly("f32", [0.0, -0.0, 1.5, nan, inf]), old=0.0, new=2.0)
-    for kind, operands in {"i32": {"lhs": drawn("i32", 5, 1), "rhs": drawn("i32", 7)}, "i64": pairs("i64", SPECIAL["i64"])}.items():
+    yield case(
+        "substitute/zeros",
+        EXACT,
+        input=exactly("f32", [0.0, -0.0, 1.5, nan, inf]),
+        old=0.0,
+        new=2.0,
+    )
+    integers: dict[str, dict[str, object]] = {
+        "i32": {"lhs": drawn("i32", 5, 1), "rhs": drawn("i32", 7)},
+        "i64": pairs("i64", SPECIAL["i64"]),
+    }
+    for kind, operands in integers.items():
         for function in ("bitwise_and", "bitwise_or", "bitwise_xor"):
             yield case(f"binary/{function}_{kind}", EXACT, **operands, function=function)
     for kind in ("f32", "f64"):
         terms = {"input": full(kind, 5, 7), "factor": full(kind, 7), "addend": full(kind, 5, 1)}
         yield case(f"mul_add/{kind}", EXACT, **terms)
     for function in ROUNDINGS:
-        yield case(f"unary/{function}_i64", EXACT, input=exactly("i64", SPECIAL["i64"]), function=function)
+        yield case(
+            f"unary/{function}_i64", EXACT, input=exactly("i64", SPECIAL["i64"]), function=function
+        )
     for kind, special in SPECIAL.items():
         drawn_pair = {"lhs": full(kind, 5, 1), "rhs": full(kind, 7)}
         divisors = special if kind == "f64" else [value for value in special if value]
@@ -137,12 +193,18 @@ def real_cases() -> Iterator[Case]:
             yield case(f"binary/{function}_special_{kind}", bound, **values, function=function)
         for op in ("maximum", "minimum", "remainder"):
             yield case(f"{op}/{kind}", EXACT, **drawn_pair)
-            yield case(f"{op}/special_{kind}", EXACT, **pairs(kind, divisors if op == "remainder" else special))
+            yield case(
+                f"{op}/special_{kind}",
+                EXACT,
+                **pairs(kind, divisors if op == "remainder" else special),
+            )
         for op in ("abs", "sign", "conj"):
             yield case(f"{op}/{kind}", EXACT, input=exactly(kind, special))
         for name in COMPARISONS:
             yield case(f"compare/{name}_{kind}", EXACT, **pairs(kind, special), comparison=name)
-        yield case(f"clamp/{kind}", EXACT, input=full(kind, 5, 7), min=full(kind, 5, 1), max=full(kind, 7))
+        yield case(
+            f"clamp/{kind}", EXACT, input=full(kind, 5, 7), min=full(kind, 5, 1), max=full(kind, 7)
+        )
 
 
 def complex_cases(kind: str) -> Iterator[Case]:
@@ -150,25 +212,63 @@ def complex_cases(kind: str) -> Iterator[Case]:
     drawn_pair = {"lhs": full(kind, 5, 1, size=2), "rhs": full(kind, 7, size=2)}
     ends = exactly(kind, ENDS[kind])
     for function in ("neg", *ANALYTIC):
-        yield case(f"unary/{function}_{kind}", normwise, input=full(kind, 3, 7, size=2), function=function)
+        yield case(
+            f"unary/{function}_{kind}", normwise, input=full(kind, 3, 7, size=2), function=function
+        )
     for function in ("sqrt", "rsqrt", "log", "log1p"):
-        yield case(f"unary/{function}_cut_{kind}", partwise, input=exactly(kind, CUT), function=function)
+        yield case(
+            f"unary/{function}_cut_{kind}", partwise, input=exactly(kind, CUT), function=function
+        )
     for function in ("sqrt", "log"):
-        yield case(f"unary/{function}_ends_{kind}_subnormal", partwise, input=ends, function=function)
-        yield case(f"unary/{function}_not_finite_{kind}", partwise, input=exactly(kind, NOT_FINITE), function=function)
+        yield case(
+            f"unary/{function}_ends_{kind}_subnormal", partwise, input=ends, function=function
+        )
+        yield case(
+            f"unary/{function}_not_finite_{kind}",
+            partwise,
+            input=exactly(kind, NOT_FINITE),
+            function=function,
+        )
     for function, values in STEEP.items() if kind == "c128" else ():
-        yield case(f"unary/{function}_steep_{kind}", partwise, input=exactly(kind, values), function=function)
+        yield case(
+            f"unary/{function}_steep_{kind}",
+            partwise,
+            input=exactly(kind, values),
+            function=function,
+        )
     for function in ("add", "sub", "mul", "div", "pow"):
         yield case(f"binary/{function}_{kind}", normwise, **drawn_pair, function=function)
-    yield case(f"binary/div_ends_{kind}_subnormal", partwise, lhs=ends, rhs=exactly(kind, [z.imag / 2 + z.real / 3 * 1j for z in ENDS[kind]]), function="div")
-    yield case(f"binary/div_by_zero_{kind}", EXACT, lhs=exactly(kind, [1 - 2j, 3, 0]), rhs=exactly(kind, 0), function="div")
+    yield case(
+        f"binary/div_ends_{kind}_subnormal",
+        partwise,
+        lhs=ends,
+        rhs=exactly(kind, [z.imag / 2 + z.real / 3 * 1j for z in ENDS[kind]]),
+        function="div",
+    )
+    yield case(
+        f"binary/div_by_zero_{kind}",
+        EXACT,
+        lhs=exactly(kind, [1 - 2j, 3, 0]),
+        rhs=exactly(kind, 0),
+        function="div",
+    )
     powers = exactly(kind, [[0.5], [-1.5], [0.25 + 0.5j], [0], [2]])
-    yield case(f"binary/pow_cut_{kind}", normwise, lhs=exactly(kind, CUT), rhs=powers, function="pow")
-    yield case(f"binary/pow_of_zero_{kind}", EXACT, lhs=exactly(kind, 0), rhs=powers, function="pow")
+    yield case(
+        f"binary/pow_cut_{kind}", normwise, lhs=exactly(kind, CUT), rhs=powers, function="pow"
+    )
+    yield case(
+        f"binary/pow_of_zero_{kind}", EXACT, lhs=exactly(kind, 0), rhs=powers, function="pow"
+    )
     for op in ("real", "imag", "conj", "sign", "complex_abs"):
-        yield case(f"{op}/{kind}", partwise if op in ("sign", "complex_abs") else EXACT, input=full(kind, 3, 7))
+        yield case(
+            f"{op}/{kind}",
+            partwise if op in ("sign", "complex_abs") else EXACT,
+            input=full(kind, 3, 7),
+        )
     yield case(f"sign/zero_{kind}", EXACT, input=exactly(kind, [0, -2j]))
-    yield case(f"complex_abs/ends_{kind}_subnormal", partwise, input=exactly(kind, ENDS[kind] + NOT_FINITE))
+    yield case(
+        f"complex_abs/ends_{kind}_subnormal", partwise, input=exactly(kind, ENDS[kind] + NOT_FINITE)
+    )
     for name in ("equal", "not_equal"):
         values = [0, -0.0, 1, 1j, 1 + 1j, complex(1, nan)]
         yield case(f"compare/{name}_{kind}", EXACT, **pairs(kind, values), comparison=name)
@@ -179,8 +279,24 @@ def complex_cases(kind: str) -> Iterator[Case]:
 # Ties of f32, its overflow and its subnormals, and the ends of the integers.
 DOUBLES = [
     *SPECIAL["f64"],
-    *(1 + 2**-24, 1 + 3 * 2**-24, 1 + 2**-24 + 2**-52, 2.0**128 - 2.0**103, 2.0**128 - 2.0**103 - 2.0**75),
-    *(2.0**-150, 3 * 2.0**-150, 1e-40, 255.9, 2**31 - 0.5, -(2**31) - 0.5, 2.0**63, -(2.0**63), 9.2e18),
+    *(
+        1 + 2**-24,
+        1 + 3 * 2**-24,
+        1 + 2**-24 + 2**-52,
+        2.0**128 - 2.0**103,
+        2.0**128 - 2.0**103 - 2.0**75,
+    ),
+    *(
+        2.0**-150,
+        3 * 2.0**-150,
+        1e-40,
+        255.9,
+        2**31 - 0.5,
+        -(2**31) - 0.5,
+        2.0**63,
+        -(2.0**63),
+        9.2e18,
+    ),
 ]
 WIDE_VALUES: dict[str, list[complex] | list[float]] = {
     "f64": DOUBLES,
