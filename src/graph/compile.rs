@@ -17,7 +17,7 @@ use crate::plan::{
 
 /// With fewer input channels, Winograd's transforms cost more than they save.
 const LEAST_WINOGRAD_CHANNELS: usize = 8;
-/// A constant formula with this many results, of far fewer values, is a mask or the like. Its readers
+/// A constant formula or broadcast with this many results, of far fewer values, is a mask or the like. Its readers
 /// compute it in passing for less than it costs to store and to read.
 const LEAST_RECOMPUTED: usize = 1 << 16;
 /// The most steps that an executor is offered to run together.
@@ -177,7 +177,7 @@ fn feeds_only_formulas(graph: &GraphRewriter) -> Vec<bool> {
         let Some(work) = graph.work(node) else { continue };
         let passes_on = match work.plan {
             _ if varies[node] => work.plan.formula().is_some(),
-            Plan::Map(..) => feeds_formulas[node],
+            Plan::Map(..) | Plan::StridedCopy(_) => feeds_formulas[node],
             _ => false,
         };
         work.inputs.iter().for_each(|&input| feeds_formulas[input] &= passes_on);
@@ -189,10 +189,10 @@ fn fold_constants(graph: &mut GraphRewriter, executor: &dyn Replay) -> Result<()
     let feeds_formulas = feeds_only_formulas(graph);
     for (node, feeds_formulas) in feeds_formulas.into_iter().enumerate() {
         let Some(work) = graph.work(node) else { continue };
-        if let (true, Plan::Map(formula, _)) = (feeds_formulas, &work.plan) {
+        if feeds_formulas && matches!(work.plan, Plan::Map(..) | Plan::StridedCopy(_)) {
             let constants = work.inputs.iter().filter_map(|&input| graph.constant(input));
             let read: usize = constants.map(|storage| storage.size()).sum();
-            if formula.len >= LEAST_RECOMPUTED.max(4 * read) {
+            if work.plan.output().0 >= LEAST_RECOMPUTED.max(4 * read) {
                 continue;
             }
         }

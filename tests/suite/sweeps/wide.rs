@@ -107,6 +107,12 @@ pub fn functions(random: &mut Random) -> Vec<Case> {
                 cases.push(on("binary", kind, &["lhs", "rhs"]).set("function", function.name()));
             }
         }
+        for function in &BINARY[5..] {
+            cases.push(on("binary", "i64", &["lhs", "rhs"]).set("function", function.name()));
+        }
+        cases
+            .extend(["f32", "f64"].map(|kind| on("mul_add", kind, &["input", "factor", "addend"])));
+        cases.push(on("substitute", "f32", &["input"]).set("old", 0.0).set("new", 2.0));
         for kind in ["c64", "c128"] {
             cases.extend(["real", "imag", "complex_abs"].map(|op| on(op, kind, &["input"])));
         }
