@@ -32,8 +32,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let token = &CancelToken::new();
     let (running, ended) = mpsc::channel::<()>();
     let outputs = std::thread::scope(|scope| {
-        scope.spawn(move || ended.recv_timeout(Duration::from_millis(200)).map_err(|_| token.cancel()));
-        let outputs = model.compile(&CpuBackend).and_then(|session| session.run_until(&inputs, token));
+        scope.spawn(move || {
+            ended.recv_timeout(Duration::from_millis(200)).map_err(|_| token.cancel())
+        });
+        let outputs =
+            model.compile(&CpuBackend).and_then(|session| session.run_until(&inputs, token));
         drop(running);
         outputs
     });

@@ -6,7 +6,7 @@ use prost::Message;
 use samebits::ByteTensor;
 
 use super::names::Names;
-use super::{Graph, Interface, Node, Schedule, Subgraph, ValueId, order};
+use super::{Graph, Interface, Node, Schedule, Subgraph, ValueId, order, recurrence};
 use crate::array::Array;
 use crate::attributes::{AttributeList, missing};
 use crate::error::{Error, Result, invalid, require};
@@ -330,16 +330,28 @@ impl<'a> Importer<'a> {
         };
         let most = operator.max_inputs;
         require!(inputs.len() <= most, "it has {} inputs, and takes at most {most}", inputs.len());
+        let (of_steps, attributes): (Bindings, Bindings) = attributes
+            .into_iter()
+            .partition(|(name, _)| operator.steps.is_some_and(|steps| steps.accepts(name)));
         let list = AttributeList::new(&attributes, operator.attributes, self.folder)?;
         if operator.name == "If" {
             let condition =
                 inputs.first().copied().flatten().ok_or_else(|| invalid!("input 0 is missing"))?;
             return self.branches(&attributes, name, condition, &outputs, place, draft);
         }
-        let has_body = operator.attributes.split(' ').any(|attribute| attribute == "body");
-        let body =
-            has_body.then(|| self.body(subgraph(&attributes, "body")?, place)).transpose()?;
-        let is_random = operator.attributes.split(' ').any(|attribute| attribute == "seed");
+        let body = match operator.steps {
+            Some(steps) => {
+                let attributes = AttributeList::new(&of_steps, steps.attributes, self.folder)?;
+                Some(recurrence::body(
+                    Node { attributes, ..helper(steps, name, &[], 0, place) },
+                    &inputs,
+                ))
+            }
+            None if operator.accepts("body") => {
+                Some(self.body(subgraph(&attributes, "body")?, place)?)
+            }
+            None => None,
+        };
         draft.nodes.push(Node {
             name: name.into(),
             operator,
@@ -350,7 +362,7 @@ impl<'a> Importer<'a> {
             attributes: list,
             condition: place.condition,
             body,
-            seed: if is_random {
+            seed: if operator.accepts("seed") {
                 seed_of(&format!(
                     "{}{}",
                     place.prefix,

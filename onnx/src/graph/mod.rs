@@ -3,6 +3,7 @@
 mod import;
 mod names;
 mod order;
+mod recurrence;
 mod schedule;
 
 use std::collections::HashMap;

@@ -13,6 +13,7 @@ mod functions;
 mod grid;
 mod host;
 mod indexing;
+mod linear_attention;
 mod loss;
 mod matmul;
 mod microsoft;
@@ -36,6 +37,7 @@ use std::sync::LazyLock;
 pub use attention::{by_strips, wants_strips};
 pub use call::{Body, Call, Rows, axes, axis};
 pub use norm::fused_layer_norm;
+pub use recurrent::cell::TURN_INPUTS;
 pub use table::{BRANCH, OUTPUT};
 
 use crate::array::Item;
@@ -58,6 +60,8 @@ pub struct Operator {
     pub is_elementwise: bool,
     /// Whether an input may be a sequence or an empty optional.
     pub takes_containers: bool,
+    /// For a recurrent layer, the one operator of its loop's body, which takes some of its attributes.
+    pub steps: Option<&'static Operator>,
     lowering: Lowering,
 }
 
@@ -123,6 +127,7 @@ impl Operator {
             is_eager: |_| false,
             is_elementwise: false,
             takes_containers: matches!(lowering, Lowering::Item(_) | Lowering::Items(_)),
+            steps: None,
             lowering,
         }
     }
@@ -145,6 +150,14 @@ impl Operator {
 
     const fn eager_if(self, is_eager: fn(&Attributes) -> bool) -> Self {
         Self { is_eager, ..self }
+    }
+
+    const fn looping_over(self, steps: &'static Operator) -> Self {
+        Self { steps: Some(steps), ..self.eager() }
+    }
+
+    pub fn accepts(&self, attribute: &str) -> bool {
+        self.attributes.split(' ').any(|known| known == attribute)
     }
 
     /// Whether it is one of those with which exporters start an attention mask.
@@ -179,7 +192,8 @@ impl Operator {
             ("Conv" | "DeformConv", 1, 2..) => Some(conv::kernel_order(rank)),
             ("ConvTranspose", 1, 2..) => Some((2..rank).chain([0, 1]).collect()),
             ("Gemm", 1, 2) => attributes.flag("transB", false).ok()?.then(|| vec![1, 0]),
-            ("GRU" | "LSTM" | "RNN", 1 | 2, 3) => Some(vec![0, 2, 1]),
+            ("GRU" | "LSTM" | "RNN", 1, 3) => Some(vec![2, 0, 1]),
+            ("GRU" | "LSTM" | "RNN", 2, 3) => Some(vec![0, 2, 1]),
             _ => None,
         }
     }

@@ -4,11 +4,11 @@ use samebits::{Activation, Extreme};
 
 use super::microsoft::{self, quantized as q, with_channels_first};
 use super::norm::Norm;
-use super::recurrent::Cell;
+use super::recurrent::{Cell, cell};
 use super::{
     Operator, arithmetic, attention, cast, constants, control, conv, detection, einsum, functions,
-    grid, host, indexing, item, items, loss, matmul, movement, norm, one, pool, quantized, random,
-    recurrent, reduce, resize, sequences, several, shapes, signal,
+    grid, host, indexing, item, items, linear_attention, loss, matmul, movement, norm, one, pool,
+    quantized, random, recurrent, reduce, resize, sequences, several, shapes, signal,
 };
 use crate::data_type::DataType::Int32;
 use crate::term::Term;
@@ -19,6 +19,14 @@ const CONV: &str = "auto_pad dilations group kernel_shape pads strides";
 const REDUCE: &str = "axes keepdims noop_with_empty_axes";
 const WINDOW: &str = "output_datatype periodic";
 const MATMUL: &str = "alpha transA transB transBatchA transBatchB";
+
+/// A recurrent layer, and the steps that are the body of its loop.
+macro_rules! recurrence {
+    ($name:literal, $max_inputs:literal, $layer:expr, $steps:expr) => {
+        several($name, $max_inputs, recurrent::ATTRIBUTES, $layer)
+            .looping_over(&several("steps of", ANY, cell::ATTRIBUTES, $steps).host_inputs(&[1]))
+    };
+}
 
 /// An elementwise formula of one input or of two, or a reduction.
 macro_rules! formula {
@@ -111,7 +119,7 @@ pub static OPERATORS: &[Operator] = &[
     one("EyeLike", 1, "dtype k", constants::eye_like).shape_only_inputs(&[0]),
     one("Flatten", 1, "axis", shapes::flatten),
     formula!("Floor", |x| x.floor()),
-    several("GRU", 6, recurrent::ATTRIBUTES, |call| recurrent::in_floats(call, Cell::Gru)),
+    recurrence!("GRU", 6, |call| recurrent::in_floats(call, Cell::Gru), |call| cell::in_floats(call, Cell::Gru)),
     one("Gather", 2, "axis", indexing::gather),
     one("GatherElements", 2, "axis", |call| Ok(call.term(0).take_along(call.axis(0, call.rank(0)?)?, call.term(1)))),
     one("GatherND", 2, "batch_dims", |call| Ok(call.term(0).gather_nd(call.term(1), call.attributes.count("batch_dims", Some(0))?))),
@@ -139,12 +147,12 @@ pub static OPERATORS: &[Operator] = &[
     one("IsInf", 1, "detect_negative detect_positive", arithmetic::is_inf).elementwise(),
     formula!("IsNaN", |x| x.is_nan()),
     one("LRN", 1, "alpha beta bias size", norm::local_response),
-    several("LSTM", 8, recurrent::ATTRIBUTES, |call| recurrent::in_floats(call, Cell::Lstm)),
+    recurrence!("LSTM", 8, |call| recurrent::in_floats(call, Cell::Lstm), |call| cell::in_floats(call, Cell::Lstm)),
     several("LayerNormalization", 3, "axis epsilon stash_type", |call| norm::layer(call, Norm::Layer)),
     formula!("LeakyRelu", with "alpha"),
     formula!("Less", |a, b| a.less(b)),
     formula!("LessOrEqual", |a, b| a.less_equal(b)),
-    several("LinearAttention", 6, "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads", recurrent::linear_attention),
+    several("LinearAttention", 6, "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads", linear_attention::linear_attention),
     formula!("Log", |x| x.log()),
     formula!("Log1p", |x| x.log1p()),
     one("LogCumSumExp", 1, "axis", reduce::log_cumsum_exp),
@@ -184,7 +192,7 @@ pub static OPERATORS: &[Operator] = &[
     one("QLinearMatMul", 8, "", quantized::linear_matmul),
     one("QuantizeLinear", 3, "axis block_size output_dtype precision saturate", quantized::quantize),
     several("RMSNormalization", 2, "axis epsilon stash_type", |call| norm::layer(call, Norm::Rms)),
-    several("RNN", 6, recurrent::ATTRIBUTES, |call| recurrent::in_floats(call, Cell::Plain)),
+    recurrence!("RNN", 6, |call| recurrent::in_floats(call, Cell::Plain), |call| cell::in_floats(call, Cell::Plain)),
     one("RandomNormal", 0, "dtype mean scale seed shape", random::normal),
     one("RandomNormalLike", 1, "dtype mean scale seed", random::normal).shape_only_inputs(&[0]),
     one("RandomUniform", 0, "dtype high low seed shape", random::uniform),
@@ -265,7 +273,7 @@ pub static OPERATORS: &[Operator] = &[
     one("com.microsoft.BiasGelu", 2, "", |call| Ok((call.term(0) + call.term(1)).activate(Activation::GeluErf))),
     one("com.microsoft.BiasSplitGelu", 2, "", microsoft::bias_split_gelu),
     one("com.microsoft.DequantizeLinear", 3, "axis", quantized::dequantize),
-    several("com.microsoft.DynamicQuantizeLSTM", 12, recurrent::ATTRIBUTES, q::dynamic_lstm),
+    recurrence!("com.microsoft.DynamicQuantizeLSTM", 12, q::dynamic_lstm, q::dynamic_lstm_steps),
     one("com.microsoft.DynamicQuantizeMatMul", 5, "", q::dynamic_matmul),
     one("com.microsoft.FastGelu", 2, "", |call| Ok(call.biased(call.term(0), 1).activate(Activation::GeluTanh))),
     one("com.microsoft.FusedConv", 4, "activation activation_params auto_pad dilations group kernel_shape pads strides", microsoft::fused_conv),

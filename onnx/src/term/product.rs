@@ -15,6 +15,11 @@ impl Term<'_> {
         self.with_vector_promotion(rhs.held_like(self), product).wrapped()
     }
 
+    /// As the right operand of [`matmul`](Self::matmul), it is packed once and the copy is kept.
+    pub fn as_weights(self) -> Self {
+        self.contiguous().map(|_, matrix| Ok(matrix.constant()))
+    }
+
     /// Promotes vectors to matrices, calls `product`, and drops the added axes from its result.
     pub fn with_vector_promotion(
         self,

@@ -388,6 +388,22 @@ def fused() -> None:
     case("quantized_lstm", nodes, weights=weights, x=x)
 
 
+def long_sequences() -> None:
+    """Two whole turns of a layer's loop and three single steps, with items that end in each."""
+    x, lens = signed(19, 4, 3), np.array([19, 17, 8, 3], "i4")
+    for name, gates, states in ("LSTM", 4, "h, c"), ("GRU", 3, "h"):
+        weights = {
+            "w": signed(2, gates * 2, 3),
+            "r": signed(2, gates * 2, 2),
+            "b": signed(2, gates * 4),
+        }
+        outputs = ["y", *(f"last_{state}" for state in states.split(", "))]
+        node = f"""{", ".join(outputs)} = {name}<hidden_size = 2, direction = "bidirectional">(x,
+            w, r, b, lens, {states})"""
+        given = {"x": x, "lens": lens} | {state: signed(2, 4, 2) for state in states.split(", ")}
+        case(f"long_{name.lower()}", node, " ".join(outputs), weights=weights, **given)
+
+
 if __name__ == "__main__":
-    for family in wide_types, batches, not_finite, control_flow, layers, fused:
+    for family in wide_types, batches, not_finite, control_flow, layers, fused, long_sequences:
         family()

@@ -205,11 +205,14 @@ impl<'a> GemmLauncher<'a> {
             // An emulated shader is not unrolled, so each k takes several loop iterations.
             (false, GpuMode::Emulated) => LOOP_BUDGET / KC / 16,
         };
+        // An emulated tile takes seconds to compile. So one serves every epilogue, which follows it.
+        let epilogue_follows =
+            self.gpu.mode == GpuMode::Emulated && !split_k && !self.plan.epilogue.0.is_empty();
         // A pass's rounds are K blocks here. With split-K, a pass is two dispatches.
         for pass in Pass::all(self.size.blocks(), blocks_per_pass) {
             if !split_k {
                 let (mut launch, groups) = self.gemm_launch(&pass, tile, false);
-                let access = self.epilogue(&mut launch, true);
+                let access = self.epilogue(&mut launch, !epilogue_follows);
                 launch.run(self.out, access, groups)?;
                 continue;
             }
@@ -219,17 +222,23 @@ impl<'a> GemmLauncher<'a> {
             self.epilogue(&mut launch, false);
             let access = if launch.is_emulated() { Access::Words } else { Access::Vectors };
             launch.run(&partial, access, groups)?;
-
-            // Second dispatch: add the blocks in order, and apply the epilogue.
-            let mut launch = self.launch(&pass, File::SplitK);
-            let access = self.epilogue(&mut launch, true);
-            let groups = (self.size.block_bytes() / 16).div_ceil(SPLIT_K_THREADS);
-            let batch =
-                if launch.is_emulated() { 1 } else { pass.rounds.len().min(BLOCKS_PER_LOAD) };
-            launch.constant("BLOCKS_PER_LOAD", batch);
-            launch.input("partial", &*partial, Access::Vectors).run(self.out, access, groups)?;
+            self.add_blocks(&pass, Some(&partial))?;
+        }
+        if epilogue_follows {
+            // A last pass of no blocks, which continues from the totals in `out`.
+            self.add_blocks(&Pass { rounds: 1..1, last: true }, None)?;
         }
         Ok(())
+    }
+
+    /// Split-K's second dispatch: adds the pass's blocks in order, and applies the epilogue.
+    fn add_blocks(&self, pass: &Pass, partial: Option<&Allocation>) -> Result<()> {
+        let mut launch = self.launch(pass, File::SplitK);
+        let access = self.epilogue(&mut launch, true);
+        let groups = (self.size.block_bytes() / 16).div_ceil(SPLIT_K_THREADS);
+        let batch = if launch.is_emulated() { 1 } else { pass.rounds.len().min(BLOCKS_PER_LOAD) };
+        launch.constant("BLOCKS_PER_LOAD", batch);
+        launch.input("partial", partial, Access::Vectors).run(self.out, access, groups)
     }
 
     /// The offsets of the batch entries in `buffer`: 0 is the left operand, 1 the right, 2 the

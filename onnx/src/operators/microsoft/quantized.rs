@@ -9,7 +9,7 @@ use crate::operators::matmul::{oriented, scaled};
 use crate::operators::quantized::{
     along, codes, dequantized, dynamically, linear_conv, matmul_sums,
 };
-use crate::operators::recurrent::{Cell, recur};
+use crate::operators::recurrent::{self, Cell, cell};
 use crate::term::Term;
 
 /// The floats of input `first`, whose scale and zero point are the next two.
@@ -128,38 +128,38 @@ pub fn attention<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     of_projection(call, call.biased(float_product(call, operand(0), operand(1)), 2), 5, None)
 }
 
+/// One direction of an LSTM's input 1 or 2, with its scale and its zero point.
+fn lstm_weights<'a>(
+    call: &Call<'a>,
+    input: usize,
+    direction: usize,
+) -> (Term<'a>, Term<'a>, Option<Term<'a>>) {
+    // A zero point that stays a constant needs no correcting products.
+    let host = crate::term::Terms::new(&samebits::CpuBackend);
+    let zero_point = call
+        .input(7 + 2 * input)
+        .ok()
+        .filter(|all| all.is_folded())
+        .and_then(|all| host.of(all).at(0, direction).array().ok());
+    let zero_point = zero_point.map_or_else(
+        || call.term(7 + 2 * input).at(0, direction),
+        |point| call.terms.of(&point.constant()),
+    );
+    (call.term(input).at(0, direction), call.term(6 + 2 * input).at(0, direction), Some(zero_point))
+}
+
 pub fn dynamic_lstm<'a>(call: &Call<'a>) -> Result<Vec<Term<'a>>> {
     let [directions, hidden, _] =
         call.term(2).dims("recurrence weights of [directions, H, 4 × H]")?;
-    require!(directions <= 2, "it cannot have {directions} directions");
-    let of_direction = |direction| {
-        [1, 2].map(|input| {
-            // A zero point that stays a constant needs no correcting products.
-            let host = crate::term::Terms::new(&samebits::CpuBackend);
-            let zero_point = call
-                .input(7 + 2 * input)
-                .ok()
-                .filter(|all| all.is_folded())
-                .and_then(|all| host.of(all).at(0, direction).array().ok());
-            let zero_point = zero_point.map_or_else(
-                || call.term(7 + 2 * input).at(0, direction),
-                |point| call.terms.of(&point.constant()),
-            );
-            (
-                call.term(input).at(0, direction),
-                call.term(6 + 2 * input).at(0, direction),
-                Some(zero_point),
-            )
-        })
-    };
-    let weights: Vec<_> = (0..directions).map(of_direction).collect();
-    require!(
-        call.input(1)?.shape().first() == Some(&directions),
-        "its two weights differ in their directions"
-    );
-    recur(call, Cell::Lstm, hidden, &|input, direction, rows, _| {
-        dynamic_product(call, rows, weights[direction][input - 1])
+    recurrent::layer(call, Cell::Lstm, hidden, &|x| {
+        let product = |direction| dynamic_product(call, x, lstm_weights(call, 1, direction));
+        call.terms.concat(&(0..directions).map(product).collect::<Vec<_>>(), 2)
     })
+}
+
+pub fn dynamic_lstm_steps<'a>(call: &Call<'a>) -> Result<Vec<Term<'a>>> {
+    let weights = lstm_weights(call, 2, cell::direction(call)?.0);
+    cell::steps(call, Cell::Lstm, &|state, _| dynamic_product(call, state, weights))
 }
 
 /// Weights of a few bits in blocks along K, which are dequantized once.
