@@ -1,6 +1,7 @@
 //! The `Backend` trait: the signature and documentation of every forward operation.
 
 mod any;
+mod autodiff;
 mod backward;
 mod cpu;
 mod executor;
@@ -10,8 +11,10 @@ mod pointers;
 mod quantized_ops;
 mod recorder;
 mod tensor_ops;
+mod training_ops;
 
 pub use any::AnyBackend;
+pub use autodiff::Autodiff;
 pub use backward::BackwardOps;
 pub use cpu::{CpuBackend, ThreadedCpuBackend};
 pub use executor::Executor;
@@ -20,6 +23,7 @@ pub use gpu::{GpuBackend, GpuOptions};
 pub use quantized_ops::QuantizedOps;
 pub use recorder::Recorder;
 pub use tensor_ops::TensorOps;
+pub use training_ops::TrainingOps;
 
 use crate::error::Result;
 use crate::ops::activation::{self, Activation};
@@ -31,7 +35,7 @@ use crate::ops::epilogue::{Epilogue, GemmOptions};
 use crate::ops::filter::ResizeFilter;
 use crate::ops::loss::cross_entropy::{self, CrossEntropyOptions};
 use crate::ops::loss::ctc::{self, CtcOptions, Lengths, Sequences};
-use crate::ops::loss::{self, Reduction};
+use crate::ops::loss::{Reduction, pairwise};
 use crate::ops::matmul::{self, MatmulOptions};
 use crate::ops::norm::layer::{self, About};
 use crate::ops::norm::{
@@ -41,12 +45,14 @@ use crate::ops::norm::{
 use crate::ops::optimiser::{self, AdamWOptions, AdamWStep, SgdOptions};
 use crate::ops::pixels::{self, Pixels};
 use crate::ops::pool::{self, PoolOptions};
+use crate::ops::random::{self, Seed};
 use crate::ops::resample::deformable::{self, Deformable};
 use crate::ops::resample::grid::{self, GridSampleOptions};
 use crate::ops::resample::roi_align::{self, RoiAlignOptions};
 use crate::ops::resample::{InterpolateOptions, interpolate, unfold};
+use crate::ops::softmax::{self, Form};
 use crate::ops::suppression::{self, NmsOptions};
-use crate::ops::{elementwise, embedding, layout, number, random, softmax};
+use crate::ops::{elementwise, embedding, layout, number};
 use crate::plan::{Op, PoolKind};
 use crate::tensor::{ByteTensor, IndexTensor, Tensor};
 
@@ -472,7 +478,7 @@ pub trait Backend {
     /// ```
     #[doc(alias("softmax", "Softmax"))]
     fn softmax_last_dim(&self, input: &Tensor) -> Result<Tensor> {
-        softmax::over_last_axis(self.executor().begin("softmax_last_dim"), input, softmax::softmax)
+        softmax::over_last_axis(self.executor().begin("softmax_last_dim"), input, Form::Softmax)
     }
 
     /// The logarithm of softmax over the last axis.
@@ -488,7 +494,7 @@ pub trait Backend {
         softmax::over_last_axis(
             self.executor().begin("log_softmax_last_dim"),
             input,
-            softmax::log_softmax,
+            Form::LogSoftmax,
         )
     }
 
@@ -501,11 +507,7 @@ pub trait Backend {
     /// ```
     #[doc(alias("logsumexp", "ReduceLogSumExp"))]
     fn logsumexp_last_dim(&self, input: &Tensor) -> Result<Tensor> {
-        softmax::over_last_axis(
-            self.executor().begin("logsumexp_last_dim"),
-            input,
-            softmax::logsumexp,
-        )
+        softmax::over_last_axis(self.executor().begin("logsumexp_last_dim"), input, Form::LogSumExp)
     }
 
     /// Softmax along any axis.
@@ -516,7 +518,7 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn softmax(&self, input: &Tensor, axis: usize) -> Result<Tensor> {
-        softmax::over_axis(self.executor().begin("softmax"), input, axis, softmax::softmax)
+        softmax::over_axis(self.executor().begin("softmax"), input, axis, Form::Softmax)
     }
 
     /// The logarithm of softmax along any axis, without its underflow.
@@ -529,7 +531,7 @@ pub trait Backend {
     /// ```
     #[doc(alias = "LogSoftmax")]
     fn log_softmax(&self, input: &Tensor, axis: usize) -> Result<Tensor> {
-        softmax::over_axis(self.executor().begin("log_softmax"), input, axis, softmax::log_softmax)
+        softmax::over_axis(self.executor().begin("log_softmax"), input, axis, Form::LogSoftmax)
     }
 
     /// Layer norm over the last axis.
@@ -703,7 +705,7 @@ pub trait Backend {
 
     /// The running mean and variance, moved by `momentum` towards those of
     /// [`batch_norm_train`](Self::batch_norm_train). `count` is the values that each channel had.
-    /// As in PyTorch, the variance is first made unbiased.
+    /// As in PyTorch, the variance is first made unbiased, and the results are constants.
     ///
     /// ```
     /// # use samebits::*;
@@ -1537,7 +1539,7 @@ pub trait Backend {
     /// # Ok::<(), KernelError>(())
     /// ```
     fn dropout(&self, input: &Tensor, p: f32, seed: u64, training: bool) -> Result<Tensor> {
-        random::dropout(self.executor().begin("dropout"), input, p, seed, training)
+        random::dropout(self.executor().begin("dropout"), input, p, Seed::Fixed(seed), training)
     }
 
     /// The cross-entropy of `logits`, `[…, classes]`, against the class numbers `targets`, `[…]`.
@@ -1571,7 +1573,7 @@ pub trait Backend {
     /// ```
     #[doc(alias = "MSELoss")]
     fn mse_loss(&self, input: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
-        loss::mse(self.executor().begin("mse_loss"), input, target, reduction)
+        pairwise::mse(self.executor().begin("mse_loss"), [input, target], reduction)
     }
 
     /// The CTC loss of `log_probs`, `[T, N, C]`, against `targets`, `[N, S]`. Each sequence uses as
@@ -1645,11 +1647,18 @@ pub trait Backend {
         velocity: &Tensor,
         options: &SgdOptions,
     ) -> Result<(Tensor, Tensor)> {
-        optimiser::sgd(self.executor().begin("sgd_step"), [parameter, gradient, velocity], options)
+        optimiser::sgd::step(
+            self.executor().begin("sgd_step"),
+            [parameter, gradient, velocity],
+            options,
+        )
     }
 
     /// Step number `step`, counted from 1, of AdamW. The moments start as zeros. Gradients under
     /// 2⁻⁵⁰ and other values under 2⁻¹⁰⁰ become 0, so that training never meets a subnormal.
+    ///
+    /// In a pipeline `step` is a constant, and a replay on the moments that an earlier one wrote is an
+    /// error. [`update_adamw`](TrainingOps::update_adamw) takes it as a tensor.
     ///
     /// ```
     /// # use samebits::*;
@@ -1669,7 +1678,7 @@ pub trait Backend {
         step: u64,
         options: &AdamWOptions,
     ) -> Result<AdamWStep> {
-        optimiser::adamw(
+        optimiser::adamw::step(
             self.executor().begin("adamw_step"),
             [parameter, gradient, first_moment, second_moment],
             step,
@@ -1687,7 +1696,13 @@ pub trait Backend {
     /// ```
     #[doc(alias("rand", "uniform_", "RandomUniform"))]
     fn random_uniform(&self, shape: &[usize], low: f32, high: f32, seed: u64) -> Result<Tensor> {
-        random::uniform(self.executor().begin("random_uniform"), shape, low, high, seed)
+        random::uniform(
+            self.executor().begin("random_uniform"),
+            shape,
+            low,
+            high,
+            Seed::Fixed(seed),
+        )
     }
 
     /// Normally distributed numbers, fixed by `seed` and each element's index. None lies further
@@ -1701,7 +1716,7 @@ pub trait Backend {
     /// ```
     #[doc(alias("randn", "normal_", "RandomNormal"))]
     fn random_normal(&self, shape: &[usize], mean: f32, std: f32, seed: u64) -> Result<Tensor> {
-        random::normal(self.executor().begin("random_normal"), shape, mean, std, seed)
+        random::normal(self.executor().begin("random_normal"), shape, mean, std, Seed::Fixed(seed))
     }
 
     /// A matrix with its rows as columns.

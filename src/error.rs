@@ -44,6 +44,15 @@ pub enum KernelError {
         /// The method that made the tensor.
         operation: &'static str,
     },
+    /// A gradient would have to pass through an operation that has no rule for it.
+    #[error(
+        "{operation} has no gradient rule for this call: `detach` its arguments, or give its result a `custom_gradient`"
+    )]
+    NoGradient {
+        /// The method that was given a tracked tensor.
+        operation: &'static str,
+    },
+
     /// Another library has changed how the calling thread does floating-point arithmetic.
     #[error(
         "this thread {reason}, which would change results: another library has set its floating-point mode"

@@ -3,6 +3,7 @@
 //!
 //! Every operation is a method of [`Backend`], and every gradient of [`BackwardOps`]. Each backend
 //! also has the tensor algebra of [`TensorOps`] and the integer arithmetic of [`QuantizedOps`].
+//! [`Autodiff`] differentiates any code that uses these, and [`TrainingOps`] has the rest of a training loop.
 //! Work that repeats can be written down by a [`Recorder`], fused, and replayed without allocating.
 //!
 //! ```
@@ -46,10 +47,11 @@ mod ops;
 mod plan;
 #[cfg_attr(feature = "internals", allow(missing_docs))]
 mod tensor;
+mod training;
 
 pub use backend::{
-    AnyBackend, Backend, BackwardOps, CpuBackend, Executor, QuantizedOps, Recorder, TensorOps,
-    ThreadedCpuBackend,
+    AnyBackend, Autodiff, Backend, BackwardOps, CpuBackend, Executor, QuantizedOps, Recorder,
+    TensorOps, ThreadedCpuBackend, TrainingOps,
 };
 pub use cpu::{
     InstructionSet, ParallelElementwiseConfig, ParallelMatmulConfig, ThreadedCpuBackendConfig,
@@ -80,6 +82,7 @@ pub use ops::indexing::{IndexDimensions, ScatterMode};
 pub use ops::loss::Reduction;
 pub use ops::loss::cross_entropy::CrossEntropyOptions;
 pub use ops::loss::ctc::CtcOptions;
+pub use ops::loss::pairwise::{BinaryCrossEntropyOptions, FocalOptions};
 pub use ops::matmul::{LinearGradients, MatmulOptions};
 pub use ops::norm::{
     BatchNorm2dParams, BatchNormOutput, GroupNormNhwcParams, LayerNormLastDimParams, NormGradients,
@@ -105,6 +108,7 @@ pub use tensor::{
     QuantParams, QuantScheme, QuantType, QuantizedTensor, Scalar, Tensor, TypedTensor, WHOLE_AXIS,
     release_buffers,
 };
+pub use training::{Schedule, ShardSum, derive_seed};
 #[cfg(feature = "gpu")]
 pub use {
     backend::{GpuBackend, GpuOptions},
@@ -115,6 +119,7 @@ pub use {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/pipelines.md")]
 #[doc = include_str!("../docs/quantized.md")]
+#[doc = include_str!("../docs/training.md")]
 struct Manual;
 
 /// Names the set of definitions in `docs/numerics.md`. While it stays the same, so do all digests.

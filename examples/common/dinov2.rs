@@ -71,7 +71,7 @@ pub struct Dinov2 {
 impl Dinov2 {
     /// Builds the network that the weights describe: small, base or large.
     pub fn load(weights: &Weights) -> Result<Self> {
-        let build = |sizes| weights.build("DINOv2", ".mask_token", |at| Self::build(sizes, at));
+        let build = |sizes| weights.build("DINOv2", &[".mask_token"], |at| Self::build(sizes, at));
         Sizes::of(weights).and_then(build).context(
             "they are not a DINOv2 (small, base or large, without registers) with the tensor names \
              of transformers",

@@ -1,7 +1,7 @@
 //! From pixels to a network's input, as timm and transformers do it with Pillow.
 
 use anyhow::Result;
-use samebits::{Backend, Pixels, ResizeFilter, Tensor};
+use samebits::{Backend, ByteTensor, Pixels, ResizeFilter, Tensor};
 
 const IMAGENET_MEAN: [f32; 3] = [0.485, 0.456, 0.406];
 const IMAGENET_DEVIATION: [f32; 3] = [0.229, 0.224, 0.225];
@@ -38,6 +38,12 @@ impl Preprocessing {
 
     /// Takes RGB pixels to a tensor `[1, crop, crop, 3]`.
     pub fn apply(self, backend: &dyn Backend, pixels: Pixels<'_>) -> Result<Tensor> {
+        let resized = self.resize(backend, pixels)?;
+        normalise(backend, self.centre_crop(Pixels::from_tensor(&resized)?, self.crop, self.crop)?)
+    }
+
+    /// The first step alone.
+    pub fn resize(self, backend: &dyn Backend, pixels: Pixels<'_>) -> Result<ByteTensor> {
         let [height, width, _] = pixels.shape();
         let shorter = height.min(width);
         let kept = |side: usize| side.min(shorter * MAX_ASPECT_RATIO);
@@ -45,9 +51,7 @@ impl Preprocessing {
 
         let [height, width] =
             [kept(height), kept(width)].map(|side| side * self.shorter_side / shorter.max(1));
-        let resized = backend.resize_pixels(pixels, height, width, ResizeFilter::Bicubic)?;
-        let square = self.centre_crop(Pixels::from_tensor(&resized)?, self.crop, self.crop)?;
-        Ok(backend.normalize_pixels(square, &IMAGENET_MEAN, &IMAGENET_DEVIATION)?)
+        Ok(backend.resize_pixels(pixels, height, width, ResizeFilter::Bicubic)?)
     }
 
     fn centre_crop(self, pixels: Pixels<'_>, height: usize, width: usize) -> Result<Pixels<'_>> {
@@ -63,4 +67,9 @@ impl Preprocessing {
         let left = margin(columns, width);
         Ok(pixels.crop(top, left, height, width)?)
     }
+}
+
+/// The last step alone.
+pub fn normalise(backend: &dyn Backend, pixels: Pixels<'_>) -> Result<Tensor> {
+    Ok(backend.normalize_pixels(pixels, &IMAGENET_MEAN, &IMAGENET_DEVIATION)?)
 }

@@ -44,7 +44,11 @@ impl Architecture {
 
     /// Untrained weights for 1,000 classes, the same on every machine.
     pub fn seeded_weights(self, seed: u64) -> Result<Weights> {
-        Weights::seeded(seed, |source| ResNet::build(self, SEEDED_CLASSES, source))
+        Weights::seeded(seed, |source| {
+            ResNet::build(self, SEEDED_CLASSES, &mut |name, shape| {
+                in_our_layout(&CpuBackend, source(name, shape)?)
+            })
+        })
     }
 
     fn blocks_per_stage(self) -> [usize; 4] {
@@ -87,18 +91,30 @@ pub struct ResNet {
 impl ResNet {
     /// Builds the network that the weights describe, with however many classes they have.
     pub fn load(weights: &Weights) -> Result<Self> {
+        Self::load_on(&CpuBackend, weights)
+    }
+
+    /// [`load`](Self::load), with the kernels brought to their layout by `backend`, which may record that.
+    pub fn load_on(backend: &dyn Backend, weights: &Weights) -> Result<Self> {
         let architecture = match weights.get("layer1.0.conv3.weight") {
             Ok(_) => Architecture::Resnet50,
             Err(_) => Architecture::Resnet18,
         };
-        Self::load_as(architecture, weights)
+        Self::load_as(backend, architecture, weights)
             .context("they are not a ResNet-18 or ResNet-50 with timm's tensor names")
     }
 
-    fn load_as(architecture: Architecture, weights: &Weights) -> Result<Self> {
+    fn load_as(
+        backend: &dyn Backend,
+        architecture: Architecture,
+        weights: &Weights,
+    ) -> Result<Self> {
         let classes = weights.get("fc.bias")?.len();
-        weights.build(architecture, ".num_batches_tracked", |source| {
-            Self::build(architecture, classes, source)
+        // A checkpoint of the `finetune` example also holds the optimiser's moments.
+        weights.build(architecture, &[".num_batches_tracked", "_moment"], |source| {
+            Self::build(architecture, classes, &mut |name, shape| {
+                in_our_layout(backend, source(name, shape)?)
+            })
         })
     }
 
@@ -121,8 +137,7 @@ impl ResNet {
                 blocks.push(block);
             }
         }
-        let head_weight =
-            CpuBackend.kernel_from_pytorch(&source("fc.weight", &[classes, channels])?)?;
+        let head_weight = source("fc.weight", &[classes, channels])?;
         let head_bias = source("fc.bias", &[classes])?;
         Ok(Self { architecture, stem, blocks, head_weight, head_bias })
     }
@@ -139,13 +154,24 @@ impl ResNet {
 
     /// Takes normalised pictures `[N, H, W, 3]` to logits `[N, classes]`.
     pub fn forward(&self, backend: &dyn Backend, input: &Tensor) -> Result<Tensor> {
+        self.head(backend, &self.features(backend, input)?)
+    }
+
+    /// All but the last layer.
+    pub fn features(&self, backend: &dyn Backend, input: &Tensor) -> Result<Tensor> {
         let stem = backend.relu(&self.stem.forward(backend, input)?);
         self.after_stem(backend, &stem, Block::forward)
     }
 
+    /// The last layer.
+    pub fn head(&self, backend: &dyn Backend, features: &Tensor) -> Result<Tensor> {
+        Ok(backend.linear(features, &self.head_weight, Some(&self.head_bias))?)
+    }
+
     /// The same bits through [`Epilogue`]s: what a compiled pipeline makes of `forward` by itself.
     pub fn forward_fused(&self, backend: &dyn Backend, input: &Tensor) -> Result<Tensor> {
-        self.after_stem(backend, &self.stem.fused(backend, input, relu())?, Block::fused)
+        let stem = self.stem.fused(backend, input, relu())?;
+        self.head(backend, &self.after_stem(backend, &stem, Block::fused)?)
     }
 
     fn after_stem(
@@ -159,9 +185,12 @@ impl ResNet {
             features = through(block, backend, &features)?;
         }
         let [batch, channels] = [0, 3].map(|axis| features.shape()[axis]);
-        let pooled = backend.global_avg_pool(&features)?.reshape([batch, channels])?;
-        Ok(backend.linear(&pooled, &self.head_weight, Some(&self.head_bias))?)
+        Ok(backend.global_avg_pool(&features)?.reshape([batch, channels])?)
     }
+}
+
+fn in_our_layout(backend: &dyn Backend, weight: Tensor) -> Result<Tensor> {
+    Ok(if weight.rank() > 1 { backend.kernel_from_pytorch(&weight)? } else { weight })
 }
 
 fn relu<'a>() -> Epilogue<'a> {
@@ -252,7 +281,7 @@ impl ConvNorm {
         let kernel = source(&format!("{conv}.weight"), &[outputs, inputs, size, size])?;
         let mut per_channel = |field| source(&format!("{norm}.{field}"), &[outputs]);
         Ok(Self {
-            kernel: CpuBackend.kernel_from_pytorch(&kernel)?,
+            kernel,
             options: ConvOptions::new().stride(stride).padding(size / 2),
             gamma: per_channel("weight")?,
             beta: per_channel("bias")?,

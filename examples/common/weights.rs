@@ -85,16 +85,18 @@ impl Weights {
     }
 
     /// Calls `build` with a loader of these tensors. Fails if it leaves one unused, unless the name
-    /// ends in `optional_suffix`. A larger network has all the tensors of a smaller one, so its
+    /// ends in one of `optional_suffixes`. A larger network has all the tensors of a smaller one, so its
     /// file would otherwise load, run and be wrong.
     pub fn build<T>(
         &self,
         network: impl Display,
-        optional_suffix: &str,
+        optional_suffixes: &[&str],
         build: impl FnOnce(&mut TensorLoader<'_>) -> Result<T>,
     ) -> Result<T> {
-        let mut unused: BTreeSet<_> =
-            self.names().filter(|name| !name.ends_with(optional_suffix)).collect();
+        let mut unused: BTreeSet<_> = self
+            .names()
+            .filter(|name| !optional_suffixes.iter().any(|suffix| name.ends_with(suffix)))
+            .collect();
         let built = build(&mut |name, shape| {
             unused.remove(name);
             self.shaped(name, shape)
@@ -125,6 +127,19 @@ impl Weights {
         let found = tensor.shape();
         ensure!(found == shape, "tensor `{name}` has shape {found:?}; expected {shape:?}");
         Ok(tensor.clone())
+    }
+
+    /// The tensors of these names.
+    pub fn all(&self, names: &[String]) -> Result<Vec<Tensor>> {
+        names.iter().map(|name| self.get(name).cloned()).collect()
+    }
+
+    /// Makes the tensors of these names parameters to differentiate for, and returns them.
+    pub fn track(&mut self, names: &[String]) -> Result<Vec<Tensor>> {
+        for name in names {
+            self.insert(name, self.get(name)?.tracked());
+        }
+        self.all(names)
     }
 
     /// Adds a tensor, or replaces the one of that name.

@@ -32,6 +32,7 @@ mod session;
 mod signature;
 mod term;
 mod trace;
+mod training;
 mod value;
 
 pub use data_type::DataType;
@@ -42,6 +43,7 @@ pub use samebits;
 pub use session::Session;
 pub use signature::{Dimension, Signature};
 pub use trace::Trace;
+pub use training::{Trainable, Weights};
 pub use value::{Doubles, Value};
 
 /// For this repository's tests, which write their models as messages.

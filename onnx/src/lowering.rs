@@ -86,7 +86,12 @@ impl<'a> Lowerer<'a> {
     }
 
     /// Folds or records node `index`. The caller must check the returned guards once they have values.
-    pub fn apply(&mut self, index: usize, recorder: &dyn Backend) -> Result<Vec<Guard>> {
+    pub fn apply(
+        &mut self,
+        index: usize,
+        recorder: &dyn Backend,
+        context: Context,
+    ) -> Result<Vec<Guard>> {
         let node = &self.schedule.graph.nodes[index];
         if !self.scope.is_live(node) {
             return Ok(Vec::new());
@@ -101,7 +106,7 @@ impl<'a> Lowerer<'a> {
                 let id = node.inputs[input].expect("rows are asked of an input that is there");
                 rewrites::rows(&self.scope, id, rows, recorder)
             };
-            let context = Context { rows: Some(&rows), body: None };
+            let context = Context { rows: Some(&rows), ..context };
             let (mut results, guards) = node.lower(&self.scope.inputs(node), recorder, context)?;
             let may_round = self.schedule.is_before_cuts[index];
             let rewritten = match results[0].tensor() {

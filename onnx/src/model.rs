@@ -22,7 +22,7 @@ impl Model {
     #[doc(alias = "commit_from_file")]
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::import(file::read_model(path)?, &ModelFolder::of(path))
+        Self::import(file::read_model(path)?.0, &ModelFolder::of(path))
     }
 
     /// Decodes a model that holds its own weights.

@@ -93,7 +93,11 @@ impl Signature {
             Value::Double(tensor) if wanted == DataType::Float64 => {
                 Data::Double((**tensor).clone())
             }
-            Value::Long(bits) if wanted == DataType::Uint64 => bits.clone().into(),
+            // Every value fits these, so none is read, and they may be recorded.
+            Value::Long(bits) if matches!(wanted, DataType::Int64 | DataType::Uint64) => {
+                bits.clone().into()
+            }
+            Value::Int(tensor) if wanted == DataType::Int32 => tensor.clone().into(),
             Value::Int(tensor) if wanted.is_integer() => self.admit_integers(tensor)?,
             Value::Long(tensor) if wanted.is_integer() => self.admit_integers(tensor)?,
             Value::Bool(tensor) if wanted == DataType::Bool => tensor.clone().into(),

@@ -10,16 +10,17 @@ use crate::ops::conv::{
 };
 use crate::ops::loss::cross_entropy::{self, CrossEntropyOptions};
 use crate::ops::loss::ctc::{self, CtcOptions, Lengths, Sequences};
-use crate::ops::loss::{self, Reduction};
+use crate::ops::loss::{Reduction, pairwise};
 use crate::ops::matmul::{self, LinearGradients, MatmulOptions};
 use crate::ops::norm::layer::{self, About};
 use crate::ops::norm::{BatchNorm2dParams, NormGradients, NormParams, batch, group};
 use crate::ops::pool::{self, PoolOptions, Windows};
+use crate::ops::random::{self, Seed};
 use crate::ops::resample::deformable::{self, Deformable, DeformableGradients};
 use crate::ops::resample::grid::{self, GridSampleOptions};
 use crate::ops::resample::roi_align::{self, RoiAlignOptions};
 use crate::ops::resample::{InterpolateOptions, interpolate, unfold};
-use crate::ops::{elementwise, embedding, layout, random, softmax};
+use crate::ops::{elementwise, embedding, layout, reduce, softmax};
 use crate::plan::Op;
 use crate::tensor::{IndexTensor, Tensor};
 
@@ -187,13 +188,39 @@ pub trait BackwardOps: Backend {
         )
     }
 
-    /// The gradient of a sum: `upstream` broadcast to `original_shape`.
+    /// The gradient of [`reduce_sum`](crate::TensorOps::reduce_sum) over `axes` of an input of
+    /// `input_shape`. `upstream` may lack those axes, or have them with length 1.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let upstream = Tensor::from_vec([2], vec![1.0, 2.0])?;
+    /// let gradient = CpuBackend.reduce_sum_axes_backward(&upstream, &[2, 2], &[1])?;
+    /// assert_eq!(gradient.data(), [1.0, 1.0, 2.0, 2.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn reduce_sum_axes_backward(
+        &self,
+        upstream: &Tensor,
+        input_shape: &[usize],
+        axes: &[usize],
+    ) -> Result<Tensor> {
+        reduce::sum_backward(
+            self.executor().begin("reduce_sum_axes_backward"),
+            upstream,
+            input_shape,
+            axes,
+        )
+    }
+
+    /// `upstream` broadcast to `original_shape`, from the right. That is the gradient of a sum only
+    /// if the summed axes were the first, or were kept with length 1.
     ///
     /// ```
     /// # use samebits::*;
     /// assert_eq!(CpuBackend.reduce_sum_backward(&Tensor::scalar(2.0), &[3])?.data(), [2.0; 3]);
     /// # Ok::<(), KernelError>(())
     /// ```
+    #[deprecated(note = "it cannot know which axes were summed: use `reduce_sum_axes_backward`")]
     fn reduce_sum_backward(&self, upstream: &Tensor, original_shape: &[usize]) -> Result<Tensor> {
         elementwise::reduce_sum_backward(
             self.executor().begin("reduce_sum_backward"),
@@ -1176,7 +1203,13 @@ pub trait BackwardOps: Backend {
         seed: u64,
         training: bool,
     ) -> Result<Tensor> {
-        random::dropout(self.executor().begin("dropout_backward"), upstream, p, seed, training)
+        random::dropout(
+            self.executor().begin("dropout_backward"),
+            upstream,
+            p,
+            Seed::Fixed(seed),
+            training,
+        )
     }
 
     /// The gradient of [`cross_entropy`](Backend::cross_entropy) for the logits. For a loss that is
@@ -1224,11 +1257,10 @@ pub trait BackwardOps: Backend {
         target: &Tensor,
         reduction: Reduction,
     ) -> Result<Tensor> {
-        loss::mse_backward(
+        pairwise::mse_backward(
             self.executor().begin("mse_loss_backward"),
             upstream,
-            input,
-            target,
+            [input, target],
             reduction,
         )
     }

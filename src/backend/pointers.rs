@@ -3,6 +3,8 @@
 //! Each pointer type is listed, because a blanket impl over `&B` would clash with a user's own impl
 //! for a reference to their type.
 
+#![expect(deprecated, reason = "deprecated methods are forwarded too")]
+
 use std::sync::Arc;
 
 #[cfg(feature = "gpu")]
@@ -264,6 +266,7 @@ macro_rules! forward_backward_ops {
         ) -> Result<(Tensor, Tensor)>;
         fn softmax_backward(upstream: &Tensor, output: &Tensor, axis: usize) -> Result<Tensor>;
         fn log_softmax_backward(upstream: &Tensor, output: &Tensor, axis: usize) -> Result<Tensor>;
+        fn reduce_sum_axes_backward(upstream: &Tensor, input_shape: &[usize], axes: &[usize]) -> Result<Tensor>;
         fn reduce_sum_backward(upstream: &Tensor, original_shape: &[usize]) -> Result<Tensor>;
         fn add_backward(upstream: &Tensor, lhs: &Tensor, rhs: &Tensor) -> Result<(Tensor, Tensor)>;
         fn sub_backward(upstream: &Tensor, lhs: &Tensor, rhs: &Tensor) -> Result<(Tensor, Tensor)>;

@@ -55,6 +55,33 @@ impl Recorder {
         self.0.output(name, tensor)
     }
 
+    /// A tensor that each [`Workspace`](crate::Workspace) keeps on its device from one run to the next,
+    /// such as a weight in training. The first run reads `initial`. States and inputs share their names.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let recorder = Recorder::new();
+    /// let total = recorder.state("total", &Tensor::scalar(1.0))?;
+    /// recorder.update("total", &recorder.mul_scalar(&total, 2.0))?;
+    /// let mut workspace = recorder.finish().compile(&CpuBackend)?.workspace()?;
+    /// (0..3).try_for_each(|_| workspace.run(&[], &mut []))?;
+    /// assert_eq!(workspace.state::<f32>("total")?.data(), [8.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    pub fn state<T: Element>(
+        &self,
+        name: &str,
+        initial: &TypedTensor<T>,
+    ) -> Result<TypedTensor<T>> {
+        self.0.state_input(name, initial)
+    }
+
+    /// Makes `next` what the following run reads as the [`state`](Self::state) of this name. Without
+    /// this call, that state keeps its values.
+    pub fn update<T: Element>(&self, name: &str, next: &TypedTensor<T>) -> Result<()> {
+        self.0.update(name, next)
+    }
+
     /// Names the work that is recorded from now on, for profiles and traces. An empty label is none.
     ///
     /// ```

@@ -1141,7 +1141,7 @@ pub trait TensorOps: Backend {
     /// ```
     #[doc(alias = "cpu")]
     fn download<T: Element>(&self, tensor: &TypedTensor<T>) -> Result<TypedTensor<T>> {
-        tensor.copy_on_host()
+        Ok(tensor.copy_on_host()?.with_history_of(tensor))
     }
 
     /// Waits until all queued work is done. Only a GPU queues any.

@@ -109,7 +109,13 @@ impl Cpu {
     }
 
     /// Runs `plan` into `out`, which has its size and is aligned for its lanes.
-    fn run_into(&self, plan: &Plan, inputs: &[Input], out: &mut [u8]) -> Result<()> {
+    fn run_into(
+        &self,
+        plan: &Plan,
+        kept: Option<&formula::KeptSchedule>,
+        inputs: &[Input],
+        out: &mut [u8],
+    ) -> Result<()> {
         let bytes: List<&[u8]> = inputs.iter().map(|input| input.bytes()).collect::<Result<_>>()?;
         // Calls a kernel with `out` as lanes of a width.
         macro_rules! on_lanes {
@@ -121,7 +127,7 @@ impl Cpu {
             };
         }
         match plan {
-            Plan::Map(map, width) => on_lanes!(map.body.lane, formula::map(map, *width)),
+            Plan::Map(map, width) => on_lanes!(map.body.lane, formula::map(map, *width, kept)),
             Plan::Rows(rows) => on_lanes!(rows.formula.body.lane, formula::rows(rows)),
             Plan::Reduce(reduce) => on_lanes!(reduce.formula.body.lane, formula::reduce(reduce)),
             Plan::StridedCopy(copy) => strided_copy::run(self, copy, &bytes, out),
@@ -151,7 +157,7 @@ fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
 impl Execute for Cpu {
     fn run(&self, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>> {
         let mut out = Buffer::reused(plan.output_bytes())?;
-        self.run_into(plan, inputs, out.bytes_mut())?;
+        self.run_into(plan, None, inputs, out.bytes_mut())?;
         Ok(Storage::on_host(out))
     }
 

@@ -3,7 +3,7 @@
 //! A launcher takes its scratch buffers from [`Gpu`] and hands it its dispatches. Those go to the
 //! command list if one is being recorded, and otherwise to the stream.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::Gpu;
@@ -22,7 +22,7 @@ const MOST_SHADERS: usize = 256;
 pub struct CommandList {
     /// Scratch buffers by size. One that nothing else holds is free for reuse. A dispatch cannot
     /// read and write one buffer, so results share whole buffers rather than an arena.
-    scratch: HashMap<usize, Vec<Arc<Allocation>>>,
+    scratch: BTreeMap<usize, Vec<Arc<Allocation>>>,
     tables: Vec<Arc<Allocation>>,
     parameters: Vec<u8>,
     launches: Vec<RecordedLaunch>,
@@ -74,16 +74,23 @@ impl Gpu {
         let Some(command_list) = &self.command_list else {
             return self.device.allocate(len).map(Arc::new);
         };
-        // Sizes are powers of two, so that buffers are reused often and yet a small result never
-        // occupies a large one.
-        let size = len.next_power_of_two().min(self.device.largest_binding()).max(len).max(256);
-        let command_list = &mut *lock(command_list);
-        let scratch = command_list.scratch.entry(size).or_default();
-        if let Some(idle) = scratch.iter().rfind(|held| Arc::strong_count(held) == 1) {
+        // A buffer of up to twice the size will do, so that buffers are reused often and yet a small
+        // result never occupies a large one.
+        let len = len.max(256);
+        let scratch = &mut lock(command_list).scratch;
+        let is_idle = |held: &Arc<Allocation>| Arc::strong_count(held) == 1;
+        let mut near = scratch.range(len..=2 * len).flat_map(|(_, buffers)| buffers.iter().rev());
+        if let Some(idle) = near.find(|held| is_idle(held)) {
             return Ok(idle.clone());
         }
-        let new = Arc::new(self.device.allocate(size)?);
-        scratch.push(new.clone());
+        // Results that keep growing would each leave a buffer behind, so those double.
+        let mut smaller = scratch.range(len / 2 + 1..len).flat_map(|(_, buffers)| buffers);
+        let len = match smaller.any(is_idle) {
+            true => len.next_power_of_two().min(self.device.largest_binding()).max(len),
+            false => len,
+        };
+        let new = Arc::new(self.device.allocate(len)?);
+        scratch.entry(len).or_default().push(new.clone());
         Ok(new)
     }
 

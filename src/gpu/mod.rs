@@ -19,6 +19,7 @@ mod replay;
 mod residency;
 mod shader;
 mod source;
+mod step_by_step;
 mod stream;
 mod trace;
 mod traced;

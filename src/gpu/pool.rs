@@ -107,6 +107,12 @@ impl Allocation {
     pub fn new(buffer: wgpu::Buffer, len: usize, pool: &Arc<Mutex<BufferPool>>) -> Self {
         Self { buffer, len, pool: Arc::downgrade(pool) }
     }
+
+    /// Fills its bytes in use from the start of `source`.
+    pub fn copy_from(&self, encoder: &mut wgpu::CommandEncoder, source: &Self) {
+        let size = self.len.next_multiple_of(4) as u64;
+        encoder.copy_buffer_to_buffer(&source.buffer, 0, &self.buffer, 0, size);
+    }
 }
 
 impl Drop for Allocation {

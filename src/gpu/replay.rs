@@ -10,11 +10,13 @@ use super::context::lock;
 use super::dispatch::{Dispatch, encode};
 use super::kernels::{self, NO_FAULT};
 use super::pool::{Allocation, FOR_READING, FOR_WRITING};
+use super::step_by_step::StepByStep;
 use crate::error::Result;
 use crate::plan::{
     Argument, Check, Execute, Input, InputBuffer, Instruction, Location, OutputBuffer, Plan,
     Program, Replay, Runner,
 };
+use crate::tensor::Storage;
 
 impl Replay for Gpu {
     fn most_inputs(&self) -> usize {
@@ -28,7 +30,7 @@ impl Replay for Gpu {
     fn runner(&self, program: Arc<Program>) -> Result<Box<dyn Runner>> {
         Ok(match self.can_record(&program) {
             true => Box::new(Frame::new(self, program)?),
-            false => Box::new(StepByStep { gpu: self.clone(), program }),
+            false => Box::new(StepByStep::new(self, program)),
         })
     }
 }
@@ -46,8 +48,10 @@ impl Gpu {
                 <= self.device.largest_binding()
         };
         program.instructions.iter().all(runs_here)
-            && fits_staging(&program.input_bytes)
-            && fits_staging(&program.output_bytes)
+            && program.state.iter().all(|values| values.size() <= self.device.largest_binding())
+            && [&program.input_bytes, &program.output_bytes]
+                .into_iter()
+                .all(|sizes| fits_staging(&sizes[..sizes.len() - program.state.len()]))
     }
 }
 
@@ -76,6 +80,14 @@ struct Checked {
     fault: Staged,
 }
 
+/// State that stays on the device.
+struct State {
+    /// What the dispatches read.
+    current: Arc<Allocation>,
+    /// What they write, unless it is empty. It is copied to `current` once a frame has passed its checks.
+    next: Option<Arc<Allocation>>,
+}
+
 /// All that one replay uses, made once.
 struct Frame {
     gpu: Gpu,
@@ -94,6 +106,7 @@ struct Frame {
     /// Each with its index among the outputs.
     outputs: Vec<(usize, Staged)>,
     checks: Vec<Checked>,
+    state: Vec<State>,
 }
 
 impl Frame {
@@ -102,8 +115,16 @@ impl Frame {
         let recording = &Gpu { command_list: Some(command_list.clone()), ..gpu.clone() };
         let mut uploaded = NO_FAULT.len();
         let mut downloaded = 0;
+        let given = &program.input_bytes[..program.input_bytes.len() - program.state.len()];
         let input = |&len: &usize| Ok(Staged::new(recording.scratch(len)?, len, &mut uploaded));
-        let inputs: Vec<_> = program.input_bytes.iter().map(input).collect::<Result<_>>()?;
+        let inputs: Vec<_> = given.iter().map(input).collect::<Result<_>>()?;
+        let state = |initial: &Arc<Storage>| {
+            let current = Arc::new(gpu.device.allocate(initial.size())?);
+            gpu.device.overwrite(&current, initial)?;
+            Ok(State { current, next: None })
+        };
+        let mut state: Vec<_> = program.state.iter().map(state).collect::<Result<_>>()?;
+        let first_state_output = program.output_bytes.len() - state.len();
 
         let mut outputs = Vec::new();
         let mut checks = Vec::new();
@@ -111,7 +132,10 @@ impl Frame {
         let mut results: Vec<Option<Arc<Allocation>>> = Vec::new();
         for Instruction { plan, inputs: arguments, location, expiring } in &program.instructions {
             let buffer = |argument: &Argument| match argument {
-                Argument::Input(index) => Ok(inputs[*index].buffer.clone()),
+                Argument::Input(index) => Ok(match index.checked_sub(inputs.len()) {
+                    Some(index) => state[index].current.clone(),
+                    None => inputs[*index].buffer.clone(),
+                }),
                 Argument::Constant(storage) => gpu.device.resident(Input::Stored(storage)),
                 Argument::Result(earlier) => Ok(results[*earlier].clone().expect("it is live")),
             };
@@ -123,9 +147,17 @@ impl Frame {
                 let fault = Staged::new(fault, NO_FAULT.len(), &mut downloaded);
                 checks.push(Checked { check: check.clone(), values: buffers[0].clone(), fault });
             }
-            if let Location::Output(index) = *location {
-                outputs
-                    .push((index, Staged::new(out.clone(), plan.output_bytes(), &mut downloaded)));
+            match *location {
+                Location::Output(index) if index >= first_state_output => {
+                    state[index - first_state_output].next = Some(out.clone());
+                }
+                Location::Output(index) => {
+                    outputs.push((
+                        index,
+                        Staged::new(out.clone(), plan.output_bytes(), &mut downloaded),
+                    ));
+                }
+                _ => {}
             }
             ends.push(lock(&command_list).dispatches());
             results.push(Some(out));
@@ -147,6 +179,7 @@ impl Frame {
             inputs,
             outputs,
             checks,
+            state,
         })
     }
 
@@ -199,6 +232,15 @@ impl Frame {
         device.stream.submit_before(copy_in, Some(commands))
     }
 
+    /// The copies that make a frame's new state the current one.
+    fn commit(&self) -> Result<wgpu::CommandBuffer> {
+        self.gpu.device.context.encoded(|encoder| {
+            for State { current, next } in &self.state {
+                next.iter().for_each(|next| current.copy_from(encoder, next));
+            }
+        })
+    }
+
     /// The dispatches, and the copying out of their results.
     fn commands(&self) -> Result<wgpu::CommandBuffer> {
         self.gpu.device.context.encoded(|encoder| {
@@ -232,6 +274,7 @@ impl Runner for Frame {
         let device = &self.gpu.device;
         let submission = self.submit(inputs, commands)?;
         self.next = Some(self.commands()?);
+        let commit = (!self.state.is_empty()).then(|| self.commit()).transpose()?;
         let mut failed = None;
         device.mapped(&self.download, wgpu::MapMode::Read, Some(submission), |buffer| {
             buffer.get_mapped_range(..).map(|view| {
@@ -246,34 +289,24 @@ impl Runner for Frame {
         })?;
         failed.map_or(Ok(()), |Checked { check, values, .. }| {
             check.verify(device.read(values)?.bytes())
-        })
+        })?;
+        commit.map_or(Ok(()), |commit| device.stream.submit_before(|_| (), Some(commit)).map(drop))
+    }
+
+    fn state(&self, index: usize) -> Result<Arc<Storage>> {
+        let current = &self.state[index].current;
+        let copy = self.gpu.device.allocate(current.len)?;
+        self.gpu.device.stream.submit(|encoder| copy.copy_from(encoder, current))?;
+        Ok(self.gpu.storage(copy))
+    }
+
+    fn set_state(&mut self, index: usize, values: &Arc<Storage>) -> Result<()> {
+        self.gpu.device.overwrite(&self.state[index].current, values)
     }
 
     fn bytes(&self) -> usize {
-        let all = self.held.iter().map(Arc::as_ref).chain([&self.upload, &self.download]);
+        let all = self.held.iter().chain(self.state.iter().map(|state| &state.current));
+        let all = all.map(Arc::as_ref).chain([&self.upload, &self.download]);
         all.map(|held| held.buffer.size() as usize).sum()
-    }
-}
-
-/// Runs a program eagerly. For programs with a tensor too large to bind, whose steps go to the CPU.
-struct StepByStep {
-    gpu: Gpu,
-    program: Arc<Program>,
-}
-
-impl Runner for StepByStep {
-    fn run(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
-        self.program.step_through(inputs, |number, inputs| {
-            let Instruction { plan, location, .. } = &self.program.instructions[number];
-            let result = self.gpu.run(plan, inputs)?;
-            if let Location::Output(index) = *location {
-                outputs[index].bytes.copy_from_slice(result.host()?.bytes());
-            }
-            Ok(result)
-        })
-    }
-
-    fn bytes(&self) -> usize {
-        0
     }
 }

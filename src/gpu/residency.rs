@@ -58,6 +58,15 @@ impl Device {
         })
     }
 
+    /// Fills `target` with as many bytes of `values`. No upload of them stays behind.
+    pub(super) fn overwrite(&self, target: &Allocation, values: &Arc<Storage>) -> Result<()> {
+        let source = match self.already_resident(Input::Stored(values)) {
+            Some(source) => source,
+            None => self.write(values.host()?.bytes())?.into(),
+        };
+        self.stream.submit(|encoder| target.copy_from(encoder, &source)).map(drop)
+    }
+
     /// An input's values on this device. A tensor from elsewhere is uploaded once.
     pub fn resident(&self, input: Input) -> Result<Arc<Allocation>> {
         let Input::Stored(storage) = input else { return self.write(input.bytes()?).map(Arc::new) };

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use super::arena::Arena;
+use super::fixed_steps::FixedSteps;
 use super::formulas::Producers;
 use super::pipeline::Compiled;
 use super::reports::Savings;
@@ -89,7 +90,7 @@ impl Graph {
         let (program, steps) = self.program(graph.nodes, &*executor)?;
         debug_assert_eq!(program.validate(), Ok(()));
         executor.prepare(&program)?;
-        let inputs = self.inputs.clone();
+        let inputs = self.inputs().cloned().collect();
         let outputs = self.outputs().cloned().collect();
         Ok(Pipeline(Arc::new(Compiled {
             executor,
@@ -97,6 +98,8 @@ impl Graph {
             steps,
             inputs,
             outputs,
+            state: self.state.clone(),
+            fixed_steps: FixedSteps::default(),
             savings,
         })))
     }
@@ -134,9 +137,10 @@ impl Graph {
         mark_banded(&mut instructions, executor);
         let arena_bytes =
             lay_out(&mut instructions).ok_or(KernelError::OutOfMemory { bytes: usize::MAX })?;
-        let input_bytes = self.inputs().map(Port::bytes).collect();
-        let output_bytes = self.outputs().map(Port::bytes).collect();
-        Ok((Program { instructions, input_bytes, output_bytes, arena_bytes }, steps))
+        let input_bytes = self.inputs.iter().map(Port::bytes).collect();
+        let output_bytes = self.outputs.iter().map(|(port, _)| port.bytes()).collect();
+        let state = self.state.iter().map(|state| state.initial.clone()).collect();
+        Ok((Program { instructions, input_bytes, output_bytes, arena_bytes, state }, steps))
     }
 }
 

@@ -3,6 +3,7 @@
 mod arena;
 mod compile;
 mod epilogues;
+mod fixed_steps;
 mod formulas;
 mod layouts;
 mod pipeline;
@@ -10,6 +11,7 @@ mod port;
 mod recording;
 mod reports;
 mod rewriter;
+mod state;
 mod views;
 
 use std::sync::Arc;
@@ -19,6 +21,7 @@ pub use pipeline::{Pipeline, Workspace};
 pub use port::Port;
 pub use recording::Recording;
 pub use reports::{Profile, Step, StepTime, Trace};
+use state::State;
 
 use crate::plan::Plan;
 use crate::tensor::Storage;
@@ -32,6 +35,8 @@ pub struct Graph {
     inputs: Vec<Port>,
     /// Each with the index of its node.
     outputs: Vec<(Port, usize)>,
+    /// Each is also one of the last inputs, and one of the last outputs.
+    state: Vec<State>,
 }
 
 #[derive(Clone, Default)]
@@ -54,12 +59,12 @@ struct Work {
 impl Graph {
     /// In the order in which they were declared.
     pub fn inputs(&self) -> impl ExactSizeIterator<Item = &Port> {
-        self.inputs.iter()
+        self.inputs[..self.inputs.len() - self.state.len()].iter()
     }
 
     /// In the order in which they were declared.
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = &Port> {
-        self.outputs.iter().map(|(port, _)| port)
+        self.outputs[..self.outputs.len() - self.state.len()].iter().map(|(port, _)| port)
     }
 }
 
@@ -67,7 +72,7 @@ impl std::fmt::Debug for Graph {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let outputs: Vec<_> = self.outputs().collect();
         f.debug_struct("Graph")
-            .field("inputs", &self.inputs)
+            .field("inputs", &self.inputs().collect::<Vec<_>>())
             .field("outputs", &outputs)
             .finish_non_exhaustive()
     }

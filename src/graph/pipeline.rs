@@ -5,13 +5,15 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::fixed_steps::FixedSteps;
 use super::port::expect_fitting;
 use super::reports::{Savings, Size};
-use super::{Port, Profile, Step, StepTime, Trace};
-use crate::error::Result;
+use super::{Port, Profile, State, Step, StepTime, Trace};
+use crate::error::{KernelError, Result};
 use crate::plan::{
     Input, InputBuffer, Instruction, OutputBuffer, Program, Replay, Runner, check_float_mode,
 };
+use crate::tensor::{Element, TypedTensor};
 
 /// A profile gives each step's least time in this many runs.
 const PROFILED_RUNS: usize = 5;
@@ -28,6 +30,8 @@ pub(super) struct Compiled {
     pub steps: Vec<Step>,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
+    pub state: Vec<State>,
+    pub fixed_steps: FixedSteps,
     pub savings: Savings,
 }
 
@@ -40,6 +44,11 @@ impl Pipeline {
     /// In the order in which [`Workspace::run`] takes them.
     pub fn outputs(&self) -> &[Port] {
         &self.0.outputs
+    }
+
+    /// What each [`Workspace`] keeps from one run to the next, in the order in which it was declared.
+    pub fn state(&self) -> impl Iterator<Item = &Port> {
+        self.0.state.iter().filter(|state| state.fixed_step.is_none()).map(|state| &state.port)
     }
 
     /// The passes of one run, in order.
@@ -112,7 +121,7 @@ impl Pipeline {
     fn times_alone(&self, inputs: &[InputBuffer]) -> Result<Vec<Duration>> {
         let Compiled { executor, program, .. } = &*self.0;
         let mut times = Vec::new();
-        program.step_through(inputs, |number, inputs| {
+        program.step_through(inputs, &program.state, |number, inputs| {
             let plan = &program.instructions[number].plan;
             let mut least = Duration::MAX;
             let mut timed = || {
@@ -147,7 +156,7 @@ impl Pipeline {
         self.expect_inputs("Pipeline::trace", inputs)?;
         let Compiled { executor, program, .. } = &*self.0;
         let mut steps = Vec::new();
-        program.step_through(inputs, |number, inputs| {
+        program.step_through(inputs, &program.state, |number, inputs| {
             let step = &self.steps()[number];
             let result = executor.run(&program.instructions[number].plan, inputs)?;
             steps.push((step.clone(), step.digest(result.clone())?));
@@ -161,6 +170,11 @@ impl Pipeline {
         let given = inputs.iter().map(|input| (input.dtype, input.shape, input.values.size()));
         expect_fitting(operation, "inputs", self.inputs(), given)?;
         inputs.iter().try_for_each(|input| match input.values {
+            // A replay keeps no history, so a gradient through it would silently be lost.
+            Input::Stored(storage) if storage.is_tracked() => {
+                let expected = "constants: `detach` them, or record the gradients too";
+                Err(KernelError::invalid(operation, "inputs", expected, "a tracked tensor"))
+            }
             Input::Stored(storage) => storage.check(),
             Input::Borrowed(_) => Ok(()),
         })
@@ -170,6 +184,7 @@ impl Pipeline {
 impl fmt::Display for Pipeline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.inputs().iter().try_for_each(|port| writeln!(f, "input {port}"))?;
+        self.state().try_for_each(|port| writeln!(f, "state {port}"))?;
         self.steps()
             .iter()
             .enumerate()
@@ -202,7 +217,7 @@ pub struct Workspace {
 
 impl Workspace {
     /// Fills `outputs` with the bits that eager calls would give, and returns when they are there. After
-    /// an error they hold anything, and the workspace can be used again.
+    /// an error they hold anything, the state is as it was, and the workspace can be used again.
     ///
     /// ```
     /// # use samebits::*;
@@ -228,7 +243,31 @@ impl Workspace {
             .map(|output| (output.dtype, output.shape.as_deref(), output.bytes.len()));
         expect_fitting(OPERATION, "outputs", self.pipeline.outputs(), given)?;
         outputs.iter().try_for_each(|output| output.usable.clone())?;
-        self.runner.run(inputs, outputs)
+        self.runner.run(inputs, outputs)?;
+        let Compiled { state, fixed_steps, .. } = &*self.pipeline.0;
+        let mut steps =
+            state.iter().enumerate().filter_map(|(index, state)| Some((index, state.fixed_step?)));
+        steps.try_for_each(|(index, step)| {
+            fixed_steps.check(
+                step,
+                bytemuck::pod_read_unaligned(self.runner.state(index)?.host()?.bytes()),
+            )
+        })
+    }
+
+    /// The present values of a [state](crate::Recorder::state). On a GPU they stay there until they
+    /// are read.
+    pub fn state<T: Element>(&self, name: &str) -> Result<TypedTensor<T>> {
+        let all = &self.pipeline.0.state;
+        let index = State::find::<T>("Workspace::state", all, name, None)?;
+        Ok(TypedTensor::from_storage(all[index].port.shape(), self.runner.state(index)?))
+    }
+
+    /// Replaces the values of a [state](crate::Recorder::state), as when resuming from a checkpoint.
+    pub fn set_state<T: Element>(&mut self, name: &str, values: &TypedTensor<T>) -> Result<()> {
+        let all = &self.pipeline.0.state;
+        let index = State::find::<T>("Workspace::set_state", all, name, Some(values.shape()))?;
+        self.runner.set_state(index, values.storage().untracked())
     }
 
     /// The pipeline that it runs.
@@ -236,7 +275,7 @@ impl Workspace {
         &self.pipeline
     }
 
-    /// The memory that it holds: the arena, or a GPU's buffers.
+    /// The memory that it holds: the arena or a GPU's buffers, and the state.
     pub fn bytes(&self) -> usize {
         self.runner.bytes()
     }

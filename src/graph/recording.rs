@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::{Graph, Node, Port, Step, Work};
+use super::{Graph, Node, Port, State, Step, Work};
 use crate::error::{KernelError, Result};
 use crate::plan::{Execute, Input, Origin, Plan};
 use crate::tensor::{Buffer, DType, Element, Remote, Storage, TypedTensor, count_of};
@@ -24,6 +24,8 @@ struct RecordingState {
     /// The names in use, each with whether it names an output.
     names: HashSet<(bool, String)>,
     label: Option<Arc<str>>,
+    /// For each state of the graph: its node, and that of its next value if it has been given one.
+    state_nodes: Vec<(usize, Option<usize>)>,
 }
 
 /// What a recorded tensor has in place of values.
@@ -73,12 +75,44 @@ impl Recording {
         Ok(())
     }
 
+    pub fn state_input<T: Element>(
+        &self,
+        name: &str,
+        initial: &TypedTensor<T>,
+    ) -> Result<TypedTensor<T>> {
+        const OPERATION: &str = "Recorder::state";
+        let values = initial.storage().untracked();
+        values.host()?;
+        let state = &mut *self.state();
+        let port = state.port(OPERATION, false, name, initial.shape(), T::DTYPE)?;
+        let node = state.add_state(State { port, initial: values.clone(), fixed_step: None }, None);
+        Ok(TypedTensor::from_storage(initial.shape(), self.storage(node, values.size(), OPERATION)))
+    }
+
+    pub fn update<T: Element>(&self, name: &str, next: &TypedTensor<T>) -> Result<()> {
+        const OPERATION: &str = "Recorder::update";
+        let state = &mut *self.state();
+        let index = State::find::<T>(OPERATION, &state.graph.state, name, Some(next.shape()))?;
+        if state.state_nodes[index].1.is_some() {
+            let found = format_args!("{name:?} again");
+            return Err(KernelError::invalid(OPERATION, "name", "each state at most once", found));
+        }
+        state.state_nodes[index].1 = Some(self.node(state, Input::Stored(next.storage()))?);
+        Ok(())
+    }
+
     pub fn label(&self, label: &str) {
         self.state().label = (!label.is_empty()).then(|| label.into());
     }
 
     pub fn finish(self) -> Graph {
-        std::mem::take(&mut self.state().graph)
+        let RecordingState { mut graph, state_nodes, .. } = std::mem::take(&mut *self.state());
+        for (State { port, .. }, (node, next)) in graph.state.iter().zip(state_nodes) {
+            graph.nodes[node] = Node::Input(graph.inputs.len());
+            graph.inputs.push(port.clone());
+            graph.outputs.push((port.clone(), next.unwrap_or(node)));
+        }
+        graph
     }
 
     fn storage(&self, node: usize, bytes: usize, operation: &'static str) -> Arc<Storage> {
@@ -87,7 +121,7 @@ impl Recording {
 
     /// The node of `input`. A tensor that this recording did not produce becomes a constant.
     fn node(&self, state: &mut RecordingState, input: Input) -> Result<usize> {
-        let storage = input.to_storage()?;
+        let storage = input.to_storage()?.untracked().clone();
         storage.check()?;
         if let Some(&Recorded { ref recording, node, operation }) = storage.remote() {
             let is_mine = Arc::ptr_eq(recording, &self.identity);
@@ -103,6 +137,14 @@ impl RecordingState {
     fn push(&mut self, node: Node) -> usize {
         self.graph.nodes.push(node);
         self.graph.nodes.len() - 1
+    }
+
+    /// Returns its node, which becomes an input once all the others are known.
+    fn add_state(&mut self, state: State, next: Option<usize>) -> usize {
+        let node = self.push(Node::Gone);
+        self.graph.state.push(state);
+        self.state_nodes.push((node, next));
+        node
     }
 
     fn port(
@@ -141,6 +183,20 @@ impl Execute for Recording {
             step: Step::new(origin, state.label.clone()),
         })));
         Ok(self.storage(node, plan.output_bytes(), origin.operation))
+    }
+
+    fn note_fixed_step(
+        &self,
+        step: u64,
+        checksums: &dyn Fn() -> Result<Arc<Storage>>,
+    ) -> Result<()> {
+        let checksums = checksums()?;
+        let state = &mut *self.state();
+        let next = self.node(state, Input::Stored(&checksums))?;
+        let port = Port { name: String::new(), shape: [4].as_slice().into(), dtype: DType::I32 };
+        let initial = Storage::on_host(Buffer::zeroed(port.bytes())?);
+        state.add_state(State { port, initial, fixed_step: Some(step) }, Some(next));
+        Ok(())
     }
 
     fn piece_len(&self) -> usize {

@@ -1,6 +1,6 @@
 //! Activations and their gradients.
 
-use super::elementwise::sum_to;
+use super::pointwise::sum_to;
 use super::{Expr, Operation};
 use crate::error::Result;
 use crate::plan::{GELU_TANH, Op};
@@ -99,7 +99,12 @@ impl Activation {
 
 pub fn activate(op: Operation, input: &Tensor, activation: Activation) -> Result<Tensor> {
     let (step, [first, second]) = activation.as_step();
-    op.map(input.shape(), &Expr::apply(step, [input.into(), first.into(), second.into()]))
+    let value = |[x]: [Expr; 1]| Expr::apply(step, [x, first.into(), second.into()]);
+    op.pointwise(input.shape(), [input], value, move |dy, [x], y| {
+        // These two give the same gradient from their result, which the next layer keeps anyway.
+        let saved = if matches!(activation, Activation::Relu | Activation::Relu6) { y } else { x };
+        [activation.gradient(dy.clone(), saved.clone())]
+    })
 }
 
 /// [`activate`] for the methods that return a plain tensor.
@@ -129,7 +134,17 @@ pub fn activation_backward(
 
 pub fn prelu(op: Operation, input: &Tensor, slope: &Tensor) -> Result<Tensor> {
     op.expect_stretches("slope", slope.shape(), input.shape())?;
-    op.map(input.shape(), &Expr::apply(Op::LeakyRelu, [input.into(), slope.into()]))
+    let value = |operands| Expr::apply(Op::LeakyRelu, operands);
+    op.pointwise(input.shape(), [input, slope], value, |dy, operands, _| {
+        prelu_gradients(dy, operands)
+    })
+}
+
+fn prelu_gradients(dy: &Expr, [x, slope]: [&Expr; 2]) -> [Expr; 2] {
+    [
+        Expr::apply(Op::LeakyReluGradient, [dy, x, slope].map(Expr::from)),
+        x.greater(0.0).select(0.0, x * dy),
+    ]
 }
 
 pub fn prelu_backward(
@@ -139,12 +154,9 @@ pub fn prelu_backward(
     slope: &Tensor,
 ) -> Result<(Tensor, Tensor)> {
     op.expect_stretches("slope", slope.shape(), input.shape())?;
-    let for_input = backward(op, upstream, input, |dy, x| {
-        Expr::apply(Op::LeakyReluGradient, [dy, x, slope.into()])
-    })?;
-    let x = Expr::from(input);
-    let below = x.greater(0.0).select(0.0, &x * upstream);
-    Ok((for_input, sum_to(op, input.shape(), &below, slope.shape())?))
+    op.expect_shape("upstream", upstream, input.shape())?;
+    let [for_input, for_slope] = prelu_gradients(&upstream.into(), [&input.into(), &slope.into()]);
+    Ok((op.map(input.shape(), &for_input)?, sum_to(op, input.shape(), &for_slope, slope.shape())?))
 }
 
 pub fn sigmoid_backward(op: Operation, upstream: &Tensor, output: &Tensor) -> Result<Tensor> {

@@ -1,6 +1,7 @@
 //! Changing the element type.
 
 use super::complex::parts::{Parts, joined};
+use super::operation::{Gradients, has_rules};
 use super::{Expr, Operation};
 use crate::error::Result;
 use crate::plan::{Literal, Op, two_to};
@@ -19,7 +20,11 @@ pub fn bitcast<T: Element, U: Element>(
     let expected = format_args!("elements whose bits can be read as {}", U::DTYPE.name());
     op.require(fits, "input", expected, T::DTYPE.name())?;
     input.storage().check()?;
-    Ok(TypedTensor::from_storage(input.shape(), input.storage().clone()))
+    let storage = match T::DTYPE != U::DTYPE && op.is_tracking(&[Some(input.storage())]) {
+        true => op.without_rule(input.storage()),
+        false => input.storage().clone(),
+    };
+    Ok(TypedTensor::from_storage(input.shape(), storage))
 }
 
 pub(super) fn try_cast<T: Element, U: Element>(
@@ -31,6 +36,40 @@ pub(super) fn try_cast<T: Element, U: Element>(
         input.storage().check()?;
         return Ok(TypedTensor::from_storage(shape, input.storage().clone()));
     }
+    let is_whole = |dtype: DType| dtype.is_integer() || dtype == DType::Bool;
+    if is_whole(U::DTYPE) && !is_whole(T::DTYPE) {
+        return converted(op.untracked(), input);
+    }
+    let output = converted(op, input)?;
+    let inputs = &[Some(input.storage())];
+    if is_whole(T::DTYPE) || !op.is_tracking(inputs) {
+        return Ok(output);
+    }
+    let storage = match const { has_rules::<U>() } {
+        true => op.ruled(output.storage(), shape, inputs, cast_back::<T, U>),
+        false => op.ruled(output.storage(), shape, inputs, cast_back::<T, f32>),
+    };
+    Ok(TypedTensor::from_storage(shape, storage))
+}
+
+/// The rule of a cast from `T`. The gradient of a 16-bit float stays in `f32`.
+fn cast_back<T: Element, G: Element>(
+    op: Operation,
+    upstream: &TypedTensor<G>,
+    gradients: &mut Gradients,
+) -> Result<()> {
+    match const { has_rules::<T>() } {
+        true => gradients.give(0, || try_cast::<G, T>(op, upstream)),
+        false => gradients.give(0, || try_cast::<G, f32>(op, upstream)),
+    }
+}
+
+/// For two different types.
+fn converted<T: Element, U: Element>(
+    op: Operation,
+    input: &TypedTensor<T>,
+) -> Result<TypedTensor<U>> {
+    let shape = input.shape();
     match (T::DTYPE.is_complex(), U::DTYPE.is_complex()) {
         (false, false) => real::<T, U>(op, shape, input.into()),
         (true, true) => try_cast(op, &input.parts()).map(|parts| TypedTensor::from_parts(&parts)),

@@ -103,10 +103,54 @@ pub fn dot_general<T: Element>(
     crate::tensor::element_count(op.name, &shape)?;
     let left = matrices(op, lhs, [&lhs_batch, &rows, &lhs_summed])?;
     let right = matrices(op, rhs, [&rhs_batch, &rhs_summed, &columns])?;
-    match T::DTYPE.is_complex() {
-        true => complex_matmul::<T>(op, left, right, conjugated)?.reshape(shape),
-        false => real_matmul::<T>(op, left, right)?.reshape(shape),
+    let output = match T::DTYPE.is_complex() {
+        true => complex_matmul::<T>(op, left, right, conjugated)?.reshape(shape)?,
+        false => real_matmul::<T>(op, left, right)?.reshape(shape)?,
+    };
+    Ok(op.with_rule(output, &[Some(lhs.storage()), Some(rhs.storage())], |_| {
+        let operands = [lhs.clone(), rhs.clone()];
+        let axes = [[lhs_batch, rows, lhs_summed], [rhs_batch, columns, rhs_summed]];
+        move |op, upstream, gradients| {
+            (0..2).try_for_each(|side| {
+                gradients.give(side, || {
+                    gradient(op, upstream, side, &operands[1 - side], &axes, conjugated)
+                })
+            })
+        }
+    }))
+}
+
+/// One operand's gradient: `upstream` contracted with the other operand over that one's free axes.
+/// `axes` are each operand's batch, free and contracting axes.
+fn gradient<T: Element>(
+    op: Operation,
+    upstream: &TypedTensor<T>,
+    side: usize,
+    other: &TypedTensor<T>,
+    axes: &[[Shape; 3]; 2],
+    conjugated: [bool; 2],
+) -> Result<TypedTensor<T>> {
+    let [batch, free, summed] = &axes[side];
+    let [other_batch, other_free, other_summed] = &axes[1 - side];
+    let first_shared = batch.len() + if side == 0 { free.len() } else { 0 };
+    let paired = |first: usize, axes: &Shape| (first..).zip(axes).map(|(a, &b)| [a, b]).collect();
+    let dimensions = DotDimensions {
+        batch: paired(0, other_batch),
+        contracting: paired(first_shared, other_free),
+    };
+    let conjugated = [conjugated[side], conjugated[0] == conjugated[1]];
+    let product = dot_general(op, upstream, other, &dimensions, conjugated)?;
+    // The product ends with the contracting axes, in the order in which the other operand has them.
+    let mut pairs: Vec<_> = other_summed.iter().zip(summed).collect();
+    pairs.sort_unstable();
+    let own: Shape =
+        batch.iter().chain(free).chain(pairs.into_iter().map(|(_, axis)| axis)).copied().collect();
+    if own.is_sorted() {
+        return Ok(product);
     }
+    let mut order: Shape = (0..own.len()).collect();
+    order.sort_unstable_by_key(|&axis| own[axis]);
+    op.copy(View::from(&product).permuted(&order))
 }
 
 fn real_matmul<T: Element>(op: Operation, lhs: View, rhs: View) -> Result<TypedTensor<T>> {

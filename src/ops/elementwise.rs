@@ -1,39 +1,23 @@
 //! Arithmetic with broadcasting, and its gradients.
 
-use super::number::each;
+use super::pointwise::sum_to;
+use super::reduce::reduce;
 use super::{Expr, Operation, View};
 use crate::error::Result;
-use crate::plan::Op;
-use crate::tensor::{Shape, Tensor};
+use crate::plan::{Op, ReduceOp};
+use crate::tensor::Tensor;
 
 pub fn reciprocal(op: Operation, input: &Tensor) -> Tensor {
-    each(op, input, |x| x.reciprocal())
+    op.each(input, |x| x.reciprocal(), |dy, _, y| -(dy * y * y))
 }
 
 pub fn mul_scalar(op: Operation, input: &Tensor, factor: f32) -> Tensor {
-    each(op, input, |x| x * factor)
+    op.each(input, |x| x * factor, move |dy, _, _| dy * factor)
 }
 
 pub fn sum_all(op: Operation, input: &Tensor) -> Tensor {
-    let sum =
-        op.along(&[input.len()], &[0], &Expr::from(View::shaped(input, &[input.len()])).sum());
-    Tensor::carrying(&[], sum.and_then(|sum| sum.reshape([])))
-}
-
-/// Sums `expr` over the axes along which `target` was stretched to `shape`.
-pub(super) fn sum_to(
-    op: Operation,
-    shape: &[usize],
-    expr: &Expr,
-    target: &[usize],
-) -> Result<Tensor> {
-    let added = shape.len() - target.len();
-    let stretched =
-        |&axis: &usize| shape[axis] != axis.checked_sub(added).map_or(1, |own| target[own]);
-    let axes: Shape = (0..shape.len()).filter(stretched).collect();
-    let sums: Tensor =
-        if axes.is_empty() { op.map(shape, expr)? } else { op.along(shape, &axes, &expr.sum())? };
-    sums.reshape(target)
+    let sum = input.reshape([input.len()]).and_then(|flat| reduce(op, &flat, &[0], ReduceOp::Sum));
+    Tensor::carrying(&[], sum)
 }
 
 /// The gradients of `Add`, `Sub` or `Mul`, each in its operand's shape.

@@ -2,9 +2,9 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::activation::Activation;
-use super::norm::BatchNorm2dParams;
-use super::{Operation, View};
+use super::activation::{Activation, activate};
+use super::norm::{BatchNorm2dParams, batch};
+use super::{Operation, View, number};
 use crate::error::Result;
 use crate::plan::EpilogueOperand::{PerChannel, PerElement};
 use crate::plan::{Contraction, DotKind, EpilogueStep, EpilogueSteps, Gemm, Op, Plan};
@@ -74,6 +74,50 @@ impl<'a> GemmOptions<'a> {
 
     pub fn biased(bias: Option<&'a Tensor>) -> Self {
         Self::new(bias, &Epilogue::new())
+    }
+
+    /// The layer that `product` computes, with gradients. `gradient` gives that of one of `operands`.
+    ///
+    /// The gradients of an epilogue need the values between its steps, so under tracking the steps run
+    /// as separate layers. Those have the same bits.
+    pub(super) fn with_rule<R>(
+        self,
+        op: Operation,
+        operands: [&Tensor; 2],
+        product: impl FnOnce(Operation, Self) -> Result<Tensor>,
+        gradient: impl FnOnce() -> R,
+    ) -> Result<Tensor>
+    where
+        R: Fn(Operation, &Tensor, [&Tensor; 2], usize) -> Result<Tensor> + Send + Sync + 'static,
+    {
+        let Epilogue { batch_norm, residual, activation } = self.epilogue;
+        let inputs = [Some(operands[0]), Some(operands[1]), self.bias]
+            .map(|input| input.map(Tensor::storage));
+        let of_norm = batch_norm.iter().flat_map(BatchNorm2dParams::tensors);
+        let of_epilogue =
+            of_norm.chain(residual).any(|input| op.is_tracking(&[Some(input.storage())]));
+        if !op.is_tracking(&inputs) && !of_epilogue {
+            return product(op, self);
+        }
+        let sums = product(op.untracked(), Self { epilogue: Epilogue::new(), ..self })?;
+        let mut output = op.with_rule(sums, &inputs, |_| {
+            let operands = operands.map(Tensor::clone);
+            let gradient = gradient();
+            move |op, dy, gradients| {
+                gradients.give(2, || op.sum_leading(dy.shape(), 1, &dy.into()))?;
+                gradients.give(1, || gradient(op, dy, operands.each_ref(), 1))?;
+                gradients.give(0, || gradient(op, dy, operands.each_ref(), 0))
+            }
+        });
+        if let Some(params) = batch_norm {
+            let as_batch = output.reshape([&[1], output.shape()].concat())?;
+            output = batch::stored(op, &as_batch, params)?.reshape(output.shape())?;
+        }
+        if let Some(residual) = residual {
+            op.expect_shape("residual", residual, output.shape())?;
+            output = number::binary(op, Op::Add, &output, residual)?;
+        }
+        activation.map_or(Ok(output.clone()), |activation| activate(op, &output, activation))
     }
 
     /// The contraction of `lhs` and `rhs` into `shape`.

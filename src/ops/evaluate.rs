@@ -14,7 +14,7 @@ use super::{Expr, Operation};
 use crate::error::Result;
 use crate::plan::{Formula, LONGEST_ROW, Layout, Node, Operand, Plan, Reduce, ReduceOp, Rows};
 use crate::tensor::{
-    ByteTensor, Element, Number, Shape, Storage, Tensor, TypedTensor, Width, element_count,
+    ByteTensor, Element, Shape, Storage, Tensor, TypedTensor, Width, element_count,
 };
 
 impl Operation<'_> {
@@ -26,7 +26,7 @@ impl Operation<'_> {
     }
 
     /// As [`map`](Self::map), without a copy if `expr` is just a tensor of `shape`.
-    pub(super) fn stored<T: Number>(self, shape: &[usize], expr: &Expr) -> Result<TypedTensor<T>> {
+    pub(super) fn stored<T: Element>(self, shape: &[usize], expr: &Expr) -> Result<TypedTensor<T>> {
         let whole = match &*expr.term {
             Term::Read(view) => view.as_tensor(shape),
             _ => None,

@@ -2,12 +2,13 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Sub};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::View;
 use crate::plan::{Axis, Layout, Literal, Op, ReduceOp};
-use crate::tensor::{Element, TypedTensor};
+use crate::tensor::{Element, Storage, TypedTensor};
 
 /// A value at each position of a domain, to which its tensors are broadcast. `+ - * /` are
 /// float arithmetic. A clone is the same value, and is computed once.
@@ -111,6 +112,9 @@ impl Expr {
         log() = Log;
         tanh() = Tanh;
         sigmoid() = Sigmoid;
+        softplus() = Softplus;
+        sign() = Sign;
+        pow(exponent) = Pow;
         to_float() = ToFloat;
         to_int() = ToInt;
         mul_flush(factor) = MulFlush;
@@ -133,6 +137,16 @@ impl Expr {
         minimum(other) = Minimum;
         fma(factor, addend) = Fma;
         select(yes, no) = Select;
+    }
+
+    /// Whether it reads these values.
+    pub fn reads(&self, storage: &Arc<Storage>) -> bool {
+        match &*self.term {
+            Term::Read(view) => view.storage.as_ref().is_some_and(|own| Arc::ptr_eq(own, storage)),
+            Term::Position(_) | Term::Constant(_) => false,
+            Term::Apply(_, arguments) => arguments.iter().any(|argument| argument.reads(storage)),
+            Term::Reduce(_, argument) => argument.reads(storage),
+        }
     }
 
     pub fn reciprocal(&self) -> Self {

@@ -1,6 +1,7 @@
 //! Elementwise functions as values, for tensors of any [`Scalar`] type.
 
 use super::complex::{self, Parts};
+use super::pointwise::unbroadcast;
 use super::{Expr, Operation, number};
 use crate::error::Result;
 use crate::plan::Op;
@@ -113,13 +114,22 @@ pub fn unary<T: Scalar>(
         };
     }
     if !T::DTYPE.is_complex() {
-        return op.map(shape, &Expr::apply(step, [input.into()]));
+        let gradient =
+            move |dy: &Expr, [x]: [&Expr; 1], y: &Expr| [number::unary_gradient(step, dy, x, y)];
+        return op.pointwise(shape, [input], |x| Expr::apply(step, x), gradient);
     }
-    match of_complex {
-        Some(function) => complex::in_f64(op, shape, [input], |[z]| function(&z)),
-        None if step == Op::Neg => on_parts(op, step, shape, [input]),
-        None => Err(op.unsupported::<T>("input", "real numbers")),
-    }
+    let output = match of_complex {
+        Some(function) => complex::in_f64(op, shape, [input], |[z]| function(&z))?,
+        None if step == Op::Neg => on_parts(op, step, shape, [input])?,
+        None => return Err(op.unsupported::<T>("input", "real numbers")),
+    };
+    Ok(match function {
+        UnaryOp::Neg => op.with_gradient(output, input, |_| |op, dy| unary(op, UnaryOp::Neg, dy)),
+        UnaryOp::Exp => op.with_gradient(output, input, |y| {
+            move |op, dy| binary(op, BinaryOp::Mul, dy, &complex::conj(op, &y))
+        }),
+        _ => output,
+    })
 }
 
 pub fn binary<T: Scalar>(
@@ -154,11 +164,44 @@ pub fn binary<T: Scalar>(
         return number::binary(op, step, lhs, rhs);
     }
     let shape = &op.broadcast("rhs", lhs.shape(), rhs.shape())?;
-    match function {
-        BinaryOp::Mul => Parts::of(lhs).times(&Parts::of(rhs)).store(op, shape),
-        BinaryOp::Div => complex::in_f64(op, shape, [lhs, rhs], |[a, b]| a.over(&b)),
-        BinaryOp::Pow => complex::in_f64(op, shape, [lhs, rhs], |[a, b]| a.pow(&b)),
-        _ => on_parts(op, step, shape, [lhs, rhs]),
+    let output = match function {
+        BinaryOp::Mul => Parts::of(lhs).times(&Parts::of(rhs)).store(op, shape)?,
+        BinaryOp::Div => complex::in_f64(op, shape, [lhs, rhs], |[a, b]| a.over(&b))?,
+        BinaryOp::Pow => return complex::in_f64(op, shape, [lhs, rhs], |[a, b]| a.pow(&b)),
+        _ => on_parts(op, step, shape, [lhs, rhs])?,
+    };
+    Ok(op.with_rule(output, &[Some(lhs.storage()), Some(rhs.storage())], |output| {
+        let operands = [lhs.clone(), rhs.clone()];
+        move |op, upstream, gradients| {
+            (0..2).try_for_each(|side| {
+                gradients.give(side, || {
+                    let each = complex_gradient(op, function, side, upstream, &operands, &output)?;
+                    unbroadcast(op, &each, operands[side].shape())
+                })
+            })
+        }
+    }))
+}
+
+/// `dy` times the conjugate of the derivative for one operand, as in PyTorch.
+fn complex_gradient<T: Scalar>(
+    op: Operation,
+    function: BinaryOp,
+    side: usize,
+    dy: &TypedTensor<T>,
+    operands: &[TypedTensor<T>; 2],
+    output: &TypedTensor<T>,
+) -> Result<TypedTensor<T>> {
+    let by_conj =
+        |function, dy: &TypedTensor<T>, z| binary(op, function, dy, &complex::conj(op, z));
+    match (function, side) {
+        (BinaryOp::Sub, 1) => unary(op, UnaryOp::Neg, dy),
+        (BinaryOp::Mul, _) | (BinaryOp::Div, 0) => by_conj(function, dy, &operands[1 - side]),
+        (BinaryOp::Div, _) => {
+            let for_lhs = by_conj(function, dy, &operands[1])?;
+            unary(op, UnaryOp::Neg, &by_conj(BinaryOp::Mul, &for_lhs, output)?)
+        }
+        _ => Ok(dy.clone()),
     }
 }
 

@@ -1,8 +1,8 @@
 //! Matrix products.
 
 use super::conv::bias_backward;
-use super::elementwise::sum_to;
 use super::epilogue::GemmOptions;
+use super::pointwise::sum_to;
 use super::{Operation, View};
 use crate::error::Result;
 use crate::plan::{Axis, BatchAxis, Gemm, Layout, Patches, WindowAxis};
@@ -120,7 +120,10 @@ fn result_shape(op: Operation, lhs: &Tensor, rhs: &Tensor) -> Result<[usize; 2]>
 
 pub fn matmul_2d(op: Operation, lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
     result_shape(op, lhs, rhs)?;
-    multiply(op, lhs.into(), rhs.into())
+    let product = |op: Operation, _: GemmOptions| multiply(op, lhs.into(), rhs.into());
+    GemmOptions::default().with_rule(op, [lhs, rhs], product, || {
+        |op, dy, operands, side| batched_gradient(op, dy, operands, side, &MatmulOptions::new())
+    })
 }
 
 pub fn matmul_backward(
@@ -154,7 +157,26 @@ pub fn linear(
     layer: GemmOptions,
 ) -> Result<Tensor> {
     let (rows, shape) = rows_of(op, input, weight)?;
-    gemm(op, rows, weight.into(), &shape, layer)
+    let product = |op: Operation, layer: GemmOptions| gemm(op, rows, weight.into(), &shape, layer);
+    layer.with_rule(op, [input, weight], product, || linear_gradient)
+}
+
+/// For the input (side 0) or the weight.
+fn linear_gradient(
+    op: Operation,
+    upstream: &Tensor,
+    [input, weight]: [&Tensor; 2],
+    side: usize,
+) -> Result<Tensor> {
+    let (rows, shape) = rows_of(op, input, weight)?;
+    op.expect_shape("upstream", upstream, &shape)?;
+    let dy = View::shaped(upstream, &[rows.len(0), weight.shape()[1]]);
+    match side {
+        0 => {
+            gemm(op, dy, View::from(weight).transposed(), input.shape(), GemmOptions::biased(None))
+        }
+        _ => multiply(op, rows.transposed(), dy),
+    }
 }
 
 pub fn linear_backward(
@@ -163,13 +185,9 @@ pub fn linear_backward(
     input: &Tensor,
     weight: &Tensor,
 ) -> Result<LinearGradients> {
-    let (rows, shape) = rows_of(op, input, weight)?;
-    op.expect_shape("upstream", upstream, &shape)?;
-    let dy = View::shaped(upstream, &[rows.len(0), weight.shape()[1]]);
-    let back = View::from(weight).transposed();
     Ok(LinearGradients {
-        input: gemm(op, dy.clone(), back, input.shape(), GemmOptions::biased(None))?,
-        weight: multiply(op, rows.transposed(), dy)?,
+        input: linear_gradient(op, upstream, [input, weight], 0)?,
+        weight: linear_gradient(op, upstream, [input, weight], 1)?,
         bias: bias_backward(op, upstream)?,
     })
 }
@@ -225,7 +243,7 @@ impl<'a> Matrices<'a> {
         if full.len() == self.tensor.len() && !full.is_empty() {
             return full.reshape(self.tensor.shape());
         }
-        sum_to(op, full.shape(), &(&full).into(), &self.stored)?.reshape(self.tensor.shape())
+        sum_to::<f32>(op, full.shape(), &(&full).into(), &self.stored)?.reshape(self.tensor.shape())
     }
 }
 
@@ -281,7 +299,11 @@ pub fn batched(
     rhs: &Tensor,
     options: &MatmulOptions,
 ) -> Result<Tensor> {
-    batched_layer(op, lhs, rhs, options, GemmOptions::default())
+    let product = |op: Operation, layer: GemmOptions| batched_layer(op, lhs, rhs, options, layer);
+    let options = *options;
+    GemmOptions::default().with_rule(op, [lhs, rhs], product, || {
+        move |op, dy, operands, side| batched_gradient(op, dy, operands, side, &options)
+    })
 }
 
 pub(super) fn batched_layer(
@@ -296,6 +318,22 @@ pub(super) fn batched_layer(
     gemm(op, lhs.view(op, &batch)?, rhs.view(op, &batch)?, &matrices, layer)?.reshape(shape)
 }
 
+fn batched_gradient(
+    op: Operation,
+    upstream: &Tensor,
+    [lhs, rhs]: [&Tensor; 2],
+    side: usize,
+    options: &MatmulOptions,
+) -> Result<Tensor> {
+    let Batched { lhs, rhs, batch, shape } = Batched::new(op, lhs, rhs, options)?;
+    op.expect_shape("upstream", upstream, &shape)?;
+    let dy = View::shaped(upstream, &[&batch[..], &[lhs.size()[0], rhs.size()[1]]].concat());
+    match side {
+        0 => lhs.gradient(op, dy, rhs.view(op, &batch)?.transposed()),
+        _ => rhs.gradient(op, lhs.view(op, &batch)?.transposed(), dy),
+    }
+}
+
 pub fn batched_backward(
     op: Operation,
     upstream: &Tensor,
@@ -303,11 +341,6 @@ pub fn batched_backward(
     rhs: &Tensor,
     options: &MatmulOptions,
 ) -> Result<(Tensor, Tensor)> {
-    let Batched { lhs, rhs, batch, shape } = Batched::new(op, lhs, rhs, options)?;
-    op.expect_shape("upstream", upstream, &shape)?;
-    let dy = View::shaped(upstream, &[&batch[..], &[lhs.size()[0], rhs.size()[1]]].concat());
-    Ok((
-        lhs.gradient(op, dy.clone(), rhs.view(op, &batch)?.transposed())?,
-        rhs.gradient(op, lhs.view(op, &batch)?.transposed(), dy)?,
-    ))
+    let gradient = |side| batched_gradient(op, upstream, [lhs, rhs], side, options);
+    Ok((gradient(0)?, gradient(1)?))
 }

@@ -2,9 +2,12 @@
 
 pub mod activation;
 pub mod attention;
+pub mod augment;
+pub mod autodiff;
 pub mod cast;
 pub mod complex;
 pub mod conv;
+mod copy;
 pub mod dot;
 pub mod elementwise;
 pub mod embedding;
@@ -24,6 +27,7 @@ mod operation;
 pub mod optimiser;
 pub mod pad;
 pub mod pixels;
+mod pointwise;
 pub mod pool;
 #[cfg(feature = "gpu")]
 pub mod probes;

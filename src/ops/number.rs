@@ -1,10 +1,11 @@
 //! Elementwise algebra on numbers and masks.
 
+use super::pointwise::unbroadcast;
 use super::table::checked;
 use super::{Expr, Operation, complex};
 use crate::error::Result;
-use crate::plan::{Op, Rule};
-use crate::tensor::{Element, IndexTensor, MaskTensor, Number, Scalar, TypedTensor};
+use crate::plan::{Literal, Op, Rule};
+use crate::tensor::{Element, IndexTensor, MaskTensor, Number, Scalar, Shape, TypedTensor};
 
 /// A relation for [`compare`](crate::TensorOps::compare). With a NaN, only `NotEqual` holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,12 +30,12 @@ pub fn by_type<T: Element, Choice>(float: Choice, integer: Choice) -> Choice {
     if T::DTYPE.is_integer() { integer } else { float }
 }
 
-/// An elementwise map for methods that return a plain tensor: an error goes inside the result.
-pub(super) fn each<T: Element, U: Element>(
+/// A map of integers or masks, for methods that return an error inside their result.
+fn each<T: Element>(
     op: Operation,
     input: &TypedTensor<T>,
     function: impl FnOnce(Expr) -> Expr,
-) -> TypedTensor<U> {
+) -> TypedTensor<T> {
     TypedTensor::carrying(input.shape(), op.map(input.shape(), &function(input.into())))
 }
 
@@ -48,7 +49,27 @@ fn pairs<T: Element, U: Element>(
 }
 
 pub fn unary<T: Element>(op: Operation, step: Op, input: &TypedTensor<T>) -> TypedTensor<T> {
-    each(op, input, |x| Expr::apply(step, [x]))
+    op.each(input, |x| Expr::apply(step, [x]), move |dy, x, y| unary_gradient(step, dy, x, y))
+}
+
+/// `dy` times the derivative of `y = step(x)`.
+pub(super) fn unary_gradient(step: Op, dy: &Expr, x: &Expr, y: &Expr) -> Expr {
+    match step {
+        Op::Neg => -dy,
+        Op::Abs => dy * x.sign(),
+        Op::Floor | Op::Ceil | Op::Round | Op::Sign => 0.0.into(),
+        Op::Sqrt => dy / (y * 2.0),
+        Op::Rsqrt => dy * (y * y * y * -0.5),
+        Op::Exp => dy * y,
+        Op::Expm1 => dy * x.exp(),
+        Op::Log => dy / x,
+        Op::Log1p => dy / (x + 1.0),
+        Op::Sin => dy * x.cos(),
+        Op::Cos => -(dy * x.sin()),
+        Op::Tanh => dy * (-y).fma(y, 1.0),
+        Op::Erf => dy * ((-(x * x)).exp() * Literal::float(std::f64::consts::FRAC_2_SQRT_PI)),
+        _ => unreachable!("no operation on floats is just {step:?}"),
+    }
 }
 
 pub fn binary<T: Element>(
@@ -57,7 +78,30 @@ pub fn binary<T: Element>(
     lhs: &TypedTensor<T>,
     rhs: &TypedTensor<T>,
 ) -> Result<TypedTensor<T>> {
-    pairs(op, lhs, rhs, |a, b| Expr::apply(step, [a, b]))
+    let shape = op.broadcast("rhs", lhs.shape(), rhs.shape())?;
+    let gradients =
+        move |dy: &Expr, operands: [&Expr; 2], y: &Expr| binary_gradients(step, dy, operands, y);
+    op.pointwise(&shape, [lhs, rhs], |operands| Expr::apply(step, operands), gradients)
+}
+
+/// `dy` times each derivative of `y = step(a, b)`. Where there is none, it is PyTorch's choice.
+fn binary_gradients(step: Op, dy: &Expr, [a, b]: [&Expr; 2], y: &Expr) -> [Expr; 2] {
+    // Equal operands of a maximum or a minimum take half each.
+    let unless = |loses: Expr| loses.select(0.0, a.equal(b).select(dy * 0.5, dy));
+    match step {
+        Op::Add => [dy.clone(), dy.clone()],
+        Op::Sub => [dy.clone(), -dy],
+        Op::Mul => [dy * b, dy * a],
+        Op::Div => [dy / b, -(dy / b * y)],
+        Op::Maximum => [unless(a.less(b)), unless(b.less(a))],
+        Op::Minimum => [unless(b.less(a)), unless(a.less(b))],
+        Op::Remainder => [dy.clone(), -(dy * ((a - y) / b).round())],
+        Op::Pow => [
+            b.equal(0.0).select(0.0, dy * (b * a.pow(b - 1.0))),
+            (a.equal(0.0) & Expr::from(0.0).less_equal(b)).select(0.0, dy * (y * a.log())),
+        ],
+        _ => unreachable!("no operation on floats is just {step:?}"),
+    }
 }
 
 pub fn sign<T: Scalar>(op: Operation, input: &TypedTensor<T>) -> TypedTensor<T> {
@@ -67,9 +111,10 @@ pub fn sign<T: Scalar>(op: Operation, input: &TypedTensor<T>) -> TypedTensor<T> 
             complex::in_f64(op, input.shape(), [input], |[z]| z.sign()),
         );
     }
-    each(op, input, |x| {
-        by_type::<T, _>(Expr::apply(Op::Sign, [x.clone()]), x.int_maximum(-1).int_minimum(1))
-    })
+    match T::DTYPE.is_integer() {
+        true => each(op, input, |x| x.int_maximum(-1).int_minimum(1)),
+        false => unary(op, Op::Sign, input),
+    }
 }
 
 pub fn int_neg<T: Element>(op: Operation, input: &TypedTensor<T>) -> TypedTensor<T> {
@@ -121,17 +166,22 @@ pub fn clamp<T: Number>(
 ) -> Result<TypedTensor<T>> {
     op.expect_stretches("min", min.shape(), input.shape())?;
     op.expect_stretches("max", max.shape(), input.shape())?;
-    let float = Expr::apply(Op::Bound, [input, min, max].map(Expr::from));
-    op.map(
-        input.shape(),
-        &by_type::<T, _>(float, Expr::from(input).int_maximum(min).int_minimum(max)),
-    )
+    let bounded = |[x, min, max]: [Expr; 3]| match T::DTYPE.is_integer() {
+        true => x.int_maximum(min).int_minimum(max),
+        false => Expr::apply(Op::Bound, [x, min, max]),
+    };
+    op.pointwise(input.shape(), [input, min, max], bounded, |dy, [x, min, max], _| {
+        let is_within = min.less_equal(x) & x.less_equal(max);
+        [is_within, x.less(min) & min.less_equal(max), max.less(x) | max.less(min)]
+            .map(|is_taken| is_taken.select(dy, 0.0))
+    })
 }
 
 pub fn mul_add<T: Element>(op: Operation, inputs: [&TypedTensor<T>; 3]) -> Result<TypedTensor<T>> {
     let shape = op.broadcast("factor", inputs[0].shape(), inputs[1].shape())?;
     let shape = op.broadcast("addend", &shape, inputs[2].shape())?;
-    op.map(&shape, &Expr::apply(Op::Fma, inputs.map(Expr::from)))
+    let value = |inputs| Expr::apply(Op::Fma, inputs);
+    op.pointwise(&shape, inputs, value, |dy, [x, factor, _], _| [dy * factor, dy * x, dy.clone()])
 }
 
 pub fn substitute<T: Element>(
@@ -140,8 +190,10 @@ pub fn substitute<T: Element>(
     old: T,
     new: T,
 ) -> TypedTensor<T> {
-    let [old, new] = [old, new].map(|value| Expr::from(&TypedTensor::scalar(value)));
-    each(op, input, |x| Expr::apply(Op::Substitute, [x, old, new]))
+    let [old, new] = [old, new].map(TypedTensor::scalar);
+    let value = |x| Expr::apply(Op::Substitute, [x, (&old).into(), (&new).into()]);
+    let replaced = old.clone();
+    op.each(input, value, move |dy, x, _| x.equal(&replaced).select(0.0, dy))
 }
 
 pub fn compare<T: Scalar>(
@@ -150,6 +202,7 @@ pub fn compare<T: Scalar>(
     rhs: &TypedTensor<T>,
     comparison: Comparison,
 ) -> Result<MaskTensor> {
+    let op = op.untracked();
     if T::DTYPE.is_complex() {
         let differs = match comparison {
             Comparison::Equal => 0,
@@ -181,9 +234,20 @@ pub fn select<T: Element>(
 ) -> Result<TypedTensor<T>> {
     let shape = op.broadcast("on_true", condition.shape(), on_true.shape())?;
     let shape = op.broadcast("on_false", &shape, on_false.shape())?;
-    complex::each_part(op, &shape, [on_true, on_false], |[yes, no]| {
+    let output = complex::each_part(op, &shape, [on_true, on_false], |[yes, no]| {
         Expr::from(condition).select(yes, no)
-    })
+    })?;
+    let operands = [on_true, on_false];
+    Ok(op.with_rule(output, &operands.map(|operand| Some(operand.storage())), |_| {
+        let condition = condition.clone();
+        let shapes = operands.map(|operand| Shape::from(operand.shape()));
+        move |op, upstream, gradients| {
+            let zero = &TypedTensor::zeros([])?;
+            let part = |yes, no, shape| unbroadcast(op, &select(op, &condition, yes, no)?, shape);
+            gradients.give(0, || part(upstream, zero, &shapes[0]))?;
+            gradients.give(1, || part(zero, upstream, &shapes[1]))
+        }
+    }))
 }
 
 pub fn not(op: Operation, input: &MaskTensor) -> MaskTensor {

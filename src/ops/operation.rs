@@ -1,5 +1,7 @@
 //! One call of an operation: its name for errors, and the executor for its plans.
 
+mod history;
+
 use std::fmt::{Debug, Display};
 use std::hint::black_box;
 use std::ops::{Bound, RangeBounds};
@@ -7,10 +9,11 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::View;
 use crate::error::{KernelError, Result, try_with_capacity};
-use crate::plan::{Execute, Input, Layout, Origin, Plan, StridedCopy, check_float_mode};
+use crate::plan::{Execute, Input, Origin, Plan, check_float_mode};
 use crate::tensor::{Element, Shape, Storage, Tensor, TypedTensor, count_of, element_count};
+pub(super) use history::has_rules;
+pub use history::{Derivation, Gradients, History};
 
 #[derive(Clone, Copy)]
 pub struct Operation<'a> {
@@ -18,15 +21,26 @@ pub struct Operation<'a> {
     executor: &'a dyn Execute,
     /// The caller's bytes, which a view without storage reads.
     borrowed: &'a [u8],
+    /// Whether results of tracked tensors are tracked.
+    tracks: bool,
 }
 
 impl<'a> Operation<'a> {
     pub fn new(name: &'static str, executor: &'a dyn Execute) -> Self {
-        Self { name, executor, borrowed: &[] }
+        Self { name, executor, borrowed: &[], tracks: true }
     }
 
     pub(super) fn borrowing(self, borrowed: &'a [u8]) -> Self {
         Self { borrowed, ..self }
+    }
+
+    /// For work whose results are constants, or that one rule covers as a whole.
+    pub fn untracked(self) -> Self {
+        Self { tracks: false, ..self }
+    }
+
+    pub fn executor(self) -> &'a dyn Execute {
+        self.executor
     }
 
     /// See [`Execute::piece_len`].
@@ -41,6 +55,9 @@ impl<'a> Operation<'a> {
 
     /// Runs the plan that `plan` makes for a result of `shape`, given its size. An empty result
     /// needs none, and one that is too large is refused first.
+    ///
+    /// A result of tracked inputs is marked as having no gradient, until
+    /// [`with_rule`](Self::with_rule) gives it one. So a missing rule is never a silent zero.
     pub(super) fn run<T: Element>(
         self,
         shape: &[usize],
@@ -53,8 +70,10 @@ impl<'a> Operation<'a> {
         if len == 0 {
             return TypedTensor::zeros(shape);
         }
+        let is_tracked = self.is_tracking(inputs);
         let inputs: SmallVec<[Input; 8]> = inputs
             .iter()
+            .map(|input| input.map(Storage::untracked))
             .map(|input| input.map_or(Input::Borrowed(self.borrowed), Input::Stored))
             .collect();
         let origin = Origin { operation: self.name, shape, dtype: T::DTYPE };
@@ -67,6 +86,7 @@ impl<'a> Operation<'a> {
         result.check()?;
         // Later plans take a tensor's shape for its size, whichever executor made it.
         assert_eq!(result.size(), T::WIDTH.bytes(len), "{}: the result's size", self.name);
+        let result = if is_tracked { self.without_rule(&result) } else { result };
         Ok(TypedTensor::from_storage(shape, result))
     }
 
@@ -80,43 +100,9 @@ impl<'a> Operation<'a> {
         Ok(())
     }
 
-    /// A result of `shape`, made by copying each view to the places that its layout names.
-    pub(super) fn strided_copy<T: Element>(
-        self,
-        shape: &[usize],
-        pieces: &[(View, Layout)],
-    ) -> Result<TypedTensor<T>> {
-        let inputs: Vec<_> = pieces.iter().map(|(view, _)| view.storage.as_ref()).collect();
-        self.run(shape, &inputs, |len| {
-            let regions = pieces.iter().map(|(view, to)| [&view.layout, to]);
-            Ok(Plan::StridedCopy(StridedCopy::new(regions, len, T::WIDTH)))
-        })
-    }
-
-    /// The view's values as a tensor.
-    pub(super) fn copy<T: Element>(self, view: View) -> Result<TypedTensor<T>> {
-        let shape = view.shape();
-        element_count(self.name, &shape)?;
-        self.strided_copy(&shape, &[(view, Layout::contiguous(&shape))])
-    }
-
     /// `value` at each position of `shape`.
     pub(super) fn filled(self, shape: &[usize], value: f32) -> Result<Tensor> {
         self.map(shape, &value.into())
-    }
-
-    /// Joins views, whose other axes agree, along `axis`.
-    pub(super) fn join<T: Element>(self, parts: Vec<View>, axis: usize) -> Result<TypedTensor<T>> {
-        let mut shape = parts[0].shape();
-        shape[axis] = parts.iter().fold(0, |len, part| part.len(axis).saturating_add(len));
-        element_count(self.name, &shape)?;
-        let mut start = 0;
-        let place = |part: View| {
-            let to = Layout::contiguous(&shape).sliced(axis, start, part.len(axis), 1);
-            start += part.len(axis);
-            (part, to)
-        };
-        self.strided_copy(&shape, &parts.into_iter().map(place).collect::<Vec<_>>())
     }
 
     pub(super) fn invalid(

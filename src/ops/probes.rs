@@ -40,7 +40,7 @@ pub const PROBES: [Probe; 4] = [
     Probe {
         names: &["softmax"],
         run: |op, samples| {
-            softmax::over_last_axis(op, &ordinary(op, samples, &[8, 300])?, softmax::softmax)
+            softmax::over_last_axis(op, &ordinary(op, samples, &[8, 300])?, softmax::Form::Softmax)
         },
     },
 ];
@@ -58,8 +58,11 @@ const SPECIAL: [f32; 8] =
 /// Three rows of seeded numbers, which end with every combination of the special ones.
 pub fn samples(op: Operation) -> Result<Tensor> {
     let shape = [3, SAMPLES];
-    let mut samples: Tensor =
-        op.map(&shape, &((random::draw(op, Op::Uniform, ("samples", &shape), 1)? - 0.5) * 7.3))?;
+    let mut samples: Tensor = op.map(
+        &shape,
+        &((random::draw(op, Op::Uniform, ("samples", &shape), &random::Seed::Fixed(1))? - 0.5)
+            * 7.3),
+    )?;
     for (row, values) in samples.try_data_mut()?.chunks_mut(SAMPLES).enumerate() {
         for (index, value) in values.iter_mut().rev().take(SPECIAL.len().pow(3)).enumerate() {
             *value = SPECIAL[index / SPECIAL.len().pow(row as u32) % SPECIAL.len()];

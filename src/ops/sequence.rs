@@ -87,7 +87,9 @@ pub fn cumsum<T: Element>(
             axis,
         )?;
     }
-    oriented(&sums)
+    let backwards = options.reverse(!options.reverse);
+    Ok(op
+        .with_gradient(oriented(&sums)?, input, |_| move |op, dy| cumsum(op, dy, axis, &backwards)))
 }
 
 /// The number of a tensor's rows along its last axis, and their length.
@@ -99,7 +101,8 @@ fn rows_of(shape: &[usize]) -> [usize; 2] {
 fn least_places(op: Operation, keys: &IndexTensor, count: usize) -> Result<IndexTensor> {
     let [rows, len] = rows_of(keys.shape());
     let shape = [&keys.shape()[..keys.rank() - 1], &[count]].concat();
-    op.run(&shape, &[Some(keys.storage())], |_| Ok(Plan::TopK(TopK { rows, len, count })))
+    op.untracked()
+        .run(&shape, &[Some(keys.storage())], |_| Ok(Plan::TopK(TopK { rows, len, count })))
 }
 
 fn take_along_rows<T: Element>(

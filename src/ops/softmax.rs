@@ -4,19 +4,37 @@ use super::{Expr, Operation};
 use crate::error::Result;
 use crate::tensor::Tensor;
 
-pub fn over_last_axis(op: Operation, input: &Tensor, formula: fn(&Expr) -> Expr) -> Result<Tensor> {
-    op.last_dim("input", input)?;
-    over_axis(op, input, input.rank() - 1, formula)
+#[derive(Clone, Copy)]
+pub enum Form {
+    Softmax,
+    LogSoftmax,
+    LogSumExp,
 }
 
-pub fn over_axis(
-    op: Operation,
-    input: &Tensor,
-    axis: usize,
-    formula: fn(&Expr) -> Expr,
-) -> Result<Tensor> {
+pub fn over_last_axis(op: Operation, input: &Tensor, form: Form) -> Result<Tensor> {
+    op.last_dim("input", input)?;
+    over_axis(op, input, input.rank() - 1, form)
+}
+
+pub fn over_axis(op: Operation, input: &Tensor, axis: usize, form: Form) -> Result<Tensor> {
     op.expect_axis("axis", axis, input.rank())?;
-    op.along(input.shape(), &[axis], &formula(&input.into()))
+    let x = &Expr::from(input);
+    let formula = match form {
+        Form::Softmax => softmax(x),
+        Form::LogSoftmax => log_softmax(x),
+        Form::LogSumExp => logsumexp(x),
+    };
+    Ok(op.with_gradient(op.along(input.shape(), &[axis], &formula)?, input, |output| {
+        let saved = if let Form::LogSumExp = form { input.clone() } else { output };
+        move |op, dy| {
+            let gradient = match form {
+                Form::Softmax => softmax_gradient,
+                Form::LogSoftmax => log_softmax_gradient,
+                Form::LogSumExp => |dy: &Expr, x: &Expr| softmax(x).mul_flush(dy),
+            };
+            op.along(saved.shape(), &[axis], &gradient(&dy.into(), &(&saved).into()))
+        }
+    }))
 }
 
 /// `gradient(upstream, output)` along `axis`.
@@ -50,7 +68,7 @@ pub fn log_softmax(x: &Expr) -> Expr {
     &shifted - shifted.exp().sum().log()
 }
 
-pub fn logsumexp(x: &Expr) -> Expr {
+fn logsumexp(x: &Expr) -> Expr {
     let shift = finite_max(x);
     (x - &shift).exp().sum().log() + shift
 }

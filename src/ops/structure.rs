@@ -122,7 +122,8 @@ pub fn triangle<T: Element>(
     let distance = Expr::position(shape, &[(rank - 2, -side), (rank - 1, side)]);
     let limit = offset.clamp(-(rows as isize), columns as isize) * side;
     let is_outside = Expr::from(limit as i32).int_less(distance);
-    complex::each_part(op, shape, [input], |[x]| is_outside.select(0, x))
+    let output = complex::each_part(op, shape, [input], |[x]| is_outside.select(0, x))?;
+    Ok(op.with_gradient(output, input, |_| move |op, dy| triangle(op, dy, offset, kept)))
 }
 
 pub fn concatenate<T: Element>(

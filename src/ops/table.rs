@@ -5,7 +5,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Operation;
 use crate::error::{Result, try_with_capacity};
 use crate::plan::{Blend, Check, Gather, Plan, ReduceOp, Rule, Scatter, Update};
-use crate::tensor::{Element, IndexTensor, Number, Stored, Tensor, TypedTensor, Width};
+use crate::tensor::{Element, IndexTensor, Number, Shape, Stored, Tensor, TypedTensor, Width};
 
 /// With a source as `[outer, len, inner]`, each of a result's rows is a weighted sum of `taps` of its rows.
 /// The indices and the weights are each `[taps, rows]` or `[taps, outer, rows]`. A negative index is left out.
@@ -37,9 +37,10 @@ impl Table {
             smallvec![Some(source.storage()), Some(self.indices.storage())];
         inputs.extend(self.weights.as_ref().map(|weights| Some(weights.storage())));
         // Wide elements are copied as their words.
+        let extents = [outer, len, inner];
         let inner = inner * T::WIDTH.words();
         let width = if T::WIDTH.is_wide() { Width::Bits32 } else { T::WIDTH };
-        op.run(shape, &inputs, |_| {
+        let output = op.run(shape, &inputs, |_| {
             Ok(Plan::Gather(Gather {
                 blend: if self.weights.is_some() { Blend::Weighted } else { Blend::Copy(width) },
                 outer,
@@ -52,19 +53,28 @@ impl Table {
                 source_outer_stride: len * inner,
                 source_row_stride: inner,
             }))
-        })
+        })?;
+        // An operation whose weights have a gradient gives its own rule.
+        if self.weights.as_ref().is_some_and(Tensor::is_tracked) {
+            return Ok(output);
+        }
+        Ok(op.with_gradient(output, source, |_| {
+            let table = self.clone();
+            let shape = Shape::from(source.shape());
+            move |op, upstream| table.scatter(op, upstream, extents, &shape, None)
+        }))
     }
 
     /// The gradient of [`gather`](Self::gather), in the source's `shape`. It accumulates into a copy of
     /// `onto`, or into zeros.
-    pub fn scatter(
+    pub fn scatter<T: Element>(
         &self,
         op: Operation,
-        upstream: &Tensor,
+        upstream: &TypedTensor<T>,
         extents: [usize; 3],
         shape: &[usize],
-        onto: Option<&Tensor>,
-    ) -> Result<Tensor> {
+        onto: Option<&TypedTensor<T>>,
+    ) -> Result<TypedTensor<T>> {
         let update =
             if self.weights.is_some() { Update::Weighted } else { Update::Combine(ReduceOp::Sum) };
         self.update(op, upstream, extents, shape, onto, update)

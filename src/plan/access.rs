@@ -182,7 +182,10 @@ impl Plan {
                 ]
             }
             Self::Check(check) => {
-                let is_float = matches!(check.rule, Rule::Whole { float: true, .. } | Rule::Range);
+                let is_float = matches!(
+                    check.rule,
+                    Rule::Whole { float: true, .. } | Rule::Range | Rule::NotNegative
+                );
                 smallvec![dense(0, if is_float { F32 } else { I32 }, &[check.len])]
             }
         }

@@ -11,6 +11,8 @@ pub enum Rule {
     NotZero,
     /// A positive, finite `f32`: the scale that spans a block of the caller's values.
     Range,
+    /// A finite `f32` from +0 up.
+    NotNegative,
 }
 
 impl Rule {
@@ -20,6 +22,7 @@ impl Rule {
             Self::Whole { first, count, .. } => [first.cast_unsigned(), count as u32],
             Self::NotZero => [1, u32::MAX],
             Self::Range => [1, f32::MAX.to_bits()],
+            Self::NotNegative => [0, f32::INFINITY.to_bits()],
         }
     }
 
@@ -71,6 +74,7 @@ impl Check {
             }
             Rule::NotZero => "no zeros".into(),
             Rule::Range => "finite values".into(),
+            Rule::NotNegative => "a finite number, at least 0".into(),
         };
         let value = match self.rule {
             Rule::Whole { float: false, .. } | Rule::NotZero => bits.cast_signed().to_string(),

@@ -162,6 +162,16 @@ pub trait Execute: Sync {
         self.run(plan, inputs)
     }
 
+    /// Told of an optimiser step whose count is a number, which a replay cannot advance. `checksums`
+    /// computes four words: two for the state that the step reads, and two for what it writes.
+    fn note_fixed_step(
+        &self,
+        _step: u64,
+        _checksums: &dyn Fn() -> Result<Arc<Storage>>,
+    ) -> Result<()> {
+        Ok(())
+    }
+
     /// A handle that a compiled pipeline can keep, if this can replay one.
     fn replayer(&self) -> Option<Box<dyn Replay>> {
         None

@@ -15,6 +15,9 @@ pub struct Program {
 
     pub output_bytes: Vec<usize>,
     pub arena_bytes: usize,
+    /// The first values of the state. That is the last inputs and the last outputs: a runner keeps
+    /// what one run writes, for the next to read.
+    pub state: Vec<Arc<Storage>>,
 }
 
 pub struct Instruction {
@@ -63,13 +66,19 @@ pub trait Replay: Execute + Send {
 
 /// The memory for one replay at a time.
 pub trait Runner: Send {
-    /// The buffers have the program's sizes.
+    /// The buffers have the program's sizes, and leave out the state. After an error that is unchanged.
     fn run(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()>;
 
     /// Each instruction's time within one run, if the executor has a clock of its own.
     fn step_times(&mut self, _inputs: &[InputBuffer]) -> Result<Option<Vec<Duration>>> {
         Ok(None)
     }
+
+    /// The values of state number `index`. Later runs do not change them.
+    fn state(&self, index: usize) -> Result<Arc<Storage>>;
+
+    /// `values` has that state's size.
+    fn set_state(&mut self, index: usize, values: &Arc<Storage>) -> Result<()>;
 
     /// The memory that it holds.
     fn bytes(&self) -> usize;
@@ -81,10 +90,11 @@ impl Program {
     pub fn step_through(
         &self,
         inputs: &[InputBuffer],
+        state: &[Arc<Storage>],
         mut run: impl FnMut(usize, &[Input]) -> Result<Arc<Storage>>,
     ) -> Result<()> {
         let inputs = inputs.iter().map(|input| input.values.to_storage());
-        let inputs: Vec<_> = inputs.collect::<Result<_>>()?;
+        let inputs: Vec<_> = inputs.chain(state.iter().cloned().map(Ok)).collect::<Result<_>>()?;
         let mut results: Vec<Option<Arc<Storage>>> = Vec::new();
         for (number, instruction) in self.instructions.iter().enumerate() {
             let arguments = instruction.inputs.iter().map(|argument| {

@@ -137,6 +137,19 @@ impl<T: Element> TypedTensor<T> {
         Ok(Self::from_storage(shape, self.storage.clone()))
     }
 
+    /// Whether it is, or was computed from, a [`tracked`](Tensor::tracked) tensor.
+    #[doc(alias = "requires_grad")]
+    pub fn is_tracked(&self) -> bool {
+        self.storage.is_tracked()
+    }
+
+    /// The same values as a constant, through which no gradient flows. Nothing is copied.
+    #[doc(alias = "stop_gradient")]
+    #[must_use]
+    pub fn detach(&self) -> Self {
+        Self::from_storage(&self.shape, self.storage.untracked().clone())
+    }
+
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
         &self.shape
@@ -232,6 +245,11 @@ impl<T: Element> TypedTensor<T> {
     pub(crate) fn copy_on_host(&self) -> Result<Self> {
         let copy = Buffer::copy_of(self.storage.host()?.bytes())?;
         Ok(Self::from_storage(&self.shape, Storage::on_host(copy)))
+    }
+
+    /// For a copy of `original`.
+    pub(crate) fn with_history_of(self, original: &Self) -> Self {
+        Self { storage: self.storage.with_history_of(&original.storage), ..self }
     }
 
     /// Gives the host memory to the pool, unless another tensor shares it.

@@ -23,6 +23,9 @@ pub struct Storage {
     remote: Option<Result<Box<dyn Remote>>>,
     /// Packed weights and uploads. They live as long as the values stay unchanged.
     derived: Mutex<Vec<Derived>>,
+    /// For a tracked tensor, the storage that has its values, and how they were computed. The
+    /// fields above are then unused, so that executors and their caches see one storage.
+    tracked: Option<(Arc<Storage>, Arc<dyn Any + Send + Sync>)>,
 }
 
 // Values never change behind a shared reference, so a panic cannot leave them half written.
@@ -34,7 +37,7 @@ impl Storage {
         host: OnceLock<Buffer>,
         remote: Option<Result<Box<dyn Remote>>>,
     ) -> Arc<Self> {
-        Arc::new(Self { size, host, remote, derived: Mutex::default() })
+        Arc::new(Self { size, host, remote, derived: Mutex::default(), tracked: None })
     }
 
     pub fn on_host(buffer: Buffer) -> Arc<Self> {
@@ -49,13 +52,45 @@ impl Storage {
         Self::new(0, OnceLock::new(), Some(Err(error)))
     }
 
+    /// The same values, with `history` in place of any that they have.
+    pub fn with_history(self: &Arc<Self>, history: Arc<dyn Any + Send + Sync>) -> Arc<Self> {
+        Arc::new(Self {
+            size: self.size,
+            host: OnceLock::new(),
+            remote: None,
+            derived: Mutex::default(),
+            tracked: Some((self.untracked().clone(), history)),
+        })
+    }
+
+    pub fn with_history_of(self: Arc<Self>, other: &Self) -> Arc<Self> {
+        other.tracked.iter().fold(self, |values, (_, history)| values.with_history(history.clone()))
+    }
+
+    pub fn history<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        self.tracked.as_ref()?.1.clone().downcast().ok()
+    }
+
+    pub fn is_tracked(&self) -> bool {
+        self.tracked.is_some()
+    }
+
+    /// The same values, with no history.
+    pub fn untracked(self: &Arc<Self>) -> &Arc<Self> {
+        self.tracked.as_ref().map_or(self, |(values, _)| values)
+    }
+
+    fn values(&self) -> &Self {
+        self.tracked.as_ref().map_or(self, |(values, _)| values)
+    }
+
     pub fn size(&self) -> usize {
         self.size
     }
 
     /// The error held in place of values, if there is one.
     pub fn check(&self) -> Result<()> {
-        match &self.remote {
+        match &self.values().remote {
             Some(Err(error)) => Err(error.clone()),
             _ => Ok(()),
         }
@@ -63,7 +98,7 @@ impl Storage {
 
     /// The values, if they can be had without waiting for a device.
     pub fn already_on_host(&self) -> Option<&Buffer> {
-        self.host.get()
+        self.values().host.get()
     }
 
     pub fn into_host(self) -> Option<Buffer> {
@@ -71,20 +106,24 @@ impl Storage {
     }
 
     pub fn remote<T: Remote>(&self) -> Option<&T> {
-        let remote: &dyn Any = &**self.remote.as_ref()?.as_ref().ok()?;
+        let remote: &dyn Any = &**self.values().remote.as_ref()?.as_ref().ok()?;
         remote.downcast_ref()
     }
 
     pub fn host(&self) -> Result<&Buffer> {
-        if let (None, Some(remote)) = (self.host.get(), &self.remote) {
+        let Self { host, remote, .. } = self.values();
+        if let (None, Some(remote)) = (host.get(), remote) {
             let buffer = remote.as_ref().map_err(Clone::clone)?.read()?;
-            return Ok(self.host.get_or_init(|| buffer));
+            return Ok(host.get_or_init(|| buffer));
         }
-        Ok(self.host.get().expect("values that are not remote are on the host"))
+        Ok(host.get().expect("values that are not remote are on the host"))
     }
 
     /// The values for writing: copied first if shared, and with no other copy of them left.
     pub fn make_mut(this: &mut Arc<Self>) -> Result<&mut Buffer> {
+        if this.is_tracked() {
+            *this = this.untracked().clone();
+        }
         this.host()?;
         if Arc::get_mut(this).is_none() {
             *this = Self::on_host(Buffer::copy_of(this.host()?.bytes())?);
@@ -96,7 +135,7 @@ impl Storage {
     }
 
     fn all_derived(&self) -> MutexGuard<'_, Vec<Derived>> {
-        self.derived.lock().unwrap_or_else(PoisonError::into_inner)
+        self.values().derived.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The derived copy that `matches`, if one has been made.

@@ -1,4 +1,5 @@
-//! The bits of every golden case are pinned in `tests/golden/digests.txt`.
+//! The bits of every golden case are pinned in `tests/golden/digests.txt`, and those of its gradients in
+//! `rule_digests.txt`.
 //!
 //! To pin new cases, run `SAMEBITS_PIN_NEW_DIGESTS=1 cargo test --test suite digests`. That appends
 //! a line for each case that has none and matches its golden outputs. It never changes a line:
@@ -8,50 +9,67 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::{env, fs};
 
-use crate::compare::{Verdict, check_each, on_cpu, tensor};
-use crate::golden::{self, Golden};
+use crate::compare::{Verdict, check_each, on_cpu, same_bits_in_bulk, tensor};
 use crate::table::Value;
-use crate::{backends, parity};
+use crate::{golden, parity};
 
-const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/golden/digests.txt");
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/golden");
 const PIN_NEW: &str = "SAMEBITS_PIN_NEW_DIGESTS";
 
-/// A line is a case's name and then a digest for each output, separated by spaces.
-fn pinned() -> BTreeMap<String, String> {
-    let mut pinned = BTreeMap::new();
-    for line in fs::read_to_string(FILE).unwrap().lines() {
-        let (name, digests) = line.split_once(' ').expect("a name and digests");
-        assert!(pinned.insert(name.into(), digests.into()).is_none(), "{name} is pinned twice");
-    }
-    pinned
+/// The lines of a file that no case has claimed yet.
+pub struct Pinned {
+    path: String,
+    /// A line is a case's name and then a digest for each output, separated by spaces.
+    unused: BTreeMap<String, String>,
 }
 
-fn digests(outputs: &[Value]) -> String {
-    outputs.iter().map(|output| output.digest().to_string()).collect::<Vec<_>>().join(" ")
-}
-
-fn pin(golden: &Golden) -> Verdict {
-    if env::var_os(PIN_NEW).is_none_or(|value| value != "1") {
-        return Err(format!("no digest is pinned; run this test with {PIN_NEW}=1"));
+impl Pinned {
+    pub fn read(file: &str) -> Self {
+        let path = format!("{FOLDER}/{file}");
+        let mut unused = BTreeMap::new();
+        for line in fs::read_to_string(&path).unwrap().lines() {
+            let (name, digests) = line.split_once(' ').expect("a name and digests");
+            assert!(unused.insert(name.into(), digests.into()).is_none(), "{name} is pinned twice");
+        }
+        Self { path, unused }
     }
-    golden.check()?;
-    parity::check(&golden.case)?;
-    let mut file = fs::File::options().append(true).open(FILE).unwrap();
-    writeln!(file, "{} {}", golden.case.name, digests(&on_cpu(&golden.case))).unwrap();
-    Ok(())
+
+    /// `is_right` is asked only before new digests are pinned.
+    pub fn check(
+        &mut self,
+        name: &str,
+        outputs: &[Value],
+        is_right: impl FnOnce() -> Verdict,
+    ) -> Verdict {
+        let found =
+            Vec::from_iter(outputs.iter().map(|output| output.digest().to_string())).join(" ");
+        match self.unused.remove(name) {
+            Some(expected) if found == expected => Ok(()),
+            Some(expected) => Err(format!("the digest is {found}, but {expected} is pinned")),
+            None if env::var_os(PIN_NEW).is_some_and(|value| value == "1") => {
+                is_right()?;
+                let mut file = fs::File::options().append(true).open(&self.path).unwrap();
+                writeln!(file, "{name} {found}").map_err(|error| error.to_string())
+            }
+            None => Err(format!("no digest is pinned; run this test with {PIN_NEW}=1")),
+        }
+    }
+
+    pub fn finish(self) {
+        assert!(self.unused.is_empty(), "pinned, but no longer a case: {:?}", self.unused.keys());
+    }
 }
 
 #[test]
 fn every_golden_case_has_its_pinned_digests() {
-    let mut unused = pinned();
+    let mut pinned = Pinned::read("digests.txt");
     check_each(golden::all(), |golden| {
-        let Some(expected) = unused.remove(&golden.case.name) else { return pin(golden) };
-        backends::check_bulk(&golden.case, |outputs| match digests(&outputs.unwrap()) {
-            found if found == expected => Ok(()),
-            found => Err(format!("the digest is {found}, but {expected} is pinned")),
-        })
+        let case = &golden.case;
+        let outputs = on_cpu(case);
+        pinned.check(&case.name, &outputs, || golden.check().and_then(|()| parity::check(case)))?;
+        same_bits_in_bulk(case, &outputs)
     });
-    assert!(unused.is_empty(), "pinned, but no longer a case: {:?}", unused.keys());
+    pinned.finish();
 }
 
 /// The expected values are from NumPy and hashlib, by the recipe in `Tensor::digest`'s docs.

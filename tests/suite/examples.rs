@@ -4,6 +4,7 @@ mod checkpoints;
 mod default_run;
 mod embedding;
 mod files;
+mod fine_tuning;
 mod hub;
 mod network;
 mod pictures;

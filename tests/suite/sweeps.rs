@@ -17,6 +17,7 @@ mod reductions;
 mod rows;
 pub mod shortcuts;
 pub mod spatial;
+mod training;
 mod wide;
 pub mod windows;
 
@@ -77,6 +78,7 @@ const FAMILIES: &[Family] = &[
     losses::dynamic_ctcs,
     quantized::halves,
     quantized::signed_slices,
+    training::cases,
 ];
 
 /// Cases with finite inputs of moderate size.

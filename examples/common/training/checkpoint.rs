@@ -32,6 +32,11 @@ pub fn is_checkpoint(file: &Weights) -> bool {
 
 /// The file that holds a run.
 pub fn encode(run: &Run) -> Result<Weights> {
+    encode_under(HEADER_KEY, run)
+}
+
+/// `key` names the header, and so the program whose run it is.
+pub(super) fn encode_under(key: &str, run: &Run) -> Result<Weights> {
     let header = Header {
         version: FORMAT_VERSION,
         numerics: NUMERICS_VERSION,
@@ -40,14 +45,23 @@ pub fn encode(run: &Run) -> Result<Weights> {
         checksum: checksum(run)?,
     };
     let mut file = run.state.clone();
-    file.metadata.insert(HEADER_KEY.into(), serde_json::to_string(&header)?);
+    file.metadata.insert(key.into(), serde_json::to_string(&header)?);
     Ok(file)
 }
 
 /// The run that a file holds.
 pub fn decode(file: &Weights) -> Result<Run> {
-    let header = read_header(file)?;
-    let mut run = Run::new(header.settings).context(DAMAGED_HEADER)?;
+    decode_under(HEADER_KEY, file, Run::new)
+}
+
+/// `start` gives a run with the tensors that the file must have.
+pub(super) fn decode_under(
+    key: &str,
+    file: &Weights,
+    start: impl FnOnce(Settings) -> Result<Run>,
+) -> Result<Run> {
+    let header = read_header(key, file)?;
+    let mut run = start(header.settings).context(DAMAGED_HEADER)?;
     run.steps_done = header.step;
     let initial = run.state.clone();
     for name in initial.names() {
@@ -62,6 +76,15 @@ pub fn decode(file: &Weights) -> Result<Run> {
 
 /// The run in the file at `path`, if it can go on to `last_step` as the flags say.
 pub fn resume(path: &Path, flags: SettingFlags, last_step: u32) -> Result<Run> {
+    resume_with(decode, path, flags, last_step)
+}
+
+pub(super) fn resume_with(
+    decode: impl FnOnce(&Weights) -> Result<Run>,
+    path: &Path,
+    flags: SettingFlags,
+    last_step: u32,
+) -> Result<Run> {
     let read = || -> Result<Run> {
         let run = decode(&Weights::read(path)?)?;
         flags.ensure_agreement(run.settings)?;
@@ -75,14 +98,14 @@ pub fn resume(path: &Path, flags: SettingFlags, last_step: u32) -> Result<Run> {
     read().with_context(|| format!("cannot resume from {}", path.display()))
 }
 
-fn read_header(file: &Weights) -> Result<Header> {
+fn read_header(key: &str, file: &Weights) -> Result<Header> {
     #[derive(Deserialize)]
     struct AnyHeader {
         version: u64,
     }
 
-    let text = file.metadata.get(HEADER_KEY).with_context(|| {
-        format!("it is not a checkpoint of this program: its metadata has no `{HEADER_KEY}`")
+    let text = file.metadata.get(key).with_context(|| {
+        format!("it is not a checkpoint of this program: its metadata has no `{key}`")
     })?;
     // The version comes first, because another format may have other fields.
     let AnyHeader { version } = serde_json::from_str(text).context(DAMAGED_HEADER)?;

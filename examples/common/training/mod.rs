@@ -1,17 +1,22 @@
 //! Training that repeats bit for bit: a step depends on the settings, its number and the state.
 
 pub mod checkpoint;
+pub mod finetune;
+pub mod folder;
 pub mod network;
+pub mod program;
 pub mod settings;
 pub mod shapes;
 
 use anyhow::{Context, Result, ensure};
-use samebits::{AdamWOptions, Backend, BackwardOps, ByteTensor, Digest, Tensor};
+use samebits::{
+    AdamWOptions, Backend, ByteTensor, Digest, IndexTensor, Tensor, TrainingOps, TypedTensor,
+};
 
 use super::weights::Weights;
-use network::{BatchGradients, Dropout};
+use network::{BatchGradients, Dropout, NamedTensors};
 use settings::Settings;
-use shapes::{SHAPES, Split};
+use shapes::Split;
 
 /// The length of the learning rate's schedule, and of a run unless it is stopped elsewhere.
 pub const SCHEDULED_STEPS: u32 = 600;
@@ -25,6 +30,7 @@ const HELD_OUT_BATCH: u64 = 32;
 const MOMENTS: [&str; 2] = [".first_moment", ".second_moment"];
 
 /// A network in training, and all that its next step depends on.
+#[derive(Clone)]
 pub struct Run {
     settings: Settings,
     steps_done: u32,
@@ -35,18 +41,31 @@ pub struct Run {
 impl Run {
     /// A run before its first step.
     pub fn new(settings: Settings) -> Result<Self> {
+        let parameters = network::initial_parameters(settings.seed)?;
+        Self::starting_from(settings, parameters, network::initial_statistics()?)
+    }
+
+    fn starting_from(
+        settings: Settings,
+        parameters: NamedTensors,
+        statistics: NamedTensors,
+    ) -> Result<Self> {
         settings.check()?;
         let mut state = Weights::default();
-        for (name, parameter) in network::initial_parameters(settings.seed)? {
+        for (name, parameter) in &parameters {
             for moment in MOMENTS {
                 state.insert(&(name.clone() + moment), Tensor::zeros(parameter.shape())?);
             }
-            state.insert(&name, parameter);
         }
-        for (name, statistic) in network::initial_statistics()? {
-            state.insert(&name, statistic);
+        for (name, tensor) in parameters.into_iter().chain(statistics) {
+            state.insert(&name, tensor);
         }
         Ok(Self { settings, steps_done: 0, state })
+    }
+
+    /// Those of the tensors that have moments.
+    fn parameter_names(&self) -> Vec<String> {
+        self.state.names().filter_map(|name| Some(name.strip_suffix(MOMENTS[0])?.into())).collect()
     }
 
     /// What the run was started with.
@@ -60,40 +79,24 @@ impl Run {
     }
 
     /// Learns from the next batch, and returns its loss. A step that fails changes nothing.
-    pub fn step(&mut self, backend: &dyn BackwardOps) -> Result<f32> {
+    pub fn step(&mut self, backend: &dyn Backend) -> Result<f32> {
         let Settings { seed, dropout, batch } = self.settings;
         let step = self.steps_done.checked_add(1).context("there are no more steps")?;
         let [first, end] = [step - 1, step].map(|steps| u64::from(steps) * u64::from(batch));
         let batch = Split::Training.batch(seed, first..end)?;
         // The step goes in the high half, so that nearby seeds share no masks.
         let dropout = Dropout { probability: dropout, seed: seed ^ (u64::from(step) << 32) };
-        let BatchGradients { loss, gradients, statistics: mut updates } =
-            network::learn(backend, &self.state, &batch, dropout)?;
-
-        let options = AdamWOptions::new(learning_rate(step));
-        for (name, gradient) in gradients {
-            let [first, second] = MOMENTS.map(|moment| name.clone() + moment);
-            let [parameter, first_moment, second_moment] =
-                [&name, &first, &second].map(|name| self.state.get(name));
-            let next = backend.adamw_step(
-                parameter?,
-                &gradient,
-                first_moment?,
-                second_moment?,
-                step.into(),
-                &options,
-            )?;
-            updates.extend([
-                (name, next.parameter),
-                (first, next.first_moment),
-                (second, next.second_moment),
-            ]);
-        }
+        let parameters = self.parameter_names();
+        let BatchGradients { loss, gradients, statistics } =
+            network::learn(backend, &self.state, &parameters, &batch, dropout)?;
+        let count = IndexTensor::scalar(step.try_into()?);
+        let rate = TypedTensor::scalar(learning_rate(step));
+        let updates = adamw(backend, &self.state, &parameters, &gradients, &count, &rate)?;
 
         // Read last, so that a GPU has the whole step queued before it is waited for.
         let loss = loss.try_data()?[0];
         ensure!(loss.is_finite(), "the loss of step {step} is {loss}");
-        for (name, tensor) in updates {
+        for (name, tensor) in updates.into_iter().chain(statistics) {
             self.state.insert(&name, tensor);
         }
         self.steps_done = step;
@@ -110,13 +113,9 @@ impl Run {
         let mut right = 0;
         for first in (0..HELD_OUT_PICTURES).step_by(HELD_OUT_BATCH as usize) {
             let batch = Split::HeldOut.batch(self.settings.seed, first..first + HELD_OUT_BATCH)?;
-            let logits = self.predict(backend, &batch.pictures)?;
-            for (row, &label) in logits.try_data()?.chunks(SHAPES.len()).zip(batch.labels.data()) {
-                let beaten = row.iter().filter(|&&logit| logit < row[label as usize]).count();
-                right += u32::from(beaten == SHAPES.len() - 1);
-            }
+            right += count_right(&self.predict(backend, &batch.pictures)?, batch.labels.data())?;
         }
-        Ok(f64::from(right) / HELD_OUT_PICTURES as f64)
+        Ok(right as f64 / HELD_OUT_PICTURES as f64)
     }
 
     /// One digest of the parameters and the running statistics.
@@ -124,6 +123,39 @@ impl Run {
         let is_weight = |name: &&str| !MOMENTS.iter().any(|moment| name.ends_with(moment));
         digest_of("", &self.state, self.state.names().filter(is_weight))
     }
+}
+
+/// The parameters and their moments after a step of AdamW, with PyTorch's defaults.
+fn adamw(
+    backend: &dyn Backend,
+    state: &Weights,
+    parameters: &[String],
+    gradients: &[Tensor],
+    step: &IndexTensor,
+    rate: &TypedTensor<f64>,
+) -> Result<NamedTensors> {
+    let names = ["", MOMENTS[0], MOMENTS[1]]
+        .map(|suffix| Vec::from_iter(parameters.iter().map(|name| name.clone() + suffix)));
+    let mut values = state.all(&names[0])?;
+    let mut first = state.all(&names[1])?;
+    let mut second = state.all(&names[2])?;
+    backend.update_adamw(
+        &mut values,
+        gradients,
+        [&mut first, &mut second],
+        step,
+        rate,
+        &AdamWOptions::default(),
+    )?;
+    Ok(names.concat().into_iter().zip([values, first, second].concat()).collect())
+}
+
+/// How many rows have a higher logit for their label than for every other class.
+fn count_right(logits: &Tensor, labels: &[i32]) -> Result<usize> {
+    let is_right = |&(row, &label): &(&[f32], &i32)| {
+        row.iter().filter(|&&logit| logit < row[label as usize]).count() == row.len() - 1
+    };
+    Ok(logits.try_data()?.chunks(logits.shape()[1]).zip(labels).filter(is_right).count())
 }
 
 /// The rate of a step, counted from 1: a straight rise, a straight fall, then 1% of the peak.

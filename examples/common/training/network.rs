@@ -1,12 +1,12 @@
-//! A small convolutional network: its tensors, its forward pass and its gradients.
+//! A small convolutional network: its tensors, its forward pass and its loss.
 //!
 //! It has SiLU and average pools because they are smooth. With ReLU and max pools one rounding can
 //! reroute a gradient, and within 20 steps PyTorch's own f32 and f64 losses are 1e-3 apart.
 
 use anyhow::Result;
 use samebits::{
-    Activation, Backend, BackwardOps, BatchNorm2dParams, ConvOptions, CrossEntropyOptions,
-    NormParams, PoolOptions, Tensor,
+    Activation, Autodiff, Backend, BatchNorm2dParams, ConvOptions, CrossEntropyOptions, NormParams,
+    PoolOptions, Tensor,
 };
 
 use super::shapes::{Batch, SHAPES};
@@ -46,7 +46,7 @@ pub struct BatchGradients {
     /// The mean loss, of shape `[]`.
     pub loss: Tensor,
     /// The loss's gradient for each parameter.
-    pub gradients: NamedTensors,
+    pub gradients: Vec<Tensor>,
     /// The running statistics, with this batch counted in.
     pub statistics: NamedTensors,
 }
@@ -95,42 +95,27 @@ pub fn predict(backend: &dyn Backend, weights: &Weights, pictures: &Tensor) -> R
     head(backend, weights, &global_average(backend, &features)?)
 }
 
-/// Runs a batch forward with its own statistics, then backward.
+/// Runs a batch forward with its own statistics, and differentiates its loss for `parameters`.
 pub fn learn(
-    backend: &dyn BackwardOps,
+    backend: &dyn Backend,
     weights: &Weights,
+    parameters: &[String],
     Batch { pictures, labels }: &Batch,
     Dropout { probability, seed }: Dropout,
 ) -> Result<BatchGradients> {
-    let mut traces = Vec::new();
+    let mut weights = weights.clone();
+    let tracked = weights.track(parameters)?;
     let mut statistics = Vec::new();
     let mut features = pictures.clone();
     for block in &BLOCKS {
-        let trace = block.trace(backend, weights, features)?;
-        statistics.extend(block.updated_statistics(backend, weights, &trace)?);
-        features = block.finish(backend, &trace.normalised)?;
-        traces.push(trace);
+        let convolved = block.convolve(backend, &weights, &features)?;
+        let normalised = block.normalise(backend, &weights, &convolved, &mut statistics)?;
+        features = block.finish(backend, &normalised)?;
     }
     let kept = backend.dropout(&global_average(backend, &features)?, probability, seed, true)?;
-    let logits = head(backend, weights, &kept)?;
     let options = CrossEntropyOptions::new().label_smoothing(LABEL_SMOOTHING);
-    let loss = backend.cross_entropy(&logits, labels, &options)?;
-
-    let upstream =
-        backend.cross_entropy_backward(&Tensor::scalar(1.0), &logits, labels, &options)?;
-    let linear = backend.linear_backward(&upstream, &kept, weights.get(HEAD_WEIGHT)?)?;
-    let mut gradients = vec![(HEAD_WEIGHT.into(), linear.weight), (HEAD_BIAS.into(), linear.bias)];
-    let upstream = backend.dropout_backward(&linear.input, probability, seed, true)?;
-    let upstream = upstream.reshape([labels.len(), 1, 1, FEATURES])?;
-    let mut upstream = backend.global_avg_pool_backward(&upstream, features.shape())?;
-    for (index, (block, trace)) in BLOCKS.iter().zip(traces).enumerate().rev() {
-        upstream = block.backward(backend, weights, &trace, upstream, &mut gradients)?;
-        // Nothing needs the gradient of the pictures.
-        if index > 0 {
-            upstream = block.input_gradient(backend, weights, &trace, &upstream)?;
-        }
-    }
-    Ok(BatchGradients { loss, gradients, statistics })
+    let loss = backend.cross_entropy(&head(backend, &weights, &kept)?, labels, &options)?;
+    Ok(BatchGradients { gradients: backend.gradients(&loss, &tracked)?, loss, statistics })
 }
 
 fn global_average(backend: &dyn Backend, features: &Tensor) -> Result<Tensor> {
@@ -151,15 +136,6 @@ struct Block {
     kernel: [usize; 4],
     depthwise: bool,
     pooled: bool,
-}
-
-/// What a block's gradients need from its forward pass.
-struct SavedActivations {
-    input: Tensor,
-    convolved: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    normalised: Tensor,
 }
 
 impl Block {
@@ -199,85 +175,31 @@ impl Block {
         Ok(if self.pooled { backend.avg_pool(&activated, &halving())? } else { activated })
     }
 
-    /// The steps up to the norm, with the batch's own statistics.
-    fn trace(
+    /// Normalises by the batch's own statistics, and appends the running ones with those counted in.
+    fn normalise(
         &self,
         backend: &dyn Backend,
         weights: &Weights,
-        input: Tensor,
-    ) -> Result<SavedActivations> {
-        let convolved = self.convolve(backend, weights, &input)?;
-        let BatchNorm2dParams { gamma, beta, epsilon, .. } = self.running_norm(weights)?;
-        let params = NormParams::new(gamma).beta(beta).epsilon(epsilon);
-        let norm = backend.batch_norm_train(&convolved, params)?;
-        let mean = norm.mean;
-        let variance = norm.variance;
-        let normalised = norm.output;
-        Ok(SavedActivations { input, convolved, mean, variance, normalised })
-    }
-
-    fn updated_statistics(
-        &self,
-        backend: &dyn Backend,
-        weights: &Weights,
-        trace: &SavedActivations,
-    ) -> Result<NamedTensors> {
-        let running = self.running_norm(weights)?;
+        input: &Tensor,
+        statistics: &mut NamedTensors,
+    ) -> Result<Tensor> {
+        let BatchNorm2dParams { gamma, beta, mean, variance, epsilon } =
+            self.running_norm(weights)?;
+        let norm =
+            backend.batch_norm_train(input, NormParams::new(gamma).beta(beta).epsilon(epsilon))?;
+        let count = input.len() / self.outputs();
         let (mean, variance) = backend.update_running_stats(
-            running.mean,
-            running.variance,
-            &trace.mean,
-            &trace.variance,
-            trace.convolved.len() / self.outputs(),
+            mean,
+            variance,
+            &norm.mean,
+            &norm.variance,
+            count,
             NORM_MOMENTUM,
         )?;
-        Ok(vec![(self.named("running_mean"), mean), (self.named("running_variance"), variance)])
-    }
-
-    /// Appends the parameters' gradients, and returns that of the convolution's result.
-    fn backward(
-        &self,
-        backend: &dyn BackwardOps,
-        weights: &Weights,
-        SavedActivations { input, convolved, mean, variance, normalised }: &SavedActivations,
-        mut upstream: Tensor,
-        gradients: &mut NamedTensors,
-    ) -> Result<Tensor> {
-        if self.pooled {
-            upstream = backend.avg_pool_backward(&upstream, normalised.shape(), &halving())?;
-        }
-        let upstream = backend.activation_backward(&upstream, normalised, Activation::Silu)?;
-        let params = BatchNorm2dParams { mean, variance, ..self.running_norm(weights)? };
-        let norm = backend.batch_norm_train_backward(&upstream, convolved, params)?;
-        let upstream = norm.input;
-        let shape = &self.kernel;
-        let options = &self.options();
-        let kernel = match self.depthwise {
-            true => backend.depthwise_conv_weight_backward(&upstream, input, shape, options)?,
-            false => backend.conv_weight_backward(&upstream, input, shape, options)?,
-        };
-        gradients.extend([
-            (self.named("kernel"), kernel),
-            (self.named("gamma"), norm.gamma),
-            (self.named("beta"), norm.beta),
+        statistics.extend([
+            (self.named("running_mean"), mean),
+            (self.named("running_variance"), variance),
         ]);
-        Ok(upstream)
-    }
-
-    /// Takes what [`backward`](Self::backward) returned to the gradient of the block's input.
-    fn input_gradient(
-        &self,
-        backend: &dyn BackwardOps,
-        weights: &Weights,
-        trace: &SavedActivations,
-        upstream: &Tensor,
-    ) -> Result<Tensor> {
-        let kernel = weights.get(&self.named("kernel"))?;
-        let shape = trace.input.shape();
-        let options = &self.options();
-        Ok(match self.depthwise {
-            true => backend.depthwise_conv_input_backward(upstream, kernel, shape, options)?,
-            false => backend.conv_input_backward(upstream, kernel, shape, options)?,
-        })
+        Ok(norm.output)
     }
 }

@@ -41,7 +41,7 @@ impl Settings {
 /// The settings that the command line names.
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct SettingFlags {
-    /// Decides the pictures, the first weights and the dropout masks [default: 0]
+    /// Decides every random choice: of pictures, first weights and dropout masks [default: 0]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     /// The share of features that a step drops; 0 turns dropout off [default: 0.1]

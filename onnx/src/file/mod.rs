@@ -3,6 +3,7 @@
 mod declarations;
 mod external;
 pub mod proto;
+mod save;
 mod tensor;
 
 use std::fs::File;
@@ -12,6 +13,7 @@ use std::path::Path;
 pub use external::ModelFolder;
 use prost::Message;
 use prost::bytes::Bytes;
+pub use save::with_weights;
 pub use tensor::{dense, sparse};
 
 use crate::array::Item;
@@ -45,8 +47,10 @@ fn read(path: &Path) -> Result<Bytes> {
     Ok(bytes.into())
 }
 
-pub fn read_model(path: &Path) -> Result<proto::Model> {
-    decode_model(read(path)?).map_err(|error| damaged(path, error))
+/// The model, and the file's bytes.
+pub fn read_model(path: &Path) -> Result<(proto::Model, Bytes)> {
+    let bytes = read(path)?;
+    Ok((decode_model(bytes.clone()).map_err(|error| damaged(path, error))?, bytes))
 }
 
 impl Value {

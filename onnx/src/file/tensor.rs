@@ -14,6 +14,14 @@ use crate::term::Terms;
 pub fn dense(tensor: &proto::Tensor, folder: &ModelFolder) -> Result<Array> {
     let data_type = DataType::from_code(tensor.data_type.into())?;
     let shape = lengths(&tensor.dims, "its shape")?;
+    let bytes = raw_data(tensor, folder)?;
+    Ok(Array::new(decode(&bytes, data_type, &shape, shape.iter().product())?, data_type).constant())
+}
+
+/// Its values as `raw_data` holds them, wherever they are.
+pub fn raw_data<'a>(tensor: &'a proto::Tensor, folder: &ModelFolder) -> Result<Cow<'a, [u8]>> {
+    let data_type = DataType::from_code(tensor.data_type.into())?;
+    let shape = lengths(&tensor.dims, "its shape")?;
     let len = limits::ELEMENTS.check_shape(&shape)?;
     let size = (len as u64 * data_type.bits() as u64).div_ceil(8) as usize;
     let bytes: Cow<[u8]> = match &tensor.raw_data {
@@ -23,7 +31,7 @@ pub fn dense(tensor: &proto::Tensor, folder: &ModelFolder) -> Result<Array> {
     };
     let found = bytes.len();
     require!(found == size, "{data_type} {shape:?} needs {size} bytes, but there are {found}");
-    Ok(Array::new(decode(&bytes, data_type, &shape, len)?, data_type).constant())
+    Ok(bytes)
 }
 
 /// The typed fields as raw bytes. An `int32` entry holds one narrower value, or one packed byte.

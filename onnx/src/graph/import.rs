@@ -478,6 +478,7 @@ impl<'a> Importer<'a> {
         Ok(Box::new(Subgraph {
             schedule: Schedule::of_body(
                 draft.finish(inputs, outputs, frame.values, self.folder)?.into(),
+                false,
             ),
             captures: frame.captures.iter().map(|[outer, _]| *outer).collect(),
             outputs: graph.output.iter().map(|output| output.signature().ok()).collect(),

@@ -11,12 +11,12 @@ use std::fmt;
 use std::ops::Range;
 
 pub use import::import;
-use samebits::{Backend, CpuBackend};
+use samebits::{Backend, CpuBackend, TypedTensor};
 pub use schedule::{Literals, Part, Phase, Schedule};
 
 use crate::array::{Array, Item};
 use crate::attributes::AttributeList;
-use crate::error::{Result, require};
+use crate::error::{Result, invalid, require};
 use crate::limits;
 use crate::operators::{Body, Call, Operator, Rows};
 use crate::signature::Signature;
@@ -73,11 +73,30 @@ pub struct Subgraph {
     pub outputs: Vec<Option<Signature>>,
 }
 
+impl Subgraph {
+    /// All the inputs of one turn: its own, and then the captured values, if each has one.
+    pub fn inputs(&self, own: Vec<Item>, captures: Option<Vec<Item>>) -> Result<Vec<Item>> {
+        let expected = self.schedule.inputs.len() - self.captures.len();
+        require!(
+            own.len() == expected,
+            "its body takes {expected} inputs, and is given {}",
+            own.len()
+        );
+        let captures = captures.ok_or_else(|| invalid!("its body reads a value that has none"))?;
+        // What changes from turn to turn must not be compiled in.
+        let variable = |item| {
+            if let Item::Tensor(array) = item { Item::Tensor(array.variable()) } else { item }
+        };
+        Ok(own.into_iter().map(variable).chain(captures).collect())
+    }
+}
+
 /// What only some operators need besides their inputs.
 #[derive(Clone, Copy, Default)]
 pub struct Context<'a> {
     pub rows: Option<Rows<'a>>,
     pub body: Option<&'a dyn Body>,
+    pub step_seed: Option<&'a TypedTensor<i64>>,
 }
 
 impl Graph {
@@ -138,6 +157,7 @@ impl Node {
             needed_outputs: self.outputs.iter().map(Option::is_some).collect(),
             named_outputs: self.named_outputs,
             seed: self.seed,
+            step_seed: context.step_seed,
             rows: context.rows.unwrap_or(&slice),
             body: context.body,
         };

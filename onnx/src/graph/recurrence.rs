@@ -29,7 +29,7 @@ pub fn body(steps: Node, layer_inputs: &[Option<ValueId>]) -> Box<Subgraph> {
         nodes,
     };
     Box::new(Subgraph {
-        schedule: Schedule::of_body(graph.into()),
+        schedule: Schedule::of_body(graph.into(), false),
         captures: captured.filter_map(outer).collect(),
         outputs: Vec::new(),
     })

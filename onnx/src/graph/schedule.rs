@@ -89,15 +89,27 @@ impl Schedule {
             .zip(&interface.inputs)
             .filter(|(_, input)| input.is_tensor() && !input.name.starts_with('#'));
         let input_names = declared.map(|(&id, input)| (id, input.name.clone())).collect();
-        Self { input_names, ..Self::new(graph, inputs, 1) }
+        Self { input_names, ..Self::new(graph, inputs, 1, false) }
     }
 
-    pub fn of_body(graph: Arc<Graph>) -> Self {
+    /// For training, where each step draws anew, so that no random operator is folded. `variables`
+    /// are the graph's inputs, and the weights that change.
+    pub fn of_training(graph: Arc<Graph>, variables: &[ValueId]) -> Self {
+        Self::new(graph, variables.iter().map(|&id| (id, false)).collect(), 1, true)
+    }
+
+    /// `draws_anew` is as in [`of_training`](Self::of_training).
+    pub fn of_body(graph: Arc<Graph>, draws_anew: bool) -> Self {
         let inputs = graph.inputs.iter().map(|&id| (id, true)).collect();
-        Self::new(graph, inputs, 0)
+        Self::new(graph, inputs, 0, draws_anew)
     }
 
-    fn new(graph: Arc<Graph>, inputs: Vec<(ValueId, bool)>, readable: usize) -> Self {
+    fn new(
+        graph: Arc<Graph>,
+        inputs: Vec<(ValueId, bool)>,
+        readable: usize,
+        draws_anew: bool,
+    ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let weight = Status { phase: Phase::Literal, part: 0, readable, is_loose: false };
         let mut statuses = vec![weight; graph.producers.len()];
@@ -107,7 +119,10 @@ impl Schedule {
         let mut phases = Vec::new();
         let mut numbers = Vec::new();
         for node in &graph.nodes {
-            let status = status_of(node, &statuses, readable);
+            let mut status = status_of(node, &statuses, readable);
+            if draws_anew && node.operator.is_random() {
+                status.phase = status.phase.max(Phase::Compiled);
+            }
             node.outputs.iter().flatten().for_each(|&id| statuses[id] = status);
             phases.push(status.phase);
             numbers.push(status.part);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use samebits::{Backend, Tensor};
+use samebits::{Backend, Tensor, TypedTensor};
 
 use crate::array::{Array, Item, channels_last, lengths};
 use crate::attributes::Attributes;
@@ -33,6 +33,8 @@ pub struct Call<'a> {
     pub named_outputs: usize,
     /// For a random operator that states no seed.
     pub seed: u64,
+    /// In training, what makes each step's draws differ.
+    pub step_seed: Option<&'a TypedTensor<i64>>,
     pub rows: Rows<'a>,
     pub body: Option<&'a dyn Body>,
 }

@@ -198,6 +198,11 @@ impl Operator {
         }
     }
 
+    pub fn is_random(&self) -> bool {
+        self.name.starts_with("Random")
+            || matches!(self.name, "Bernoulli" | "Dropout" | "Multinomial")
+    }
+
     pub fn lower(&self, call: &Call) -> Result<Vec<Item>> {
         let item = |term: Term| term.array().map(Item::Tensor);
         match self.lowering {

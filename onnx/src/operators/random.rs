@@ -1,6 +1,6 @@
 //! Random operators. They draw from the kernels' generator, so every run gives the same numbers.
 
-use samebits::CumsumOptions;
+use samebits::{BinaryOp, CumsumOptions, TensorOps, TrainingOps, TypedTensor};
 
 use super::Call;
 use crate::array::{Array, lengths};
@@ -19,10 +19,20 @@ fn seed(call: &Call) -> Result<u64> {
     Ok(stated.map_or(call.seed, |seed| seed.to_bits().into()))
 }
 
+/// In training: the step's seed, plus the node's.
+fn step_seed(call: &Call) -> Result<Option<TypedTensor<i64>>> {
+    let own = TypedTensor::scalar(seed(call)?.cast_signed());
+    Ok(call.step_seed.map(|seed| call.backend.binary(BinaryOp::Add, seed, &own)).transpose()?)
+}
+
 fn uniform_draws<'a>(call: &Call<'a>, shape: &[usize], [low, high]: [f32; 2]) -> Term<'a> {
     call.terms.attempt(|| {
         limits::ELEMENTS.check_shape(shape)?;
-        Ok(Array::new(call.backend.random_uniform(shape, low, high, seed(call)?)?, Float32))
+        let draws = match step_seed(call)? {
+            Some(seed) => call.backend.dynamic_random_uniform(shape, low, high, &seed)?,
+            None => call.backend.random_uniform(shape, low, high, seed(call)?)?,
+        };
+        Ok(Array::new(draws, Float32))
     })
 }
 
@@ -48,12 +58,11 @@ pub fn uniform<'a>(call: &Call<'a>) -> Result<Term<'a>> {
 pub fn normal<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let (shape, data_type) = form(call)?;
     let mean = call.attributes.float_or("mean", 0.0)?;
-    let draws = call.backend.random_normal(
-        &shape,
-        mean,
-        call.attributes.float_or("scale", 1.0)?,
-        seed(call)?,
-    )?;
+    let std = call.attributes.float_or("scale", 1.0)?;
+    let draws = match step_seed(call)? {
+        Some(seed) => call.backend.dynamic_random_normal(&shape, mean, std, &seed)?,
+        None => call.backend.random_normal(&shape, mean, std, seed(call)?)?,
+    };
     Ok(call.terms.of(&Array::new(draws, Float32)).cast(data_type))
 }
 

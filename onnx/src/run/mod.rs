@@ -11,7 +11,7 @@ pub use program::Program;
 use samebits::{Backend, CompileOptions, InputBuffer, KernelError, Pipeline, Recorder};
 
 use crate::array::Item;
-use crate::error::{Error, Result, invalid, require};
+use crate::error::{Error, Result, invalid};
 use crate::graph::{Context, Node, Part, Schedule, Subgraph};
 use crate::lowering::{check_guards, literals};
 use crate::operators::Body;
@@ -114,7 +114,8 @@ impl Run<'_> {
         let run = || {
             let body =
                 node.body.as_deref().map(|subgraph| BoundBody { run: self, subgraph, scope });
-            let context = Context { rows: None, body: body.as_ref().map(|body| body as &dyn Body) };
+            let context =
+                Context { body: body.as_ref().map(|body| body as &dyn Body), ..Context::default() };
             let (results, guards) = node.lower(&scope.inputs(node), self.backend, context)?;
             check_guards(guards)?;
             results.iter().try_for_each(|result| observer(Event::Eager(node, result)))?;
@@ -178,29 +179,10 @@ struct BoundBody<'a> {
 }
 
 impl Body for BoundBody<'_> {
-    fn run(&self, mut inputs: Vec<Item>) -> Result<Vec<Item>> {
-        let Subgraph { schedule, captures, .. } = self.subgraph;
-        let expected = schedule.inputs.len() - captures.len();
-        require!(
-            inputs.len() == expected,
-            "its body takes {expected} inputs, and is given {}",
-            inputs.len()
-        );
-        // What changes from turn to turn must not be compiled in.
-        for input in &mut inputs {
-            if let Item::Tensor(array) = input {
-                *array = array.clone().variable();
-            }
-        }
-        for &id in captures {
-            inputs.push(
-                self.scope
-                    .item(id)
-                    .cloned()
-                    .ok_or_else(|| invalid!("its body reads a value that has none"))?,
-            );
-        }
-        self.run.graph(schedule, inputs)
+    fn run(&self, inputs: Vec<Item>) -> Result<Vec<Item>> {
+        let captures =
+            self.subgraph.captures.iter().map(|&id| self.scope.item(id).cloned()).collect();
+        self.run.graph(&self.subgraph.schedule, self.subgraph.inputs(inputs, captures)?)
     }
 
     fn outputs(&self) -> &[Option<Signature>] {

@@ -8,7 +8,7 @@ use samebits::{
 use super::{Event, Observer};
 use crate::array::{Array, Data, Item, map_tensor, with_tensor};
 use crate::error::Result;
-use crate::graph::{Part, Schedule, ValueId};
+use crate::graph::{Context, Part, Schedule, ValueId};
 use crate::lowering::{Lowerer, check_guards, literals};
 use crate::scope::Scope;
 
@@ -119,7 +119,7 @@ impl Program {
         };
         for &index in part.recorded.iter().filter(|&&index| !literals.is_folded[index]) {
             recorder.label(&schedule.graph.nodes[index].to_string());
-            for (flag, reason) in lowerer.apply(index, &recorder)? {
+            for (flag, reason) in lowerer.apply(index, &recorder, Context::default())? {
                 output(&flag.into())?;
                 guards.push((index, reason));
             }
@@ -172,10 +172,11 @@ impl Program {
             .iter()
             .flat_map(|(_, item)| item.arrays())
             .filter(|array| !array.is_folded());
-        let zeros = |array: &Array| {
-            Ok(map_tensor!(&array.data, |tensor| TypedTensor::zeros(tensor.shape())?))
+        // Unlike zeros, ones come from the buffer pool, whose pages need not be faulted in.
+        let room = |array: &Array| {
+            Ok(map_tensor!(&array.data, |tensor| TypedTensor::ones(tensor.shape())?))
         };
-        let mut results: Vec<Data> = recorded.map(zeros).collect::<Result<_>>()?;
+        let mut results: Vec<Data> = recorded.map(room).collect::<Result<_>>()?;
         if !self.pipeline.outputs().is_empty() {
             observer(Event::Pipeline(&self.pipeline, &inputs))?;
             let results = results

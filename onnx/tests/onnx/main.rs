@@ -6,4 +6,5 @@ mod command;
 mod operators;
 mod refusals;
 mod sessions;
+mod training;
 mod weight_files;

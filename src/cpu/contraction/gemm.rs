@@ -288,10 +288,20 @@ impl<T: GemmLane> Macrokernel<'_, T> {
         let positions = &mut positions[..self.block.len()];
         positions.fill_with(|| points.advance());
         let mut spare = [T::default(); STRIP_ROWS];
+        let is_plain = patches.is_plain();
         for first in self.task.rows.clone().step_by(STRIP_ROWS) {
             let rows = first..self.task.rows.end.min(first + STRIP_ROWS);
             let runs: List<ColumnRun> = column_runs(patches, rows.clone()).collect();
-            for (position, line) in positions.iter().zip(strip.chunks_exact_mut(STRIP_PITCH)) {
+            let lines = positions.iter().zip(strip.chunks_exact_mut(STRIP_PITCH));
+            for (k, (position, line)) in lines.enumerate() {
+                // Other taps have brought a window's pixels into cache.
+                if let Some(later) = positions.get(k + pack::ROWS_AHEAD).filter(|_| is_plain) {
+                    pack::prefetch_run(
+                        job.operands.lhs,
+                        later.address as usize + first,
+                        rows.len(),
+                    );
+                }
                 let mut done = 0;
                 for run in runs.iter() {
                     // The slice goes on past the run, so that the copy can load whole vectors.

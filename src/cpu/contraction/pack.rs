@@ -8,11 +8,22 @@ use std::ops::Range;
 use super::Job;
 use super::im2col::Addresses;
 use crate::cpu::memory::{for_each_piece, line_start};
-use crate::cpu::simd::{Lane, Simd, WIDEST, dispatch};
+use crate::cpu::simd::{Lane, Simd, WIDEST, dispatch, prefetch};
 use crate::cpu::transpose::load_transposed;
 use crate::error::Result;
 use crate::plan::{Axis, Layout};
 use crate::tensor::Buffer;
+
+/// How many rows ahead of its copying a packer prefetches. Rows that are a page or so apart each start
+/// with a cache miss, which the processor does not foresee.
+pub const ROWS_AHEAD: usize = 12;
+
+/// Asks for `len` values from `start`, which need not lie within `values`.
+#[inline(always)]
+pub fn prefetch_run<T>(values: &[T], start: usize, len: usize) {
+    let first = values.as_ptr().wrapping_add(start);
+    (0..len).step_by(64 / size_of::<T>()).for_each(|at| prefetch(first.wrapping_add(at)));
+}
 
 /// A whole right operand, as `[batch][panel][k][column]`. A narrow last panel takes whole vectors.
 pub struct Packed {
@@ -130,8 +141,14 @@ impl<T: Lane> Block<'_, T> {
     fn copy_rows<I: Simd<Lane = T>>(&self, isa: I, out: &mut [T]) {
         let width = I::LANES * I::NR_VECTORS;
         let mut rows = Addresses::new(&self.job.gemm.rhs, self.k_range.start);
+        let ahead = ROWS_AHEAD as isize * self.job.gemm.rhs.innermost().stride;
         for k in 0..self.k_range.len() {
             let first = self.offset + rows.advance() + self.columns.start;
+            prefetch_run(
+                self.job.operands.rhs,
+                first.wrapping_add_signed(ahead),
+                self.columns.len(),
+            );
             let row = &self.job.operands.rhs[first..first + self.columns.len()];
             let panels = row.chunks_exact(width);
             let rest = row.len() % width;

@@ -51,6 +51,17 @@ impl<'a> Prepared<'a> {
         Self { vectors, formula, inputs, row_len, reduction, schedule }
     }
 
+    /// [`new`](Self::new) without a reduction, given the schedule that it would work out.
+    pub fn with_schedule(
+        vectors: Vectors,
+        formula: &'a Formula,
+        inputs: &'a [&'a [u8]],
+        row_len: usize,
+        schedule: Schedule,
+    ) -> Self {
+        Self { vectors, formula, inputs, row_len, reduction: None, schedule }
+    }
+
     #[cfg(feature = "internals")]
     pub fn fused_kernels(&self) -> Vec<super::FusedKernel> {
         self.schedule.passes.iter().filter_map(|pass| Some(pass.fused?.0)).collect()

@@ -16,12 +16,14 @@ use super::Cpu;
 use super::memory::{UNCACHED_WORDS, with_lanes};
 use super::simd::{Lane, WIDEST, dispatch};
 use super::steps::{self, Values};
-use crate::plan::{CHUNK, Formula, LANES, Reduce, Rows};
+use crate::plan::{CHUNK, Formula, LANES, Plan, Reduce, Rows};
 use crate::tensor::Width;
 use evaluator::{Evaluator, Prepared};
 #[cfg(feature = "internals")]
 pub use fused::FusedKernel;
 use reduce::{STREAMS, accumulate_streams, reduce_each_row};
+pub use schedule::KeptSchedule;
+use schedule::Schedule;
 
 /// Positions in a strip: long enough to hide the interpreter, and a few fit the first-level cache.
 const STRIP: usize = 1024;
@@ -77,8 +79,7 @@ fn prepare_reduce<'a>(cpu: &Cpu, plan: &'a Reduce, inputs: &'a [&[u8]]) -> Prepa
 
 /// The fused kernels that the CPU would run for `plan`.
 #[cfg(feature = "internals")]
-pub fn fused_kernels(plan: &crate::plan::Plan) -> Vec<FusedKernel> {
-    use crate::plan::Plan;
+pub fn fused_kernels(plan: &Plan) -> Vec<FusedKernel> {
     let cpu = Cpu::sequential();
     match plan {
         Plan::Map(formula, _) => prepare_map(cpu, formula, &[]).fused_kernels(),
@@ -88,8 +89,27 @@ pub fn fused_kernels(plan: &crate::plan::Plan) -> Vec<FusedKernel> {
     }
 }
 
-pub fn map<T: Lane>(cpu: &Cpu, formula: &Formula, width: Width, inputs: &[&[u8]], out: &mut [u8]) {
-    let prepared = prepare_map(cpu, formula, inputs);
+/// The schedule of a map so short that working it out would be much of its time.
+pub fn kept_schedule(plan: &Plan) -> Option<KeptSchedule> {
+    let Plan::Map(formula, _) = plan else { return None };
+    (formula.len <= 16 * STRIP).then(|| Schedule::new(formula, row_len(formula), false).into())
+}
+
+/// `kept` is this formula's [`kept_schedule`], if the caller has that.
+pub fn map<T: Lane>(
+    cpu: &Cpu,
+    formula: &Formula,
+    width: Width,
+    kept: Option<&KeptSchedule>,
+    inputs: &[&[u8]],
+    out: &mut [u8],
+) {
+    let prepared = match kept {
+        Some(kept) => {
+            Prepared::with_schedule(cpu.vectors, formula, inputs, row_len(formula), kept.into())
+        }
+        None => prepare_map(cpu, formula, inputs),
+    };
     let is_one_pass = prepared.is_one_pass() && width == T::WIDTH;
     let strip = strip_len(formula, is_one_pass || (prepared.is_one_chain() && width == T::WIDTH));
     let lead = (2 * strip).min(STRIP);

@@ -62,6 +62,30 @@ pub struct Schedule {
     pub accumulates: bool,
 }
 
+/// A map's schedule, for a replay to keep. A [`List`] is too large to keep one for every step.
+pub struct KeptSchedule {
+    passes: Box<[Pass]>,
+    register_of: Box<[usize]>,
+    registers: usize,
+}
+
+impl From<Schedule> for KeptSchedule {
+    fn from(Schedule { passes, register_of, registers, .. }: Schedule) -> Self {
+        Self { passes: (*passes).into(), register_of: (*register_of).into(), registers }
+    }
+}
+
+impl From<&KeptSchedule> for Schedule {
+    fn from(kept: &KeptSchedule) -> Self {
+        Self {
+            passes: kept.passes.iter().copied().collect(),
+            register_of: kept.register_of.iter().copied().collect(),
+            registers: kept.registers,
+            accumulates: false,
+        }
+    }
+}
+
 impl Schedule {
     /// If `summed`, the results are wanted only to be added to running sums.
     pub fn new(Formula { body, operands, .. }: &Formula, row_len: usize, summed: bool) -> Self {

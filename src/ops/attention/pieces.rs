@@ -13,6 +13,9 @@ use crate::tensor::{Tensor, element_count};
 /// order of one long sum.
 const STRIP: usize = KC;
 
+/// The axis of the keys among a strip's scores.
+pub const KEYS: &[usize] = &[4];
+
 /// Ranges over `[batch, key head, query head within that key head]`.
 pub type Heads = [Range<usize>; 3];
 

@@ -19,21 +19,35 @@ pub fn part<T: Float>(
     index: usize,
 ) -> TypedTensor<T> {
     let part = View::from(input).parts()[index].clone();
-    TypedTensor::carrying(input.shape(), op.map(input.shape(), &part.into()))
+    let output = TypedTensor::carrying(input.shape(), op.map(input.shape(), &part.into()));
+    op.with_gradient(output, input, |_| {
+        move |op, dy| {
+            let zero = &TypedTensor::zeros([])?;
+            if index == 0 { joined(op, dy, zero) } else { joined(op, zero, dy) }
+        }
+    })
 }
 
 pub fn conj<T: Element>(op: Operation, input: &TypedTensor<T>) -> TypedTensor<T> {
     if !T::DTYPE.is_complex() {
         return input.clone();
     }
-    TypedTensor::carrying(input.shape(), Parts::of(input).conj().store(op, input.shape()))
+    let output =
+        TypedTensor::carrying(input.shape(), Parts::of(input).conj().store(op, input.shape()));
+    op.with_gradient(output, input, |_| |op, dy| Ok(conj(op, dy)))
 }
 
 pub fn abs<T: Float>(op: Operation, input: &TypedTensor<Complex<T>>) -> TypedTensor<T> {
     let magnitudes = try_cast::<_, Complex<f64>>(op, input)
         .and_then(|wide| op.map::<f64>(input.shape(), &Parts::of(&wide).abs()))
         .and_then(|magnitudes| try_cast(op, &magnitudes));
-    TypedTensor::carrying(input.shape(), magnitudes)
+    op.with_gradient(TypedTensor::carrying(input.shape(), magnitudes), input, |magnitudes| {
+        let input = input.clone();
+        move |op, dy| {
+            let y = Expr::from(&magnitudes);
+            each_part(op, dy.shape(), [&input], |[part]| y.equal(0.0).select(0.0, part / &y * dy))
+        }
+    })
 }
 
 /// `function` of real tensors, or of each part of complex ones.

@@ -39,16 +39,26 @@ pub fn conv(
     options: &ConvOptions,
     layer: GemmOptions,
 ) -> Result<Tensor> {
-    let mut geometry = Geometry::new(op, input.shape(), kernel.shape(), options)?;
-    let input = widened(op, input, &mut geometry)?;
-    // Without channels there is nothing to transform.
-    let winograd = options.algorithm == ConvAlgorithm::Winograd && !kernel.is_empty();
-    GemmOptions { winograd, ..layer }.run(
-        op,
-        &geometry.output_shape(),
-        [&input, &kernel.into()],
-        || Ok(vec![geometry.forward(&geometry.kernel())]),
-    )
+    let product = |op: Operation, layer: GemmOptions| {
+        let mut geometry = Geometry::new(op, input.shape(), kernel.shape(), options)?;
+        let input = widened(op, input, &mut geometry)?;
+        // Without channels there is nothing to transform.
+        let winograd = options.algorithm == ConvAlgorithm::Winograd && !kernel.is_empty();
+        let gemms = || Ok(vec![geometry.forward(&geometry.kernel())]);
+        GemmOptions { winograd, ..layer }.run(
+            op,
+            &geometry.output_shape(),
+            [&input, &kernel.into()],
+            gemms,
+        )
+    };
+    layer.with_rule(op, [input, kernel], product, || {
+        let options = options.clone();
+        move |op, dy, [input, kernel], side| match side {
+            0 => input_backward(op, dy, kernel, input.shape(), &options),
+            _ => weight_backward(op, dy, input, kernel.shape(), &options),
+        }
+    })
 }
 
 pub fn input_backward(

@@ -15,8 +15,17 @@ pub fn conv(
     layer: GemmOptions,
 ) -> Result<Tensor> {
     let reverse = Geometry::reversing(op, input.shape(), kernel.shape(), options)?;
-    layer.run(op, &reverse.input_shape(), [&input.into(), &kernel.into()], || {
-        reverse.input_gradient(&reverse.reversed_kernel())
+    let product = |op: Operation, layer: GemmOptions| {
+        layer.run(op, &reverse.input_shape(), [&input.into(), &kernel.into()], || {
+            reverse.input_gradient(&reverse.reversed_kernel())
+        })
+    };
+    layer.with_rule(op, [input, kernel], product, || {
+        let options = options.clone();
+        move |op, dy, [input, kernel], side| match side {
+            0 => input_backward(op, dy, kernel, input.shape(), &options),
+            _ => weight_backward(op, dy, input, kernel.shape(), &options),
+        }
     })
 }
 

@@ -38,6 +38,17 @@ pub enum FftNorm {
     Ortho,
 }
 
+impl FftNorm {
+    /// The norm under which the opposite transform has this one's factor.
+    fn adjoint(self) -> Self {
+        match self {
+            Self::Backward => Self::Forward,
+            Self::Forward => Self::Backward,
+            Self::Ortho => Self::Ortho,
+        }
+    }
+}
+
 /// A transform along the middle axis of `[outer, entries, inner]`.
 #[derive(Clone, Copy)]
 struct Transform<'a> {
@@ -57,7 +68,11 @@ pub fn fft<T: Float>(
     inverse: bool,
 ) -> Result<Spectrum<T>> {
     op.expect_axis("axis", axis, input.rank())?;
-    Transform::new(op, "input", input.shape()[axis], norm, inverse)?.along::<T, _, _>(input, axis)
+    let transform = Transform::new(op, "input", input.shape()[axis], norm, inverse)?;
+    let output = transform.along::<T, _, _>(input, axis)?;
+    Ok(op.with_gradient(output, input, |_| {
+        move |op, dy| fft(op, dy, axis, norm.adjoint(), !inverse)
+    }))
 }
 
 pub fn rfft<T: Float>(
@@ -68,8 +83,13 @@ pub fn rfft<T: Float>(
 ) -> Result<Spectrum<T>> {
     op.expect_axis("axis", axis, input.rank())?;
     let complex = Transform::new(op, "input", input.shape()[axis], norm, false)?;
-    Transform { input: Signal::Real, output: Signal::Hermitian, ..complex }
-        .along::<T, _, _>(input, axis)
+    let len = complex.len;
+    let transform = Transform { input: Signal::Real, output: Signal::Hermitian, ..complex };
+    Ok(op.with_gradient(transform.along::<T, _, _>(input, axis)?, input, |_| {
+        move |op, dy| {
+            irfft(op, &with_pairs_scaled(op, dy, len, axis, 0.5)?, len, axis, norm.adjoint())
+        }
+    }))
 }
 
 pub fn irfft<T: Float>(
@@ -86,8 +106,25 @@ pub fn irfft<T: Float>(
         let expected = format_args!("{entries} values along axis {axis}, for a `len` of {len}");
         return Err(op.wrong_shape("input", expected, input.shape()));
     }
-    Transform { input: Signal::Hermitian, output: Signal::Real, ..complex }
-        .along::<T, _, _>(input, axis)
+    let transform = Transform { input: Signal::Hermitian, output: Signal::Real, ..complex };
+    Ok(op.with_gradient(transform.along::<T, _, _>(input, axis)?, input, |_| {
+        move |op, dy| with_pairs_scaled(op, &rfft(op, dy, axis, norm.adjoint())?, len, axis, 2.0)
+    }))
+}
+
+/// The half spectrum of `len` real values, with `factor` on the entries that also stand for their conjugates.
+fn with_pairs_scaled<T: Float>(
+    op: Operation,
+    spectrum: &Spectrum<T>,
+    len: usize,
+    axis: usize,
+    factor: f32,
+) -> Result<Spectrum<T>> {
+    let entry = Expr::position(spectrum.shape(), &[(axis, 1)]);
+    let is_pair = Expr::from(0).int_less(&entry) & entry.int_less(len.div_ceil(2) as i32);
+    complex::each_part(op, spectrum.shape(), [spectrum], |[part]| {
+        part * is_pair.select(factor, 1.0)
+    })
 }
 
 fn dims<T: Element>(tensor: &TypedTensor<T>) -> [usize; 3] {

@@ -1,8 +1,10 @@
 //! Reading and writing at places that a tensor names.
 
+mod gradient;
 mod options;
 mod windows;
 
+use gradient::Scattered;
 pub use options::{IndexDimensions, ScatterMode};
 use windows::Windows;
 
@@ -119,7 +121,15 @@ pub fn scatter<T: Element>(
         ScatterMode::Max => Update::Combine(Extreme::Largest.reduce_op::<T>()),
     };
     let (table, extents) = windows.table(op, "indices", &sizes)?;
-    table.update(op, updates, extents, operand.shape(), Some(operand), update)
+    let output = table.update(op, updates, extents, operand.shape(), Some(operand), update)?;
+    if matches!(update, Update::ComplexProduct) {
+        return Ok(output);
+    }
+    Ok(op.with_rule(output, &[Some(operand.storage()), Some(updates.storage())], |output| {
+        let tensors = [operand.clone(), updates.clone()];
+        let scattered = Scattered { table, extents, mode, tensors, output };
+        move |op, upstream, gradients| gradients.give_all(scattered.gradients(op, upstream)?)
+    }))
 }
 
 /// `starts` moved so that a window of `sizes` fits, and the dimensions of that one window.

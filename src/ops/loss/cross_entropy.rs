@@ -137,7 +137,21 @@ pub fn loss(
     let sums: Tensor = op.along(&aim.shape, &[1], &terms.sum())?;
     let each = aim.unless_ignored(Expr::from(0.0) - &sums);
     let loss = options.reduction.apply(op, sums.shape(), &each, aim.count)?;
-    loss.reshape(if options.reduction == Reduction::None { targets.shape() } else { &[] })
+    let loss =
+        loss.reshape(if options.reduction == Reduction::None { targets.shape() } else { &[] })?;
+    let CrossEntropyOptions { reduction, label_smoothing, ignore_index, class_weights } = *options;
+    Ok(op.with_rule(loss, &[Some(logits.storage()), class_weights.map(Tensor::storage)], |_| {
+        let logits = logits.clone();
+        let targets = targets.clone();
+        let class_weights = class_weights.cloned();
+        move |op, upstream, gradients| {
+            gradients.refuse(op, 1, "class_weights")?;
+            let class_weights = class_weights.as_ref();
+            let options =
+                CrossEntropyOptions { reduction, label_smoothing, ignore_index, class_weights };
+            gradients.give(0, || backward(op, upstream, &logits, &targets, &options))
+        }
+    }))
 }
 
 pub fn backward(

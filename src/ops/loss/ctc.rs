@@ -344,6 +344,33 @@ impl<'a> Lattice<'a> {
 }
 
 pub fn loss(op: Operation, sequences: Sequences, options: &CtcOptions) -> Result<Tensor> {
+    let Sequences { log_probs, targets, lengths } = sequences;
+    Ok(op.with_gradient(forward(op.untracked(), sequences, options)?, log_probs, |_| {
+        let log_probs = log_probs.clone();
+        let targets = targets.clone();
+        let options = *options;
+        let (on_host, tensors) = match lengths {
+            Lengths::OnHost(lengths) => (lengths.map(<[usize]>::to_vec), None),
+            Lengths::Tensors(lengths) => {
+                (Default::default(), Some(lengths.map(IndexTensor::clone)))
+            }
+        };
+        move |op, upstream| {
+            let lengths = match &tensors {
+                Some(tensors) => Lengths::Tensors(tensors.each_ref()),
+                None => Lengths::OnHost(on_host.each_ref().map(Vec::as_slice)),
+            };
+            backward(
+                op,
+                upstream,
+                Sequences { log_probs: &log_probs, targets: &targets, lengths },
+                &options,
+            )
+        }
+    }))
+}
+
+fn forward(op: Operation, sequences: Sequences, options: &CtcOptions) -> Result<Tensor> {
     let lattice = Lattice::new(op, sequences, options.blank)?;
     let losses = lattice.losses(&lattice.sweep(true, |_| ())?)?;
     let mut each = Expr::from(&losses);
@@ -373,7 +400,7 @@ pub fn backward(
     // Both sweeps hold each state's own emission.
     let emissions = Expr::from(&lattice.emissions);
     let through = (Expr::from(&before) + &losses + &after - emissions.at_least(f32::MIN)).exp();
-    let by_state = op.map(before.shape(), &through)?;
+    let by_state: Tensor = op.map(before.shape(), &through)?;
     let by_class =
         lattice.classes.scatter(op, &by_state, [time, count * classes, 1], &shape, None)?;
     let gradient = (Expr::from(sequences.log_probs).exp() - &by_class).mul_flush(factors);

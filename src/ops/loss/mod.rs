@@ -2,6 +2,7 @@
 
 pub mod cross_entropy;
 pub mod ctc;
+pub mod pairwise;
 
 use super::{Expr, Operation};
 use crate::error::Result;
@@ -44,26 +45,4 @@ impl Reduction {
             _ => Ok(upstream.clone()),
         }
     }
-}
-
-fn difference(op: Operation, input: &Tensor, target: &Tensor) -> Result<Expr> {
-    op.expect_shape("target", target, input.shape())?;
-    Ok(Expr::from(input) - target)
-}
-
-pub fn mse(op: Operation, input: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
-    let error = difference(op, input, target)?;
-    reduction.apply(op, input.shape(), &(&error * &error), (input.len() as f32).into())
-}
-
-pub fn mse_backward(
-    op: Operation,
-    upstream: &Tensor,
-    input: &Tensor,
-    target: &Tensor,
-    reduction: Reduction,
-) -> Result<Tensor> {
-    let error = difference(op, input, target)?;
-    let each = reduction.backward(op, input.shape(), upstream, (input.len() as f32).into())?;
-    op.map(input.shape(), &(error * 2.0 * &each))
 }

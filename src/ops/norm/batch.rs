@@ -5,7 +5,7 @@ use super::{BatchNorm2dParams, BatchNormOutput, NormGradients, NormParams, chann
 use crate::error::Result;
 use crate::ops::optimiser::LEAST_STATE;
 use crate::ops::{Expr, Operation};
-use crate::tensor::Tensor;
+use crate::tensor::{Shape, Tensor};
 
 fn scale(op: Operation, params: NormParams, variance: &Tensor) -> Result<Tensor> {
     let deviation = (Expr::from(variance) + params.epsilon).sqrt();
@@ -30,7 +30,32 @@ fn count(input: &Tensor) -> f32 {
 
 pub fn stored(op: Operation, input: &Tensor, params: BatchNorm2dParams) -> Result<Tensor> {
     let scale = params.scale(op, channels(op, input, 2)?)?;
-    op.map(input.shape(), &(Expr::from(input) - params.mean).fma(&scale, params.beta))
+    let output =
+        op.map(input.shape(), &(Expr::from(input) - params.mean).fma(&scale, params.beta))?;
+    let [gamma, beta, mean, variance] = params.tensors();
+    let inputs = [input, gamma, beta, mean, variance];
+    Ok(op.with_rule(output, &inputs.map(|input| Some(input.storage())), |_| {
+        let saved = inputs.map(Tensor::clone);
+        let epsilon = params.epsilon;
+        move |op, upstream, gradients| {
+            let [input, gamma, beta, mean, variance] = &saved;
+            let found = backward(
+                op,
+                upstream,
+                input,
+                BatchNorm2dParams { gamma, beta, mean, variance, epsilon },
+                false,
+            )?;
+            let per_channel = |expr: Expr| op.map::<f32>(gamma.shape(), &expr);
+            gradients.give(3, || per_channel(-(Expr::from(&found.beta) * &scale)))?;
+            gradients.give(4, || {
+                per_channel(
+                    Expr::from(&found.gamma) * gamma / (Expr::from(variance) + epsilon) * -0.5,
+                )
+            })?;
+            gradients.give_all([found.input, found.gamma, found.beta])
+        }
+    }))
 }
 
 pub fn stored2d(op: Operation, input: &Tensor, params: BatchNorm2dParams) -> Result<Tensor> {
@@ -49,6 +74,28 @@ pub fn train(op: Operation, input: &Tensor, params: NormParams) -> Result<BatchN
     let variance = mean_of(&(&centred * &centred))?;
     let output =
         op.map(input.shape(), &affine(&centred, &scale(op, params, &variance)?, params.beta))?;
+    let statistics = [mean.detach(), variance.detach()];
+    let output =
+        params.with_rule(op, output, input, move |op, dy, x, NormParams { gamma, epsilon, .. }| {
+            let [mean, variance] = &statistics;
+            // No gradient depends on beta.
+            backward(
+                op,
+                dy,
+                x,
+                BatchNorm2dParams { gamma, beta: gamma, mean, variance, epsilon },
+                true,
+            )
+        });
+    let count = count(input);
+    let variance = op.with_gradient(variance, input, |_| {
+        let [x, mean] = [input, &mean].map(Tensor::detach);
+        move |op, dy| op.map(x.shape(), &((Expr::from(&x) - &mean) * 2.0 * dy / count))
+    });
+    let mean = op.with_gradient(mean, input, |_| {
+        let shape = Shape::from(input.shape());
+        move |op, dy| op.map(&shape, &(Expr::from(dy) / count))
+    });
     Ok(BatchNormOutput { output, mean, variance })
 }
 
@@ -87,6 +134,7 @@ pub fn update_running_stats(
     count: usize,
     momentum: f32,
 ) -> Result<(Tensor, Tensor)> {
+    let op = op.untracked();
     let shape = op.dims::<1>("running_mean", running[0], "[C]")?;
     for (argument, tensor) in
         [("running_variance", running[1]), ("mean", batch[0]), ("variance", batch[1])]

@@ -71,7 +71,9 @@ pub fn norm(op: Operation, input: &Tensor, groups: Groups, params: NormParams) -
     let grouped = Grouped::new(op, input, groups, params)?;
     let [centred, _, scale] = grouped.statistics(input, params)?;
     let output = affine(&centred, scale, params.beta.map(|beta| grouped.vector(beta)));
-    op.map::<f32>(&grouped.shape, &output)?.reshape(input.shape())
+    let output = op.map::<f32>(&grouped.shape, &output)?.reshape(input.shape())?;
+    Ok(params
+        .with_rule(op, output, input, move |op, dy, x, params| backward(op, dy, x, groups, params)))
 }
 
 pub fn norm2d(op: Operation, input: &Tensor, params: GroupNormNhwcParams) -> Result<Tensor> {

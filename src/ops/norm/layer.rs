@@ -44,7 +44,9 @@ pub fn norm(op: Operation, about: About, input: &Tensor, params: NormParams) -> 
     let rows = Rows::new(op, about, input, params)?;
     let beta = params.beta.map(|beta| rows.along_row(beta));
     let output = affine(&rows.normal, rows.along_row(params.gamma), beta);
-    op.along::<f32>(&rows.shape, &[1], &output)?.reshape(input.shape())
+    let output = op.along::<f32>(&rows.shape, &[1], &output)?.reshape(input.shape())?;
+    Ok(params
+        .with_rule(op, output, input, move |op, dy, x, params| backward(op, about, dy, x, params)))
 }
 
 pub fn last_dim(op: Operation, about: About, input: &Tensor, params: NormParams) -> Result<Tensor> {

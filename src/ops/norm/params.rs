@@ -20,6 +20,12 @@ pub struct BatchNorm2dParams<'a> {
     pub epsilon: f32,
 }
 
+impl<'a> BatchNorm2dParams<'a> {
+    pub(in crate::ops) fn tensors(&self) -> [&'a Tensor; 4] {
+        [self.gamma, self.beta, self.mean, self.variance]
+    }
+}
+
 /// Layer norm over the last axis. Each tensor has that axis's length.
 #[derive(Clone, Copy, Debug)]
 pub struct LayerNormLastDimParams<'a> {
@@ -89,6 +95,30 @@ impl<'a> NormParams<'a> {
     #[must_use]
     pub fn epsilon(self, epsilon: f32) -> Self {
         Self { epsilon, ..self }
+    }
+
+    /// `output`, with the rule that `backward` is. That takes the upstream gradient and the input.
+    pub(super) fn with_rule(
+        self,
+        op: Operation,
+        output: Tensor,
+        input: &Tensor,
+        backward: impl Fn(Operation, &Tensor, &Tensor, NormParams) -> Result<NormGradients>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Tensor {
+        let inputs =
+            [Some(input), Some(self.gamma), self.beta].map(|input| input.map(Tensor::storage));
+        op.with_rule(output, &inputs, |_| {
+            let [input, gamma] = [input, self.gamma].map(Tensor::clone);
+            let epsilon = self.epsilon;
+            move |op, upstream, gradients| {
+                let NormGradients { input, gamma, beta } =
+                    backward(op, upstream, &input, NormParams::new(&gamma).epsilon(epsilon))?;
+                gradients.give_all([input, gamma, beta])
+            }
+        })
     }
 
     /// Checks that gamma and beta have `shape`.

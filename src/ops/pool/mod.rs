@@ -14,6 +14,17 @@ use crate::tensor::{IndexTensor, Shape, Tensor};
 
 /// `kind` is `Max` or `Average`.
 pub fn pool(op: Operation, kind: PoolKind, input: &Tensor, windows: &Windows) -> Result<Tensor> {
+    Ok(op.with_gradient(pooled(op, kind, input, windows)?, input, |_| {
+        let saved = (kind == PoolKind::Max).then(|| input.clone());
+        let windows = *windows;
+        move |op, upstream| match &saved {
+            Some(input) => max_backward(op, upstream, input, &windows),
+            None => average_backward(op, upstream, &windows),
+        }
+    }))
+}
+
+fn pooled(op: Operation, kind: PoolKind, input: &Tensor, windows: &Windows) -> Result<Tensor> {
     if !windows.is_whole() {
         return windows.forward(op, kind, input);
     }
@@ -63,7 +74,7 @@ fn numbered_pixels(op: Operation, argument: &'static str, windows: &Windows) -> 
 
 fn arg_max(op: Operation, input: &Tensor, windows: &Windows) -> Result<IndexTensor> {
     numbered_pixels(op, "input", windows)?;
-    windows.forward(op, PoolKind::ArgMax, input)
+    windows.forward(op.untracked(), PoolKind::ArgMax, input)
 }
 
 pub fn max_with_indices(

@@ -73,6 +73,7 @@ impl Cut {
 }
 
 /// The windows over a batch of images.
+#[derive(Clone, Copy)]
 pub struct Windows {
     images: usize,
     /// Those that the images lack come first, and have length 1.

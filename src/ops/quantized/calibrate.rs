@@ -9,6 +9,7 @@ use crate::plan::{ReduceOp, Rule};
 use crate::tensor::{QuantParams, QuantScheme, Shape, Tensor, grid_shape};
 
 pub fn min_max(op: Operation, input: &Tensor, scheme: &QuantScheme) -> Result<QuantParams> {
+    let op = op.untracked();
     let QuantScheme { code_type, symmetric, ref granularity } = *scheme;
     let block = normalised(input.shape(), granularity.block(op.name, input.shape())?);
     let domain = cut(input.shape(), &block);

@@ -16,7 +16,7 @@ use super::{Expr, Operation, View};
 use crate::error::Result;
 use crate::plan::{Layout, Op, Rule};
 use crate::tensor::{
-    Element, IndexTensor, QuantParams, QuantType, QuantizedTensor, Tensor, TypedTensor,
+    Element, IndexTensor, QuantParams, QuantType, QuantizedTensor, Shape, Tensor, TypedTensor,
 };
 
 /// The tensor's packed codes under a shape of the same size.
@@ -38,16 +38,36 @@ fn centred(code: Expr, zero_point: Option<View>) -> Expr {
     zero_point.into_iter().fold(code, |code, point| code.int_sub(point))
 }
 
-pub fn quantize(op: Operation, input: &Tensor, params: &QuantParams) -> Result<QuantizedTensor> {
+/// Each value's code, before it is held to the type's range, and the domain of that formula.
+fn unbounded_codes(op: Operation, input: &Tensor, params: &QuantParams) -> Result<(Expr, Shape)> {
     let cells = Grid::new(op, params, input.shape())?.cells(op)?;
     let steps = Expr::from(View::shaped(input, &cells.domain)) / cells.scale;
-    let code_type = params.code_type;
-    let codes = params.code_type.range();
     // Past 256 steps any code saturates, and the sum cannot wrap. A NaN becomes 0 steps.
     let steps = steps.clamp(-256.0, 256.0).round().to_int();
     let code = cells.zero_point.into_iter().fold(steps, |steps, point| steps.int_add(point));
-    let code = code.int_maximum(*codes.start()).int_minimum(*codes.end());
-    let bytes = op.map_packed(&cells.domain, code_type.width(), &code)?;
+    Ok((code, cells.domain))
+}
+
+/// Codes carry the gradient of the values that they stand for. It passes straight through the
+/// rounding, and stops where a code saturates.
+pub fn quantize(op: Operation, input: &Tensor, params: &QuantParams) -> Result<QuantizedTensor> {
+    let (code, domain) = unbounded_codes(op, input, params)?;
+    let (least, most) = params.code_type.range().into_inner();
+    let bounded = move |code: &Expr| code.int_maximum(least).int_minimum(most);
+    let mut bytes = op.map_packed(&domain, params.code_type.width(), &bounded(&code))?;
+    let inputs = &[Some(input.storage()), Some(params.scales.storage())];
+    if op.is_tracking(inputs) {
+        let saved = (input.clone(), params.clone());
+        let storage =
+            op.ruled(bytes.storage(), &domain, inputs, move |op, dy: &Tensor, gradients| {
+                gradients.refuse(op, 1, "scales")?;
+                let (code, domain) = unbounded_codes(op, &saved.0, &saved.1)?;
+                gradients.give(0, || {
+                    op.map::<f32>(&domain, &bounded(&code).int_equal(&code).select(dy, 0.0))
+                })
+            });
+        bytes = TypedTensor::from_storage(bytes.shape(), storage);
+    }
     Ok(QuantizedTensor { shape: input.shape().into(), bytes, params: params.clone() })
 }
 
@@ -72,7 +92,17 @@ fn values<T: Element>(
     let cells = Grid::of(op, input)?.cells(op)?;
     let code = decoded(packed(input, &cells.domain), input.params.code_type);
     let value = centred(code, cells.zero_point).to_float() * cells.scale;
-    op.map::<T>(&cells.domain, &convert(value))?.reshape(input.shape())
+    let output = op.map::<T>(&cells.domain, &convert(value))?.reshape(input.shape())?;
+    let inputs = &[Some(input.bytes.storage()), Some(input.params.scales.storage())];
+    if !op.is_tracking(inputs) {
+        return Ok(output);
+    }
+    let storage =
+        op.ruled(output.storage(), input.shape(), inputs, |op, dy: &Tensor, gradients| {
+            gradients.refuse(op, 1, "scales")?;
+            gradients.give(0, || Ok(dy.clone()))
+        });
+    Ok(TypedTensor::from_storage(input.shape(), storage))
 }
 
 pub fn pack(op: Operation, codes: &IndexTensor, params: &QuantParams) -> Result<QuantizedTensor> {

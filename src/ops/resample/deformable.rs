@@ -144,6 +144,29 @@ pub fn conv(
     bias: Option<&Tensor>,
     options: &ConvOptions,
 ) -> Result<Tensor> {
+    let Deformable { input, kernel, offsets, mask } = layer;
+    let inputs = [Some(input), Some(kernel), Some(offsets), bias, mask]
+        .map(|input| input.map(Tensor::storage));
+    Ok(op.with_rule(forward(op.untracked(), layer, bias, options)?, &inputs, |_| {
+        let saved = [input, kernel, offsets].map(Tensor::clone);
+        let mask = mask.cloned();
+        let options = options.clone();
+        move |op, upstream, gradients| {
+            let [input, kernel, offsets] = &saved;
+            let layer = Deformable { input, kernel, offsets, mask: mask.as_ref() };
+            let DeformableGradients { input, kernel, offsets, bias, mask } =
+                backward(op, upstream, layer, &options)?;
+            gradients.give_all([input, kernel, offsets, bias].into_iter().chain(mask))
+        }
+    }))
+}
+
+fn forward(
+    op: Operation,
+    layer: Deformable,
+    bias: Option<&Tensor>,
+    options: &ConvOptions,
+) -> Result<Tensor> {
     let sampling = Sampling::new(op, layer, options)?;
     let table = combine(op, &sampling.axes(op, false)?, &sampling.samples, true)?;
     let lines = table.gather(op, layer.input, sampling.source, &sampling.lines)?;

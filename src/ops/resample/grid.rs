@@ -201,7 +201,15 @@ pub fn sample(
 ) -> Result<Tensor> {
     let sampling = Sampling::new(op, "input", input.shape(), grid, options)?;
     let table = combine(op, &sampling.axes(op)?.0, &sampling.samples, true)?;
-    table.gather(op, input, sampling.source, &sampling.shape)
+    let output = table.gather(op.untracked(), input, sampling.source, &sampling.shape)?;
+    Ok(op.with_rule(output, &[Some(input.storage()), Some(grid.storage())], |_| {
+        let [input, grid] = [input, grid].map(Tensor::clone);
+        let options = *options;
+        move |op, dy, gradients| {
+            gradients.give(0, || input_backward(op, dy, &grid, input.shape(), &options))?;
+            gradients.give(1, || grid_backward(op, dy, &input, &grid, &options))
+        }
+    }))
 }
 
 pub fn input_backward(

@@ -189,6 +189,14 @@ impl Pass<'_> {
 }
 
 pub fn interpolate(op: Operation, input: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
+    Ok(op.with_gradient(forward(op.untracked(), input, options)?, input, |_| {
+        let shape = input.shape().to_vec();
+        let options = options.clone();
+        move |op, upstream| backward(op, upstream, &shape, &options)
+    }))
+}
+
+fn forward(op: Operation, input: &Tensor, options: &InterpolateOptions) -> Result<Tensor> {
     let (passes, shape) = options.passes(op, "input", input.shape())?;
     op.expect_room::<f32>(&shape)?;
     let (images, spatial, channels) = split_images(op, "input", input.shape())?;

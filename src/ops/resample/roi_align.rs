@@ -197,6 +197,26 @@ pub fn roi_align(
     images: &IndexTensor,
     options: &RoiAlignOptions,
 ) -> Result<Tensor> {
+    let output = forward(op.untracked(), input, boxes, images, options)?;
+    Ok(op.with_rule(output, &[Some(input.storage()), Some(boxes.storage())], |_| {
+        let shape = input.shape().to_vec();
+        let boxes = boxes.clone();
+        let images = images.clone();
+        let options = options.clone();
+        move |op, upstream, gradients| {
+            gradients.refuse(op, 1, "boxes")?;
+            gradients.give(0, || backward(op, upstream, &boxes, &images, &shape, &options))
+        }
+    }))
+}
+
+fn forward(
+    op: Operation,
+    input: &Tensor,
+    boxes: &Tensor,
+    images: &IndexTensor,
+    options: &RoiAlignOptions,
+) -> Result<Tensor> {
     let regions = Regions::new(op, ("input", input.shape()), boxes, images, options)?;
     let pooled = |run: &Run| {
         regions.table(op, run)?.gather(op, input, regions.source(), &regions.shape(run.boxes.len()))

@@ -101,6 +101,8 @@ fn dinov2_replays_on_every_backend() {
 fn a_training_step_replays_with_its_weights_as_inputs() {
     let named =
         [network::initial_parameters(0).unwrap(), network::initial_statistics().unwrap()].concat();
+    let parameters =
+        Vec::from_iter(network::initial_parameters(0).unwrap().into_iter().map(|(name, _)| name));
     let random = &mut Random::new(0);
     let batch = [random.tensor(&[4, 32, 32, 1]).into(), random.indices(&[4], 8).into()];
     let inputs: Vec<Value> =
@@ -113,14 +115,18 @@ fn a_training_step_replays_with_its_weights_as_inputs() {
             .for_each(|((name, _), input)| weights.insert(name, input.float().clone()));
         let batch =
             Batch { pictures: inputs[0].float().clone(), labels: inputs[1].index().clone() };
-        let batch_gradients =
-            network::learn(backend, &weights, &batch, Dropout { probability: 0.2, seed: 1 })
-                .unwrap();
+        let batch_gradients = network::learn(
+            backend,
+            &weights,
+            &parameters,
+            &batch,
+            Dropout { probability: 0.2, seed: 1 },
+        )
+        .unwrap();
         batch_gradients
             .gradients
             .into_iter()
-            .chain(batch_gradients.statistics)
-            .map(|(_, tensor)| tensor)
+            .chain(batch_gradients.statistics.into_iter().map(|(_, tensor)| tensor))
             .chain([batch_gradients.loss])
             .collect()
     };

@@ -16,8 +16,8 @@ use crate::error::{Result, invalid, require};
 use crate::term::Term;
 
 pub const ATTRIBUTES: &str = "direction hidden_size layout output_sequence";
-/// The steps in a turn of the loop, which share the cost of starting a pipeline. The last few go one by one.
-const STEPS_IN_A_TURN: usize = 8;
+/// How many steps a turn of the loop may take, longest first. They share the cost of starting a pipeline.
+const TURN_LENGTHS: [usize; 4] = [32, 8, 2, 1];
 
 pub fn in_floats<'a>(call: &Call<'a>, cell: Cell) -> Result<Vec<Term<'a>>> {
     let [_, _, hidden] = call.term(2).dims("recurrence weights of [directions, gates × H, H]")?;
@@ -28,9 +28,13 @@ pub fn in_floats<'a>(call: &Call<'a>, cell: Cell) -> Result<Vec<Term<'a>>> {
 }
 
 fn turns(steps: usize) -> Vec<Range<usize>> {
-    let whole = steps - steps % STEPS_IN_A_TURN;
-    let long = (0..whole).step_by(STEPS_IN_A_TURN).map(|start| start..start + STEPS_IN_A_TURN);
-    long.chain((whole..steps).map(|step| step..step + 1)).collect()
+    let mut turns = Vec::new();
+    let mut start = 0;
+    while let Some(len) = TURN_LENGTHS.into_iter().find(|len| start + len <= steps) {
+        turns.push(start..start + len);
+        start += len;
+    }
+    turns
 }
 
 /// `project` multiplies the input by the weights of all directions, side by side.

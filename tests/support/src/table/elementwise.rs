@@ -52,6 +52,11 @@ pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
         "add_backward" => backend.add_backward(upstream(), lhs(), rhs()).outcome(),
         "sub_backward" => backend.sub_backward(upstream(), lhs(), rhs()).outcome(),
         "mul_backward" => backend.mul_backward(upstream(), lhs(), rhs()).outcome(),
+        "reduce_sum_axes_backward" => {
+            let [shape, axes] = ["input_shape", "axes"].map(|name| case.option::<Vec<usize>>(name));
+            backend.reduce_sum_axes_backward(upstream(), &shape, &axes).outcome()
+        }
+        #[expect(deprecated, reason = "it keeps its bits")]
         "reduce_sum_backward" => {
             let shape: Vec<usize> = case.option("original_shape");
             backend.reduce_sum_backward(upstream(), &shape).outcome()

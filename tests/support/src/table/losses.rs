@@ -49,7 +49,7 @@ pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
     })
 }
 
-fn reduction(case: &Case) -> Option<Reduction> {
+pub(super) fn reduction(case: &Case) -> Option<Reduction> {
     let choices = [("none", Reduction::None), ("mean", Reduction::Mean), ("sum", Reduction::Sum)];
     case.choice("reduction", &choices)
 }

@@ -27,6 +27,7 @@ mod reductions;
 mod spatial;
 mod stored;
 mod structure;
+mod training;
 mod value;
 
 use samebits::{BackwardOps, KernelError};
@@ -67,6 +68,7 @@ const FAMILIES: &[Family] = &[
     reductions::run,
     spatial::run,
     structure::run,
+    training::run,
 ];
 
 /// Calls the case's operation. Panics if the case itself is malformed.

@@ -27,14 +27,14 @@ pub fn run(backend: &dyn BackwardOps, case: &Case) -> Option<Outcome> {
     })
 }
 
-fn sgd(case: &Case) -> SgdOptions {
+pub(super) fn sgd(case: &Case) -> SgdOptions {
     let options = SgdOptions::new(case.option("learning_rate"));
     let options = set_if(options, case.optional("momentum"), SgdOptions::momentum);
     let options = set_if(options, case.optional("weight_decay"), SgdOptions::weight_decay);
     set_if(options, case.optional("nesterov"), SgdOptions::nesterov)
 }
 
-fn adamw(case: &Case) -> AdamWOptions {
+pub(super) fn adamw(case: &Case) -> AdamWOptions {
     let options = AdamWOptions::new(case.option("learning_rate"));
     let options = set_if(options, case.optional("beta1"), AdamWOptions::beta1);
     let options = set_if(options, case.optional("beta2"), AdamWOptions::beta2);
