@@ -23,7 +23,8 @@ from registry import OPERATIONS, as_list, channels_first
 
 for family in FAMILIES:
     # An older PyTorch may refuse one of a family's cases. Its operations are registered by then.
-    with suppress(ValueError):
+    # OpenCV is needed only for its own rows.
+    with suppress(ValueError, ModuleNotFoundError):
         load(family)
 
 

@@ -5,6 +5,7 @@ mod autodiff;
 mod backward;
 mod cpu;
 mod executor;
+mod frame_ops;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod pointers;
@@ -18,6 +19,7 @@ pub use autodiff::Autodiff;
 pub use backward::BackwardOps;
 pub use cpu::{CpuBackend, ThreadedCpuBackend};
 pub use executor::Executor;
+pub use frame_ops::FrameOps;
 #[cfg(feature = "gpu")]
 pub use gpu::{GpuBackend, GpuOptions};
 pub use quantized_ops::QuantizedOps;

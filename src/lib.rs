@@ -4,6 +4,7 @@
 //! Every operation is a method of [`Backend`], and every gradient of [`BackwardOps`]. Each backend
 //! also has the tensor algebra of [`TensorOps`] and the integer arithmetic of [`QuantizedOps`].
 //! [`Autodiff`] differentiates any code that uses these, and [`TrainingOps`] has the rest of a training loop.
+//! [`FrameOps`] goes from a camera's frame to boxes, and a [`TensorView`] reads the caller's memory in place.
 //! Work that repeats can be written down by a [`Recorder`], fused, and replayed without allocating.
 //!
 //! ```
@@ -50,8 +51,8 @@ mod tensor;
 mod training;
 
 pub use backend::{
-    AnyBackend, Autodiff, Backend, BackwardOps, CpuBackend, Executor, QuantizedOps, Recorder,
-    TensorOps, ThreadedCpuBackend, TrainingOps,
+    AnyBackend, Autodiff, Backend, BackwardOps, CpuBackend, Executor, FrameOps, QuantizedOps,
+    Recorder, TensorOps, ThreadedCpuBackend, TrainingOps,
 };
 pub use cpu::{
     InstructionSet, ParallelElementwiseConfig, ParallelMatmulConfig, ThreadedCpuBackendConfig,
@@ -77,6 +78,9 @@ pub use ops::dot::DotDimensions;
 pub use ops::epilogue::Epilogue;
 pub use ops::fft::FftNorm;
 pub use ops::filter::ResizeFilter;
+pub use ops::frame::{
+    ColorSpace, Frame, FrameBytes, FrameOptions, Interpolation, Mapping, PixelFormat,
+};
 pub use ops::function::{BinaryOp, UnaryOp};
 pub use ops::indexing::{IndexDimensions, ScatterMode};
 pub use ops::loss::Reduction;
@@ -100,9 +104,9 @@ pub use ops::resample::grid::{GridSampleOptions, SampleMode, SamplePadding};
 pub use ops::resample::roi_align::RoiAlignOptions;
 pub use ops::resample::{CoordinateMode, InterpolateMode, InterpolateOptions, NearestRounding};
 pub use ops::sequence::CumsumOptions;
-pub use ops::suppression::NmsOptions;
+pub use ops::suppression::{KeptBoxes, NmsOptions};
 pub use ops::window::{Padding, PerAxis};
-pub use plan::{InputBuffer, OutputBuffer};
+pub use plan::{InputBuffer, OutputBuffer, TensorView};
 pub use tensor::{
     ByteTensor, DType, Digest, Element, Float, Granularity, IndexTensor, MaskTensor, Number,
     QuantParams, QuantScheme, QuantType, QuantizedTensor, Scalar, Tensor, TypedTensor, WHOLE_AXIS,
@@ -117,6 +121,7 @@ pub use {
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/frames.md")]
 #[doc = include_str!("../docs/pipelines.md")]
 #[doc = include_str!("../docs/quantized.md")]
 #[doc = include_str!("../docs/training.md")]

@@ -13,7 +13,7 @@ use samebits_testing::table::{Case, Random, Value};
 use serde_json::{Value as Json, from_value};
 
 /// Built in, so that the program also runs where the sources are not.
-const TABLES: [&str; 7] = [
+const TABLES: [&str; 8] = [
     include_str!("../layers/inference.json"),
     include_str!("../layers/spatial.json"),
     include_str!("../layers/dense.json"),
@@ -21,6 +21,7 @@ const TABLES: [&str; 7] = [
     include_str!("../layers/quantized.json"),
     include_str!("../layers/odd.json"),
     include_str!("../layers/wide.json"),
+    include_str!("../layers/frames.json"),
 ];
 /// A label, and the values of `"H"`, `"W"` and `"C"`. `"P"` is their pixels.
 const SIZES: [(&str, [usize; 3]); 6] = [

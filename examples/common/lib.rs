@@ -3,6 +3,7 @@
 pub mod allocations;
 pub mod backends;
 pub mod console;
+pub mod detection;
 pub mod dinov2;
 pub mod files;
 pub mod hub;

@@ -18,8 +18,10 @@ const LONGEST_SIDE: usize = 16_384;
 /// A frame's size, written `WIDTHxHEIGHT` as ffmpeg writes it.
 #[derive(Clone, Copy)]
 pub struct FrameSize {
-    width: usize,
-    height: usize,
+    /// In pixels.
+    pub width: usize,
+    /// In pixels.
+    pub height: usize,
 }
 
 impl FrameSize {
@@ -122,13 +124,13 @@ pub fn play(pipeline: &Pipeline, mut source: impl Read, most: usize) -> Result<P
 }
 
 /// Fills `frame`, or says that the stream ended before it.
-fn read_frame(source: &mut impl Read, frame: &mut [u8], frames_before: usize) -> Result<bool> {
+pub fn read_frame(source: &mut impl Read, frame: &mut [u8], frames_before: usize) -> Result<bool> {
     let mut filled = 0;
     while filled < frame.len() {
         match source.read(&mut frame[filled..]) {
             Ok(0) if filled == 0 => return Ok(false),
             Ok(0) => bail!(
-                "after {frames_before} whole frames the stream ends {filled} bytes into one of {}: is --size right, and is the format rgb24?",
+                "after {frames_before} whole frames the stream ends {filled} bytes into one of {}: are the size and the pixel format right?",
                 frame.len()
             ),
             Err(error) if error.kind() == ErrorKind::Interrupted => {}

@@ -25,6 +25,7 @@ mod limits;
 mod lowering;
 mod model;
 mod operators;
+mod pass;
 mod rewrites;
 mod run;
 mod scope;

@@ -4,10 +4,14 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use samebits::Backend;
+
 use crate::error::Result;
 use crate::file::{self, ModelFolder};
 use crate::graph::{self, Interface, Schedule};
+use crate::pass::Pass;
 use crate::signature::Signature;
+use crate::value::Value;
 
 /// An ONNX model whose operators are all supported. Clones and sessions share its weights.
 #[derive(Clone)]
@@ -53,6 +57,30 @@ impl Model {
     #[doc(alias = "get_outputs")]
     pub fn outputs(&self) -> &[Signature] {
         &self.interface.outputs
+    }
+
+    /// Runs it node by node on `backend`, with the bits of a session. On a
+    /// [`Recorder`](samebits::Recorder) that makes it part of the caller's own pipeline, if none of its
+    /// shapes or branches depends on data. An output is held as wide as it is declared.
+    ///
+    /// ```no_run
+    /// use samebits_onnx::Model;
+    /// use samebits_onnx::samebits::*;
+    ///
+    /// let recorder = Recorder::new();
+    /// let image: Tensor = recorder.input("image", [1, 3, 224, 224])?;
+    /// let outputs = Model::load("resnet50.onnx")?.forward(&recorder, &[("image", image.into())])?;
+    /// recorder.output("best", &recorder.argmax(outputs[0].as_float().unwrap(), 1)?)?;
+    /// let mut workspace = recorder.finish().compile(&CpuBackend)?.workspace()?;
+    ///
+    /// let (image, mut best) = (vec![0.0_f32; 3 * 224 * 224], [0_i32]);
+    /// workspace.run(&[image[..].into()], &mut [(&mut best[..]).into()])?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn forward(&self, backend: &dyn Backend, inputs: &[(&str, Value)]) -> Result<Vec<Value>> {
+        let pass = Pass { backend, seed: None };
+        let outputs = pass.graph(&self.schedule, pass.admit(self.inputs(), inputs)?)?;
+        Ok(outputs.iter().map(Value::as_declared).collect())
     }
 }
 

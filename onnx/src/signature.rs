@@ -72,7 +72,7 @@ impl Signature {
             Value::Absent if self.is_optional => Ok(Item::Absent),
             Value::Sequence(values) if self.is_sequence => values
                 .iter()
-                .map(|value| self.admit_tensor(value))
+                .map(|value| Ok(self.admit_tensor(value)?.widened(&CpuBackend)))
                 .collect::<Result<_>>()
                 .map(Item::Sequence),
             _ if self.is_sequence => {
@@ -100,10 +100,17 @@ impl Signature {
             Value::Int(tensor) if wanted == DataType::Int32 => tensor.clone().into(),
             Value::Int(tensor) if wanted.is_integer() => self.admit_integers(tensor)?,
             Value::Long(tensor) if wanted.is_integer() => self.admit_integers(tensor)?,
+            Value::Byte(bytes) if wanted.is_integer() && wanted.range().contains(&255) => {
+                return Ok(Array {
+                    bytes: Some(bytes.clone()),
+                    ..self.without_values(bytes.shape())?
+                });
+            }
             Value::Bool(tensor) if wanted == DataType::Bool => tensor.clone().into(),
             Value::Float(_) => return mismatch("floats"),
             Value::Double(_) => return mismatch("float64"),
             Value::Int(_) | Value::Long(_) => return mismatch("integers"),
+            Value::Byte(_) => return mismatch("bytes"),
             Value::Bool(_) => return mismatch("bools"),
             Value::Sequence(_) => return mismatch("a sequence"),
             Value::Absent => return mismatch("an empty optional"),
@@ -133,10 +140,14 @@ impl Signature {
         if self.is_sequence {
             return Err(self.refusal("a sequence has no one shape to prepare for".into()));
         }
+        self.without_values(shape).map(Item::Tensor)
+    }
+
+    fn without_values(&self, shape: &[usize]) -> Result<Array> {
         self.check_shape(shape)?;
         let like = Array::integer(0, self.data_type).data;
         let data = map_tensor!(like, |_tensor| Recorder::new().input("", shape)?);
-        Ok(Item::Tensor(Array::new(data, self.data_type)))
+        Ok(Array::new(data, self.data_type))
     }
 
     fn check_shape(&self, shape: &[usize]) -> Result<()> {

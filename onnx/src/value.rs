@@ -31,6 +31,9 @@ pub enum Value {
     Double(Doubles),
     /// For every integer type. A `uint64` has its bits here.
     Long(TypedTensor<i64>),
+    /// An input of any integer type that holds a byte, such as a picture. A pipeline reads it as bytes,
+    /// where `into()` would widen it to [`Int`](Self::Int) first.
+    Byte(ByteTensor),
     /// Tensors of one element type.
     Sequence(Vec<Value>),
     /// An optional that is empty. One that is not is its content.
@@ -68,6 +71,7 @@ impl Value {
             Self::Bool(tensor) => tensor.shape(),
             Self::Double(tensor) => tensor.shape(),
             Self::Long(tensor) => tensor.shape(),
+            Self::Byte(tensor) => tensor.shape(),
             Self::Sequence(_) | Self::Absent => &[],
         }
     }
@@ -81,6 +85,7 @@ impl Value {
             Self::Bool(tensor) => tensor.try_digest(),
             Self::Double(tensor) => tensor.try_digest(),
             Self::Long(tensor) => tensor.try_digest(),
+            Self::Byte(tensor) => tensor.try_digest(),
             Self::Sequence(values) => {
                 let digests = values.iter().map(|value| Ok(*value.try_digest()?.as_bytes()));
                 let bytes = digests.collect::<Result<Vec<_>>>()?.concat();
@@ -130,6 +135,7 @@ impl Value {
         match self {
             Self::Int(tensor) => Some(CpuBackend.cast(tensor)),
             Self::Long(tensor) => Some(tensor.clone()),
+            Self::Byte(tensor) => Some(CpuBackend.cast(tensor)),
             _ => None,
         }
     }
@@ -142,6 +148,16 @@ impl Value {
                 arrays.iter().map(Self::of_array).collect::<Result<_>>().map(Self::Sequence)
             }
             Item::Absent => Ok(Self::Absent),
+        }
+    }
+
+    /// As [`of_item`](Self::of_item), without reading the values to see whether they could be narrower.
+    pub(crate) fn as_declared(item: &Item) -> Self {
+        let value = |array: &Array| with_tensor!(array.data.clone(), |tensor| Self::from(tensor));
+        match item {
+            Item::Tensor(array) => value(array),
+            Item::Sequence(arrays) => Self::Sequence(arrays.iter().map(value).collect()),
+            Item::Absent => Self::Absent,
         }
     }
 

@@ -9,11 +9,13 @@ mod list;
 mod memory;
 mod pool;
 mod replay;
+mod resample;
 mod scan;
 mod scatter;
 mod simd;
 mod steps;
 mod strided_copy;
+mod suppress;
 mod top_k;
 mod transpose;
 mod workers;
@@ -138,6 +140,8 @@ impl Cpu {
             Plan::Scan(sums) => on_lanes!(sums.lane, scan::run(sums)),
             Plan::Fft(fft) => on_lanes!(fft.lane, fft::run(fft)),
             Plan::TopK(rows) => top_k::run(self, rows, bytes[0], cast_slice_mut(out))?,
+            Plan::Resample(plan) => resample::run(self, plan, &bytes, out),
+            Plan::Suppress(plan) => suppress::run(self, plan, &bytes, cast_slice_mut(out))?,
             Plan::Check(check) => {
                 for (out, value) in cast_slice_mut(out).iter_mut().zip(check.all(bytes[0])) {
                     *out = value?;
@@ -163,6 +167,10 @@ impl Execute for Cpu {
 
     fn replayer(&self) -> Option<Box<dyn Replay>> {
         Some(Box::new(self.clone()))
+    }
+
+    fn reads_host_memory(&self) -> bool {
+        true
     }
 
     fn prefers_quads(&self) -> bool {

@@ -90,6 +90,11 @@ impl Gpu {
             }
             Plan::Fft(fft) => fits(kernels::fft_scratch_bytes(fft)),
             Plan::TopK(top_k) => fits(kernels::Tables::from(top_k).sorted_bytes()),
+            Plan::Suppress(plan) => {
+                fits(kernels::Tables::from(plan).sorted_bytes())
+                    && fits(kernels::progress_bytes(plan))
+            }
+            Plan::Resample(plan) => fits(kernels::carried_bytes(plan)),
             // Shaders count positions in 32 bits. With broadcast or packed operands, no buffer
             // bounds that count.
             _ => plan.formula().is_none_or(|formula| u32::try_from(formula.len).is_ok()),

@@ -45,6 +45,9 @@ files! {
     Scatter: "sorted" "scatter";
     Scan: "scan";
     Check: "check";
+    Resample: "resample";
+    ScoreKeys: "score_keys";
+    Suppress: "sorted" "suppress";
 }
 
 impl fmt::Display for Name {

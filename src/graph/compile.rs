@@ -3,14 +3,14 @@
 
 use std::sync::Arc;
 
-use super::arena::Arena;
 use super::fixed_steps::FixedSteps;
 use super::formulas::Producers;
 use super::pipeline::Compiled;
+use super::placement::place;
 use super::reports::Savings;
 use super::rewriter::GraphRewriter;
 use super::{Graph, Node, Pipeline, Port, Step, Work, epilogues, formulas, views};
-use crate::error::{KernelError, Result};
+use crate::error::Result;
 use crate::plan::{
     Argument, Contraction, DotKind, Input, Instruction, Layout, Location, Origin, Plan, Program,
     Replay, StridedCopy, Winograd, check_float_mode,
@@ -21,8 +21,6 @@ const LEAST_WINOGRAD_CHANNELS: usize = 8;
 /// A constant formula or broadcast with this many results, of far fewer values, is a mask or the like. Its readers
 /// compute it in passing for less than it costs to store and to read.
 const LEAST_RECOMPUTED: usize = 1 << 16;
-/// The most steps that an executor is offered to run together.
-const MOST_BANDED: usize = 8;
 
 /// The options of [`Graph::compile_with`].
 ///
@@ -133,10 +131,7 @@ impl Graph {
             steps.push(work.step.clone());
             instructions.push(Instruction { plan, inputs, location, expiring: Vec::new() });
         }
-        mark_expiring(&mut instructions);
-        mark_banded(&mut instructions, executor);
-        let arena_bytes =
-            lay_out(&mut instructions).ok_or(KernelError::OutOfMemory { bytes: usize::MAX })?;
+        let arena_bytes = place(&mut instructions, executor)?;
         let input_bytes = self.inputs.iter().map(Port::bytes).collect();
         let output_bytes = self.outputs.iter().map(|(port, _)| port.bytes()).collect();
         let state = self.state.iter().map(|state| state.initial.clone()).collect();
@@ -229,63 +224,4 @@ fn keeping_weights(mut plan: Plan, inputs: &[Argument]) -> Plan {
         *rhs_is_weights = matches!(&inputs[1], Argument::Constant(rhs) if *rhs_is_weights || rhs.size() / 4 == read);
     }
     plan
-}
-
-fn mark_expiring(instructions: &mut [Instruction]) {
-    let mut is_read_later = vec![false; instructions.len()];
-    for Instruction { inputs, expiring, .. } in instructions.iter_mut().rev() {
-        for argument in inputs {
-            if let Argument::Result(earlier) = *argument
-                && !std::mem::replace(&mut is_read_later[earlier], true)
-            {
-                expiring.push(earlier);
-            }
-        }
-    }
-}
-
-fn mark_banded(instructions: &mut [Instruction], executor: &dyn Replay) {
-    let mut first = 0;
-    while first < instructions.len() {
-        let hands_on = |&number: &usize| {
-            let Instruction { inputs, expiring, .. } = &instructions[number];
-            let is_previous = |argument: &Argument| matches!(argument, &Argument::Result(earlier) if earlier + 1 == number);
-            matches!(instructions[number - 1].location, Location::Arena(_))
-                && expiring.contains(&(number - 1))
-                && inputs.iter().rposition(is_previous) == Some(0)
-        };
-        let followers =
-            (first + 1..instructions.len().min(first + MOST_BANDED)).take_while(hands_on);
-        let plans: Vec<_> =
-            [first].into_iter().chain(followers).map(|number| &instructions[number].plan).collect();
-        let last = first + executor.banded(&plans) - 1;
-        instructions[first..last]
-            .iter_mut()
-            .for_each(|instruction| instruction.location = Location::Next);
-        first = last + 1;
-    }
-}
-
-/// Fills in where each result lies in the arena, and returns the arena's size.
-fn lay_out(instructions: &mut [Instruction]) -> Option<usize> {
-    let mut arena = Arena::default();
-    let mut expired = Vec::new();
-    for number in 0..instructions.len() {
-        let Instruction { plan, location, expiring, .. } = &mut instructions[number];
-        expired.extend_from_slice(expiring);
-        match location {
-            Location::Arena(offset) => *offset = arena.take(plan.output_bytes())?,
-            Location::Output(_) => {}
-            // Steps that run together read their inputs until the last is done.
-            Location::Next => continue,
-        }
-        for earlier in expired.drain(..) {
-            if let Instruction { plan, location: Location::Arena(offset), .. } =
-                &instructions[earlier]
-            {
-                arena.give_back(*offset, plan.output_bytes());
-            }
-        }
-    }
-    Some(arena.bytes)
 }

@@ -7,11 +7,13 @@ mod fixed_steps;
 mod formulas;
 mod layouts;
 mod pipeline;
+mod placement;
 mod port;
 mod recording;
 mod reports;
 mod rewriter;
 mod state;
+mod strided_inputs;
 mod views;
 
 use std::sync::Arc;

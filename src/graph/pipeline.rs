@@ -8,10 +8,12 @@ use std::time::{Duration, Instant};
 use super::fixed_steps::FixedSteps;
 use super::port::expect_fitting;
 use super::reports::{Savings, Size};
+use super::strided_inputs::{reading_views, with_located};
 use super::{Port, Profile, State, Step, StepTime, Trace};
 use crate::error::{KernelError, Result};
 use crate::plan::{
-    Input, InputBuffer, Instruction, OutputBuffer, Program, Replay, Runner, check_float_mode,
+    Input, InputBuffer, Instruction, Layout, OutputBuffer, Program, Replay, Runner,
+    check_float_mode,
 };
 use crate::tensor::{Element, TypedTensor};
 
@@ -83,6 +85,7 @@ impl Pipeline {
         Ok(Workspace {
             runner: self.0.executor.runner(self.0.program.clone())?,
             pipeline: self.clone(),
+            layouts: vec![None; self.inputs().len()],
         })
     }
 
@@ -99,6 +102,10 @@ impl Pipeline {
     /// ```
     pub fn profile(&self, inputs: &[InputBuffer<'_>]) -> Result<Profile> {
         self.expect_inputs("Pipeline::profile", inputs)?;
+        with_located(inputs, |_| false, |inputs| self.profile_dense(inputs))
+    }
+
+    fn profile_dense(&self, inputs: &[InputBuffer]) -> Result<Profile> {
         let program = &self.0.program;
         let mut runner = self.workspace()?.runner;
         let mut least = vec![Duration::MAX; self.steps().len()];
@@ -156,12 +163,17 @@ impl Pipeline {
         self.expect_inputs("Pipeline::trace", inputs)?;
         let Compiled { executor, program, .. } = &*self.0;
         let mut steps = Vec::new();
-        program.step_through(inputs, &program.state, |number, inputs| {
+        let digest = |number: usize, inputs: &[Input]| {
             let step = &self.steps()[number];
             let result = executor.run(&program.instructions[number].plan, inputs)?;
             steps.push((step.clone(), step.digest(result.clone())?));
             Ok(result)
-        })?;
+        };
+        with_located(
+            inputs,
+            |_| false,
+            |inputs| program.step_through(inputs, &program.state, digest),
+        )?;
         Ok(Trace { steps })
     }
 
@@ -213,11 +225,16 @@ impl fmt::Debug for Pipeline {
 pub struct Workspace {
     pipeline: Pipeline,
     runner: Box<dyn Runner>,
+    /// The strides that the runner follows in each input that is not dense.
+    layouts: Vec<Option<Layout>>,
 }
 
 impl Workspace {
     /// Fills `outputs` with the bits that eager calls would give, and returns when they are there. After
     /// an error they hold anything, the state is as it was, and the workspace can be used again.
+    ///
+    /// The first run with a [view](crate::TensorView) of new strides sets the memory aside again. A new
+    /// offset costs nothing.
     ///
     /// ```
     /// # use samebits::*;
@@ -243,7 +260,23 @@ impl Workspace {
             .map(|output| (output.dtype, output.shape.as_deref(), output.bytes.len()));
         expect_fitting(OPERATION, "outputs", self.pipeline.outputs(), given)?;
         outputs.iter().try_for_each(|output| output.usable.clone())?;
-        self.runner.run(inputs, outputs)?;
+        let Self { pipeline, runner, layouts } = self;
+        let Compiled { executor, program, .. } = &*pipeline.0;
+        with_located(
+            inputs,
+            |view| view.suits(&**executor),
+            |inputs| {
+                let given = inputs.iter().map(|input| input.view.map(|view| view.layout));
+                if !given.clone().eq(layouts.iter().map(Option::as_ref)) {
+                    let mut new =
+                        executor.runner(reading_views(program, inputs, &**executor)?.into())?;
+                    (0..program.state.len())
+                        .try_for_each(|index| new.set_state(index, &runner.state(index)?))?;
+                    (*runner, *layouts) = (new, given.map(Option::<&Layout>::cloned).collect());
+                }
+                runner.run(inputs, outputs)
+            },
+        )?;
         let Compiled { state, fixed_steps, .. } = &*self.pipeline.0;
         let mut steps =
             state.iter().enumerate().filter_map(|(index, state)| Some((index, state.fixed_step?)));

@@ -2,9 +2,9 @@
 //! or its producer.
 
 use super::Work;
-use super::layouts::view_of;
+use super::layouts::{is_flat, view_of};
 use super::rewriter::GraphRewriter;
-use crate::plan::{Axis, DotKind, Gemm, Layout, Plan, Region, StridedCopy};
+use crate::plan::{DotKind, Plan, StridedCopy};
 use crate::tensor::Width;
 
 /// A step lists all that was fused into it, so a long run of copies is cut at this length.
@@ -22,14 +22,19 @@ pub(super) fn reading_in_place(graph: &GraphRewriter, reader: &Work) -> Option<W
             graph.work(node).filter(|copy| copy.step.operations().len() < MOST_OPERATIONS)?;
         let view = view_of(&copy.plan)?;
         let mut plan = reader.plan.clone();
+        let changes_nothing = |source: &Work| {
+            source.plan.output() == copy.plan.output() && is_flat(&view, copy.plan.output().0)
+        };
         match &mut plan {
+            // As when a transpose has undone another.
+            _ if graph.work(copy.inputs[0]).is_some_and(changes_nothing) => {}
             // A copy that others still need is quicker to read whole than its source is.
             Plan::StridedCopy(StridedCopy { regions, width, .. })
                 if *width == copy.plan.output().1
                     && (graph.only_feeds(node, reader)
                         || regions[index].from.count() < view.count()) =>
             {
-                regions[index] = region_through(&regions[index], &view)?;
+                regions[index] = regions[index].through(&view)?;
             }
             Plan::Contraction(plan)
                 if index < 2
@@ -37,7 +42,7 @@ pub(super) fn reading_in_place(graph: &GraphRewriter, reader: &Work) -> Option<W
                     && view.innermost().stride == 1 =>
             {
                 let [gemm] = &mut *plan.gemms else { return None };
-                operand_through(gemm, index, &view)?;
+                gemm.read_through(index, &view)?;
             }
             _ => return None,
         }
@@ -62,39 +67,4 @@ pub(super) fn as_a_map(graph: &GraphRewriter, copy: &Work) -> Option<Work> {
     let plan = Plan::Map(formula, Width::Bits32);
     let inputs = map.inputs.clone();
     Some(Work { plan, inputs, step: copy.step.after(&map.step) })
-}
-
-fn region_through(Region { from, to }: &Region, view: &Layout) -> Option<Region> {
-    let from = Some(from).filter(|from| from.count() > 0)?.through(view)?;
-    // The axes of `from` may have been split, and those of `to` are split to match.
-    Some(Region::new(from.clone(), Layout::contiguous(&from.shape()).through(to)?))
-}
-
-/// Changes the strides of the left operand or the right one, if its rows stay dense.
-fn operand_through(gemm: &mut Gemm, operand: usize, view: &Layout) -> Option<()> {
-    let entries: Vec<_> = gemm.batch_axes(operand).collect();
-    let Gemm { batch, lhs, rhs, columns, .. } = gemm;
-    let (offset, matrix) = match operand {
-        0 if lhs.is_plain() => {
-            let pixels = Axis { len: lhs.positions(), stride: lhs.pitch as isize };
-            (lhs.offset, [pixels, Axis { len: lhs.channels, stride: 1 }])
-        }
-        1 if rhs.axes.len() == 1 => (rhs.offset, [rhs.axes[0], *columns]),
-        _ => return None,
-    };
-    let old = Layout::new(offset, entries.into_iter().chain(matrix));
-    let new = Some(&old).filter(|old| columns.len > 1 && old.count() > 0)?.through(view)?;
-    let [entries @ .., down, across] = &*new.axes else { return None };
-    let is_dense = across.stride == 1 || (operand == 1 && down.stride == 1);
-    if entries.len() != batch.len() || !is_dense || new.axes.iter().any(|axis| axis.stride < 0) {
-        return None;
-    }
-    for (axis, entry) in batch.iter_mut().zip(entries) {
-        axis.strides[operand] = entry.stride as usize;
-    }
-    match operand {
-        0 => (lhs.offset, lhs.pitch) = (new.offset, down.stride as usize),
-        _ => (*rhs, *columns) = (Layout::new(new.offset, [*down]), *across),
-    }
-    Some(())
 }

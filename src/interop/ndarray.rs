@@ -1,8 +1,9 @@
 //! Tensors to and from `ndarray`'s arrays.
 
-use ndarray::{Array, ArrayBase, ArrayView, ArrayViewMut, Data, Dimension};
+use ndarray::{Array, ArrayBase, ArrayView, ArrayViewMut, Axis, Data, Dimension};
 
 use crate::error::{KernelError, Result, try_with_capacity};
+use crate::plan::TensorView;
 use crate::tensor::{Element, Shape, TypedTensor, count_of};
 
 const SHAPE_FITS: &str = "a tensor's shape fits its values";
@@ -77,6 +78,63 @@ impl<T: Element> TypedTensor<T> {
         let mut dimension = D::zeros(rank);
         self.shape().iter().enumerate().for_each(|(axis, &len)| dimension[axis] = len);
         Ok(dimension)
+    }
+}
+
+/// With the `ndarray` feature.
+impl<'a, T: Element> TensorView<'a, T> {
+    /// A view whose elements have no gaps between them. It may be transposed, reversed or broadcast.
+    ///
+    /// ```
+    /// let array = ndarray::array![[1.0_f32, 2.0], [3.0, 4.0]];
+    /// let view = samebits::TensorView::from_ndarray(array.t())?;
+    /// assert_eq!(view.lend(|x| x.neg()).data(), [-1.0, -3.0, -2.0, -4.0]);
+    /// # Ok::<(), samebits::KernelError>(())
+    /// ```
+    pub fn from_ndarray<D: Dimension>(view: ArrayView<'a, T, D>) -> Result<Self> {
+        Self::from_ndarray_slice(view.clone(), view)
+    }
+
+    /// A `slice` of `whole`, with any gaps. Kernels may read the gaps too, so `whole` must be lent with it.
+    ///
+    /// ```
+    /// let array = ndarray::array![[1.0_f32, 2.0], [3.0, 4.0]];
+    /// let view = samebits::TensorView::from_ndarray_slice(array.view(), array.column(1))?;
+    /// assert_eq!(view.lend(|x| x.neg()).data(), [-2.0, -4.0]);
+    /// # Ok::<(), samebits::KernelError>(())
+    /// ```
+    pub fn from_ndarray_slice(
+        mut whole: ArrayView<'a, T, impl Dimension>,
+        slice: ArrayView<'a, T, impl Dimension>,
+    ) -> Result<Self> {
+        const OPERATION: &str = "TensorView::from_ndarray_slice";
+        if slice.is_empty() {
+            return Self::new(&[], slice.shape());
+        }
+        for axis in (0..whole.ndim()).map(Axis) {
+            if whole.stride_of(axis) == 0 && !whole.is_empty() {
+                whole.collapse_axis(axis, 0);
+            }
+        }
+        let values = whole.to_slice_memory_order().ok_or_else(|| {
+            let expected = "an array without gaps, of which the view is a slice";
+            KernelError::invalid(
+                OPERATION,
+                "whole",
+                expected,
+                format_args!("strides {:?}", whole.strides()),
+            )
+        })?;
+        if !values.as_ptr_range().contains(&slice.as_ptr()) {
+            return Err(KernelError::invalid(
+                OPERATION,
+                "slice",
+                "a part of `whole`",
+                "other memory",
+            ));
+        }
+        let offset = (slice.as_ptr().addr() - values.as_ptr().addr()) / size_of::<T>();
+        Self::strided(values, slice.shape(), slice.strides(), offset)
     }
 }
 

@@ -5,7 +5,7 @@ use super::epilogue::GemmOptions;
 use super::pointwise::sum_to;
 use super::{Operation, View};
 use crate::error::Result;
-use crate::plan::{Axis, BatchAxis, Gemm, Layout, Patches, WindowAxis};
+use crate::plan::{Axis, BatchAxis, Gemm, Layout, Patches};
 use crate::tensor::{Element, Shape, Tensor, TypedTensor, element_count};
 
 /// The options of [`batched_matmul`](crate::Backend::batched_matmul).
@@ -81,17 +81,9 @@ pub(super) fn gemm<T: Element>(
                 .map(|layout| layout.axes[axis].stride as usize),
         });
         let (pixels, channels) = if transposed { (depth, rows) } else { (rows, depth) };
-        let line =
-            WindowAxis { input: pixels.len.max(1), output: pixels.len.max(1), ..WindowAxis::UNIT };
         Ok(vec![Gemm {
             batch: batch.collect(),
-            lhs: Patches {
-                offset: lhs.layout.offset,
-                images: pixels.len.min(1),
-                axes: [WindowAxis::UNIT, WindowAxis::UNIT, line],
-                channels: channels.len,
-                pitch: pixels.stride as usize,
-            },
+            lhs: Patches::matrix(lhs.layout.offset, pixels, channels.len),
             transposed,
             rhs: Layout::new(rhs.layout.offset, [rhs.layout.axes[batch_rank]]),
             columns,

@@ -16,6 +16,7 @@ mod evaluate;
 mod expr;
 pub mod fft;
 pub mod filter;
+pub mod frame;
 pub mod function;
 pub mod indexing;
 pub mod layout;

@@ -1,6 +1,7 @@
 //! One call of an operation: its name for errors, and the executor for its plans.
 
 mod history;
+mod lent;
 
 use std::fmt::{Debug, Display};
 use std::hint::black_box;
@@ -78,16 +79,20 @@ impl<'a> Operation<'a> {
             .collect();
         let origin = Origin { operation: self.name, shape, dtype: T::DTYPE };
         let plan = plan(len)?;
-        if cfg!(debug_assertions) {
-            let facts: SmallVec<[_; 8]> = inputs.iter().map(|&input| input.into()).collect();
-            assert_eq!(plan.validate(&facts), Ok(()), "{}: {plan:?}", self.name);
-        }
-        let result = self.executor.run_for(origin, &plan, &inputs)?;
+        let result = self.execute_lent(origin, &plan, &inputs)?;
         result.check()?;
         // Later plans take a tensor's shape for its size, whichever executor made it.
         assert_eq!(result.size(), T::WIDTH.bytes(len), "{}: the result's size", self.name);
         let result = if is_tracked { self.without_rule(&result) } else { result };
         Ok(TypedTensor::from_storage(shape, result))
+    }
+
+    fn execute(self, origin: Origin, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>> {
+        if cfg!(debug_assertions) {
+            let facts: SmallVec<[_; 8]> = inputs.iter().map(|&input| input.into()).collect();
+            assert_eq!(plan.validate(&facts), Ok(()), "{}: {plan:?}", self.name);
+        }
+        self.executor.run_for(origin, plan, inputs)
     }
 
     /// Refuses a result that cannot be allocated, before the host spends seconds on its tables.

@@ -16,14 +16,14 @@ use crate::tensor::{ByteTensor, IndexTensor, Tensor, Width, element_count};
 /// ```
 #[derive(Clone, Copy)]
 pub struct Pixels<'a> {
-    source: PixelData<'a>,
-    offset: usize,
+    pub(super) source: PixelData<'a>,
+    pub(super) offset: usize,
     shape: [usize; 3],
-    row_stride: usize,
+    pub(super) row_stride: usize,
 }
 
 #[derive(Clone, Copy)]
-enum PixelData<'a> {
+pub(super) enum PixelData<'a> {
     Bytes(&'a [u8]),
     Tensor(&'a ByteTensor),
 }
@@ -134,6 +134,19 @@ impl<'a> Pixels<'a> {
 
 pub fn normalize(op: Operation, pixels: Pixels, mean: &[f32], std: &[f32]) -> Result<Tensor> {
     let [height, width, channels] = pixels.shape;
+    let (op, view) = pixels.view(op);
+    op.map(&[1, height, width, channels], &normalized(op, view.into(), &[channels], mean, std)?)
+}
+
+/// The floats for `levels`, whose channels lie as in `per_channel`, a shape.
+pub(super) fn normalized(
+    op: Operation,
+    levels: Expr,
+    per_channel: &[usize],
+    mean: &[f32],
+    std: &[f32],
+) -> Result<Expr> {
+    let channels = per_channel[0];
     for (argument, values) in [("mean", mean), ("std", std)] {
         let usable = |value: &f32| value.is_finite() && (argument == "mean" || *value != 0.0);
         let found = format_args!("{} values, {values:?}", values.len());
@@ -150,9 +163,8 @@ pub fn normalize(op: Operation, pixels: Pixels, mean: &[f32], std: &[f32]) -> Re
             found,
         )?;
     }
-    let [mean, std] = [mean, std].map(|values| Tensor::from_vec([channels], values.to_vec()));
-    let (op, view) = pixels.view(op);
-    op.map(&[1, height, width, channels], &((Expr::from(view).to_float() / 255.0 - &mean?) / &std?))
+    let [mean, std] = [mean, std].map(|values| Tensor::from_vec(per_channel, values.to_vec()));
+    Ok((levels.to_float() / 255.0 - &mean?) / &std?)
 }
 
 pub fn resize(

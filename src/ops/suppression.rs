@@ -1,16 +1,13 @@
-//! Non-maximum suppression. The executor measures overlaps, and the host makes the greedy choices.
+//! Non-maximum suppression.
 
-use std::cmp::Ordering;
+use super::table::{Table, checked};
+use super::{Expr, Operation};
+use crate::error::Result;
+use crate::plan::{Plan, ReduceOp, Rule, Suppress};
+use crate::tensor::{Element, IndexTensor, Tensor, TypedTensor};
 
-use super::table::Table;
-use super::{Expr, Operation, View};
-use crate::error::{Result, try_with_capacity};
-use crate::tensor::{IndexTensor, MaskTensor, Tensor};
-
-/// The fewest of the best remaining boxes that are compared with all the others at once.
-const LEAST_LEADERS: usize = 16;
-
-/// The options of [`non_max_suppression`](crate::Backend::non_max_suppression).
+/// The options of [`non_max_suppression`](crate::Backend::non_max_suppression) and
+/// [`batched_nms`](crate::FrameOps::batched_nms).
 ///
 /// ```
 /// let options = samebits::NmsOptions::new(0.45).score_threshold(0.25).max_boxes(300);
@@ -53,38 +50,43 @@ impl Default for NmsOptions {
     }
 }
 
-/// The boxes that score enough, best first.
-fn ranked(scores: &[f32], threshold: Option<f32>) -> Result<Vec<i32>> {
-    let mut order = try_with_capacity(scores.len())?;
-    let enough =
-        |&index: &i32| threshold.is_none_or(|threshold| scores[index as usize] > threshold);
-    order.extend((0..scores.len() as i32).filter(enough));
-    let compare =
-        |a: f32, b: f32| -> Ordering { a.partial_cmp(&b).unwrap_or(a.is_nan().cmp(&b.is_nan())) };
-    order.sort_by(|&a, &b| compare(scores[b as usize], scores[a as usize]));
-    Ok(order)
+/// The boxes that stay, in tensors whose shapes do not depend on how many they are.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct KeptBoxes {
+    /// For each list of scores: their places, best first, and then -1. A list is as long as `max_boxes`,
+    /// or as the scores' if that is shorter.
+    pub indices: IndexTensor,
+    /// For each list, how many stay.
+    pub counts: IndexTensor,
 }
 
-/// Whether each of the first `leaders` candidates overlaps each candidate too much. `columns` has a
-/// row for each coordinate.
-fn overlaps(
+/// The `indices` of [`KeptBoxes`], for boxes `[images, len, 4]` and scores whose first axis is `images`.
+fn kept(
     op: Operation,
-    columns: &Tensor,
-    candidates: &[i32],
-    leaders: usize,
-    threshold: f32,
-) -> Result<MaskTensor> {
-    let count = candidates.len();
-    let table = Table::copying(IndexTensor::from_vec([count], candidates.to_vec())?);
-    let boxes = table.gather(op, columns, [5, columns.shape()[1], 1], &[5, count])?;
-    let row = |index: usize| View::from(&boxes).narrowed(0, index, 1);
-    let own = |index: usize| Expr::from(row(index).narrowed(1, 0, leaders).transposed());
-    let [width, height] = [0, 1].map(|axis| {
-        let end = Expr::from(row(axis + 2)).at_most(own(axis + 2));
-        (end - Expr::from(row(axis)).at_least(own(axis))).at_least(0.0)
-    });
-    let shared = width * height;
-    op.map(&[leaders, count], &(&shared / (own(4) + row(4) - &shared)).greater(threshold))
+    [images, len]: [usize; 2],
+    [boxes, scores]: [&Tensor; 2],
+    classes: Option<&IndexTensor>,
+    &NmsOptions { iou_threshold, score_threshold, max_boxes }: &NmsOptions,
+) -> Result<IndexTensor> {
+    op.expect_indexable("boxes", len, "boxes")?;
+    op.expect_within("iou_threshold", iou_threshold, 0.0..=1.0)?;
+    op.require(!score_threshold.is_some_and(f32::is_nan), "score_threshold", "a number", f32::NAN)?;
+    let cap = max_boxes.map_or(len, |most| most.min(len));
+    let shape = [&scores.shape()[..scores.rank() - 1], &[cap]].concat();
+    let inputs =
+        [boxes.storage(), scores.storage()].into_iter().chain(classes.map(IndexTensor::storage));
+    op.untracked().run(&shape, &Vec::from_iter(inputs.map(Some)), |_| {
+        Ok(Plan::Suppress(Suppress {
+            images,
+            lists_per_image: scores.len() / (images * len),
+            len,
+            cap,
+            iou_threshold,
+            score_threshold,
+            by_class: classes.is_some(),
+        }))
+    })
 }
 
 pub fn suppress(
@@ -93,34 +95,64 @@ pub fn suppress(
     scores: &Tensor,
     options: &NmsOptions,
 ) -> Result<IndexTensor> {
-    let [count, _] = op.dims("boxes", boxes, "[n, 4]")?;
-    op.expect_shape("boxes", boxes, &[count, 4])?;
-    op.expect_shape("scores", scores, &[count])?;
-    op.expect_indexable("boxes", count, "boxes")?;
-    op.expect_within("iou_threshold", options.iou_threshold, 0.0..=1.0)?;
-    let usable = options.score_threshold.is_none_or(|threshold| !threshold.is_nan());
-    op.require(usable, "score_threshold", "a number", f32::NAN)?;
+    let [len, _] = op.dims("boxes", boxes, "[n, 4]")?;
+    op.expect_shape("boxes", boxes, &[len, 4])?;
+    op.expect_shape("scores", scores, &[len])?;
+    let mut indices = kept(op, [1, len], [boxes, scores], None, options)?.try_into_vec()?;
+    indices.truncate(indices.partition_point(|&index| index >= 0));
+    IndexTensor::from_vec([indices.len()], indices)
+}
 
-    let side = |axis| Expr::from(View::from(boxes).at(1, axis + 2)) - View::from(boxes).at(1, axis);
-    let areas: Tensor = op.map(&[1, count], &(side(0) * side(1)))?;
-    let columns = op.join(vec![View::from(boxes).transposed(), (&areas).into()], 0)?;
-    let mut candidates = ranked(scores.try_data()?, options.score_threshold)?;
-    let mut kept = Vec::new();
-    let most = options.max_boxes.unwrap_or(usize::MAX);
-    while !candidates.is_empty() && kept.len() < most {
-        let leaders = (op.piece_len() / candidates.len()).max(LEAST_LEADERS).min(candidates.len());
-        let overlaps = overlaps(op, &columns, &candidates, leaders, options.iou_threshold)?;
-        let mut gone = vec![0_u8; candidates.len()];
-        for (leader, row) in overlaps.storage().host()?.bytes().chunks(candidates.len()).enumerate()
-        {
-            if gone[leader] == 0 {
-                kept.push(candidates[leader]);
-                gone.iter_mut().zip(row).for_each(|(gone, overlaps)| *gone |= overlaps);
-            }
-        }
-        let remaining = candidates.iter().zip(gone).skip(leaders).filter(|(_, gone)| *gone == 0);
-        candidates = remaining.map(|(&index, _)| index).collect();
+pub fn batched(
+    op: Operation,
+    boxes: &Tensor,
+    scores: &Tensor,
+    classes: Option<&IndexTensor>,
+    options: &NmsOptions,
+) -> Result<KeptBoxes> {
+    let [images, len, _] = op.dims("boxes", boxes, "[N, n, 4]")?;
+    op.expect_shape("boxes", boxes, &[images, len, 4])?;
+    if !matches!(*scores.shape(), [first, last] | [first, _, last] if [first, last] == [images, len])
+    {
+        let expected = format_args!("shape [{images}, {len}] or [{images}, classes, {len}]");
+        return Err(op.wrong_shape("scores", expected, scores.shape()));
     }
-    kept.truncate(most);
-    IndexTensor::from_vec([kept.len()], kept)
+    classes.map_or(Ok(()), |classes| op.expect_shape("classes", classes, &[images, len]))?;
+    let indices = kept(op, [images, len], [boxes, scores], classes, options)?;
+    let last = indices.rank() - 1;
+    let count = Expr::from(-1).int_less(&indices).reduce(ReduceOp::IntSum);
+    let counts =
+        op.along::<i32>(indices.shape(), &[last], &count)?.reshape(&indices.shape()[..last])?;
+    Ok(KeptBoxes { indices, counts })
+}
+
+pub fn take_kept<T: Element>(
+    op: Operation,
+    values: &TypedTensor<T>,
+    indices: &IndexTensor,
+) -> Result<TypedTensor<T>> {
+    let &[images, len, ref rest @ ..] = values.shape() else {
+        return Err(op.wrong_shape("values", "rank 2 or more, [N, n, …]", values.shape()));
+    };
+    if indices.shape().first() != Some(&images) {
+        return Err(op.wrong_shape(
+            "indices",
+            format_args!("shape [{images}, …]"),
+            indices.shape(),
+        ));
+    }
+    op.expect_indexable("values", len, "boxes")?;
+    let passed =
+        checked(op, "indices", indices, Rule::Whole { first: -1, count: len + 1, float: false })?;
+    let table = Table {
+        rows: indices.shape()[1..].iter().product(),
+        per_outer: true,
+        ..Table::copying(passed)
+    };
+    table.gather(
+        op,
+        values,
+        [images, len, rest.iter().product()],
+        &[indices.shape(), rest].concat(),
+    )
 }

@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::{
-    Axis, Blend, Contraction, DotKind, EpilogueOperand, Formula, Gemm, Keep, Layout, Plan,
+    Axis, Blend, Channel, Contraction, DotKind, EpilogueOperand, Formula, Gemm, Keep, Layout, Plan,
     PoolKind, Rule, Scatter, Update,
 };
 use crate::tensor::Width;
@@ -98,7 +98,7 @@ impl Plan {
             Self::Pool(_) => F32,
             Self::Gather(gather) => gather.blend.element(),
             Self::Scatter(scatter) => scatter.element(),
-            Self::TopK(_) => I32,
+            Self::TopK(_) | Self::Suppress(_) => I32,
             Self::Fft(fft) => ElementType::Float(fft.lane),
             _ => ElementType::Bits(self.output().1),
         }
@@ -126,12 +126,7 @@ impl Plan {
                 reads
             }
             Self::Gather(gather) => {
-                let source = [
-                    axis(gather.outer, gather.source_outer_stride),
-                    axis(gather.source_rows, gather.source_row_stride),
-                    axis(gather.inner, 1),
-                ];
-                let extent = Extent::strided(gather.source_offset, source);
+                let extent = Extent::of(&gather.source());
                 let table = [gather.taps, gather.tables(), gather.rows];
                 let mut reads: Reads = smallvec![
                     Read { input: 0, element: gather.blend.element(), extent },
@@ -180,6 +175,31 @@ impl Plan {
                     dense(0, element, &fft.shape_of(fft.input)),
                     dense(1, element, &[fft.len, 2])
                 ]
+            }
+            Self::Resample(plan) => {
+                let element = ElementType::Integer(Width::Bits8);
+                let read = |channel: &Channel| Read {
+                    input: channel.input,
+                    element,
+                    extent: Extent::of(&channel.layout),
+                };
+                let table = plan.table_input();
+                let floats =
+                    plan.normalises.then(|| dense(table + 1, F32, &[plan.output_channels(), 256]));
+                plan.channels
+                    .iter()
+                    .map(read)
+                    .chain([dense(table, I32, &plan.table_shape())])
+                    .chain(floats)
+                    .collect()
+            }
+            Self::Suppress(plan) => {
+                let classes = plan.by_class.then(|| dense(2, I32, &[plan.images, plan.len]));
+                let floats = [
+                    dense(0, F32, &[plan.images, plan.len, 4]),
+                    dense(1, F32, &[plan.lists(), plan.len]),
+                ];
+                floats.into_iter().chain(classes).collect()
             }
             Self::Check(check) => {
                 let is_float = matches!(

@@ -3,17 +3,19 @@
 use half::{bf16, f16};
 use num_complex::Complex;
 
-use super::Input;
+use super::{Input, Strided, TensorView};
 use crate::error::Result;
 use crate::tensor::{DType, Element, Shape, TypedTensor};
 
 /// An input of [`Workspace::run`](crate::Workspace::run). It comes from a `&TypedTensor`, whose
-/// shape is checked, or from a slice of its values in row-major order.
+/// shape is checked, from a `&TensorView`, or from a slice of its values in row-major order.
 #[derive(Clone, Copy)]
 pub struct InputBuffer<'a> {
     pub(crate) dtype: DType,
     pub(crate) shape: Option<&'a [usize]>,
     pub(crate) values: Input<'a>,
+    /// For a view, where its elements lie among `values`.
+    pub(crate) view: Option<Strided<'a>>,
 }
 
 impl<'a, T: Element> From<&'a TypedTensor<T>> for InputBuffer<'a> {
@@ -22,13 +24,31 @@ impl<'a, T: Element> From<&'a TypedTensor<T>> for InputBuffer<'a> {
             dtype: T::DTYPE,
             shape: Some(tensor.shape()),
             values: Input::Stored(tensor.storage()),
+            view: None,
         }
     }
 }
 
 impl<'a, T: Element> From<&'a [T]> for InputBuffer<'a> {
     fn from(values: &'a [T]) -> Self {
-        Self { dtype: T::DTYPE, shape: None, values: Input::Borrowed(bytemuck::cast_slice(values)) }
+        Self {
+            dtype: T::DTYPE,
+            shape: None,
+            values: Input::Borrowed(bytemuck::cast_slice(values)),
+            view: None,
+        }
+    }
+}
+
+impl<'a, T: Element> From<&'a TensorView<'_, T>> for InputBuffer<'a> {
+    fn from(view: &'a TensorView<'_, T>) -> Self {
+        let strided = view.as_strided();
+        Self {
+            dtype: T::DTYPE,
+            shape: Some(view.shape()),
+            values: Input::Borrowed(strided.bytes),
+            view: Some(strided),
+        }
     }
 }
 

@@ -13,6 +13,8 @@ pub enum Rule {
     Range,
     /// A finite `f32` from +0 up.
     NotNegative,
+    /// 0: a formula's flag, for each of a caller's items, that the item is not as this text says.
+    Unflagged(&'static str),
 }
 
 impl Rule {
@@ -20,6 +22,7 @@ impl Rule {
     pub fn range(self) -> [u32; 2] {
         match self {
             Self::Whole { first, count, .. } => [first.cast_unsigned(), count as u32],
+            Self::Unflagged(_) => [0, 1],
             Self::NotZero => [1, u32::MAX],
             Self::Range => [1, f32::MAX.to_bits()],
             Self::NotNegative => [0, f32::INFINITY.to_bits()],
@@ -73,6 +76,7 @@ impl Check {
                 format!("whole numbers in {first}..{}", i64::from(first) + count as i64)
             }
             Rule::NotZero => "no zeros".into(),
+            Rule::Unflagged(expected) => expected.into(),
             Rule::Range => "finite values".into(),
             Rule::NotNegative => "a finite number, at least 0".into(),
         };
@@ -82,6 +86,7 @@ impl Check {
         };
         let found = match self.rule {
             Rule::Range => format!("a range of {value} in block {position}"),
+            Rule::Unflagged(_) => format!("number {position}, which is not"),
             _ => format!("{value} at position {position}"),
         };
         KernelError::invalid(self.operation, self.argument, expected, found)

@@ -139,6 +139,19 @@ pub struct Patches {
 }
 
 impl Patches {
+    /// A plain matrix, whose `columns` are adjacent.
+    pub fn matrix(offset: usize, rows: Axis, columns: usize) -> Self {
+        let line =
+            WindowAxis { input: rows.len.max(1), output: rows.len.max(1), ..WindowAxis::UNIT };
+        Self {
+            offset,
+            images: rows.len.min(1),
+            axes: [WindowAxis::UNIT, WindowAxis::UNIT, line],
+            channels: columns,
+            pitch: rows.stride as usize,
+        }
+    }
+
     /// The matrix's rows.
     pub fn positions(&self) -> usize {
         self.axes.iter().fold(self.images, |count, axis| count * axis.output)

@@ -1,6 +1,6 @@
 //! Primitives that read through tables of indices.
 
-use super::ReduceOp;
+use super::{Axis, Layout, ReduceOp};
 use crate::tensor::Width;
 
 /// The fractional bits of a [`Blend::FixedPoint`] weight, as in Pillow.
@@ -39,6 +39,19 @@ pub struct Gather {
 impl Gather {
     pub fn output_len(&self) -> usize {
         self.outer * self.rows * self.inner
+    }
+
+    /// `[outer, source_rows, inner]`
+    pub fn source(&self) -> Layout {
+        let axes = [
+            (self.outer, self.source_outer_stride),
+            (self.source_rows, self.source_row_stride),
+            (self.inner, 1),
+        ];
+        Layout::new(
+            self.source_offset,
+            axes.map(|(len, stride)| Axis { len, stride: stride.cast_signed() }),
+        )
     }
 
     pub fn width(&self) -> Width {

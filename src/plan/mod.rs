@@ -5,6 +5,7 @@
 
 mod access;
 mod arithmetic;
+mod borrowed;
 mod buffers;
 mod check;
 mod contraction;
@@ -16,12 +17,16 @@ mod indexing;
 mod interleaved;
 mod layout;
 mod literal;
+mod loan;
 mod math;
 mod op;
 mod pool;
 mod program;
 mod random;
+mod resample;
 mod sequence;
+mod suppress;
+mod through;
 mod validate;
 mod window;
 mod winograd;
@@ -29,6 +34,7 @@ mod winograd;
 use std::sync::Arc;
 
 pub use arithmetic::{Arithmetic, Word};
+pub use borrowed::TensorView;
 pub use buffers::{InputBuffer, OutputBuffer};
 pub use check::{Check, Rule};
 pub use contraction::{BatchAxis, Contraction, DotKind, Gemm, KC, Operands, Patches};
@@ -40,12 +46,15 @@ pub use indexing::{Blend, FIXED_POINT_BITS, Gather, Scatter, Update};
 pub use interleaved::Interleaved;
 pub use layout::{Axis, Layout, Region, StridedCopy};
 pub use literal::{Literal, SIGN};
+pub use loan::{Reading, Strided};
 pub use math::activations::GELU_TANH;
 pub use math::two_to;
 pub use op::{Definition, Op, ReduceOp, Visitor, step};
 pub use pool::{Pool, PoolAxis, PoolKind, Span};
 pub use program::{Argument, Instruction, Location, Program, Replay, Runner};
+pub use resample::{Channel, Conversion, Resample, Sampling};
 pub use sequence::{Keep, Scan, TopK};
+pub use suppress::Suppress;
 pub use window::{WindowAxis, gcd};
 pub use winograd::{Transform, Winograd};
 #[cfg(feature = "internals")]
@@ -73,6 +82,8 @@ pub enum Plan {
     TopK(TopK),
     Check(Check),
     Fft(Fft),
+    Resample(Resample),
+    Suppress(Suppress),
 }
 
 impl Plan {
@@ -91,10 +102,21 @@ impl Plan {
             Self::TopK(top_k) => (top_k.rows * top_k.count, Width::Bits32),
             Self::Check(check) => (check.len, Width::Bits32),
             Self::Fft(fft) => (fft.output_len(), fft.lane),
+            Self::Resample(plan) => (plan.output_len(), plan.width()),
+            Self::Suppress(plan) => (plan.lists() * plan.cap, Width::Bits32),
         }
     }
 
     pub fn formula(&self) -> Option<&Formula> {
+        match self {
+            Self::Map(formula, _)
+            | Self::Rows(Rows { formula, .. })
+            | Self::Reduce(Reduce { formula, .. }) => Some(formula),
+            _ => None,
+        }
+    }
+
+    fn formula_mut(&mut self) -> Option<&mut Formula> {
         match self {
             Self::Map(formula, _)
             | Self::Rows(Rows { formula, .. })
@@ -185,6 +207,11 @@ pub trait Execute: Sync {
 
     /// Whether [`DotKind::U8I8x4`] is quicker than [`DotKind::I16x2`]. Every executor runs both.
     fn prefers_quads(&self) -> bool {
+        false
+    }
+
+    /// Whether it reads the caller's memory where that lies, so that a view's gaps cost nothing.
+    fn reads_host_memory(&self) -> bool {
         false
     }
 

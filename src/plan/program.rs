@@ -28,6 +28,7 @@ pub struct Instruction {
     pub expiring: Vec<usize>,
 }
 
+#[derive(Clone)]
 pub enum Argument {
     Input(usize),
     Constant(Arc<Storage>),

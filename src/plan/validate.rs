@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 use super::access::Extent;
 use super::{
     Argument, Axis, Blend, Contraction, DotKind, Fft, Formula, FormulaBody, Input, Instruction,
-    LONGEST_ROW, Layout, Location, Node, Plan, Pool, Program, StridedCopy, Update, Winograd,
+    LONGEST_ROW, Layout, Location, Node, Plan, Pool, Program, Resample, StridedCopy, Update,
+    Winograd,
 };
 use crate::tensor::Width;
 
@@ -102,9 +103,32 @@ impl Plan {
                 "it has no passes for a length of {}",
                 fft.len
             ),
+            Self::Resample(plan) => plan.validate()?,
+            Self::Suppress(plan) => require!(plan.cap <= plan.len, "its cap exceeds its boxes"),
             Self::Scan(_) | Self::Check(_) => {}
         }
         require!(self.output().0 > 0, "its result is empty");
+        Ok(())
+    }
+}
+
+impl Resample {
+    fn validate(&self) -> Verdict {
+        let mut sides = self.frame.iter().chain(&self.size);
+        require!(
+            sides.all(|side| (1..=Self::LONGEST_SIDE).contains(side)),
+            "a side is out of range"
+        );
+        let is_three = self.conversion.is_none() || self.channels.len() == 3;
+        require!(is_three && self.output_channels() <= 4, "it has the wrong number of channels");
+        for channel in &self.channels {
+            let sides = [0, 1].map(|axis| self.frame[axis].div_ceil(1 << channel.shifts[axis]));
+            require!(*channel.layout.shape() == sides, "a channel does not cover the frame");
+            require!(
+                Extent::of(&channel.layout).is_within(i32::MAX as usize),
+                "a plane is too large"
+            );
+        }
         Ok(())
     }
 }

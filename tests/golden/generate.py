@@ -1,9 +1,9 @@
 """Writes tests/golden/data/FAMILY.safetensors: `python tests/golden/generate.py [FAMILY...]`.
 
-Needs torch, torchvision, onnx, mpmath, Pillow and safetensors. A file holds each case's inputs as
-`CASE/in/ARGUMENT` and its outputs, computed in f64 and rounded once, as `CASE/out/INDEX`. A complex
-tensor is stored as its parts, under `KEY/parts`. The metadata key `cases` lists names, options and
-tolerances as JSON.
+Needs torch, torchvision, onnx, mpmath, Pillow, OpenCV 5 and safetensors. A file holds each case's
+inputs as `CASE/in/ARGUMENT` and its outputs, computed in f64 and rounded once, as `CASE/out/INDEX`.
+A complex tensor is stored as its parts, under `KEY/parts`. The metadata key `cases` lists names,
+options and tolerances as JSON.
 """
 
 import json

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod default_run;
+mod detection;
 mod embedding;
 mod files;
 mod fine_tuning;

@@ -4,7 +4,7 @@
 
 use std::path::Path;
 use std::sync::LazyLock;
-use std::{fmt, fs};
+use std::{env, fmt, fs};
 
 use crate::backends;
 use crate::compare::{Tolerance, Verdict, check_each, close};
@@ -28,6 +28,15 @@ impl fmt::Debug for Golden {
     }
 }
 
+fn read(path: &Path) -> Vec<Golden> {
+    let golden = |Stored { case, expected, tolerance: [relative, of_largest] }| Golden {
+        case,
+        expected,
+        tolerance: Tolerance { relative, of_largest },
+    };
+    read_family(&fs::read(path).unwrap()).into_iter().map(golden).collect()
+}
+
 pub fn all() -> &'static [Golden] {
     static ALL: LazyLock<Vec<Golden>> = LazyLock::new(|| {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/data");
@@ -35,12 +44,7 @@ pub fn all() -> &'static [Golden] {
             fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect();
         paths.retain(|path| path.extension().is_some_and(|extension| extension == "safetensors"));
         paths.sort();
-        let golden = |Stored { case, expected, tolerance: [relative, of_largest] }| Golden {
-            case,
-            expected,
-            tolerance: Tolerance { relative, of_largest },
-        };
-        paths.iter().flat_map(|path| read_family(&fs::read(path).unwrap())).map(golden).collect()
+        paths.iter().flat_map(|path| read(path)).collect()
     });
     &ALL
 }
@@ -56,5 +60,7 @@ pub fn case(name: &str) -> Case {
 
 #[test]
 fn every_operation_matches_its_golden_outputs() {
-    check_each(all(), |golden| golden.check());
+    // Such as those of `tests/golden/photographs.py`, which are too large to keep.
+    let more = env::var_os("SAMEBITS_MORE_CASES").map_or(Vec::new(), |path| read(path.as_ref()));
+    check_each(all().iter().chain(&more), |golden| golden.check());
 }

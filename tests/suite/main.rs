@@ -17,6 +17,7 @@ mod errors;
 mod examples;
 #[cfg(target_arch = "x86_64")]
 mod float_mode;
+mod frames;
 mod free_functions;
 mod fused_kernels;
 mod golden;
@@ -40,6 +41,7 @@ mod stress;
 mod sweeps;
 mod training;
 mod validation;
+mod views;
 mod wide;
 mod workers;
 

@@ -5,6 +5,7 @@
 
 mod algebra;
 pub mod contractions;
+mod frames;
 mod gathers;
 mod indexing;
 pub mod losses;
@@ -79,6 +80,8 @@ const FAMILIES: &[Family] = &[
     quantized::halves,
     quantized::signed_slices,
     training::cases,
+    frames::resampled,
+    frames::suppressed,
 ];
 
 /// Cases with finite inputs of moderate size.
@@ -130,10 +133,12 @@ pub fn subnormal() -> Vec<Case> {
 fn variants(label: &str, change: impl Fn(&mut Random, &mut [f32])) -> Vec<Case> {
     const MOST_BYTES: usize = 32 << 10;
     let mut random = Random::new(0);
+    let has_pixels =
+        |case: &Case| ["pixels", "bytes"].iter().any(|&name| case.inputs.contains_key(name));
     let mut cases = ordinary();
     cases.retain(|case| {
         let bytes: usize = case.inputs.values().map(|input| input.bytes().len()).sum();
-        bytes <= MOST_BYTES && !case.inputs.contains_key("pixels") && random.coin()
+        bytes <= MOST_BYTES && !has_pixels(case) && random.coin()
     });
     for case in &mut cases {
         case.name = format!("{}_{label}", case.name);

@@ -84,7 +84,7 @@ impl Array {
                 .reshape(&sources.iter().map(|&source| stored[source]).collect::<Vec<_>>())?,
             false => map_tensor!(&self.data, |tensor| backend.permute(tensor, &sources)?),
         };
-        Ok(Self { data, order: order.into(), ..*self })
+        Ok(Self { data, order: order.into(), bytes: None, ..*self })
     }
 
     /// The same array, stored in its logical order.
@@ -108,7 +108,7 @@ impl Array {
         let added = rank - self.rank();
         let order = (0..added).chain(self.order.iter().map(|axis| axis + added)).collect();
         let data = self.data.reshape(&[&vec![1; added], self.data.shape()].concat())?;
-        Ok(Self { data, order, ..*self })
+        Ok(Self { data, order, bytes: None, ..*self })
     }
 
     /// Broadcasts to exactly `shape`.
@@ -142,7 +142,12 @@ impl Array {
             _ => self.orders_to_reshape(&own, shape),
         };
         let stored: Vec<_> = order.iter().map(|&axis| shape[axis]).collect();
-        Ok(Self { data: self.with_order(backend, &from)?.data.reshape(&stored)?, order, ..*self })
+        Ok(Self {
+            data: self.with_order(backend, &from)?.data.reshape(&stored)?,
+            order,
+            bytes: None,
+            ..*self
+        })
     }
 
     /// A storage order for the `old` shape and one for the `new`, such that both store the same

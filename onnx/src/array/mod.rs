@@ -9,7 +9,9 @@ mod layout;
 pub use data::{Data, Held};
 pub(crate) use data::{map_floats, map_numbers, map_tensor, with_tensor};
 pub use layout::{broadcast_shape, channels_last, inverse, with_common_layout};
-use samebits::{CpuBackend, MaskTensor, Recorder, Tensor, TensorOps, TypedTensor};
+use samebits::{
+    Backend, ByteTensor, CpuBackend, MaskTensor, Recorder, Tensor, TensorOps, TypedTensor,
+};
 
 use crate::data_type::DataType;
 use crate::error::{Result, invalid};
@@ -59,6 +61,8 @@ pub struct Array {
     /// Whether it is a constant whose shape no input can change. Only then may a length of 1 choose
     /// between forms that round differently: any other length might be the batch.
     pub has_fixed_shape: bool,
+    /// An input's values, while they are still the caller's bytes. `data` then has only a shape.
+    pub bytes: Option<ByteTensor>,
 }
 
 impl Array {
@@ -71,6 +75,7 @@ impl Array {
             data_type,
             is_constant: false,
             has_fixed_shape: false,
+            bytes: None,
         }
     }
 
@@ -109,7 +114,19 @@ impl Array {
 
     /// An input of `recorder` with its shape, layout and type.
     pub fn placeholder(&self, recorder: &Recorder, name: &str) -> Result<Self> {
+        if let Some(bytes) = &self.bytes {
+            return Ok(self.of_bytes(recorder, &recorder.input(name, bytes.shape())?));
+        }
         Ok(self.with_data(map_tensor!(&self.data, |tensor| recorder.input(name, tensor.shape())?)))
+    }
+
+    /// With its values in `data`.
+    pub fn widened(&self, backend: &dyn Backend) -> Self {
+        self.bytes.as_ref().map_or_else(|| self.clone(), |bytes| self.of_bytes(backend, bytes))
+    }
+
+    fn of_bytes(&self, backend: &dyn Backend, bytes: &ByteTensor) -> Self {
+        self.with_data(map_tensor!(&self.data, |_like| backend.cast(bytes)))
     }
 
     /// Whether it is a constant that has been worked out. A large mask may be only recorded.

@@ -98,6 +98,18 @@ impl Schedule {
         Self::new(graph, variables.iter().map(|&id| (id, false)).collect(), 1, true)
     }
 
+    /// Whether nothing but pipelines reads the values of this input.
+    pub fn only_pipelines_read(&self, input: ValueId) -> bool {
+        let reads_on_host = |part: &Part| {
+            part.imports.get(&input) == Some(&true)
+                || part
+                    .eager
+                    .iter()
+                    .any(|&node| self.graph.nodes[node].reads().any(|id| id == input))
+        };
+        !self.graph.outputs.contains(&input) && !self.parts.iter().any(reads_on_host)
+    }
+
     /// `draws_anew` is as in [`of_training`](Self::of_training).
     pub fn of_body(graph: Arc<Graph>, draws_anew: bool) -> Self {
         let inputs = graph.inputs.iter().map(|&id| (id, true)).collect();

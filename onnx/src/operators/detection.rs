@@ -1,6 +1,6 @@
 //! Pooling regions of interest, and `NonMaxSuppression`.
 
-use samebits::{Backend, IndexTensor, NmsOptions, RoiAlignOptions, Tensor, TensorOps};
+use samebits::{Backend, FrameOps, IndexTensor, NmsOptions, RoiAlignOptions, Tensor, TensorOps};
 
 use super::Call;
 use super::call::images;
@@ -138,11 +138,11 @@ pub fn max_roi_pool<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     Ok(call.terms.stack(&pooled.collect::<Result<Vec<_>>>()?, 0))
 }
 
-/// Boxes `[n, 4]` as their low corner and then their high one.
+/// Boxes `[N, n, 4]` as their low corner and then their high one.
 fn corners(backend: &dyn Backend, boxes: &Tensor, are_centred: bool) -> Result<Tensor> {
-    let count = boxes.shape()[0];
-    let first = backend.slice(boxes, &[0, 0], &[count, 2], &[1, 1])?;
-    let second = backend.slice(boxes, &[0, 2], &[count, 4], &[1, 1])?;
+    let [images, count] = [0, 1].map(|axis| boxes.shape()[axis]);
+    let first = backend.slice(boxes, &[0; 3], &[images, count, 2], &[1; 3])?;
+    let second = backend.slice(boxes, &[0, 0, 2], &[images, count, 4], &[1; 3])?;
     let (low, high) = match are_centred {
         true => (
             backend.sub(&first, &backend.mul_scalar(&second, 0.5))?,
@@ -150,7 +150,7 @@ fn corners(backend: &dyn Backend, boxes: &Tensor, are_centred: bool) -> Result<T
         ),
         false => (backend.minimum(&first, &second)?, backend.maximum(&first, &second)?),
     };
-    Ok(backend.concatenate(&[&low, &high], 1)?)
+    Ok(backend.concatenate(&[&low, &high], 2)?)
 }
 
 pub fn suppress<'a>(call: &Call<'a>) -> Result<Term<'a>> {
@@ -170,23 +170,17 @@ pub fn suppress<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let most = call.long(2)?.unwrap_or(0).max(0).try_into().unwrap_or(usize::MAX);
     let mut options = NmsOptions::new(call.double(3)?.unwrap_or(0.0) as f32).max_boxes(most);
     options.score_threshold = call.double(4)?.map(|threshold| threshold as f32);
-    let scores = call.floats(1)?.try_into_vec()?;
+    let kept = backend.batched_nms(
+        &corners(backend, &boxes, are_centred)?,
+        &call.floats(1)?,
+        None,
+        &options,
+    )?;
     let mut selected = Vec::new();
-    for (image, scores) in scores.chunks((classes * count).max(1)).enumerate() {
-        let own = backend.slice(&boxes, &[image, 0, 0], &[image + 1, count, 4], &[1; 3])?;
-        let corners = corners(backend, &own.reshape([count, 4])?, are_centred)?;
-        for (class, scores) in scores.chunks(count).enumerate() {
-            let kept = backend.non_max_suppression(
-                &corners,
-                &Tensor::from_vec([count], scores.into())?,
-                &options,
-            )?;
-            selected.extend(
-                kept.try_data()?
-                    .iter()
-                    .flat_map(|&index| [image as i64, class as i64, index.into()]),
-            );
-        }
+    for (list, indices) in kept.indices.try_data()?.chunks(most.min(count).max(1)).enumerate() {
+        let [image, class] = [list / classes, list % classes].map(|number| number as i64);
+        let places = indices.iter().take_while(|&&index| index >= 0);
+        selected.extend(places.flat_map(|&index| [image, class, index.into()]));
     }
     Ok(call.terms.table(&[selected.len() / 3, 3], Int64, |index| selected[index]))
 }

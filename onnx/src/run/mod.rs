@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use cache::Cache;
 pub use program::Program;
-use samebits::{Backend, CompileOptions, InputBuffer, KernelError, Pipeline, Recorder};
+use samebits::{Backend, CompileOptions, CpuBackend, InputBuffer, KernelError, Pipeline, Recorder};
 
 use crate::array::Item;
 use crate::error::{Error, Result, invalid};
@@ -63,7 +63,15 @@ pub struct Run<'a> {
 
 fn scope_with(schedule: &Schedule, inputs: Vec<Item>) -> Scope<'_> {
     let mut scope = Scope::new(&schedule.graph, &literals(schedule).values);
-    scope.values.extend(schedule.inputs.iter().copied().zip(inputs));
+    for (&id, item) in schedule.inputs.iter().zip(inputs) {
+        let item = match item {
+            Item::Tensor(array) if array.bytes.is_some() && !schedule.only_pipelines_read(id) => {
+                Item::Tensor(array.widened(&CpuBackend))
+            }
+            item => item,
+        };
+        scope.values.insert(id, item);
+    }
     scope
 }
 

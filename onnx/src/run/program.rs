@@ -59,6 +59,7 @@ pub fn key(schedule: &Schedule, part: usize, scope: &Scope) -> Result<Key> {
                 array.data_type as u64,
                 array.is_constant.into(),
                 array.has_fixed_shape.into(),
+                array.bytes.is_some().into(),
                 array.rank() as u64,
             ]);
             words.extend(array.order.iter().chain(array.data.shape()).map(|&number| number as u64));
@@ -162,9 +163,10 @@ impl Program {
                 .into_iter()
                 .flat_map(Item::arrays)
                 .filter(|array| !is_compiled_in(array, is_read));
-            inputs.extend(
-                arrays.map(|array| with_tensor!(&array.data, |tensor| InputBuffer::from(tensor))),
-            );
+            inputs.extend(arrays.map(|array| match &array.bytes {
+                Some(bytes) => bytes.into(),
+                None => with_tensor!(&array.data, |tensor| InputBuffer::from(tensor)),
+            }));
         }
         let mut flags = vec![MaskTensor::scalar(false).reshape([1])?; self.guards.len()];
         let recorded = self

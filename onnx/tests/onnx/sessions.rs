@@ -133,3 +133,39 @@ fn long_attention_keeps_its_bits_in_linear_memory() {
         );
     }
 }
+
+#[test]
+fn bytes_and_strided_views_are_read_where_they_lie() {
+    use samebits::{Recorder, TensorView};
+    use samebits_onnx::Value;
+
+    const UINT8: i32 = 2;
+    let memory = [1_u8, 0, 200, 0, 0];
+    let view = TensorView::strided(&memory, [3], [-2], 4).unwrap();
+    let doubled = model((UINT8, &[3]), vec![node("Add", &["x", "x"], "y")], vec![]).load().unwrap();
+    let session = doubled.compile(&CpuBackend).unwrap();
+    let found = view.lend(|x| session.run(&[("x", Value::Byte(x.clone()))])).unwrap();
+    assert_eq!(found[0].to_long().unwrap().data(), [0, 144, 2]);
+    let steps = view.lend(|x| session.profile(&[("x", Value::Byte(x.clone()))])).unwrap().steps;
+    assert!(
+        steps.len() == 1 && steps[0].step.operations().contains(&"cast"),
+        "it is widened in passing"
+    );
+
+    // A node at a cut needs the values on the host.
+    let places = model((UINT8, &[3]), vec![node("NonZero", &["x"], "y")], vec![]).load().unwrap();
+    let session = places.compile(&CpuBackend).unwrap();
+    let found = view.lend(|x| session.run(&[("x", Value::Byte(x.clone()))])).unwrap();
+    assert_eq!(found[0].to_long().unwrap().data(), [1, 2]);
+
+    let recorder = Recorder::new();
+    let inputs = [("x", Value::Byte(recorder.input("x", [3]).unwrap()))];
+    assert!(places.forward(&recorder, &inputs).unwrap_err().to_string().contains("NonZero"));
+    recorder
+        .output("y", doubled.forward(&recorder, &inputs).unwrap()[0].as_int().unwrap())
+        .unwrap();
+    let mut y = [0_i32; 3];
+    let mut workspace = recorder.finish().compile(&CpuBackend).unwrap().workspace().unwrap();
+    workspace.run(&[(&view).into()], &mut [(&mut y[..]).into()]).unwrap();
+    assert_eq!(y, [0, 144, 2]);
+}

@@ -4,7 +4,9 @@ mod contraction;
 mod fft;
 mod formula;
 mod gemm64;
+mod resample;
 mod scatter;
+mod suppress;
 mod tiles;
 mod windows;
 mod winograd;
@@ -13,7 +15,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use fft::fft_scratch_bytes;
+pub use resample::carried_bytes;
 pub use scatter::Tables;
+pub use suppress::progress_bytes;
 pub use winograd::winograd_bytes;
 
 use super::launch::Launch;
@@ -60,6 +64,8 @@ pub fn run(
         Plan::Scan(plan) => scan(gpu, plan, buffers, out),
         Plan::Fft(plan) => fft::run(gpu, plan, buffers, out),
         Plan::TopK(plan) => scatter::top_k(gpu, plan, &buffers[0], out),
+        Plan::Resample(plan) => resample::run(gpu, plan, buffers, out),
+        Plan::Suppress(plan) => suppress::run(gpu, plan, buffers, out),
         Plan::Check(plan) => return check(gpu, plan, &buffers[0], out).map(Some),
     };
     launched.map(|()| None)

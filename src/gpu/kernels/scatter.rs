@@ -12,7 +12,7 @@ use crate::gpu::Gpu;
 use crate::gpu::launch::Launch;
 use crate::gpu::pool::Allocation;
 use crate::gpu::shader::{Access, Declaration, File};
-use crate::plan::{Layout, Op, Region, Scatter, TopK, Update};
+use crate::plan::{Layout, Op, Region, Scatter, Suppress, TopK, Update};
 use crate::tensor::Width;
 
 /// Tables of `[taps, tables, rows]` keys, to be sorted each on its own.
@@ -32,6 +32,12 @@ impl From<&Scatter> for Tables {
 impl From<&TopK> for Tables {
     fn from(plan: &TopK) -> Self {
         Self { tables: plan.rows, rows: plan.len, taps: 1 }
+    }
+}
+
+impl From<&Suppress> for Tables {
+    fn from(plan: &Suppress) -> Self {
+        Self { tables: plan.lists(), rows: plan.len, taps: 1 }
     }
 }
 
@@ -85,7 +91,7 @@ impl Tables {
     }
 
     /// Declares what `sorted.wgsl` uses.
-    fn declare<'a, 'b>(self, launch: &'b mut Launch<'a>) -> &'b mut Launch<'a> {
+    pub(super) fn declare<'a, 'b>(self, launch: &'b mut Launch<'a>) -> &'b mut Launch<'a> {
         launch
             .parameter("tables", self.tables)
             .parameter("rows", self.rows)
@@ -93,7 +99,7 @@ impl Tables {
     }
 
     /// A merge sort, which is stable. Empty tables give nothing.
-    fn sort(self, gpu: &Gpu, keys: &Allocation) -> Result<Option<Arc<Allocation>>> {
+    pub(super) fn sort(self, gpu: &Gpu, keys: &Allocation) -> Result<Option<Arc<Allocation>>> {
         let entries = self.rows * self.taps;
         let doublings = std::iter::successors(Some(1), |width| Some(width * 2));
         let mut sorted: Option<Arc<Allocation>> = None;

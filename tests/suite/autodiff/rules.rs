@@ -220,6 +220,7 @@ fn each_argument_has_a_tested_rule_or_is_known_to_have_none() {
 fn every_method_of_the_traits_has_a_golden_case() {
     let sources = [
         include_str!("../../../src/backend.rs"),
+        include_str!("../../../src/backend/frame_ops.rs"),
         include_str!("../../../src/backend/tensor_ops.rs"),
         include_str!("../../../src/backend/training_ops.rs"),
     ];

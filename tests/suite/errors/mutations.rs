@@ -16,7 +16,7 @@ const EXTREME: [usize; 5] =
 fn refused_or_right(case: &Case) -> Verdict {
     let Err(error) = table::run(&CpuBackend, case) else { return parity::check(case) };
     // Pictures and codes are checked before they reach the operation.
-    let builders = ["Pixels::", "QuantParams::", "pack_codes"];
+    let builders = ["Pixels::", "Frame::", "QuantParams::", "pack_codes"];
     let is_named = |name: &str| {
         name == case.op
             || case.options.get("function").is_some_and(|function| function == name)

@@ -1,7 +1,7 @@
 //! Tensors to and from `ndarray`.
 
 use ndarray::{Array, Array0, Array2, ArrayD, Axis, Ix2, Ix3, IxDyn, ShapeBuilder, arr0, array, s};
-use samebits::{Complex, Element, IndexTensor, KernelError, Tensor, TypedTensor};
+use samebits::{Complex, Element, IndexTensor, KernelError, Tensor, TensorView, TypedTensor};
 
 use super::{assert_fails_with, failed_tensor};
 
@@ -88,4 +88,26 @@ fn failures_are_errors() {
     assert_eq!(failed.as_ndarray::<IxDyn>().unwrap_err(), error);
     assert_eq!(failed.as_ndarray_mut::<IxDyn>().unwrap_err(), error);
     assert_eq!(failed.into_ndarray::<IxDyn>().unwrap_err(), error);
+}
+
+#[test]
+fn a_view_of_any_slice_has_its_elements_and_needs_the_array_that_holds_its_gaps() {
+    let (whole, other) = (counting(), counting());
+    let slices = [
+        whole.t(),
+        whole.slice(s![..;-2, 1..]),
+        whole.slice(s![1..1, ..]),
+        whole.slice(s![..;-1, ..;-1]),
+    ];
+    for slice in slices {
+        let view = TensorView::from_ndarray_slice(whole.view(), slice).unwrap();
+        assert_eq!(view.to_tensor(), IndexTensor::from_ndarray(slice));
+    }
+    let row = array![1, 2];
+    let repeated = TensorView::from_ndarray(row.broadcast((2, 2)).unwrap()).unwrap();
+    assert_eq!(repeated.to_tensor().unwrap().data(), [1, 2, 1, 2]);
+    assert!(
+        TensorView::from_ndarray(whole.column(0)).unwrap_err().to_string().contains("without gaps")
+    );
+    assert!(TensorView::from_ndarray_slice(other.view(), whole.view()).is_err());
 }

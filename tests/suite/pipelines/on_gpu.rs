@@ -51,6 +51,8 @@ fn every_kind_of_launch_replays() {
         "integer_matmul",
         "pad",
         "cross_entropy",
+        "preprocess_frame",
+        "batched_nms",
     ];
     for gpu in backends() {
         check_each(ops.map(|op| golden::cases().find(|case| case.op == op).unwrap()), |case| {

@@ -45,7 +45,7 @@ impl Recorded {
         let is_quantized = case.options.keys().any(|option| option.ends_with("_type"));
         let varies = |&(name, value): &(&String, &Value)| match is_quantized {
             true => matches!(value, Value::Float(_)) && !name.ends_with("scales"),
-            false => name != "scores" && !(case.op.starts_with("ctc") && name == "targets"),
+            false => !(case.op.starts_with("ctc") && name == "targets"),
         };
         let (names, inputs): (Vec<_>, Vec<_>) =
             case.inputs.iter().filter(varies).map(|(name, value)| (name, value.clone())).unzip();

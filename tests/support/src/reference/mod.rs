@@ -4,6 +4,7 @@
 mod contraction;
 mod fft;
 mod formula;
+mod frames;
 mod scalar;
 mod sequence;
 mod windows;
@@ -70,6 +71,8 @@ impl Execute for ReferenceBackend {
             Plan::Scan(scan) => sequence::scan(scan, &inputs),
             Plan::TopK(least) => widened(sequence::least(least, inputs[0])),
             Plan::Check(check) => widened(check.all(inputs[0].0).collect::<Result<_, _>>()?),
+            Plan::Resample(plan) => frames::resample(plan, &inputs),
+            Plan::Suppress(plan) => frames::suppress(plan, &inputs),
             Plan::Fft(plan) => fft::run(plan, &inputs),
         };
         let (_, width) = plan.output();

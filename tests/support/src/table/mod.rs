@@ -13,6 +13,7 @@ mod dropout;
 mod elementwise;
 mod embedding;
 mod fourier;
+mod frames;
 mod indexing;
 mod layout;
 mod losses;
@@ -35,6 +36,7 @@ use samebits::{BackwardOps, KernelError};
 pub use algebra::{BINARY, COMPARISONS, UNARY};
 pub use case::Case;
 pub use elementwise::ACTIVATIONS;
+pub use frames::INTERPOLATIONS;
 pub use indexing::SCATTER_MODES;
 pub use pictures::FILTERS;
 pub use quantized::{CODE_TYPES, quantized};
@@ -56,6 +58,7 @@ const FAMILIES: &[Family] = &[
     elementwise::run,
     embedding::run,
     fourier::run,
+    frames::run,
     indexing::run,
     layout::run,
     losses::run,

@@ -96,7 +96,7 @@ fn regions(case: &Case) -> RoiAlignOptions {
     set_if(options, case.optional("aligned"), RoiAlignOptions::aligned)
 }
 
-fn suppression(case: &Case) -> NmsOptions {
+pub(super) fn suppression(case: &Case) -> NmsOptions {
     let options = NmsOptions::new(case.option("iou_threshold"));
     let options = set_if(options, case.optional("score_threshold"), NmsOptions::score_threshold);
     set_if(options, case.optional("max_boxes"), NmsOptions::max_boxes)

@@ -1,5 +1,5 @@
 //! A forward pass on the caller's backend, with no pipeline in between, so that tracked tensors keep
-//! their histories.
+//! their histories, and a caller's recording can hold a whole model.
 
 use std::cell::Cell;
 
@@ -11,7 +11,8 @@ use crate::graph::{Context, Node, Schedule, Subgraph};
 use crate::lowering::{Lowerer, check_guards, literals};
 use crate::operators::Body;
 use crate::scope::Scope;
-use crate::signature::Signature;
+use crate::signature::{Signature, in_order};
+use crate::value::Value;
 
 /// 2⁶⁴ over the golden ratio. It keeps the turns of one step's loop from the seeds of the next step's.
 const SEED_SPREAD: i64 = 0x9e37_79b9_7f4a_7c15_u64.cast_signed();
@@ -19,10 +20,21 @@ const SEED_SPREAD: i64 = 0x9e37_79b9_7f4a_7c15_u64.cast_signed();
 #[derive(Clone, Copy)]
 pub struct Pass<'a> {
     pub backend: &'a dyn Backend,
-    pub seed: &'a TypedTensor<i64>,
+    /// In training, what the step's random operators add to their seeds.
+    pub seed: Option<&'a TypedTensor<i64>>,
 }
 
 impl Pass<'_> {
+    /// What the caller has given, in the order of `signatures`.
+    pub fn admit(self, signatures: &[Signature], inputs: &[(&str, Value)]) -> Result<Vec<Item>> {
+        let given = in_order(&Vec::from_iter(signatures), inputs)?;
+        let admit = |(input, value): (&Signature, Option<&Value>)| {
+            let item = value.map_or_else(|| input.left_out(), |value| input.admit(value))?;
+            item.try_map(|array| Ok(array.widened(self.backend)))
+        };
+        signatures.iter().zip(given).map(admit).collect()
+    }
+
     pub fn graph(self, schedule: &Schedule, inputs: Vec<Item>) -> Result<Vec<Item>> {
         let graph = &*schedule.graph;
         let literals = literals(schedule);
@@ -40,7 +52,7 @@ impl Pass<'_> {
             let guards = lowerer.apply(
                 index,
                 self.backend,
-                Context { rows: None, body, step_seed: Some(self.seed) },
+                Context { rows: None, body, step_seed: self.seed },
             )?;
             check_guards(guards).map_err(at)?;
         }
@@ -54,7 +66,7 @@ impl Pass<'_> {
         Self: 'a,
     {
         let captures = subgraph.captures.iter().map(|&id| scope.item(id).cloned()).collect();
-        let schedule = Schedule::of_body(subgraph.schedule.graph.clone(), true);
+        let schedule = Schedule::of_body(subgraph.schedule.graph.clone(), self.seed.is_some());
         BoundBody { pass: self, subgraph, schedule, captures, turns: Cell::new(0) }
     }
 }
@@ -90,11 +102,13 @@ impl Body for BoundBody<'_> {
     fn run(&self, inputs: Vec<Item>) -> Result<Vec<Item>> {
         let Pass { backend, seed } = self.pass;
         self.turns.update(|turns| turns + 1);
-        let spread = backend.binary(BinaryOp::Mul, seed, &TypedTensor::scalar(SEED_SPREAD))?;
-        let seed =
-            &backend.binary(BinaryOp::Add, &spread, &TypedTensor::scalar(self.turns.get()))?;
+        let of_turn = |seed| {
+            let spread = backend.binary(BinaryOp::Mul, seed, &TypedTensor::scalar(SEED_SPREAD))?;
+            backend.binary(BinaryOp::Add, &spread, &TypedTensor::scalar(self.turns.get()))
+        };
+        let seed = seed.map(of_turn).transpose()?;
         let inputs = self.subgraph.inputs(inputs, self.captures.clone())?;
-        Pass { backend, seed }.graph(&self.schedule, inputs)
+        Pass { backend, seed: seed.as_ref() }.graph(&self.schedule, inputs)
     }
 
     fn outputs(&self) -> &[Option<Signature>] {

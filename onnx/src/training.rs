@@ -1,21 +1,19 @@
 //! A model whose weights are the caller's tensors, so that they can be trained.
 
-mod pass;
-
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::Path;
 
-use pass::Pass;
 use prost::bytes::Bytes;
 use samebits::{Backend, CpuBackend, Tensor, TypedTensor};
 
-use crate::array::{Array, Item, with_tensor};
+use crate::array::{Array, Item};
 use crate::data_type::DataType::Float32;
 use crate::error::{Error, Result, require};
 use crate::file::{self, ModelFolder, proto};
 use crate::graph::{self, Graph, Schedule, ValueId};
-use crate::signature::{Signature, in_order};
+use crate::pass::Pass;
+use crate::signature::Signature;
 use crate::value::Value;
 
 /// What changes in training, in the model's own layouts.
@@ -162,26 +160,17 @@ impl Trainable {
         inputs: &[(&str, Value)],
         seed: &TypedTensor<i64>,
     ) -> Result<Vec<Value>> {
-        let given = in_order(&Vec::from_iter(&self.inputs), inputs)?;
-        let admit = |(input, value): (&Signature, Option<&Value>)| {
-            value.map_or_else(|| input.left_out(), |value| input.admit(value))
-        };
-        let mut items: Vec<_> = self.inputs.iter().zip(given).map(admit).collect::<Result<_>>()?;
+        let pass = Pass { backend, seed: Some(seed) };
+        let mut items = pass.admit(&self.inputs, inputs)?;
         items.extend(
             self.named(weights)?
                 .map(|(_, weight)| Item::Tensor(Array::new(weight.clone(), Float32))),
         );
-        let mut outputs = Pass { backend, seed }.graph(&self.schedule, items)?;
+        let mut outputs = pass.graph(&self.schedule, items)?;
         let statistic = |item: Item| Ok(item.tensor()?.floats()?.detach());
         weights.statistics =
             outputs.drain(self.outputs.len()..).map(statistic).collect::<Result<_>>()?;
-        let value = |array: &Array| with_tensor!(array.data.clone(), |tensor| Value::from(tensor));
-        let output = |item: &Item| match item {
-            Item::Tensor(array) => value(array),
-            Item::Sequence(arrays) => Value::Sequence(arrays.iter().map(value).collect()),
-            Item::Absent => Value::Absent,
-        };
-        Ok(outputs.iter().map(output).collect())
+        Ok(outputs.iter().map(Value::as_declared).collect())
     }
 
     /// The model's file with these weights, and with all else as it was. Initializers that were in
