@@ -82,7 +82,7 @@ pub enum Plan {
     TopK(TopK),
     Check(Check),
     Fft(Fft),
-    Resample(Resample),
+    Resample(Box<Resample>),
     Suppress(Suppress),
 }
 

@@ -28,7 +28,9 @@ def drawing(height: int, width: int) -> np.ndarray:
 
 def cases(label: str, picture: np.ndarray) -> Iterator[Case]:
     height, width, _ = picture.shape
-    frame = dict(bytes=literal(picture.ravel(), np.uint8), source="rgb24", frame_size=[height, width])
+    frame = dict(
+        bytes=literal(picture.ravel(), np.uint8), source="rgb24", frame_size=[height, width]
+    )
     sizes = [[97, 61], [224, 224], [height // 2, width // 2], [height + 30, 101], [641, 639]]
     for name in INTERPOLATIONS:
         tolerance = ONE_LEVEL if name == "area" else EXACT

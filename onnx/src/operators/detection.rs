@@ -141,8 +141,10 @@ pub fn max_roi_pool<'a>(call: &Call<'a>) -> Result<Term<'a>> {
 /// Boxes `[N, n, 4]` as their low corner and then their high one.
 fn corners(backend: &dyn Backend, boxes: &Tensor, are_centred: bool) -> Result<Tensor> {
     let [images, count] = [0, 1].map(|axis| boxes.shape()[axis]);
-    let first = backend.slice(boxes, &[0; 3], &[images, count, 2], &[1; 3])?;
-    let second = backend.slice(boxes, &[0, 0, 2], &[images, count, 4], &[1; 3])?;
+    // Transposed, the halves are long runs, which copy several times as fast as pairs.
+    let planes = backend.permute(boxes, &[0, 2, 1])?;
+    let first = backend.slice(&planes, &[0; 3], &[images, 2, count], &[1; 3])?;
+    let second = backend.slice(&planes, &[0, 2, 0], &[images, 4, count], &[1; 3])?;
     let (low, high) = match are_centred {
         true => (
             backend.sub(&first, &backend.mul_scalar(&second, 0.5))?,
@@ -150,7 +152,7 @@ fn corners(backend: &dyn Backend, boxes: &Tensor, are_centred: bool) -> Result<T
         ),
         false => (backend.minimum(&first, &second)?, backend.maximum(&first, &second)?),
     };
-    Ok(backend.concatenate(&[&low, &high], 2)?)
+    Ok(backend.permute(&backend.concatenate(&[&low, &high], 1)?, &[0, 2, 1])?)
 }
 
 pub fn suppress<'a>(call: &Call<'a>) -> Result<Term<'a>> {

@@ -19,7 +19,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::Cpu;
 use super::simd::Isa;
-use crate::plan::{Resample, Sampling, Word};
+use crate::plan::{Arithmetic, Resample, Sampling, Word};
 use source::Source;
 
 /// A pixel takes about as long as this many additions for each of its values.
@@ -40,12 +40,43 @@ pub fn run(cpu: &Cpu, plan: &Resample, inputs: &[&[u8]], out: &mut [u8]) {
             line += rows.len();
             let bytes = out.split_off_mut(..rows.len() * line_bytes).expect("they are within it");
             let out = &mut Output { plan, floats, bytes };
-            match plan.sampling {
-                Sampling::Points { blends } => points::run(cpu, source, table, blends, rows, out),
-                _ => separable::run(cpu, source, table, rows, out),
-            }
+            // With these as constants, a vector's channels stay in registers.
+            let run = match (source.channels, source.converts()) {
+                (3, false) => lines::<3, false>,
+                (3, true) => lines::<3, true>,
+                (1, false) => lines::<1, false>,
+                (_, false) => lines::<4, false>,
+                (_, true) => lines::<4, true>,
+            };
+            run(cpu, source, table, rows, out);
         }
     });
+}
+
+/// `N` is at least the result's channels.
+fn lines<const N: usize, const CONVERTS: bool>(
+    cpu: &Cpu,
+    source: &Source,
+    table: &[f32],
+    rows: Range<usize>,
+    out: &mut Output,
+) {
+    match source.plan.sampling {
+        Sampling::Points { blends } => {
+            points::run::<N, CONVERTS>(cpu, source, table, blends, rows, out)
+        }
+        _ => separable::run::<N, CONVERTS>(cpu, source, table, rows, out),
+    }
+}
+
+/// Each pixel's levels as the bytes of a word.
+#[inline(always)]
+fn packed<A: Arithmetic, const N: usize>(levels: [Word<A>; N]) -> Word<A> {
+    let mut pixel = levels[N - 1];
+    for channel in (0..N - 1).rev() {
+        pixel = pixel << 8 | levels[channel];
+    }
+    pixel
 }
 
 /// The vector at `at` in a scratch line.

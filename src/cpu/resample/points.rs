@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::source::Source;
-use super::{Output, read, write};
+use super::source::{Offsets, Source};
+use super::{Output, packed, read, write};
 use crate::cpu::Cpu;
 use crate::cpu::memory::with_scratch;
 use crate::cpu::simd::{Isa, WIDEST, dispatch};
@@ -11,7 +11,7 @@ use crate::plan::{Arithmetic, Sampling, Word};
 
 const ONE: u32 = 1 << Sampling::BITS;
 
-pub fn run(
+pub fn run<const N: usize, const CONVERTS: bool>(
     cpu: &Cpu,
     source: &Source,
     table: &[f32],
@@ -32,9 +32,9 @@ pub fn run(
             line.sums.fill(f32::from_bits(ONE * ONE / 2));
             for corner in 0..if blends { 4 } else { 1 } {
                 line.locate(isa, points.into(), [corner / 2, corner % 2]);
-                line.add(isa);
+                line.add::<_, N, CONVERTS>(isa);
             }
-            line.finish(isa, pixels);
+            line.finish::<_, N>(isa, pixels);
             out.push(0..width, pixels);
         });
     });
@@ -87,38 +87,36 @@ impl Line<'_> {
     }
 
     #[inline(always)]
-    fn add<I: Isa>(&mut self, isa: I) {
+    fn add<I: Isa, const N: usize, const CONVERTS: bool>(&mut self, isa: I) {
         let Self { source, len, .. } = *self;
         let loads = self.offsets.chunks_exact(len).zip(self.words.chunks_exact_mut(len));
         for (group, (offsets, words)) in source.groups.iter().zip(loads) {
-            group.load(0, offsets, words);
+            group.load(0, Offsets::new(offsets), words);
         }
+        let decoder = source.decoder(self.words, len);
         for at in (0..len).step_by(I::LANES) {
             let weight = read(isa, self.weights, at);
             let is_outside = read(isa, self.weights, len + at).int_equal(0);
-            for (channel, level) in source.levels(isa, self.words, len, at).into_iter().enumerate()
+            for (channel, level) in
+                decoder.levels::<I, N, CONVERTS>(isa, at).into_iter().enumerate()
             {
-                if channel < source.channels {
-                    let term = is_outside
-                        .then(u32::from(source.plan.fill[channel]), level)
-                        .int_mul(weight);
-                    let sum = read(isa, self.sums, channel * len + at).int_add(term);
-                    write(isa, self.sums, channel * len + at, sum);
-                }
+                let term =
+                    is_outside.then(u32::from(source.plan.fill[channel]), level).int_mul(weight);
+                let sum = read(isa, self.sums, channel * len + at).int_add(term);
+                write(isa, self.sums, channel * len + at, sum);
             }
         }
     }
 
     /// Rounds the sums, and packs each pixel's levels into a word.
     #[inline(always)]
-    fn finish<I: Isa>(&self, isa: I, pixels: &mut [f32]) {
+    fn finish<I: Isa, const N: usize>(&self, isa: I, pixels: &mut [f32]) {
         for at in (0..self.len).step_by(I::LANES) {
-            let mut pixel = Word(isa.zero());
-            for channel in (0..self.source.channels).rev() {
-                pixel = pixel << 8
-                    | read(isa, self.sums, channel * self.len + at) >> (2 * Sampling::BITS);
+            let mut levels = [Word(isa.zero()); N];
+            for (channel, level) in levels.iter_mut().enumerate() {
+                *level = read(isa, self.sums, channel * self.len + at) >> (2 * Sampling::BITS);
             }
-            write(isa, pixels, at, pixel);
+            write(isa, pixels, at, packed(levels));
         }
     }
 }

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::source::Source;
-use super::{Output, read, write};
+use super::source::{Offsets, Source};
+use super::{Output, packed, read, write};
 use crate::cpu::Cpu;
+use crate::cpu::list::List;
 use crate::cpu::memory::with_scratch;
 use crate::cpu::simd::{Isa, WIDEST, dispatch};
 use crate::plan::{Sampling, Word};
@@ -45,7 +46,13 @@ impl Taps<'_> {
     }
 }
 
-pub fn run(cpu: &Cpu, source: &Source, table: &[f32], rows: Range<usize>, out: &mut Output) {
+pub fn run<const N: usize, const CONVERTS: bool>(
+    cpu: &Cpu,
+    source: &Source,
+    table: &[f32],
+    rows: Range<usize>,
+    out: &mut Output,
+) {
     let plan = source.plan;
     let pitch = plan.table_shape()[3];
     let [down, across] = [0, 1].map(|axis| Taps {
@@ -60,15 +67,32 @@ pub fn run(cpu: &Cpu, source: &Source, table: &[f32], rows: Range<usize>, out: &
     let span = across.ends(columns.start)[0]..across.ends(columns.end - 1)[1] + 1;
     let taps = match plan.sampling {
         Sampling::Area { .. } => span.len().next_multiple_of(WIDEST),
-        Sampling::Nearest => len,
+        // As when the frame's width is an odd multiple of the result's.
+        _ if columns.clone().all(|x| across.weights(x)[1] == 0) => len,
         _ => 2 * len,
     };
+    let is_area = matches!(plan.sampling, Sampling::Area { .. });
     let groups = source.groups.len();
     let lens = [groups * taps, groups * taps, 4 * taps, 8 * len, 4 * len, len];
     with_scratch(lens.iter().sum(), |mut scratch| {
         let [offsets, words, spare, lines, sums, pixels] =
             lens.map(|len| scratch.split_off_mut(..len).expect("it has room for all"));
-        let mut resizer = Resizer {
+        for (group, offsets) in source.groups.iter().zip(offsets.chunks_exact_mut(taps)) {
+            let (offsets, offset) = (cast_slice_mut(offsets), |x| group.offset(1, x));
+            offsets.fill(0);
+            if is_area {
+                offsets.iter_mut().zip(span.clone()).for_each(|(out, x)| *out = offset(x));
+            } else {
+                tabulate(offsets, len, &columns, |end, x| offset(across.ends(x)[end]));
+            }
+        }
+        if !is_area {
+            tabulate(cast_slice_mut(&mut spare[..taps]), len, &columns, |end, x| {
+                across.weights(x)[end]
+            });
+        }
+        let offsets = offsets.chunks_exact(taps).map(Offsets::new).collect();
+        let mut resizer = Resizer::<N, CONVERTS> {
             source,
             across,
             columns,
@@ -81,7 +105,6 @@ pub fn run(cpu: &Cpu, source: &Source, table: &[f32], rows: Range<usize>, out: &
             lines,
             held: [-1; 2],
         };
-        resizer.find_taps();
         dispatch!(cpu.vectors, |isa| for y in rows {
             if down.is_fill(y) {
                 out.push(0..0, &[]);
@@ -91,14 +114,28 @@ pub fn run(cpu: &Cpu, source: &Source, table: &[f32], rows: Range<usize>, out: &
                 Sampling::Area { .. } => {
                     resizer.average(isa, down, y, cast_slice_mut(sums), cast_slice_mut(pixels))
                 }
-                _ => resizer.blend(isa, down, y, pixels),
+                Sampling::Linear => resizer.blend::<_, false>(isa, down, y, pixels),
+                Sampling::LinearExact => resizer.blend::<_, true>(isa, down, y, pixels),
+                _ => resizer.pick(isa, down, y, pixels),
             }
             out.push(resizer.columns.clone(), pixels);
         });
     });
 }
 
-struct Resizer<'a> {
+/// Fills a line of `len` for the columns' first taps and then, if there is room, one for their last.
+fn tabulate<T>(
+    lines: &mut [T],
+    len: usize,
+    columns: &Range<usize>,
+    value: impl Fn(usize, usize) -> T,
+) {
+    for (end, line) in lines.chunks_exact_mut(len).enumerate() {
+        line.iter_mut().zip(columns.clone()).for_each(|(out, x)| *out = value(end, x));
+    }
+}
+
+struct Resizer<'a, const N: usize, const CONVERTS: bool> {
     source: &'a Source<'a>,
     across: Taps<'a>,
     /// Those of the result that are not the fill.
@@ -109,8 +146,9 @@ struct Resizer<'a> {
     len: usize,
     taps: usize,
     /// For each group of channels: where each tap lies in a line of the frame, and the word there. An
-    /// area's taps are its span. Otherwise all first taps are followed by all last ones.
-    offsets: &'a mut [f32],
+    /// area's taps are its span. Otherwise all first taps are followed by all last ones, unless those
+    /// have no weight.
+    offsets: List<Offsets<'a>>,
     words: &'a mut [f32],
     /// The taps' weights or, for an area, their levels.
     spare: &'a mut [f32],
@@ -119,35 +157,7 @@ struct Resizer<'a> {
     held: [i32; 2],
 }
 
-impl Resizer<'_> {
-    fn find_taps(&mut self) {
-        let Self { source, across, ref columns, ref span, len, taps, .. } = *self;
-        let is_area = matches!(source.plan.sampling, Sampling::Area { .. });
-        for (group, offsets) in source.groups.iter().zip(self.offsets.chunks_exact_mut(taps)) {
-            let offsets: &mut [i32] = cast_slice_mut(offsets);
-            offsets.fill(0);
-            if is_area {
-                offsets.iter_mut().zip(span.clone()).for_each(|(out, x)| *out = group.offset(1, x));
-                continue;
-            }
-            for (end, offsets) in offsets.chunks_exact_mut(len).enumerate() {
-                for (out, x) in offsets.iter_mut().zip(columns.clone()) {
-                    *out = group.offset(1, across.ends(x)[end]);
-                }
-            }
-        }
-        if !is_area {
-            for (end, weights) in
-                cast_slice_mut(self.spare).chunks_exact_mut(len).take(2).enumerate()
-            {
-                weights
-                    .iter_mut()
-                    .zip(columns.clone())
-                    .for_each(|(out, x): (&mut u32, _)| *out = across.weights(x)[end]);
-            }
-        }
-    }
-
+impl<const N: usize, const CONVERTS: bool> Resizer<'_, N, CONVERTS> {
     /// Where the frame's line `y` starts in `lines`, once it is there.
     #[inline(always)]
     fn line<I: Isa>(&mut self, isa: I, y: i32) -> usize {
@@ -156,63 +166,83 @@ impl Resizer<'_> {
         if std::mem::replace(&mut self.held[(y & 1) as usize], y) == y {
             return start;
         }
-        let loads = self.offsets.chunks_exact(taps).zip(self.words.chunks_exact_mut(taps));
-        for (group, (offsets, words)) in source.groups.iter().zip(loads) {
-            group.load(group.offset(0, y), offsets, words);
-        }
-        let is_area = matches!(source.plan.sampling, Sampling::Area { .. });
-        let (words, line) = (&*self.words, &mut self.lines[start..start + 4 * len]);
-        if is_area || source.plan.sampling == Sampling::Nearest {
-            let out = if is_area { &mut *self.spare } else { line };
+        self.load(y);
+        let decoder = source.decoder(self.words, taps);
+        let line = &mut self.lines[start..start + N * len];
+        if matches!(source.plan.sampling, Sampling::Area { .. }) {
             for at in (0..taps).step_by(I::LANES) {
-                for (channel, level) in source.levels(isa, words, taps, at).into_iter().enumerate()
+                for (channel, level) in
+                    decoder.levels::<I, N, CONVERTS>(isa, at).into_iter().enumerate()
                 {
-                    write(isa, out, channel * taps + at, level);
+                    write(isa, self.spare, channel * taps + at, level);
                 }
             }
-            if is_area {
-                self.average_across(start);
-            }
+            self.average_across(start);
             return start;
         }
+        let weights = &*self.spare;
         for at in (0..len).step_by(I::LANES) {
-            let (left, right) =
-                (source.levels(isa, words, taps, at), source.levels(isa, words, taps, len + at));
-            let (head, tail) = (read(isa, self.spare, at), read(isa, self.spare, len + at));
-            for channel in 0..4 {
-                if channel < source.channels {
-                    let sum = left[channel].int_mul(head).int_add(right[channel].int_mul(tail));
-                    write(isa, line, channel * len + at, sum);
+            let (mut sums, head) =
+                (decoder.levels::<I, N, CONVERTS>(isa, at), read(isa, weights, at));
+            for sum in &mut sums {
+                *sum = sum.int_mul(head);
+            }
+            if taps > len {
+                let tail = read(isa, weights, len + at);
+                for (sum, level) in
+                    sums.iter_mut().zip(decoder.levels::<I, N, CONVERTS>(isa, len + at))
+                {
+                    *sum = sum.int_add(level.int_mul(tail));
                 }
+            }
+            for (channel, sum) in sums.into_iter().enumerate() {
+                write(isa, line, channel * len + at, sum);
             }
         }
         start
     }
 
+    fn load(&mut self, y: i32) {
+        let loads = self.offsets.iter().zip(self.words.chunks_exact_mut(self.taps));
+        for (group, (&offsets, words)) in self.source.groups.iter().zip(loads) {
+            group.load(group.offset(0, y), offsets, words);
+        }
+    }
+
     #[inline(always)]
-    fn blend<I: Isa>(&mut self, isa: I, down: Taps, y: usize, pixels: &mut [f32]) {
+    fn pick<I: Isa>(&mut self, isa: I, down: Taps, y: usize, pixels: &mut [f32]) {
+        self.load(down.ends(y)[0]);
+        let decoder = self.source.decoder(self.words, self.taps);
+        for at in (0..self.len).step_by(I::LANES) {
+            write(isa, pixels, at, packed(decoder.levels::<I, N, CONVERTS>(isa, at)));
+        }
+    }
+
+    #[inline(always)]
+    fn blend<I: Isa, const EXACT: bool>(
+        &mut self,
+        isa: I,
+        down: Taps,
+        y: usize,
+        pixels: &mut [f32],
+    ) {
         let ([first, last], [head, tail, _]) = (down.ends(y), down.weights(y));
         let upper = self.line(isa, first);
         let lower = if tail == 0 { upper } else { self.line(isa, last) };
-        let (lines, len, sampling) = (&*self.lines, self.len, self.source.plan.sampling);
+        let (len, [upper, lower]) = (self.len, [upper, lower].map(|start| &self.lines[start..]));
         for at in (0..len).step_by(I::LANES) {
-            let mut pixel = Word(isa.zero());
-            for channel in (0..self.source.channels).rev() {
-                let upper = read(isa, lines, upper + channel * len + at);
-                let lower = read(isa, lines, lower + channel * len + at);
-                let level = match sampling {
-                    Sampling::Linear => {
-                        let upper = (upper >> 4).int_mul(head) >> 16;
-                        upper.int_add((lower >> 4).int_mul(tail) >> 16).int_add(2) >> 2
-                    }
-                    Sampling::LinearExact => {
-                        upper.int_mul(head).int_add(lower.int_mul(tail)).int_add(1 << 15) >> 16
-                    }
-                    _ => upper,
+            let mut levels = [Word(isa.zero()); N];
+            for (channel, level) in levels.iter_mut().enumerate() {
+                let (upper, lower) =
+                    (read(isa, upper, channel * len + at), read(isa, lower, channel * len + at));
+                *level = if EXACT {
+                    upper.int_mul(head).int_add(lower.int_mul(tail)).int_add(1 << 15) >> 16
+                } else {
+                    let upper = (upper >> 4).int_mul(head) >> 16;
+                    upper.int_add((lower >> 4).int_mul(tail) >> 16).int_add(2) >> 2
                 };
-                pixel = pixel << 8 | level;
             }
-            write(isa, pixels, at, pixel);
+            write(isa, pixels, at, packed(levels));
         }
     }
 

@@ -28,25 +28,42 @@ impl Group<'_> {
 
     /// The word at each of `offsets` from `row`, with zeros past the plane's end.
     #[inline(never)]
-    pub fn load(&self, row: i32, offsets: &[f32], words: &mut [f32]) {
-        #[cold]
-        fn last_word(bytes: &[u8]) -> u32 {
-            bytes.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte))
+    pub fn load(&self, row: i32, offsets: Offsets, words: &mut [f32]) {
+        let (bytes, start) = (self.bytes, self.start as isize + row as isize);
+        let pairs = cast_slice_mut(words).iter_mut().zip(offsets.all);
+        let [least, most] = offsets.bounds.map(|offset| start + offset as isize);
+        if least >= 0 && most + 4 <= bytes.len() as isize {
+            for (word, &offset) in pairs {
+                // SAFETY: `offset` is within its bounds, so these four bytes are within `bytes`.
+                *word = u32::from_le(unsafe {
+                    bytes.as_ptr().offset(start + offset as isize).cast::<u32>().read_unaligned()
+                });
+            }
+            return;
         }
+        for (word, &offset) in pairs {
+            let rest = &bytes[(start + offset as isize) as usize..];
+            let cut_short = || rest.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
+            *word = rest.first_chunk().map_or_else(cut_short, |&bytes| u32::from_le_bytes(bytes));
+        }
+    }
+}
 
-        let Self { bytes, start, .. } = *self;
-        let start = start.wrapping_add_signed(row as isize);
-        let whole = bytes.len().saturating_sub(3);
-        for (word, &offset) in cast_slice_mut(words).iter_mut().zip(cast_slice::<_, i32>(offsets)) {
-            let at = start.wrapping_add_signed(offset as isize);
-            *word = match at < whole {
-                // SAFETY: four bytes from `at` lie within `bytes`.
-                true => {
-                    u32::from_le(unsafe { bytes.as_ptr().add(at).cast::<u32>().read_unaligned() })
-                }
-                false => last_word(&bytes[at..]),
-            };
+/// Offsets with their least and their greatest, so that a line of loads is checked once.
+#[derive(Clone, Copy)]
+pub struct Offsets<'a> {
+    all: &'a [i32],
+    bounds: [i32; 2],
+}
+
+impl<'a> Offsets<'a> {
+    #[inline(always)]
+    pub fn new(all: &'a [f32]) -> Self {
+        let (all, mut bounds) = (cast_slice::<_, i32>(all), [i32::MAX, i32::MIN]);
+        for &offset in all {
+            bounds = [bounds[0].min(offset), bounds[1].max(offset)];
         }
+        Self { all, bounds }
     }
 }
 
@@ -55,9 +72,9 @@ pub struct Source<'a> {
     pub groups: List<Group<'a>>,
     /// For each channel, its group and its first bit in that group's word.
     places: [(usize, u32); 4],
-    /// The conversion's, or none.
+    /// The conversion's, or zeros.
     rows: [[u32; 4]; 4],
-    floor: Option<u32>,
+    floor: u32,
     /// Of the result.
     pub channels: usize,
 }
@@ -92,34 +109,53 @@ impl<'a> Source<'a> {
         {
             *row = given.map(i32::cast_unsigned);
         }
-        let floor = plan.conversion.as_ref().map(|conversion| conversion.floor.into());
+        let floor = plan.conversion.as_ref().map_or(0, |conversion| conversion.floor.into());
         Self { plan, groups, places, rows, floor, channels: plan.output_channels() }
     }
 
-    /// The levels of a vector of pixels, from `at` in `words`, which has a line of `pitch` for each group.
-    /// Those past the result's channels are arbitrary.
+    pub fn converts(&self) -> bool {
+        self.plan.conversion.is_some()
+    }
+
+    /// What takes `words`, which has a line of `pitch` for each group, to levels.
     #[inline(always)]
-    pub fn levels<I: Isa>(
+    pub fn decoder<'w>(&self, words: &'w [f32], pitch: usize) -> Decoder<'w> {
+        let Self { places, rows, floor, .. } = *self;
+        let lines = places.map(|(group, _)| &words[group * pitch..][..pitch]);
+        Decoder { lines, bits: places.map(|(_, bit)| bit), rows, floor }
+    }
+}
+
+/// For each channel, its group's words and its first bit in them; and the conversion.
+#[derive(Clone, Copy)]
+pub struct Decoder<'a> {
+    lines: [&'a [f32]; 4],
+    bits: [u32; 4],
+    rows: [[u32; 4]; 4],
+    floor: u32,
+}
+
+impl Decoder<'_> {
+    /// The levels of the vector of pixels at `at`. Those past the result's channels are arbitrary.
+    #[inline(always)]
+    pub fn levels<I: Isa, const N: usize, const CONVERTS: bool>(
         &self,
         isa: I,
-        words: &[f32],
-        pitch: usize,
         at: usize,
-    ) -> [Word<I::Vector>; 4] {
+    ) -> [Word<I::Vector>; N] {
         let mut bytes = [Word(isa.zero()); 4];
-        for (byte, (group, bit)) in bytes.iter_mut().zip(self.places) {
-            *byte = read(isa, words, group * pitch + at) >> bit & 255;
+        for (channel, byte) in bytes.iter_mut().enumerate().take(if CONVERTS { 3 } else { N }) {
+            *byte = read(isa, self.lines[channel], at) >> self.bits[channel] & 255;
         }
-        let Some(floor) = self.floor else { return bytes };
         let [x, y, z, _] = bytes;
-        let x = x.int_less(floor).then(floor, x);
-        for (channel, (level, [a, b, c, d])) in bytes.iter_mut().zip(self.rows).enumerate() {
-            if channel < self.channels {
-                let sum = x.int_mul(a).int_add(y.int_mul(b)).int_add(z.int_mul(c)).int_add(d);
-                let whole = sum.int_less(0).then(0, sum) >> Conversion::BITS;
-                *level = whole.int_less(255).then(whole, 255);
-            }
+        let x = x.int_less(self.floor).then(self.floor, x);
+        let mut levels = [x; N];
+        for (channel, level) in levels.iter_mut().enumerate() {
+            let [a, b, c, d] = self.rows[channel];
+            let sum = x.int_mul(a).int_add(y.int_mul(b)).int_add(z.int_mul(c)).int_add(d);
+            let whole = sum.int_less(0).then(0, sum) >> Conversion::BITS;
+            *level = if CONVERTS { whole.int_less(255).then(whole, 255) } else { bytes[channel] };
         }
-        bytes
+        levels
     }
 }

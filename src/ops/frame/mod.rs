@@ -45,7 +45,7 @@ fn resampled<T: Element>(
         let inputs = planes.iter().map(ByteTensor::storage).chain([table.storage()]);
         let inputs: Vec<_> = inputs.chain(floats.map(Tensor::storage)).map(Some).collect();
         op.run(&[images, size[0], size[1], channels], &inputs, |_| {
-            Ok(Plan::Resample(Resample {
+            Ok(Plan::Resample(Box::new(Resample {
                 frame: frame.size(),
                 channels: sources,
                 conversion,
@@ -54,7 +54,7 @@ fn resampled<T: Element>(
                 size,
                 fill,
                 normalises: floats.is_some(),
-            }))
+            })))
         })
     })
 }

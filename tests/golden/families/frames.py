@@ -91,7 +91,7 @@ def resampled(
         flags |= cv2.WARP_INVERSE_MAP * inverse
         border = cv2.BORDER_REPLICATE if replicate_border else cv2.BORDER_CONSTANT
         each = matrices.reshape(-1, *matrices.shape[-2:]).numpy()
-        # OpenCV rounds a point otherwise after a line's last whole vector, so it gets a longer line.
+        # OpenCV rounds a point otherwise after a line's last whole vector, so its line is longer.
         longer = (size[1] + 64, size[0])
         return [warp(pixels, own, longer, None, flags, border, fill)[:, : size[1]] for own in each]
     images = []
