@@ -48,7 +48,18 @@ impl Pool {
     }
 }
 
+/// Without what negative padding cuts off. ONNX Runtime refuses that in `MaxPool`, which cuts nothing.
+fn cropped<'a>(call: &Call<'a>, x: Term<'a>) -> Result<Term<'a>> {
+    let images = images(x)?;
+    let lens = &images.shape()[2..];
+    let starts = Window::over(call, &images)?.cropped(lens, &kernel_shape(call, &images)?);
+    let parts = starts.into_iter().enumerate().filter(|&(_, start)| start > 0);
+    let parts: Vec<_> = parts.map(|(axis, start)| (axis + 2, start..lens[axis], 1)).collect();
+    Ok(if parts.is_empty() { x } else { x.slice(&parts) })
+}
+
 pub fn average<'a>(call: &Call<'a>, x: Term<'a>) -> Result<Term<'a>> {
+    let x = cropped(call, x)?;
     let pool = Pool::new(call, x)?;
     let counts_padding = call.attributes.flag("count_include_pad", false)?;
     if let Some(options) = pool.options.clone() {
@@ -89,7 +100,10 @@ fn norm<'a>(call: &Call<'a>, sum: impl FnOnce(Term<'a>) -> Result<Term<'a>>) -> 
 }
 
 pub fn lp<'a>(call: &Call<'a>) -> Result<Term<'a>> {
-    norm(call, |powers| Pool::new(call, powers)?.sums(powers))
+    norm(call, |powers| {
+        let powers = cropped(call, powers)?;
+        Pool::new(call, powers)?.sums(powers)
+    })
 }
 
 pub fn global_lp<'a>(call: &Call<'a>) -> Result<Term<'a>> {

@@ -97,6 +97,22 @@ impl Window {
         }
     }
 
+    /// For each axis, what a `SAME` mode cuts off its start: a stride that outruns the window makes the
+    /// padding negative. The standard does not say how that is halved, so this is as in ONNX Runtime.
+    pub fn cropped(&self, lens: &[usize], kernel: &[usize]) -> Vec<usize> {
+        let of = |(axis, (&len, &taps)): (usize, (&usize, &usize))| {
+            let stride = self.strides[axis];
+            let last_tap = taps.saturating_sub(1).saturating_mul(self.dilations[axis]);
+            let unread = (len.saturating_sub(1) % stride).saturating_sub(last_tap);
+            match self.auto_pad {
+                AutoPad::SameUpper => unread / 2,
+                AutoPad::SameLower => unread.saturating_sub(1) / 2,
+                _ => 0,
+            }
+        };
+        lens.iter().zip(kernel).enumerate().map(of).collect()
+    }
+
     /// With `rounds_up`, a last window may hang over the end, if it starts before the padding there.
     pub fn reach(&self, lens: &[usize], kernel: &[usize], rounds_up: bool) -> Result<Vec<Reach>> {
         require!(limits::ELEMENTS.check_shape(kernel)? > 0, "a window cannot be {kernel:?}");

@@ -404,6 +404,19 @@ def long_sequences() -> None:
         case(f"long_{name.lower()}", node, " ".join(outputs), weights=weights, **given)
 
 
+def negative_padding() -> None:
+    nodes = [
+        f'{name} = {pool}<auto_pad = "{side}", kernel_shape = [1, 2], strides = [3, 5]>(x)'
+        for name, pool, side in [
+            ("a", "AveragePool", "SAME_UPPER"),
+            ("b", "AveragePool", "SAME_LOWER"),
+            ("c", "LpPool", "SAME_UPPER"),
+        ]
+    ]
+    case("negative_padding", " ".join(nodes), "a b c", x=floats(1, 2, 6, 10))
+
+
 if __name__ == "__main__":
     for family in wide_types, batches, not_finite, control_flow, layers, fused, long_sequences:
         family()
+    negative_padding()
