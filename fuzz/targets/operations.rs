@@ -20,7 +20,7 @@ impl Execute for Budget {
     fn run(&self, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>, KernelError> {
         let each = match plan {
             Plan::Contraction(plan) => {
-                plan.products.iter().map(|product| product.depth()).max().unwrap_or(0)
+                plan.gemms.iter().map(|gemm| gemm.depth()).max().unwrap_or(0)
             }
             Plan::Pool(pool) => pool.largest_window(),
             Plan::Gather(gather) => gather.taps,
