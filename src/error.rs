@@ -98,6 +98,9 @@ pub enum KernelError {
         /// What the system said.
         reason: String,
     },
+    /// The caller stopped a [run](crate::Workspace::run_until).
+    #[error("the run was cancelled")]
+    Cancelled,
     /// A file could not be read or written, or does not hold what was asked for.
     #[error("cannot {action} {}: {reason}", file_name(.path.as_deref()))]
     #[non_exhaustive]

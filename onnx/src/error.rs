@@ -67,6 +67,13 @@ pub enum Error {
     /// The run's [`CancelToken`](crate::CancelToken) was cancelled.
     #[error("the run was cancelled")]
     Cancelled,
+    /// [`Model::verify`](crate::Model::verify) found backends whose results differ.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Disagreement {
+        /// Which they are, and the first step at which each differs.
+        reason: String,
+    },
     /// A kernel refused its arguments, or a backend failed.
     #[error(transparent)]
     Kernel(#[from] KernelError),

@@ -16,6 +16,8 @@
 
 mod array;
 mod attributes;
+#[cfg(feature = "cli")]
+mod command;
 mod data_type;
 mod error;
 #[cfg_attr(feature = "internals", allow(missing_docs))]
@@ -35,9 +37,13 @@ mod term;
 mod trace;
 mod training;
 mod value;
+mod verify;
 
+#[cfg(feature = "cli")]
+pub use command::command;
 pub use data_type::DataType;
 pub use error::Error;
+pub use file::Metadata;
 pub use model::Model;
 pub use run::CancelToken;
 pub use samebits;
@@ -46,6 +52,7 @@ pub use signature::{Dimension, Signature};
 pub use trace::Trace;
 pub use training::{Trainable, Weights};
 pub use value::{Doubles, Value};
+pub use verify::every_backend;
 
 /// For this repository's tests, which write their models as messages.
 #[cfg(feature = "internals")]

@@ -4,10 +4,11 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use prost::bytes::Bytes;
 use samebits::Backend;
 
-use crate::error::Result;
-use crate::file::{self, ModelFolder};
+use crate::error::{Error, Result};
+use crate::file::{self, Metadata, ModelFolder};
 use crate::graph::{self, Interface, Schedule};
 use crate::pass::Pass;
 use crate::signature::Signature;
@@ -19,6 +20,8 @@ use crate::value::Value;
 pub struct Model {
     pub(crate) interface: Arc<Interface>,
     pub(crate) schedule: Arc<Schedule>,
+    /// A model runs even if this is damaged.
+    metadata: Arc<Result<Metadata>>,
 }
 
 impl Model {
@@ -26,19 +29,29 @@ impl Model {
     #[doc(alias = "commit_from_file")]
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::import(file::read_model(path)?.0, &ModelFolder::of(path))
+        let (model, source) = file::read_model(path)?;
+        Self::import(model, source, &ModelFolder::of(path))
     }
 
     /// Decodes a model that holds its own weights.
     #[doc(alias("CreateSessionFromArray", "commit_from_memory"))]
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
-        Self::import(file::decode_model(bytes.into().into())?, &ModelFolder::default())
+        let source = Bytes::from(bytes.into());
+        Self::import(file::decode_model(source.clone())?, source, &ModelFolder::default())
     }
 
-    fn import(model: file::proto::Model, folder: &ModelFolder) -> Result<Self> {
+    fn import(model: file::proto::Model, source: Bytes, folder: &ModelFolder) -> Result<Self> {
+        let metadata = Metadata::decode(&source).into();
+        drop(source);
         let (graph, interface) = graph::import(model, folder)?;
         let schedule = Schedule::of_model(graph.into(), &interface, &[]);
-        Ok(Self { interface: interface.into(), schedule: schedule.into() })
+        Ok(Self { interface: interface.into(), schedule: schedule.into(), metadata })
+    }
+
+    /// What its file says of it, or why that could not be read.
+    #[doc(alias = "get_modelmeta")]
+    pub fn metadata(&self) -> Result<&Metadata, &Error> {
+        (*self.metadata).as_ref()
     }
 
     /// What [`Session::run`](crate::Session::run) must be given, but for those that are optional.

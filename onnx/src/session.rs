@@ -86,7 +86,7 @@ impl Session {
         let (schedule, inputs) = self.admit(shapes, |input, shape| input.placeholder(shape))?;
         self.prepared = None;
         let program =
-            self.with_run(&CancelToken::new(), &|_| Ok(()), |run| run.prepare(&schedule, inputs))?;
+            self.with_run(&|| false, &|_| Ok(()), |run| run.prepare(&schedule, inputs))?;
         Ok(&self.prepared.insert(program).pipeline)
     }
 
@@ -97,9 +97,26 @@ impl Session {
 
     /// [`run`](Self::run), which `token` can stop.
     pub fn run_until(&self, inputs: &[(&str, Value)], token: &CancelToken) -> Result<Vec<Value>> {
+        self.outputs(inputs, &|| token.is_cancelled())?.iter().map(Value::of_item).collect()
+    }
+
+    /// [`run`](Self::run) for a binding to another language. Each output is held as wide as it is declared,
+    /// so none is copied to narrow it. `is_cancelled` is called wherever a token would be checked.
+    pub fn run_as_declared(
+        &self,
+        inputs: &[(&str, Value)],
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Vec<Value>> {
+        Ok(self.outputs(inputs, is_cancelled)?.iter().map(Value::as_declared).collect())
+    }
+
+    fn outputs(
+        &self,
+        inputs: &[(&str, Value)],
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Vec<Item>> {
         let (schedule, inputs) = self.admit(inputs, Signature::admit)?;
-        let outputs = self.with_run(token, &|_| Ok(()), |run| run.graph(&schedule, inputs))?;
-        outputs.iter().map(Value::of_item).collect()
+        self.with_run(is_cancelled, &|_| Ok(()), |run| run.graph(&schedule, inputs))
     }
 
     /// Times each step of each part's pipeline. The nodes at the cuts between them are left out.
@@ -113,7 +130,7 @@ impl Session {
             }
             Ok(())
         };
-        self.with_run(&CancelToken::new(), &observer, |run| run.graph(&schedule, inputs))?;
+        self.with_run(&|| false, &observer, |run| run.graph(&schedule, inputs))?;
         Ok(whole.into_inner())
     }
 
@@ -140,7 +157,7 @@ impl Session {
             }
             Ok(())
         };
-        self.with_run(&CancelToken::new(), &observer, |run| {
+        self.with_run(&|| false, &observer, |run| {
             Run { tuning: &CpuBackend, cache: &Cache::default(), started: 0, ..run }
                 .graph(&schedule, inputs)
         })?;
@@ -149,7 +166,7 @@ impl Session {
 
     fn with_run<T>(
         &self,
-        token: &CancelToken,
+        is_cancelled: &dyn Fn() -> bool,
         observer: Observer,
         work: impl FnOnce(Run) -> T,
     ) -> T {
@@ -161,7 +178,7 @@ impl Session {
             options,
             cache,
             started: cache.now(),
-            token,
+            is_cancelled,
             observer,
         })
     }

@@ -59,7 +59,7 @@ pub struct Trainable {
 impl Trainable {
     /// Reads a model. `is_trained` is given the name and the shape of each float32 initializer that an
     /// output is a function of, but for running statistics. Some exporters keep their constants, such
-    /// as GELU's, among those.
+    /// as GELU's, among those. A model with no such initializer is a function of its inputs alone.
     pub fn load(
         path: impl AsRef<Path>,
         is_trained: impl FnMut(&str, &[usize]) -> bool,
@@ -103,7 +103,10 @@ impl Trainable {
         };
         let (parameter_names, parameters): (Vec<_>, Vec<_>) =
             named.iter().copied().filter(is_chosen).unzip();
-        require!(!parameters.is_empty(), "no initializer was chosen for training");
+        require!(
+            !parameters.is_empty() || named.is_empty(),
+            "no initializer was chosen for training"
+        );
         let ids: HashMap<_, _> = named.iter().copied().collect();
         let statistics: Vec<_> = statistic_names.iter().map(|name| ids[name]).collect();
         let values = |ids: &[ValueId]| {

@@ -59,6 +59,27 @@ pub trait Autodiff: Backend {
         autodiff::gradients(op, output, upstream, &Vec::from_iter(parameters))
     }
 
+    /// [`gradients_from`](Self::gradients_from) several outputs, each with its upstream gradient. Those are
+    /// received in this order. A parameter that no output was computed from has `None`.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let [x, unused] = [3.0, 0.0].map(|value| Tensor::scalar(value).tracked());
+    /// let (square, one) = (CpuBackend.mul(&x, &x)?, Tensor::scalar(1.0));
+    /// let gradients = CpuBackend.backpropagate(&[(&square, &one), (&x, &one)], [&x, &unused])?;
+    /// assert_eq!(gradients, [Some(Tensor::scalar(7.0)), None]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    #[doc(alias = "allow_unused")]
+    fn backpropagate<'a>(
+        &self,
+        results: &[(&Tensor, &Tensor)],
+        parameters: impl IntoIterator<Item = &'a Tensor>,
+    ) -> Result<Vec<Option<Tensor>>> {
+        let op = self.executor().begin("backpropagate");
+        autodiff::backpropagate(op, results, &Vec::from_iter(parameters))
+    }
+
     /// `output`'s values, with `rule` in place of their history. The rule takes their gradient to one
     /// for each of `inputs`, and errors call it `name`.
     ///

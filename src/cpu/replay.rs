@@ -95,7 +95,12 @@ impl<'a, T> Around<'a, T> {
 }
 
 impl Runner for Arena {
-    fn run(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
+    fn run(
+        &mut self,
+        inputs: &[InputBuffer],
+        outputs: &mut [OutputBuffer],
+        go_on: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
         let _helpers_stay = self.cpu.workers.as_ref().map(Workers::hold);
         let memory = self.memory.bytes_mut();
         let instructions = &self.program.instructions;
@@ -105,6 +110,7 @@ impl Runner for Arena {
         for together in
             instructions.chunk_by(|earlier, _| matches!(earlier.location, Location::Next))
         {
+            go_on()?;
             let Instruction { plan, location, .. } = &together[together.len() - 1];
             let kept = schedules.nth(together.len() - 1).and_then(Option::as_ref);
             // The result takes a range of one of these three, and an empty range of the others.

@@ -269,7 +269,13 @@ impl Runner for Frame {
         clock.read(device).map(Some)
     }
 
-    fn run(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
+    fn run(
+        &mut self,
+        inputs: &[InputBuffer],
+        outputs: &mut [OutputBuffer],
+        go_on: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
+        go_on()?;
         let commands = self.next.take().map_or_else(|| self.commands(), Ok)?;
         let device = &self.gpu.device;
         let submission = self.submit(inputs, commands)?;

@@ -20,9 +20,15 @@ impl StepByStep {
 }
 
 impl Runner for StepByStep {
-    fn run(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()> {
+    fn run(
+        &mut self,
+        inputs: &[InputBuffer],
+        outputs: &mut [OutputBuffer],
+        go_on: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
         let mut next = self.state.clone();
         self.program.step_through(inputs, &self.state, |number, inputs| {
+            go_on()?;
             let Instruction { plan, location, .. } = &self.program.instructions[number];
             let result = self.gpu.run(plan, inputs)?;
             if let Location::Output(index) = *location {

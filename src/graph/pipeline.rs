@@ -253,6 +253,17 @@ impl Workspace {
         inputs: &[InputBuffer<'_>],
         outputs: &mut [OutputBuffer<'_>],
     ) -> Result<()> {
+        self.run_until(inputs, outputs, &|| false)
+    }
+
+    /// [`run`](Self::run), which ends with [`KernelError::Cancelled`] once `is_cancelled` says so. A CPU
+    /// asks before each step, and a GPU before its one submission.
+    pub fn run_until(
+        &mut self,
+        inputs: &[InputBuffer<'_>],
+        outputs: &mut [OutputBuffer<'_>],
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<()> {
         const OPERATION: &str = "Workspace::run";
         self.pipeline.expect_inputs(OPERATION, inputs)?;
         let given = outputs
@@ -274,7 +285,9 @@ impl Workspace {
                         .try_for_each(|index| new.set_state(index, &runner.state(index)?))?;
                     (*runner, *layouts) = (new, given.map(Option::<&Layout>::cloned).collect());
                 }
-                runner.run(inputs, outputs)
+                runner.run(inputs, outputs, &|| {
+                    if is_cancelled() { Err(KernelError::Cancelled) } else { Ok(()) }
+                })
             },
         )?;
         let Compiled { state, fixed_steps, .. } = &*self.pipeline.0;

@@ -121,25 +121,44 @@ pub fn of_loss(op: Operation, loss: &Tensor, parameters: &[&Tensor]) -> Result<V
     gradients(op, loss, &Tensor::ones(loss.shape())?, parameters)
 }
 
+fn refusal(op: Operation, parameters: &[&Tensor], expected: &str, index: usize) -> KernelError {
+    let shape = parameters[index].shape();
+    let found = format_args!("number {index}, of shape {shape:?}, which is not");
+    op.invalid("parameters", expected, found)
+}
+
 pub fn gradients(
     op: Operation,
     output: &Tensor,
     upstream: &Tensor,
     parameters: &[&Tensor],
 ) -> Result<Vec<Tensor>> {
-    let op = op.untracked();
-    output.storage().check()?;
-    op.expect_shape("upstream", upstream, output.shape())?;
-    let refusal = |expected: &str, index: usize| {
-        let shape = parameters[index].shape();
-        let found = format_args!("number {index}, of shape {shape:?}, which is not");
-        op.invalid("parameters", expected, found)
+    let used = |(index, gradient): (usize, Option<Tensor>)| {
+        gradient
+            .ok_or_else(|| refusal(op, parameters, "tensors that are used for the result", index))
     };
+    backpropagate(op, &[(output, upstream)], parameters)?
+        .into_iter()
+        .enumerate()
+        .map(used)
+        .collect()
+}
+
+pub fn backpropagate(
+    op: Operation,
+    results: &[(&Tensor, &Tensor)],
+    parameters: &[&Tensor],
+) -> Result<Vec<Option<Tensor>>> {
+    let op = op.untracked();
+    for (output, upstream) in results {
+        output.storage().check()?;
+        op.expect_shape("upstream", upstream, output.shape())?;
+    }
     let number = |(index, parameter): (usize, &&Tensor)| {
         let history = parameter.storage().history::<History>();
         history
             .map(|history| history.number)
-            .ok_or_else(|| refusal("tensors that are tracked", index))
+            .ok_or_else(|| refusal(op, parameters, "tensors that are tracked", index))
     };
     let numbers: Vec<u64> = parameters.iter().enumerate().map(number).collect::<Result<_>>()?;
     let mut sweep = Sweep {
@@ -148,10 +167,9 @@ pub fn gradients(
         is_needed: HashMap::new(),
         pending: BTreeMap::new(),
     };
-    sweep.start(output.storage(), upstream.storage())?;
-    if let Some(index) = numbers.iter().position(|number| !sweep.is_needed.contains_key(number)) {
-        return Err(refusal("tensors that are used for the result", index));
-    }
+    results
+        .iter()
+        .try_for_each(|(output, upstream)| sweep.start(output.storage(), upstream.storage()))?;
     let mut sums = HashMap::new();
     while let Some((number, (history, sum))) = sweep.pending.pop_last() {
         if sweep.parameters.contains(&number) {
@@ -160,9 +178,12 @@ pub fn gradients(
         sweep.pass_on(&history, sum)?;
     }
     let gradient = |(parameter, number): (&&Tensor, u64)| match sums.get(&number) {
-        Some(sum) => Ok(Tensor::from_storage(parameter.shape(), sum.clone())),
+        Some(sum) => Ok(Some(Tensor::from_storage(parameter.shape(), sum.clone()))),
         // It reaches the result only through empty tensors.
-        None => op.filled(parameter.shape(), 0.0),
+        None if sweep.is_needed.contains_key(&number) => {
+            op.filled(parameter.shape(), 0.0).map(Some)
+        }
+        None => Ok(None),
     };
     parameters.iter().zip(numbers).map(gradient).collect()
 }

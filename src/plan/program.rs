@@ -68,7 +68,13 @@ pub trait Replay: Execute + Send {
 /// The memory for one replay at a time.
 pub trait Runner: Send {
     /// The buffers have the program's sizes, and leave out the state. After an error that is unchanged.
-    fn run(&mut self, inputs: &[InputBuffer], outputs: &mut [OutputBuffer]) -> Result<()>;
+    /// It calls `go_on` wherever it could stop, and returns an error of that.
+    fn run(
+        &mut self,
+        inputs: &[InputBuffer],
+        outputs: &mut [OutputBuffer],
+        go_on: &dyn Fn() -> Result<()>,
+    ) -> Result<()>;
 
     /// Each instruction's time within one run, if the executor has a clock of its own.
     fn step_times(&mut self, _inputs: &[InputBuffer]) -> Result<Option<Vec<Duration>>> {

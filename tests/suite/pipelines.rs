@@ -84,3 +84,29 @@ const _: () = {
     shareable::<(Recorder, Graph, Pipeline)>();
     sendable::<Workspace>();
 };
+
+#[test]
+fn a_cancelled_run_leaves_its_workspace_usable() {
+    let recorder = Recorder::new();
+    let x = recorder.input("x", [2, 2]).unwrap();
+    let square = recorder.matmul_2d(&x, &x).unwrap();
+    recorder.output("y", &recorder.matmul_2d(&square, &x).unwrap()).unwrap();
+    let graph = recorder.finish();
+    for Named { name, backend, .. } in backends::all() {
+        let mut workspace = graph.compile(backend.as_ref()).unwrap().workspace().unwrap();
+        let (x, mut y) = ([1.0_f32, 1.0, 0.0, 1.0], [0.0_f32; 4]);
+        let mut run = |is_cancelled: &dyn Fn() -> bool| {
+            workspace.run_until(&[x[..].into()], &mut [(&mut y[..]).into()], is_cancelled)
+        };
+        assert!(matches!(run(&|| true), Err(KernelError::Cancelled)), "{name}");
+        if !name.contains("GPU") && !name.contains("gpu") {
+            let has_begun = std::cell::Cell::new(false);
+            assert!(
+                matches!(run(&|| has_begun.replace(true)), Err(KernelError::Cancelled)),
+                "{name}"
+            );
+        }
+        run(&|| false).unwrap();
+        assert_eq!(y, [1.0, 3.0, 0.0, 1.0], "{name}");
+    }
+}

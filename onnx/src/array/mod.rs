@@ -143,6 +143,11 @@ impl Array {
         Self { order: self.order.clone(), ..Self::new(data, self.data_type) }
     }
 
+    /// The same values, through which no gradient passes.
+    pub fn detached(&self) -> Self {
+        self.with_data(map_tensor!(&self.data, |tensor| tensor.detach()))
+    }
+
     /// The logical shape.
     pub fn shape(&self) -> Vec<usize> {
         inverse(&self.order).iter().map(|&storage_axis| self.data.shape()[storage_axis]).collect()

@@ -2,6 +2,7 @@
 
 mod declarations;
 mod external;
+mod metadata;
 pub mod proto;
 mod save;
 mod tensor;
@@ -11,6 +12,7 @@ use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
 pub use external::ModelFolder;
+pub use metadata::Metadata;
 use prost::Message;
 use prost::bytes::Bytes;
 pub use save::with_weights;

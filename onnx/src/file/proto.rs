@@ -58,6 +58,46 @@ pub struct Graph {
     pub sparse_initializer: Vec<SparseTensor>,
 }
 
+/// What a [`Model`] says of itself. Text is bytes here, since a model runs whatever its encoding.
+#[derive(Message)]
+pub struct ModelDescription {
+    #[prost(bytes = "bytes", tag = "2")]
+    pub producer_name: Bytes,
+    #[prost(bytes = "bytes", tag = "4")]
+    pub domain: Bytes,
+    #[prost(int64, tag = "5")]
+    pub model_version: i64,
+    #[prost(bytes = "bytes", tag = "6")]
+    pub doc_string: Bytes,
+    #[prost(message, optional, tag = "7")]
+    pub graph: Option<GraphDescription>,
+    #[prost(message, repeated, tag = "14")]
+    pub metadata_props: Vec<Property>,
+}
+
+#[derive(Message)]
+pub struct GraphDescription {
+    #[prost(bytes = "bytes", tag = "2")]
+    pub name: Bytes,
+    #[prost(bytes = "bytes", tag = "10")]
+    pub doc_string: Bytes,
+}
+
+#[derive(Message)]
+pub struct Property {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub key: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub value: Bytes,
+}
+
+/// As [`ModelOutline`], for a [`ModelDescription`].
+#[derive(Message)]
+pub struct DescriptionOutline {
+    #[prost(message, repeated, tag = "14")]
+    pub metadata_props: Vec<()>,
+}
+
 /// A [`Model`] whose entries take no memory, so that they can be counted before they are decoded.
 #[derive(Message)]
 pub struct ModelOutline {

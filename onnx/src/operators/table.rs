@@ -308,4 +308,6 @@ pub static OPERATORS: &[Operator] = &[
     several("com.microsoft.SkipSimplifiedLayerNormalization", 4, "epsilon", |call| microsoft::skip_layer_norm(call, Norm::Rms)),
     one("com.microsoft.TransposeMatMul", 2, MATMUL, microsoft::fused_matmul),
     one("com.microsoft.Trilu", 2, "upper", movement::trilu).host_inputs(&[1]),
+    // ONNX has no way to stop a gradient.
+    item("samebits.Detach", 1, "", |call| call.item(0)?.try_map(|array| Ok(array.detached()))),
 ];

@@ -126,9 +126,10 @@ impl Lease<'_> {
         part: &Part,
         scope: &Scope,
         observer: Observer,
+        is_cancelled: &dyn Fn() -> bool,
     ) -> Result<Vec<(ValueId, Item)>> {
         let workspace = self.workspace.as_mut().expect("it is taken only on dropping");
-        self.program.run(workspace, schedule, part, scope, observer)
+        self.program.run(workspace, schedule, part, scope, observer, is_cancelled)
     }
 }
 

@@ -29,7 +29,7 @@ impl CancelToken {
         Self::default()
     }
 
-    /// Makes each run end with [`Error::Cancelled`] at its next part, or the next turn of a loop.
+    /// Makes each run end with [`Error::Cancelled`] at its next step on a CPU, or its next part on a GPU.
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
@@ -57,7 +57,7 @@ pub struct Run<'a> {
     pub cache: &'a Cache,
     /// From [`Cache::now`].
     pub started: u64,
-    pub token: &'a CancelToken,
+    pub is_cancelled: &'a dyn Fn() -> bool,
     pub observer: Observer<'a>,
 }
 
@@ -91,7 +91,7 @@ impl Run<'_> {
     }
 
     fn expect_not_cancelled(&self) -> Result<()> {
-        if self.token.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+        if (self.is_cancelled)() { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     pub fn graph(&self, schedule: &Schedule, inputs: Vec<Item>) -> Result<Vec<Item>> {
@@ -103,8 +103,9 @@ impl Run<'_> {
             }
             if !part.exports.is_empty() {
                 let mut lease = self.lease(schedule, number, &scope)?;
-                match lease.run(schedule, part, &scope, self.observer) {
+                match lease.run(schedule, part, &scope, self.observer, self.is_cancelled) {
                     Ok(results) => scope.values.extend(results),
+                    Err(Error::Kernel(KernelError::Cancelled)) => return Err(Error::Cancelled),
                     Err(error) => return Err(self.with_its_node(error, schedule, part, scope)),
                 }
             }

@@ -156,6 +156,7 @@ impl Program {
         part: &Part,
         scope: &Scope,
         observer: Observer,
+        is_cancelled: &dyn Fn() -> bool,
     ) -> Result<Vec<(ValueId, Item)>> {
         let mut inputs: Vec<InputBuffer> = Vec::new();
         for (_, item, is_read) in imports(part, scope) {
@@ -184,9 +185,10 @@ impl Program {
             let results = results
                 .iter_mut()
                 .map(|data| with_tensor!(data, |tensor| OutputBuffer::from(tensor)));
-            workspace.run(
+            workspace.run_until(
                 &inputs,
                 &mut flags.iter_mut().map(OutputBuffer::from).chain(results).collect::<Vec<_>>(),
+                is_cancelled,
             )?;
         }
         for (flag, (node, reason)) in flags.into_iter().zip(&self.guards) {

@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use samebits::{Backend, ByteTensor, CpuBackend, Picture, Pixels, ResizeFilter, TensorOps};
-use samebits_onnx::{DataType, Dimension, Signature, Value};
 
-use crate::console::note;
+use super::console::note;
+use crate::{DataType, Dimension, Signature, Value};
 
 #[derive(Args)]
 pub struct Normalization {

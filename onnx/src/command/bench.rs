@@ -8,10 +8,10 @@ use clap::Args;
 use samebits::{Profile, StepTime};
 use serde_json::json;
 
-use crate::backends::BackendArguments;
-use crate::console::{say, word};
-use crate::inputs::Inputs;
-use crate::model::ModelArguments;
+use super::backends::BackendArguments;
+use super::console::{say, word};
+use super::inputs::Inputs;
+use super::model::ModelArguments;
 
 #[derive(Args)]
 pub struct Arguments {

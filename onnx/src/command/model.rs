@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 use samebits::{AnyBackend, CompileOptions};
-use samebits_onnx::{Error, Model, Session};
+
+use crate::{Error, Model, Session};
 
 #[derive(Args)]
 pub struct ModelArguments {
@@ -22,6 +23,10 @@ impl ModelArguments {
     }
 
     pub fn compile(&self, model: &Model, backend: &AnyBackend) -> Result<Session, Error> {
-        model.compile_with(backend, &CompileOptions::new().winograd(self.winograd))
+        model.compile_with(backend, &self.options())
+    }
+
+    pub fn options(&self) -> CompileOptions {
+        CompileOptions::new().winograd(self.winograd)
     }
 }

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use samebits::{AnyBackend, Element, TypedTensor};
-use samebits_onnx::{Model, Value};
 
-use crate::backends::BackendArguments;
-use crate::console::{say, word};
+use super::backends::BackendArguments;
+use super::console::{say, word};
+use crate::{Model, Value};
 
 /// The tolerances of ONNX's own test runner.
 const RELATIVE_TOLERANCE: f64 = 1e-3;

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use samebits::{Backend, CpuBackend, NpyReader, StoredType, TensorOps};
-use samebits_onnx::{DataType, Dimension, Model, Signature, Value};
 
-use crate::console::note;
-use crate::pictures::Normalization;
+use super::console::note;
+use super::pictures::Normalization;
+use crate::{DataType, Dimension, Model, Signature, Value};
 
 #[derive(Args)]
 pub struct Inputs {

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use samebits::{NpyOptions, StoredType};
-use samebits_onnx::{DataType, Signature, Value};
 
-use crate::backends::BackendArguments;
-use crate::console::{escaped, say, word};
-use crate::inputs::Inputs;
-use crate::model::ModelArguments;
+use super::backends::BackendArguments;
+use super::console::{escaped, say, word};
+use super::inputs::Inputs;
+use super::model::ModelArguments;
+use crate::{DataType, Signature, Value};
 
 /// File systems allow 255 bytes, and a number and the extension follow.
 const LONGEST_STEM: usize = 200;

@@ -10,7 +10,7 @@ mod pictures;
 mod run;
 mod verify;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
 use clap::Parser;
 
@@ -30,15 +30,15 @@ enum Command {
     Devices,
 }
 
-fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+/// Runs the `samebits` command, and returns its exit status. The first argument is the program's name. As
+/// programs do, it ends the process after `--help` or a fault in its arguments.
+pub fn command(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let outcome = match Command::parse_from(arguments) {
         Command::Run(arguments) => run::run(&arguments),
         Command::Verify(arguments) => verify::verify(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),
         Command::Check(arguments) => check::check(&arguments),
         Command::Devices => backends::list(),
     };
-    outcome
-        .inspect_err(|error| console::note(format_args!("error: {error:#}")))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    outcome.inspect_err(|error| console::note(format_args!("error: {error:#}"))).map_or(1, |()| 0)
 }

@@ -7,9 +7,9 @@ use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use samebits::{AnyBackend, CpuBackend, InstructionSet, ThreadedCpuBackend};
 #[cfg(feature = "gpu")]
-use samebits::{GpuBackend, GpuMode, GpuOptions};
+use samebits::{GpuBackend, GpuOptions};
 
-use crate::console::{note, say};
+use super::console::{note, say};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum BackendKind {
@@ -78,46 +78,6 @@ fn announced(backend: AnyBackend) -> AnyBackend {
         note(format_args!("note: {} is in {} mode", gpu.adapter(), gpu.mode()));
     }
     backend
-}
-
-/// Every way to run a model here, each with a name of one word.
-#[cfg_attr(not(feature = "gpu"), allow(unused_variables))]
-pub fn all(software_gpus: bool) -> Result<Vec<(String, AnyBackend)>> {
-    let mut all = vec![("cpu".into(), CpuBackend.into())];
-    for set in InstructionSet::available() {
-        all.push((
-            format!("cpu:{set}"),
-            ThreadedCpuBackend::new(NonZeroUsize::MIN)?.with_instruction_set(set)?.into(),
-        ));
-    }
-    let mut counts = vec![2, 3, cores().get().div_ceil(2), cores().get()];
-    counts.sort_unstable();
-    counts.dedup();
-    for threads in counts.into_iter().filter(|&threads| threads > 1) {
-        all.push((format!("threaded:{threads}"), format!("threaded:{threads}").parse()?));
-    }
-    #[cfg(feature = "gpu")]
-    for (number, adapter) in GpuBackend::adapters().into_iter().enumerate() {
-        if adapter.is_software() {
-            let advice = if software_gpus {
-                "is very slow; --skip-software-gpu leaves it out"
-            } else {
-                "is left out"
-            };
-            note(format_args!("note: the software adapter {} {advice}", adapter.name()));
-            if !software_gpus {
-                continue;
-            }
-        }
-        let options = GpuOptions::new().adapter(adapter);
-        let best = GpuBackend::with_options(&options)?;
-        let emulated = (best.mode() == GpuMode::Native)
-            .then(|| GpuBackend::with_options(&options.mode(GpuMode::Emulated)));
-        for gpu in [best].into_iter().chain(emulated.transpose()?) {
-            all.push((format!("gpu{number}:{}", gpu.mode()), gpu.into()));
-        }
-    }
-    Ok(all)
 }
 
 /// The `devices` command.
