@@ -36,6 +36,13 @@ pub struct Channel {
     pub shifts: [u32; 2],
 }
 
+impl Channel {
+    /// How many inputs come before the table: those up to the last that one of `channels` reads.
+    pub fn planes(channels: &[Self]) -> usize {
+        channels.iter().map(|channel| channel.input + 1).fold(0, usize::max)
+    }
+}
+
 /// A level is `(a * max(x, floor) + b * y + c * z + d) >> BITS`, held to a byte, of the three channels.
 #[derive(Clone, Debug)]
 pub struct Conversion {
@@ -93,7 +100,7 @@ impl Resample {
     }
 
     pub fn table_input(&self) -> usize {
-        self.channels.iter().map(|channel| channel.input + 1).fold(0, usize::max)
+        Channel::planes(&self.channels)
     }
 
     pub fn table_shape(&self) -> [usize; 4] {

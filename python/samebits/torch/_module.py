@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_unflatten
 from .. import _digests, errors
 from ._call import Call
 from ._export import Graph, is_exporting
-from ._tensors import backend_for, overwrite, to_array, to_floats
+from ._tensors import backend_for, expect_float32, overwrite, to_array, to_floats
 
 # The least recently used goes first.
 MOST_GRAPHS = 64
@@ -67,8 +67,7 @@ class Pass(torch.autograd.Function):
             raise errors.NotImplemented(
                 "there are no second derivatives, which create_graph asks for"
             )
-        if others := {place[1] for place in ctx.places if place} - {torch.float32}:
-            raise errors.NotImplemented(f"training takes float32, and not {others.pop()}")
+        expect_float32(place[1] for place in ctx.places if place)
         if ctx.tape is None:
             raise errors.Fail(
                 "the first backward pass has freed what was saved: it needs retain_graph=True"

@@ -27,10 +27,14 @@ def to_array(tensor: Tensor) -> NDArray[Any]:
     return as_held(tensor.contiguous().numpy(force=True))
 
 
+def expect_float32(dtypes: Iterable[torch.dtype]) -> None:
+    if others := set(dtypes) - {torch.float32}:
+        raise errors.NotImplemented(f"training takes float32, and not {others.pop()}")
+
+
 def to_floats(tensors: Iterable[Tensor]) -> list[NDArray[np.float32]]:
     tensors = list(tensors)
-    if others := {tensor.dtype for tensor in tensors} - {torch.float32}:
-        raise errors.NotImplemented(f"training takes float32, and not {others.pop()}")
+    expect_float32(tensor.dtype for tensor in tensors)
     return [*map(to_array, tensors)]
 
 

@@ -147,6 +147,9 @@ impl Decoder<'_> {
         for (channel, byte) in bytes.iter_mut().enumerate().take(if CONVERTS { 3 } else { N }) {
             *byte = read(isa, self.lines[channel], at) >> self.bits[channel] & 255;
         }
+        if !CONVERTS {
+            return *bytes.first_chunk().expect("a pixel has at most four channels");
+        }
         let [x, y, z, _] = bytes;
         let x = x.int_less(self.floor).then(self.floor, x);
         let mut levels = [x; N];
@@ -154,7 +157,7 @@ impl Decoder<'_> {
             let [a, b, c, d] = self.rows[channel];
             let sum = x.int_mul(a).int_add(y.int_mul(b)).int_add(z.int_mul(c)).int_add(d);
             let whole = sum.int_less(0).then(0, sum) >> Conversion::BITS;
-            *level = if CONVERTS { whole.int_less(255).then(whole, 255) } else { bytes[channel] };
+            *level = whole.int_less(255).then(whole, 255);
         }
         levels
     }

@@ -290,7 +290,7 @@ impl<'a> Frame<'a> {
             Channel { input: plane.buffer, layout, shifts }
         };
         let channels: SmallVec<[Channel; 4]> = components.iter().map(channel).collect();
-        let used = channels.iter().map(|channel| channel.input + 1).fold(0, usize::max);
+        let used = Channel::planes(&channels);
         as_tensors(&self.buffers[..used], &[], Box::new(|tensors| body(tensors, channels)))
     }
 }
