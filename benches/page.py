@@ -1,5 +1,6 @@
 """A section of docs/performance.md, and its chart."""
 
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -20,6 +21,14 @@ TITLES = {
 
 # Ratios by series, and then by network.
 Bars = dict[str, dict[str, float]]
+
+
+def processor() -> str:
+    name, family, model = (
+        re.findall(rf"(?m)^{key}\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+        for key in ("model name", "cpu family", "model")
+    )
+    return f"{name} (family {family}, model {model}), {os.cpu_count()} cores"
 
 
 @dataclass

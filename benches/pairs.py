@@ -1,5 +1,6 @@
 """Timing on a machine whose speed drifts: short turns, taken alternately, and medians."""
 
+import itertools
 import math
 import os
 import time
@@ -46,6 +47,12 @@ def turn_of(call: Callable[[], object]) -> Turn:
         return (time.perf_counter() - start) / calls
 
     return turn
+
+
+def timed_calls(call: Callable[[], object], calls: int) -> list[float]:
+    """The seconds of each, after one that is not timed."""
+    ends = [(call(), time.perf_counter())[1] for _ in range(calls + 1)]
+    return [end - start for start, end in itertools.pairwise(ends)]
 
 
 def wait_until_idle() -> None:

@@ -1,14 +1,12 @@
 """The CPU's tables."""
 
-import os
-import re
 import time
 from pathlib import Path
 from statistics import geometric_mean
 
 import torch
 
-from page import TITLES, Bars, Section
+from page import TITLES, Bars, Section, processor
 from pairs import Paired, paired
 from peers import layer_contest, model_file, onnx_runtime_contest, set_up, training_contest
 from server import Server
@@ -50,12 +48,8 @@ def operations(server: Server, label: str) -> list[str]:
 def networks(section: Section, counts: list[int], winograd: list[str]) -> None:
     import onnxruntime
 
-    name, family, model = (
-        re.findall(rf"(?m)^{key}\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-        for key in ("model name", "cpu family", "model")
-    )
     section.paragraph(
-        f"{name} (family {family}, model {model}), {os.cpu_count()} cores. "
+        f"{processor()}. "
         f"ONNX Runtime {onnxruntime.__version__}, PyTorch {torch.__version__.split('+')[0]}."
     )
     titles = [f"{count} thread{'s' * (count > 1)}" for count in counts]

@@ -11,6 +11,9 @@ mod gpu;
 mod pointers;
 mod quantized_ops;
 mod recorder;
+#[cfg(feature = "gpu")]
+mod self_check;
+mod subnormals;
 mod tensor_ops;
 mod training_ops;
 
@@ -24,6 +27,7 @@ pub use frame_ops::FrameOps;
 pub use gpu::{GpuBackend, GpuOptions};
 pub use quantized_ops::QuantizedOps;
 pub use recorder::Recorder;
+pub use subnormals::SubnormalWatch;
 pub use tensor_ops::TensorOps;
 pub use training_ops::TrainingOps;
 

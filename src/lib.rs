@@ -52,14 +52,17 @@ mod training;
 
 pub use backend::{
     AnyBackend, Autodiff, Backend, BackwardOps, CpuBackend, Executor, FrameOps, QuantizedOps,
-    Recorder, TensorOps, ThreadedCpuBackend, TrainingOps,
+    Recorder, SubnormalWatch, TensorOps, ThreadedCpuBackend, TrainingOps,
 };
 pub use cpu::{
-    InstructionSet, ParallelElementwiseConfig, ParallelMatmulConfig, ThreadedCpuBackendConfig,
+    InstructionSet, ParallelElementwiseConfig, ParallelMatmulConfig, Subnormals,
+    ThreadedCpuBackendConfig,
 };
 pub use error::KernelError;
 pub use functions::*;
-pub use graph::{CompileOptions, Graph, Pipeline, Port, Profile, Step, StepTime, Trace, Workspace};
+pub use graph::{
+    CompileOptions, Graph, Outputs, Pipeline, Port, Profile, Step, StepTime, Trace, Workspace,
+};
 pub use half::{bf16, f16};
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 pub use interop::file::StoredType;
@@ -106,7 +109,7 @@ pub use ops::resample::{CoordinateMode, InterpolateMode, InterpolateOptions, Nea
 pub use ops::sequence::CumsumOptions;
 pub use ops::suppression::{KeptBoxes, NmsOptions};
 pub use ops::window::{Padding, PerAxis};
-pub use plan::{InputBuffer, OutputBuffer, TensorView};
+pub use plan::{InputBuffer, IntegerUnit, OutputBuffer, TensorView};
 pub use tensor::{
     ByteTensor, DType, Digest, Element, Float, Granularity, IndexTensor, MaskTensor, Number,
     QuantParams, QuantScheme, QuantType, QuantizedTensor, Scalar, Tensor, TypedTensor, WHOLE_AXIS,
@@ -117,6 +120,7 @@ pub use training::{Schedule, ShardSum, derive_seed};
 pub use {
     backend::{GpuBackend, GpuOptions},
     gpu::{GpuAdapter, GpuMode},
+    wgpu,
 };
 
 #[cfg(doctest)]
@@ -156,6 +160,24 @@ pub mod internals {
     #[cfg(feature = "gpu")]
     pub fn unchecked_native_gpu() -> Result<crate::GpuBackend, crate::KernelError> {
         crate::GpuBackend::unchecked(&crate::GpuOptions::new(), crate::GpuMode::Native)
+    }
+
+    #[cfg(feature = "gpu")]
+    pub use crate::gpu::Quirks;
+
+    /// As another kind of device would be driven, and with no self-check.
+    #[cfg(feature = "gpu")]
+    pub fn gpu_with_quirks(
+        mode: crate::GpuMode,
+        quirks: Quirks,
+    ) -> Result<crate::GpuBackend, crate::KernelError> {
+        crate::GpuBackend::unchecked(&crate::GpuOptions { quirks, ..Default::default() }, mode)
+    }
+
+    /// Leaves out the next pass of eager dispatches, as a submission that fails silently would.
+    #[cfg(feature = "gpu")]
+    pub fn drop_a_pass(gpu: &crate::GpuBackend) {
+        gpu.device().drop_a_pass();
     }
 
     /// How many submissions the device has had, and how many buffers have been made on it.

@@ -28,6 +28,8 @@ mod lowering;
 mod model;
 mod operators;
 mod pass;
+#[cfg(feature = "cli")]
+mod quantize;
 mod rewrites;
 mod run;
 mod scope;

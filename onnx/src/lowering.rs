@@ -8,7 +8,7 @@ use crate::array::{Array, Item};
 use crate::error::{Error, Result};
 use crate::graph::{Context, Literals, Node, Phase, Schedule, ValueId};
 use crate::limits::{self, Limit};
-use crate::rewrites;
+use crate::rewrites::{self, integer};
 use crate::scope::Scope;
 use crate::term::Guard;
 
@@ -37,7 +37,8 @@ pub fn literals(schedule: &Schedule) -> &Literals {
         let mut values: HashMap<_, _> =
             weights.map(|(id, weight)| (*id, Item::Tensor(weight.clone()))).collect();
         let all: Vec<_> = (0..graph.nodes.len()).collect();
-        let mut lowerer = Lowerer::new(schedule, &values, &all, graph.outputs.iter().copied());
+        let kept = graph.outputs.iter().copied().chain(integer::reads(schedule));
+        let mut lowerer = Lowerer::new(schedule, &values, &all, kept);
         // A node that fails is left to fail when a run reaches it: it may be in a branch that none takes.
         let fold = |(node, &phase): (&Node, &Phase)| {
             let is_ready = node.inputs.iter().flatten().all(|&id| lowerer.scope.item(id).is_some());
@@ -106,17 +107,22 @@ impl<'a> Lowerer<'a> {
                 let id = node.inputs[input].expect("rows are asked of an input that is there");
                 rewrites::rows(&self.scope, id, rows, recorder)
             };
-            let context = Context { rows: Some(&rows), ..context };
-            let (mut results, guards) = node.lower(&self.scope.inputs(node), recorder, context)?;
             let may_round = self.schedule.is_before_cuts[index];
+            let in_integers = self.schedule.in_integers && may_round && !is_constant;
+            let codes =
+                in_integers.then(|| integer::layer(self.schedule, &self.scope, node)).flatten();
+            let context =
+                Context { rows: Some(&rows), in_integers, codes: codes.as_ref(), ..context };
+            let (mut results, guards) = node.lower(&self.scope.inputs(node), recorder, context)?;
             let rewritten = match results[0].tensor() {
-                Ok(result) if !is_constant => {
+                Ok(result) if !is_constant && codes.is_none() => {
                     rewrites::rewrite(&self.scope, node, result, may_round, recorder)?
                 }
                 _ => None,
             };
             match rewritten {
                 Some(result) => results[0] = Item::Tensor(result),
+                None if codes.is_some() => {}
                 None => self.scope.as_written.extend(node.outputs[0]),
             }
             // An operator may pass on a constant, such as the `If` that picks a weight.

@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::file::{self, Metadata, ModelFolder};
 use crate::graph::{self, Interface, Schedule};
 use crate::pass::Pass;
+use crate::rewrites::integer::dequantizers;
 use crate::signature::Signature;
 use crate::value::Value;
 
@@ -40,12 +41,33 @@ impl Model {
         Self::import(file::decode_model(source.clone())?, source, &ModelFolder::default())
     }
 
-    fn import(model: file::proto::Model, source: Bytes, folder: &ModelFolder) -> Result<Self> {
+    pub(crate) fn import(
+        model: file::proto::Model,
+        source: Bytes,
+        folder: &ModelFolder,
+    ) -> Result<Self> {
         let metadata = Metadata::decode(&source).into();
         drop(source);
         let (graph, interface) = graph::import(model, folder)?;
-        let schedule = Schedule::of_model(graph.into(), &interface, &[]);
+        let schedule = Schedule::of_model(graph.into(), &interface, &[], false);
         Ok(Self { interface: interface.into(), schedule: schedule.into(), metadata })
+    }
+
+    /// The same model, with each layer that it has in QDQ form summed in integers, and with bytes between those
+    /// layers. That is several times quicker. It rounds otherwise than the floats that the file spells out, so it
+    /// has other digests, which are again the same on every backend.
+    #[must_use]
+    #[doc(alias("int8", "QDQ"))]
+    pub fn in_integers(&self) -> Self {
+        let schedule = Schedule::of_model(self.schedule.graph.clone(), &self.interface, &[], true);
+        Self { schedule: schedule.into(), ..self.clone() }
+    }
+
+    /// How many of its convolutions and matmuls read both operands from a `DequantizeLinear`. Those are
+    /// what [`in_integers`](Self::in_integers) is for.
+    pub fn qdq_layers(&self) -> usize {
+        let graph = &*self.schedule.graph;
+        graph.nodes.iter().filter_map(|node| dequantizers(graph, node)).count()
     }
 
     /// What its file says of it, or why that could not be read.
@@ -91,7 +113,7 @@ impl Model {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn forward(&self, backend: &dyn Backend, inputs: &[(&str, Value)]) -> Result<Vec<Value>> {
-        let pass = Pass { backend, seed: None };
+        let pass = Pass::on(backend);
         let outputs = pass.graph(&self.schedule, pass.admit(self.inputs(), inputs)?)?;
         Ok(outputs.iter().map(Value::as_declared).collect())
     }

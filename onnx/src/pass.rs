@@ -22,9 +22,17 @@ pub struct Pass<'a> {
     pub backend: &'a dyn Backend,
     /// In training, what the step's random operators add to their seeds.
     pub seed: Option<&'a TypedTensor<i64>>,
+    /// Called after each node, but for those in the body of a loop.
+    pub observer: Option<NodeObserver<'a>>,
 }
 
-impl Pass<'_> {
+pub type NodeObserver<'a> = &'a dyn Fn(&Node, &Scope) -> Result<()>;
+
+impl<'a> Pass<'a> {
+    pub fn on(backend: &'a dyn Backend) -> Self {
+        Self { backend, seed: None, observer: None }
+    }
+
     /// What the caller has given, in the order of `signatures`.
     pub fn admit(self, signatures: &[Signature], inputs: &[(&str, Value)]) -> Result<Vec<Item>> {
         let given = in_order(&Vec::from_iter(signatures), inputs)?;
@@ -52,19 +60,17 @@ impl Pass<'_> {
             let guards = lowerer.apply(
                 index,
                 self.backend,
-                Context { rows: None, body, step_seed: self.seed },
+                Context { body, step_seed: self.seed, ..Context::default() },
             )?;
             check_guards(guards).map_err(at)?;
+            self.observer.map_or(Ok(()), |observer| observer(node, &lowerer.scope)).map_err(at)?;
         }
         let output =
             |&id| lowerer.scope.item(id).cloned().ok_or_else(|| invalid!("an output has no value"));
         graph.outputs.iter().map(output).collect()
     }
 
-    fn bind<'a>(self, subgraph: &'a Subgraph, scope: &Scope) -> BoundBody<'a>
-    where
-        Self: 'a,
-    {
+    fn bind(self, subgraph: &'a Subgraph, scope: &Scope) -> BoundBody<'a> {
         let captures = subgraph.captures.iter().map(|&id| scope.item(id).cloned()).collect();
         let schedule = Schedule::of_body(subgraph.schedule.graph.clone(), self.seed.is_some());
         BoundBody { pass: self, subgraph, schedule, captures, turns: Cell::new(0) }
@@ -100,7 +106,7 @@ struct BoundBody<'a> {
 
 impl Body for BoundBody<'_> {
     fn run(&self, inputs: Vec<Item>) -> Result<Vec<Item>> {
-        let Pass { backend, seed } = self.pass;
+        let Pass { backend, seed, .. } = self.pass;
         self.turns.update(|turns| turns + 1);
         let of_turn = |seed| {
             let spread = backend.binary(BinaryOp::Mul, seed, &TypedTensor::scalar(SEED_SPREAD))?;
@@ -108,7 +114,7 @@ impl Body for BoundBody<'_> {
         };
         let seed = seed.map(of_turn).transpose()?;
         let inputs = self.subgraph.inputs(inputs, self.captures.clone())?;
-        Pass { backend, seed: seed.as_ref() }.graph(&self.schedule, inputs)
+        Pass { seed: seed.as_ref(), ..Pass::on(backend) }.graph(&self.schedule, inputs)
     }
 
     fn outputs(&self) -> &[Option<Signature>] {

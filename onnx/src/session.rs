@@ -214,6 +214,7 @@ impl Session {
                     self.model.schedule.graph.clone(),
                     &self.model.interface,
                     &overridden,
+                    self.model.schedule.in_integers,
                 )
                 .into(),
             };

@@ -163,7 +163,7 @@ impl Trainable {
         inputs: &[(&str, Value)],
         seed: &TypedTensor<i64>,
     ) -> Result<Vec<Value>> {
-        let pass = Pass { backend, seed: Some(seed) };
+        let pass = Pass { seed: Some(seed), ..Pass::on(backend) };
         let mut items = pass.admit(&self.inputs, inputs)?;
         items.extend(
             self.named(weights)?

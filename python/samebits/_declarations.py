@@ -1,5 +1,6 @@
 """What a model declares, and the check of what a caller gives."""
 
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -84,13 +85,21 @@ class ModelMetadata:
 class Model:
     """A loaded model."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, integer: bool) -> None:
         if isinstance(source, bytes):
             self.native = _native.Model.from_bytes(source)
         elif isinstance(source, str | os.PathLike):
             self.native = _native.Model.load(source)
         else:
             raise TypeError(f"a model is a path or bytes, and not {type(source).__name__}")
+        if integer:
+            self.native = self.native.in_integers()
+        elif layers := self.native.qdq_layers():
+            logging.getLogger("samebits").warning(
+                "%d quantized layer(s) run in floats; `integer=True` is quicker, "
+                "and has other digests",
+                layers,
+            )
         self.inputs, self.overridable, self.outputs = (
             [NodeArg(*fields) for fields in group] for group in self.native.declarations()
         )

@@ -44,14 +44,19 @@ class Verification:
 
 
 def verify(
-    model: Source, inputs: Mapping[str, Any], *, winograd: bool = False, software_gpus: bool = False
+    model: Source,
+    inputs: Mapping[str, Any],
+    *,
+    winograd: bool = False,
+    integer: bool = False,
+    software_gpus: bool = False,
 ) -> Verification:
     """Runs a model on every instruction set and GPU of this machine, and on several thread counts.
 
     If they differ it raises `errors.Disagreement`, which names the first step that does. A GPU in
     software takes minutes for a large model, and is left out unless `software_gpus` is set.
     """
-    loaded = Model(model)
+    loaded = Model(model, integer)
     digests, backends = loaded.native.verify(loaded.admit(inputs), winograd, software_gpus)
     return Verification(
         dict(zip((each.name for each in loaded.outputs), digests, strict=True)), backends

@@ -34,10 +34,12 @@ def entry(entries: dict[str, str], key: str) -> str:
 # With slots, a misspelt option is an error.
 @dataclass(slots=True, kw_only=True)
 class SessionOptions:
-    """Only `winograd` changes a bit, and only it and `intra_op_num_threads` change the speed."""
+    """Only the first two change a bit, and only the first three change the speed."""
 
     winograd: bool = False
-    """Winograd's algorithm for 3 by 3 convolutions, which is quicker on a CPU."""
+    """Winograd's algorithm for 3 by 3 convolutions, which is quicker."""
+    integer: bool = False
+    """Sum the layers of a QDQ model in integers, which is several times quicker."""
     intra_op_num_threads: int = 0
     """0 is a thread for each core."""
     inter_op_num_threads: int = 0

@@ -40,11 +40,11 @@ class InferenceSession:
         if not isinstance(sess_options, SessionOptions | None):
             raise TypeError(f"sess_options is no samebits.SessionOptions, but {type(sess_options)}")
         # The doubled underscores keep these clear of a subclass's own.
-        self.__model = Model(path_or_bytes)
+        self.__options = copy.copy(sess_options) or SessionOptions()
+        self.__model = Model(path_or_bytes, self.__options.integer)
         self.__source = (
             path_or_bytes if isinstance(path_or_bytes, bytes) else os.path.abspath(path_or_bytes)
         )
-        self.__options = copy.copy(sess_options) or SessionOptions()
         self.__compile(normalized(providers, provider_options), backend)
 
     def __compile(self, requested: dict[str, dict[str, str]], backend: str | None) -> None:
@@ -137,5 +137,5 @@ class InferenceSession:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.__model = Model(self.__source)
+        self.__model = Model(self.__source, self.__options.integer)
         self.__compile(self.__requested, self.__backend)

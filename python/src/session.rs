@@ -67,6 +67,14 @@ impl Model {
         detached(py, || samebits_onnx::Model::from_bytes(bytes).map(Self).map_err(while_loading))
     }
 
+    fn in_integers(&self) -> Self {
+        Self(self.0.in_integers())
+    }
+
+    fn qdq_layers(&self) -> usize {
+        self.0.qdq_layers()
+    }
+
     fn declarations(&self) -> [Vec<Declaration>; 3] {
         [self.0.inputs(), self.0.overridable_inputs(), self.0.outputs()].map(declarations)
     }

@@ -10,6 +10,7 @@ use crate::cpu::{
     Vectors, Workers,
 };
 use crate::error::{KernelError, Result};
+use crate::plan::IntegerUnit;
 
 /// More threads than this is a mistake, and starting them would take minutes.
 const MOST_THREADS: usize = 1024;
@@ -83,6 +84,24 @@ impl ThreadedCpuBackend {
             KernelError::invalid("with_instruction_set", "set", expected, format_args!("{set:?}"))
         })?;
         Ok(Self(Cpu { vectors, ..self.0 }))
+    }
+
+    /// With no better unit than `limit` for 8-bit codes. That changes only the speed.
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let backend = ThreadedCpuBackend::new(std::num::NonZeroUsize::MIN)?;
+    /// assert_eq!(backend.with_integer_limit(IntegerUnit::Widening).integer_units(), [IntegerUnit::Widening]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    #[must_use]
+    pub fn with_integer_limit(self, limit: IntegerUnit) -> Self {
+        Self(Cpu { integer_limit: limit, ..self.0 })
+    }
+
+    /// The units that its instruction set has, up to its limit. It uses the last.
+    pub fn integer_units(&self) -> Vec<IntegerUnit> {
+        self.0.integer_units().collect()
     }
 
     /// The instruction set in use.

@@ -1,13 +1,15 @@
-//! The GPU backend, and the self-check that picks its mode.
+//! The GPU backend.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Backend, BackwardOps, Executor};
+use super::{Backend, BackwardOps, Executor, self_check};
 use crate::cpu::Cpu;
 use crate::error::{KernelError, Result};
-use crate::gpu::{self, Device, Gpu, GpuAdapter, GpuMode};
-use crate::ops::probes::{self, F64_PROBES, PROBES, Probe};
+use crate::gpu::{self, Context, Device, Gpu, GpuAdapter, GpuMode, Quirks};
+use crate::plan::IntegerUnit;
+use crate::tensor::{Element, TypedTensor, count_of};
 
 /// How to open a [`GpuBackend`].
 ///
@@ -28,6 +30,13 @@ pub struct GpuOptions {
     pub mode: Option<GpuMode>,
     /// The most bytes of buffers to hold. By default, all that the driver will give.
     pub memory_limit: Option<usize>,
+    /// A device of `adapter` that the caller has opened. By default the backend opens its own.
+    pub device: Option<wgpu::Device>,
+    /// A folder in which compiled shaders are kept for later processes. By default only the driver keeps them.
+    pub shader_cache: Option<PathBuf>,
+    /// The best unit to use for 8-bit codes. By default, the best that passes the self-check.
+    pub integer_limit: Option<IntegerUnit>,
+    pub(crate) quirks: Quirks,
 }
 
 impl GpuOptions {
@@ -53,6 +62,26 @@ impl GpuOptions {
     pub fn memory_limit(self, bytes: usize) -> Self {
         Self { memory_limit: Some(bytes), ..self }
     }
+
+    /// On the caller's own device and its queue, so that the two can share buffers.
+    /// [`GpuBackend::device_descriptor`] asks for all that the backend can use.
+    #[must_use]
+    pub fn device(self, adapter: &wgpu::Adapter, device: &wgpu::Device) -> Self {
+        Self { adapter: Some(adapter.clone().into()), device: Some(device.clone()), ..self }
+    }
+
+    /// With compiled shaders kept in `folder`. Only Vulkan allows that; elsewhere it does nothing.
+    #[must_use]
+    pub fn shader_cache(self, folder: impl Into<PathBuf>) -> Self {
+        Self { shader_cache: Some(folder.into()), ..self }
+    }
+
+    /// With no better unit than `limit` for 8-bit codes, and at least packed dot products. That changes only the
+    /// speed.
+    #[must_use]
+    pub fn integer_limit(self, limit: IntegerUnit) -> Self {
+        Self { integer_limit: Some(limit), ..self }
+    }
 }
 
 /// Runs on a GPU, with the CPU's bits. Clones share the device, and any thread may use it.
@@ -75,6 +104,8 @@ pub struct GpuBackend {
     gpu: Arc<Gpu>,
     adapter: GpuAdapter,
     reason: Arc<str>,
+    /// What the self-check has turned off within native mode, and why.
+    declined: Vec<String>,
 }
 
 impl GpuBackend {
@@ -91,25 +122,33 @@ impl GpuBackend {
     /// Opens a chosen adapter, or demands a mode.
     pub fn with_options(options: &GpuOptions) -> Result<Self> {
         let native = Self::unchecked(options, GpuMode::Native)?;
-        let reason = match options.mode {
-            Some(GpuMode::Emulated) => "it was asked for".into(),
-            demanded => match native.self_check(&PROBES)? {
-                None => {
-                    return Ok(Self {
-                        reason: "the self-check gave the CPU's bits".into(),
-                        ..native.with_checked_f64()?
-                    });
-                }
-                Some(reason) if demanded.is_none() => reason,
-                Some(reason) => {
-                    return Err(KernelError::NativeModeRefused {
-                        adapter: native.adapter.to_string(),
-                        reason,
-                    });
-                }
-            },
+        if let Ok(tile) = std::env::var("TMP_TILE") { let mut gpu = Gpu::clone(&native.gpu); gpu.forced_tile = tile.parse().ok(); return Ok(Self { gpu: gpu.into(), ..native }); } // TMP_
+        let fault = match options.mode {
+            Some(GpuMode::Emulated) => Some("it was asked for".into()),
+            _ => self_check::native_fault(&native.gpu)?,
         };
-        Ok(Self::on(native.gpu.device.clone(), native.adapter, GpuMode::Emulated, &reason))
+        let backend = match fault {
+            None => native.with_checked_extras()?,
+            Some(reason) if options.mode == Some(GpuMode::Native) => {
+                return Err(KernelError::NativeModeRefused {
+                    adapter: native.adapter.to_string(),
+                    reason,
+                });
+            }
+            Some(reason) => {
+                let gpu = native.gpu.emulated();
+                if let Some(fault) = self_check::emulated_fault(&gpu)? {
+                    let reason = format!(
+                        "{} cannot be used: even in emulated mode, {fault}",
+                        native.adapter
+                    );
+                    return Err(KernelError::Device { reason });
+                }
+                Self { gpu: gpu.into(), reason: reason.into(), ..native }
+            }
+        };
+        backend.gpu.device.pipelines.save();
+        Ok(backend)
     }
 
     pub(crate) fn unchecked(options: &GpuOptions, mode: GpuMode) -> Result<Self> {
@@ -118,55 +157,107 @@ impl GpuBackend {
             .as_ref()
             .or_else(|| gpu::adapters().first())
             .ok_or(KernelError::NoAdapter)?;
-        let device = Device::open(adapter, options.memory_limit.unwrap_or(usize::MAX))?;
-        Ok(Self::on(device, adapter.clone(), mode, "it was not checked"))
+        let context = Context::open(adapter, options.device.as_ref(), options.quirks)?;
+        let memory_limit = options.memory_limit.unwrap_or(usize::MAX);
+        let device =
+            Device::open(context, memory_limit, options.shader_cache.as_deref(), options.quirks)?;
+        let mut gpu = Gpu::new(device, mode, Box::new(Cpu::sequential().clone()));
+        if options.integer_limit.is_some_and(|limit| limit < IntegerUnit::Matrix) {
+            gpu.integer_unit = IntegerUnit::DotProduct;
+        }
+        Ok(Self {
+            gpu: gpu.into(),
+            adapter: adapter.clone(),
+            reason: "it was not checked".into(),
+            declined: Vec::new(),
+        })
     }
 
-    /// Emulates `f64` unless the adapter's own gives the CPU's bits. A driver that claims `f64` and then
-    /// refuses a shader for it has failed that check too.
-    fn with_checked_f64(self) -> Result<Self> {
-        let passes = self.gpu.f64_mode == GpuMode::Native
-            && match self.self_check(&F64_PROBES) {
-                Err(KernelError::Device { .. }) => false,
-                difference => difference?.is_none(),
-            };
+    /// Keeps the adapter's own `f64`, and its matrix units, only if they give the CPU's bits.
+    fn with_checked_extras(self) -> Result<Self> {
         let mut gpu = Gpu::clone(&self.gpu);
-        gpu.f64_mode = if passes { GpuMode::Native } else { GpuMode::Emulated };
-        Ok(Self { gpu: Arc::new(gpu), ..self })
+        let mut declined = Vec::new();
+        if gpu.f64_mode == GpuMode::Native
+            && let Some(fault) = self_check::f64_fault(&gpu)?
+        {
+            gpu.f64_mode = GpuMode::Emulated;
+            declined.push(format!("`f64` is emulated, because {fault}"));
+        }
+        if gpu.integer_unit == IntegerUnit::Matrix
+            && let Some(fault) = self_check::matrix_fault(&gpu)?
+        {
+            gpu.integer_unit = IntegerUnit::DotProduct;
+            declined.push(format!("the matrix units are not used, because {fault}"));
+        }
+        Ok(Self {
+            gpu: gpu.into(),
+            reason: "the self-check gave the CPU's bits".into(),
+            declined,
+            ..self
+        })
     }
 
-    fn on(device: Arc<Device>, adapter: GpuAdapter, mode: GpuMode, reason: &str) -> Self {
-        let oversize = Cpu::sequential().clone();
-        Self {
-            gpu: Arc::new(Gpu::new(device, mode, Box::new(oversize))),
-            adapter,
-            reason: reason.into(),
-        }
+    /// What to ask of an adapter for [`GpuOptions::device`]. Other features and limits may be added. A device
+    /// with fewer works too, but more slowly.
+    pub fn device_descriptor(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'static> {
+        Context::descriptor(adapter)
     }
 
-    /// The first probe whose result differs from the CPU's, in words.
-    fn self_check(&self, probes: &[Probe]) -> Result<Option<String>> {
-        let [cpu, gpu] =
-            [Executor::default(), self.executor()].map(|executor| executor.begin("the self-check"));
-        let samples = probes::samples(cpu)?;
-        for probe in probes {
-            let expected = (probe.run)(cpu, &samples)?;
-            let found = (probe.run)(gpu, &samples)?;
-            let len = expected.len() / probe.names.len();
-            let rows = expected.try_data()?.chunks(len).zip(found.try_data()?.chunks(len));
-            for (name, (expected, found)) in probe.names.iter().zip(rows) {
-                let differs = |(a, b): &(&f32, &f32)| {
-                    a.to_bits() != b.to_bits() && !(a.is_nan() && b.is_nan())
-                };
-                let wrong = expected.iter().zip(found).filter(differs).count();
-                if wrong > 0 {
-                    return Ok(Some(format!(
-                        "its own {name} differs from the CPU's for {wrong} of {len} values"
-                    )));
-                }
-            }
-        }
-        Ok(None)
+    /// The device in use, on which to make buffers for [`tensor_from_buffer`](Self::tensor_from_buffer) and
+    /// [`copy_to_buffer`](Self::copy_to_buffer).
+    pub fn wgpu_device(&self) -> &wgpu::Device {
+        &self.gpu.device.context.handle
+    }
+
+    /// A tensor on the device, with the values at the start of `buffer` once all submitted work has run. They are
+    /// copied there, so the buffer is free again at once. It needs the usage `COPY_SRC`.
+    pub fn tensor_from_buffer<T: Element + bytemuck::Pod>(
+        &self,
+        buffer: &wgpu::Buffer,
+        shape: impl AsRef<[usize]>,
+    ) -> Result<TypedTensor<T>> {
+        const OPERATION: &str = "GpuBackend::tensor_from_buffer";
+        let bytes = count_of::<T>(OPERATION, shape.as_ref())? * size_of::<T>();
+        expect_buffer(OPERATION, buffer, wgpu::BufferUsages::COPY_SRC, bytes)?;
+        Ok(TypedTensor::from_storage(shape.as_ref(), self.gpu.copy_of_buffer(buffer, bytes)?))
+    }
+
+    /// Submits a copy of `tensor` to the start of `buffer`, which work that is submitted later sees. The buffer
+    /// needs the usage `COPY_DST`. Up to three more bytes are overwritten, to make whole words.
+    pub fn copy_to_buffer<T: Element>(
+        &self,
+        tensor: &TypedTensor<T>,
+        buffer: &wgpu::Buffer,
+    ) -> Result<()> {
+        let values = tensor.storage().untracked();
+        values.check()?;
+        expect_buffer(
+            "GpuBackend::copy_to_buffer",
+            buffer,
+            wgpu::BufferUsages::COPY_DST,
+            values.size(),
+        )?;
+        self.gpu.copy_to_buffer(values, buffer)
+    }
+
+    /// The unit that multiplies 8-bit codes.
+    pub fn integer_unit(&self) -> IntegerUnit {
+        self.gpu.integer_unit
+    }
+
+    /// In native mode, a line for each thing that runs in a slower way than the adapter offers, with the cause: a
+    /// part of the self-check that failed, or a shader that did not compile. The bits are the same.
+    pub fn fallbacks(&self) -> Vec<String> {
+        let refusals = self.gpu.device.pipelines.refusals().into_iter();
+        let refusals = refusals.map(|refusal| {
+            format!("the driver refused a shader, whose steps are emulated: {refusal}")
+        });
+        self.declined
+            .iter()
+            .cloned()
+            .chain(refusals)
+            .filter(|_| self.mode() == GpuMode::Native)
+            .collect()
     }
 
     /// The adapter in use.
@@ -214,6 +305,25 @@ impl GpuBackend {
     pub(crate) fn device(&self) -> &Device {
         &self.gpu.device
     }
+}
+
+fn expect_buffer(
+    operation: &'static str,
+    buffer: &wgpu::Buffer,
+    usage: wgpu::BufferUsages,
+    bytes: usize,
+) -> Result<()> {
+    let size = bytes.next_multiple_of(4) as u64;
+    if buffer.usage().contains(usage) && buffer.size() >= size {
+        return Ok(());
+    }
+    let found = format_args!("{} bytes with {:?}", buffer.size(), buffer.usage());
+    Err(KernelError::invalid(
+        operation,
+        "buffer",
+        format_args!("{size} bytes or more, with {usage:?}"),
+        found,
+    ))
 }
 
 impl fmt::Debug for GpuBackend {

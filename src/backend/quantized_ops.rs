@@ -4,7 +4,8 @@ use half::{bf16, f16};
 
 use super::{Backend, TensorOps};
 use crate::error::Result;
-use crate::ops::conv::ConvOptions;
+use crate::ops::conv::{ConvOptions, ConvTransposeOptions};
+use crate::ops::quantized::conv::Direction;
 use crate::ops::quantized::matmul::{self, MatmulOperand};
 use crate::ops::quantized::{self, calibrate, conv, layout};
 use crate::tensor::{IndexTensor, QuantParams, QuantScheme, QuantizedTensor, Tensor, TypedTensor};
@@ -385,7 +386,31 @@ pub trait QuantizedOps: Backend {
         bias: Option<&Tensor>,
         options: &ConvOptions,
     ) -> Result<Tensor> {
-        conv::scaled(self.executor().begin("quantized_conv"), input, kernel, bias, options)
+        let op = self.executor().begin("quantized_conv");
+        conv::scaled(op, input, kernel, bias, Direction::Forward(options))
+    }
+
+    /// [`conv_transpose`](Backend::conv_transpose) of codes, summed and scaled as in
+    /// [`quantized_conv`](Self::quantized_conv).
+    ///
+    /// ```
+    /// # use samebits::*;
+    /// let params = QuantParams::per_tensor(QuantType::U8, 0.5, 1)?;
+    /// let image = QuantizedTensor::from_bytes([1, 2, 1], &[2, 3], &params)?;
+    /// let kernel = QuantizedTensor::from_bytes([2, 1, 1], &[2, 3], &params)?;
+    /// let y = CpuBackend.quantized_conv_transpose(&image, &kernel, None, &ConvTransposeOptions::new())?;
+    /// assert_eq!(y.data(), [0.25, 1.0, 1.0]);
+    /// # Ok::<(), KernelError>(())
+    /// ```
+    fn quantized_conv_transpose(
+        &self,
+        input: &QuantizedTensor,
+        kernel: &QuantizedTensor,
+        bias: Option<&Tensor>,
+        options: &ConvTransposeOptions,
+    ) -> Result<Tensor> {
+        let op = self.executor().begin("quantized_conv_transpose");
+        conv::scaled(op, input, kernel, bias, Direction::Transposed(options))
     }
 
     /// [`quantized_conv`](Self::quantized_conv) of each channel alone, with a kernel `[spatial…, C, M]`.

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Backend, BackwardOps, CpuBackend, Executor};
+use crate::cpu::Cpu;
 use crate::error::{KernelError, Result};
 use crate::graph::{CompileOptions, Graph, Pipeline, Recording};
 use crate::tensor::{Element, TypedTensor};
@@ -147,6 +148,10 @@ impl Graph {
                 "one that does not run",
             )
         };
-        self.compile_for(backend.executor().0.replayer().ok_or_else(refusal)?, options)
+        self.compile_for(
+            backend.executor().0.replayer().ok_or_else(refusal)?,
+            Cpu::sequential(),
+            options,
+        )
     }
 }

@@ -1,5 +1,6 @@
 //! The CPU executor: a kernel family for each primitive.
 
+mod codes;
 mod config;
 mod contraction;
 mod fft;
@@ -18,6 +19,7 @@ mod strided_copy;
 mod suppress;
 mod top_k;
 mod transpose;
+mod watch;
 mod workers;
 
 use std::ops::Range;
@@ -29,10 +31,11 @@ pub use config::{ParallelElementwiseConfig, ParallelMatmulConfig, ThreadedCpuBac
 #[cfg(feature = "internals")]
 pub use formula::{FusedKernel, fused_kernels};
 pub use simd::{InstructionSet, Vectors};
+pub use watch::{Subnormals, Watch};
 pub use workers::Workers;
 
 use crate::error::Result;
-use crate::plan::{Execute, Input, Op, Plan, Replay};
+use crate::plan::{Execute, Input, IntegerUnit, Op, Plan, Replay};
 use crate::tensor::{Buffer, Storage};
 use list::List;
 
@@ -46,6 +49,8 @@ pub struct Cpu {
     /// With none, everything runs on the calling thread.
     pub workers: Option<Workers>,
     pub config: ThreadedCpuBackendConfig,
+    /// The best that it may use, if the processor has it.
+    pub integer_limit: IntegerUnit,
 }
 
 impl Cpu {
@@ -54,12 +59,13 @@ impl Cpu {
             vectors: Vectors::widest(),
             workers: None,
             config: ThreadedCpuBackendConfig::default(),
+            integer_limit: IntegerUnit::Matrix,
         });
         &SEQUENTIAL
     }
 
     pub fn threaded(workers: Workers, config: ThreadedCpuBackendConfig) -> Self {
-        Self { vectors: Self::sequential().vectors, workers: Some(workers), config }
+        Self { workers: Some(workers), config, ..*Self::sequential() }
     }
 
     /// `values[i] = op(values[i], constants[0], constants[1])`, on the calling thread.
@@ -83,6 +89,17 @@ impl Cpu {
     fn elementwise_tasks(&self, additions: usize) -> usize {
         let threshold = self.config.elementwise.min_parallel_elements;
         if additions < threshold { 1 } else { self.task_count(additions, threshold / 4) }
+    }
+
+    /// How many tasks to make of a GEMM's `outputs`, each a sum of `depth` products, if one takes as long as
+    /// `cost` multiply-adds in the float microkernel.
+    fn gemm_tasks(&self, outputs: usize, depth: usize, cost: usize) -> usize {
+        let config = self.config.matmul;
+        if outputs < config.min_parallel_output_elements || depth < config.min_parallel_shared_dim {
+            return 1;
+        }
+        let grain = config.min_parallel_output_elements.saturating_mul(1024);
+        self.task_count(outputs.saturating_mul(cost), grain)
     }
 
     fn run_tasks(&self, tasks: usize, task: impl Fn(usize) + Sync) {
@@ -134,7 +151,12 @@ impl Cpu {
             Plan::Reduce(reduce) => on_lanes!(reduce.formula.body.lane, formula::reduce(reduce)),
             Plan::StridedCopy(copy) => strided_copy::run(self, copy, &bytes, out),
             Plan::Contraction(plan) => contraction::run(self, plan, inputs, out)?,
-            Plan::Pool(windows) => pool::run(self, windows, &bytes, cast_slice_mut(out)),
+            Plan::ByteContraction(plan) => codes::contract(self, plan, inputs, out)?,
+            Plan::Attention(plan) => {
+                contraction::attention::run(self, plan, &bytes, cast_slice_mut(out))
+            }
+            Plan::Recode(plan) => codes::recode(self, plan, &bytes, out),
+            Plan::Pool(windows) => pool::run(self, windows, &bytes, out),
             Plan::Gather(taps) => gather::run(self, taps, &bytes, out),
             Plan::Scatter(taps) => on_lanes!(taps.lane, scatter::run(taps)),
             Plan::Scan(sums) => on_lanes!(sums.lane, scan::run(sums)),
@@ -171,10 +193,6 @@ impl Execute for Cpu {
 
     fn reads_host_memory(&self) -> bool {
         true
-    }
-
-    fn prefers_quads(&self) -> bool {
-        self.vectors.has_dot_products()
     }
 
     fn piece_len(&self) -> usize {

@@ -1,6 +1,6 @@
 //! Pooling: `out[pixel, c]` combines `image[window of pixel, c]`, with vectors across the channels `c`.
 
-use bytemuck::cast_slice;
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::Cpu;
 use super::memory::UNCACHED_WORDS;
@@ -12,19 +12,25 @@ const GROUP: usize = 4;
 /// How many values ahead a large input is fetched: a page, at whose end the processor stops by itself.
 const AHEAD: usize = 1024;
 
-pub fn run(cpu: &Cpu, plan: &Pool, inputs: &[&[u8]], out: &mut [f32]) {
-    fn with<C: Combine>(cpu: &Cpu, plan: &Pool, sources: [&[f32]; 2], out: &mut [f32]) {
-        cpu.fill(out, plan.channels, plan.largest_window().max(1), |start, out| {
+pub fn run(cpu: &Cpu, plan: &Pool, inputs: &[&[u8]], out: &mut [u8]) {
+    fn with<C: Combine>(cpu: &Cpu, plan: &Pool, inputs: &[&[u8]], out: &mut [u8]) {
+        let sources = [inputs[0], inputs[inputs.len() - 1]].map(cast_slice);
+        let cost = plan.largest_window().max(1);
+        cpu.fill(cast_slice_mut(out), plan.channels, cost, |start, out| {
             dispatch!(cpu.vectors, |isa| pixels::<_, C>(isa, plan, sources, start, out));
         });
     }
 
-    let sources = [inputs[0], inputs[inputs.len() - 1]].map(cast_slice);
     match plan.kind {
-        PoolKind::Max => with::<Max>(cpu, plan, sources, out),
-        PoolKind::Average => with::<Average>(cpu, plan, sources, out),
-        PoolKind::ArgMax => with::<ArgMax>(cpu, plan, sources, out),
-        PoolKind::Route => with::<Route>(cpu, plan, sources, out),
+        PoolKind::Max => with::<Max>(cpu, plan, inputs, out),
+        PoolKind::Average => with::<Average>(cpu, plan, inputs, out),
+        PoolKind::ArgMax => with::<ArgMax>(cpu, plan, inputs, out),
+        PoolKind::Route => with::<Route>(cpu, plan, inputs, out),
+        PoolKind::ByteMax => {
+            cpu.fill(out, plan.channels, plan.largest_window() / 4 + 1, |start, out| {
+                dispatch!(cpu.vectors, |_isa| largest_bytes(plan, inputs[0], start, out));
+            });
+        }
     }
 }
 
@@ -122,13 +128,14 @@ impl Combine for Route {
     }
 }
 
+/// Visits the output pixels that hold `len` values from `start`. It gives each one's window, the address of its
+/// image, and its own place among those values.
 #[inline(always)]
-fn pixels<I: Isa, C: Combine>(
-    isa: I,
+fn for_each_window(
     plan: &Pool,
-    sources: [&[f32]; 2],
     start: usize,
-    out: &mut [f32],
+    len: usize,
+    mut visit: impl FnMut(&Window, usize, usize),
 ) {
     let [depth, height, width] = &plan.axes;
     let channels = plan.channels;
@@ -137,7 +144,7 @@ fn pixels<I: Isa, C: Combine>(
     let steps = [depth.step * plane, height.step * line, width.step];
     let outputs = depth.spans.len() * height.spans.len() * width.spans.len();
     let mut done = 0;
-    while done < out.len() {
+    while done < len {
         let image = (start + done) / channels / outputs;
         let pixel = (start + done) / channels % outputs;
         let row = pixel / width.spans.len();
@@ -146,7 +153,7 @@ fn pixels<I: Isa, C: Combine>(
         let row_start = z.first as usize * plane + y.first as usize * line;
         let base = image * depth.input * plane * channels;
         let spans = width.spans[pixel % width.spans.len()..].iter().zip(pixel..);
-        for (&Span { first, count, divisor }, output) in spans.take((out.len() - done) / channels) {
+        for (&Span { first, count, divisor }, output) in spans.take((len - done) / channels) {
             let window = &Window {
                 output: output as u32,
                 first: row_start + first as usize,
@@ -154,19 +161,81 @@ fn pixels<I: Isa, C: Combine>(
                 steps,
                 divisor: z.divisor as f32 * y.divisor as f32 * divisor as f32,
             };
+            visit(window, base, done);
+            done += channels;
+        }
+    }
+}
+
+#[inline(always)]
+fn pixels<I: Isa, C: Combine>(
+    isa: I,
+    plan: &Pool,
+    sources: [&[f32]; 2],
+    start: usize,
+    out: &mut [f32],
+) {
+    let channels = plan.channels;
+    for_each_window(
+        plan,
+        start,
+        out.len(),
+        #[inline(always)]
+        |window, base, place| {
             // A last, partial vector runs on into the next pixel, which then overwrites it.
             let mut channel = 0;
             while channel < channels {
                 let from = base + channel;
-                let out = &mut out[done + channel..];
+                let out = &mut out[place + channel..];
                 channel += match channels - channel >= GROUP * I::LANES {
                     true => pool::<I, C, GROUP>(isa, window, sources, from, channels, out),
                     false => pool::<I, C, 1>(isa, window, sources, from, channels, out),
                 };
             }
-            done += channels;
+        },
+    );
+}
+
+#[inline(always)]
+fn largest_bytes(plan: &Pool, source: &[u8], start: usize, out: &mut [u8]) {
+    /// Takes whole runs of `N` channels from `channel` on, and returns where it stopped.
+    #[inline(always)]
+    fn runs<const N: usize>(
+        window: &Window,
+        image: &[u8],
+        out: &mut [u8],
+        mut channel: usize,
+    ) -> usize {
+        while channel + N <= out.len() {
+            let mut best = [0; N];
+            for z in 0..window.counts[0] as usize {
+                for y in 0..window.counts[1] as usize {
+                    let row = window.first + z * window.steps[0] + y * window.steps[1];
+                    for x in 0..window.counts[2] as usize {
+                        let first = (row + x * window.steps[2]) * out.len() + channel;
+                        let bytes = &image[first..first + N];
+                        best = std::array::from_fn(|index| bytes[index].max(best[index]));
+                    }
+                }
+            }
+            out[channel..channel + N].copy_from_slice(&best);
+            channel += N;
         }
+        channel
     }
+
+    for_each_window(
+        plan,
+        start,
+        out.len(),
+        #[inline(always)]
+        |window, base, place| {
+            let (image, out) = (&source[base..], &mut out[place..place + plan.channels]);
+            let channel = runs::<64>(window, image, out, 0);
+            let channel = runs::<16>(window, image, out, channel);
+            runs::<1>(window, image, out, channel);
+        },
+    );
 }
 
 /// Pools `N` vectors of channels, which are at `from` in pixel 0. Returns how many channels that is.

@@ -7,7 +7,7 @@ use super::formula::{KeptSchedule, kept_schedule};
 use super::list::List;
 use super::memory::line_start;
 use super::simd::WIDEST;
-use super::{Cpu, Workers, contraction};
+use super::{Cpu, Workers, codes, contraction};
 use crate::error::Result;
 use crate::plan::{
     Argument, Contraction, Execute, Input, InputBuffer, Instruction, Location, OutputBuffer, Plan,
@@ -26,6 +26,9 @@ impl Replay for Cpu {
             match (plan, inputs.get(1)) {
                 (Plan::Contraction(plan), Some(Argument::Constant(weights))) => {
                     contraction::pack_weights(self, plan, Input::Stored(weights))
+                }
+                (Plan::ByteContraction(plan), Some(Argument::Constant(weights))) => {
+                    codes::pack_weights(self, plan, weights)
                 }
                 _ => Ok(()),
             }

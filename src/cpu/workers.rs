@@ -9,9 +9,10 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rayon::ThreadPool;
@@ -23,6 +24,8 @@ use crate::plan::check_float_mode;
 const LINGER: Duration = Duration::from_micros(150);
 /// Threads beyond this many double up on the shares.
 const MOST_SHARES: usize = 32;
+/// The most jobs that are helped at once. A further caller works alone.
+const SLOTS: usize = 8;
 
 /// A pool, and the jobs that it is asked to help with.
 #[derive(Clone)]
@@ -33,12 +36,12 @@ pub struct Workers {
     queue: Arc<Queue>,
 }
 
-/// The jobs that want help.
+/// The jobs that want help. It has no lock: with many threads and light layers, one puts some to sleep at each layer.
 #[derive(Default)]
 struct Queue {
-    jobs: RwLock<Vec<JobRef>>,
-    /// Counts the jobs ever posted, so that idle helpers need not take the lock.
-    posts: AtomicUsize,
+    slots: [Slot; SLOTS],
+    /// Counts the jobs ever posted, so that idle helpers watch one word.
+    posts: Counter,
     helpers: AtomicUsize,
     /// While there are any, helpers that have come stay.
     holds: AtomicUsize,
@@ -64,51 +67,41 @@ struct Job<'a> {
     /// How many tasks have been taken from each share.
     taken: &'a [Counter],
     is_drained: AtomicBool,
-    /// The helpers that hold a reference to this job.
-    visitors: AtomicUsize,
     /// Kept for the caller. Dropping one could panic again, which a helper must not.
     panics: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
-/// A job on some caller's stack. A [`Posting`] keeps it there while it is queued or visited.
-#[derive(Clone, Copy, PartialEq)]
-struct JobRef(*const Job<'static>);
-
-// SAFETY: it is a shared reference to a `Job`, which is `Sync`, with the lifetime erased.
-unsafe impl Send for JobRef {}
-// SAFETY: sharing it only shares that reference further.
-unsafe impl Sync for JobRef {}
+/// The place for one job, which lies on its caller's stack.
+#[derive(Default)]
+#[repr(align(128))]
+struct Slot {
+    is_taken: AtomicBool,
+    job: AtomicPtr<Job<'static>>,
+    /// The helpers that may hold a reference to the job.
+    visitors: AtomicUsize,
+}
 
 /// A job's place in the queue. Dropping it, on return or while unwinding, withdraws the job and waits
 /// for its helpers, so that none outlives what the job borrows.
-struct Posting<'a> {
-    queue: &'a Queue,
-    job: &'a Job<'a>,
-}
+struct Posting<'a>(&'a Slot);
 
 impl<'a> Posting<'a> {
-    fn new(queue: &'a Queue, job: &'a Job<'a>) -> Self {
-        let posting = Self { queue, job };
-        posting.jobs().push(posting.job_ref());
-        queue.posts.fetch_add(1, SeqCst);
-        posting
-    }
-
-    fn job_ref(&self) -> JobRef {
-        JobRef(std::ptr::from_ref(self.job).cast())
-    }
-
-    fn jobs(&self) -> RwLockWriteGuard<'_, Vec<JobRef>> {
-        self.queue.jobs.write().unwrap_or_else(PoisonError::into_inner)
+    fn new(queue: &'a Queue, job: &'a Job<'a>) -> Option<Self> {
+        let slot = queue.slots.iter().find(|slot| !slot.is_taken.swap(true, SeqCst))?;
+        slot.job.store(std::ptr::from_ref(job).cast_mut().cast(), SeqCst);
+        queue.posts.0.fetch_add(1, SeqCst);
+        Some(Self(slot))
     }
 }
 
 impl Drop for Posting<'_> {
     fn drop(&mut self) {
-        self.jobs().retain(|&other| other != self.job_ref());
-        while !spin_until(|| self.job.visitors.load(Acquire) == 0) {
+        self.0.job.store(null_mut(), SeqCst);
+        while self.0.visitors.load(SeqCst) > 0 && !spin_until(|| self.0.visitors.load(SeqCst) == 0)
+        {
             std::thread::yield_now();
         }
+        self.0.is_taken.store(false, Release);
     }
 }
 
@@ -154,7 +147,6 @@ impl Workers {
             tasks,
             taken: &counters[..threads.min(MOST_SHARES)],
             is_drained: AtomicBool::new(false),
-            visitors: AtomicUsize::new(0),
             panics: Mutex::default(),
         };
         let posting = Posting::new(&self.queue, &job);
@@ -188,13 +180,13 @@ impl Queue {
             return;
         }
         loop {
-            let seen = self.posts.load(SeqCst);
-            while self.visit_a_job(first_share) {}
+            let seen = self.posts.0.load(SeqCst);
+            self.slots.iter().for_each(|slot| slot.visit(first_share));
             let idle_since = Instant::now();
-            while !spin_until(|| self.posts.load(Relaxed) != seen) {
+            while !spin_until(|| self.posts.0.load(Relaxed) != seen) {
                 if idle_since.elapsed() > LINGER && self.holds.load(Relaxed) == 0 {
                     self.helpers.fetch_sub(1, SeqCst);
-                    if self.posts.load(SeqCst) == seen {
+                    if self.posts.0.load(SeqCst) == seen {
                         return;
                     }
                     // A job came just now, and its caller may have counted on this helper.
@@ -204,19 +196,22 @@ impl Queue {
             }
         }
     }
+}
 
-    /// Works on a job that has tasks left, if there is one.
-    fn visit_a_job(&self, first_share: usize) -> bool {
-        let jobs = self.jobs.read().unwrap_or_else(PoisonError::into_inner);
-        // SAFETY: a queued job is alive until its `Posting` is dropped. That needs this lock, and then
-        // waits for the visitors, which this thread joins before it lets the lock go.
-        let mut posted = jobs.iter().map(|posted| unsafe { &*posted.0 });
-        let Some(job) = posted.find(|job| !job.is_drained.load(Relaxed)) else { return false };
-        job.visitors.fetch_add(1, Relaxed);
-        drop(jobs);
-        job.work(first_share);
-        job.visitors.fetch_sub(1, Release);
-        true
+impl Slot {
+    /// Works on its job, if it has one with tasks left.
+    fn visit(&self, first_share: usize) {
+        if self.job.load(SeqCst).is_null() {
+            return;
+        }
+        self.visitors.fetch_add(1, SeqCst);
+        // SAFETY: a `Posting` clears the pointer and then waits for the visitors, before its job ends. This thread
+        // joined them before it read the pointer, so a job that it finds lives until it has left.
+        let job = unsafe { self.job.load(SeqCst).as_ref() };
+        job.into_iter()
+            .filter(|job| !job.is_drained.load(Relaxed))
+            .for_each(|job| job.work(first_share));
+        self.visitors.fetch_sub(1, Release);
     }
 }
 
@@ -227,6 +222,9 @@ impl Job<'_> {
             for index in
                 (first_share..first_share + self.taken.len()).map(|index| index % self.taken.len())
             {
+                if self.is_drained.load(Relaxed) {
+                    return;
+                }
                 let Counter(taken) = &self.taken[index];
                 let tasks = share(self.tasks, self.taken.len(), index);
                 let one_more = |taken| (taken < tasks.len()).then_some(taken + 1);

@@ -30,6 +30,12 @@ pub struct GpuAdapter {
     info: Arc<wgpu::AdapterInfo>,
 }
 
+impl From<wgpu::Adapter> for GpuAdapter {
+    fn from(handle: wgpu::Adapter) -> Self {
+        Self { info: handle.get_info().into(), handle }
+    }
+}
+
 impl GpuAdapter {
     /// The name that its driver gives it.
     pub fn name(&self) -> &str {
@@ -68,10 +74,7 @@ pub fn adapters() -> &'static [GpuAdapter] {
             ..wgpu::InstanceDescriptor::new_without_display_handle()
         });
         let handles = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
-        let mut all: Vec<_> = handles
-            .into_iter()
-            .map(|handle| GpuAdapter { info: handle.get_info().into(), handle })
-            .collect();
+        let mut all: Vec<_> = handles.into_iter().map(GpuAdapter::from).collect();
         all.sort_by_key(|adapter| match adapter.info.device_type {
             wgpu::DeviceType::DiscreteGpu => 0,
             wgpu::DeviceType::IntegratedGpu => 1,

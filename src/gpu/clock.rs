@@ -16,13 +16,17 @@ const SET_LEN: usize = 4096;
 pub(super) struct Clock(Allocation);
 
 impl Device {
-    /// Commands that read the clock after each of `ends` dispatches, if the adapter has one.
+    /// Commands that read the clock after each of `ends` dispatches, if the adapter has one and they fit one
+    /// submission.
     pub(super) fn timed(
         &self,
         dispatches: &[Dispatch],
         ends: &[usize],
     ) -> Result<Option<(wgpu::CommandBuffer, Clock)>> {
-        if !self.context.handle.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
+        let work: u64 = dispatches.iter().map(|dispatch| dispatch.grid.work).sum();
+        if !self.context.handle.features().contains(wgpu::Features::TIMESTAMP_QUERY)
+            || work > self.context.most_work
+        {
             return Ok(None);
         }
         let ends = [&[0], ends].concat();

@@ -4,24 +4,28 @@
 //! command list if one is being recorded, and otherwise to the stream.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use super::Gpu;
 use super::context::lock;
-use super::dispatch::{Dispatch, append_parameters};
+use super::dispatch::{Dispatch, Grid, append_parameters};
 use super::pipelines::PARAMETER_BYTES;
 use super::pool::{Allocation, FOR_PARAMETERS};
 use super::shader::Key;
+use super::{Gpu, GpuMode};
 use crate::error::Result;
 
 /// A command list that would need more specialised shaders than this uses unspecialised ones.
-const MOST_SHADERS: usize = 256;
+const MOST_SHADERS: usize = 512;
+/// The buffers that are tried for a launcher's scratch, which keeps the time linear.
+const MOST_TRIED: usize = 256;
 
 /// Dispatches, with the buffers that they use.
 #[derive(Default)]
 pub struct CommandList {
-    /// Scratch buffers by size. One that nothing else holds is free for reuse. A dispatch cannot
-    /// read and write one buffer, so results share whole buffers rather than an arena.
+    /// The buffers of the results.
+    shared: Vec<Weak<Allocation>>,
+    /// Those, and any that launchers have asked for, by size. One that nothing else holds is free to be a
+    /// launcher's scratch.
     scratch: BTreeMap<usize, Vec<Arc<Allocation>>>,
     tables: Vec<Arc<Allocation>>,
     parameters: Vec<u8>,
@@ -33,7 +37,7 @@ struct RecordedLaunch {
     key: Key,
     parameter_offset: usize,
     buffers: Vec<wgpu::Buffer>,
-    groups: [u32; 2],
+    grid: Grid,
 }
 
 impl CommandList {
@@ -41,25 +45,45 @@ impl CommandList {
         self.launches.len()
     }
 
-    /// Compiles and binds the dispatches. Returns them, with the buffers that must outlive them.
-    pub fn finish(self, gpu: &Gpu) -> Result<(Vec<Dispatch>, Vec<Arc<Allocation>>)> {
-        let Self { scratch, tables, mut parameters, mut launches } = self;
+    pub fn new(shared: Vec<Arc<Allocation>>) -> Self {
+        let mut list =
+            Self { shared: shared.iter().map(Arc::downgrade).collect(), ..Self::default() };
+        shared
+            .into_iter()
+            .for_each(|buffer| list.scratch.entry(buffer.len).or_default().push(buffer));
+        list
+    }
+
+    pub fn shared(&self, index: usize) -> Arc<Allocation> {
+        self.shared[index].upgrade().expect("the scratch holds it")
+    }
+
+    /// Compiles the shaders, and returns the dispatches whose native one the driver refused.
+    pub fn compile(&mut self, gpu: &Gpu) -> Vec<usize> {
         fn keys(launches: &[RecordedLaunch]) -> HashSet<&Key> {
             launches.iter().map(|launch| &launch.key).collect()
         }
-        if keys(&launches).len() > MOST_SHADERS {
-            launches.iter_mut().for_each(|launch| launch.key.fixed = None);
+        if keys(&self.launches).len() > MOST_SHADERS {
+            self.launches.iter_mut().for_each(|launch| launch.key.fixed = None);
         }
-        gpu.device.pipelines.compile_ahead(keys(&launches));
+        gpu.device.pipelines.compile_ahead(keys(&self.launches));
+        let fails =
+            |key: &Key| key.mode == GpuMode::Native && gpu.device.pipelines.get(key).is_err();
+        (0..self.launches.len()).filter(|&index| fails(&self.launches[index].key)).collect()
+    }
+
+    /// Binds the dispatches. Returns them, with the buffers that must outlive them.
+    pub fn finish(self, gpu: &Gpu) -> Result<(Vec<Dispatch>, Vec<Arc<Allocation>>)> {
+        let Self { scratch, tables, mut parameters, launches, .. } = self;
         parameters.resize(parameters.len() + PARAMETER_BYTES, 0);
         let parameters = gpu.device.write_for(&parameters, FOR_PARAMETERS)?;
-        let bind = |RecordedLaunch { key, parameter_offset, buffers, groups }| {
+        let bind = |RecordedLaunch { key, parameter_offset, buffers, grid }| {
             Dispatch::new(
                 &gpu.device.context,
                 gpu.device.pipelines.get(&key)?,
                 (&parameters.buffer, parameter_offset),
                 buffers.iter(),
-                groups,
+                grid,
             )
         };
         let dispatches = launches.into_iter().map(bind).collect::<Result<_>>()?;
@@ -74,24 +98,32 @@ impl Gpu {
         let Some(command_list) = &self.command_list else {
             return self.device.allocate(len).map(Arc::new);
         };
-        // A buffer of up to twice the size will do, so that buffers are reused often and yet a small
-        // result never occupies a large one.
-        let len = len.max(256);
         let scratch = &mut lock(command_list).scratch;
-        let is_idle = |held: &Arc<Allocation>| Arc::strong_count(held) == 1;
-        let mut near = scratch.range(len..=2 * len).flat_map(|(_, buffers)| buffers.iter().rev());
-        if let Some(idle) = near.find(|held| is_idle(held)) {
+        let mut large_enough =
+            scratch.range(len..).flat_map(|(_, buffers)| buffers).take(MOST_TRIED);
+        if let Some(idle) = large_enough.find(|held| Arc::strong_count(held) == 1) {
             return Ok(idle.clone());
         }
-        // Results that keep growing would each leave a buffer behind, so those double.
-        let mut smaller = scratch.range(len / 2 + 1..len).flat_map(|(_, buffers)| buffers);
-        let len = match smaller.any(is_idle) {
-            true => len.next_power_of_two().min(self.device.largest_binding()).max(len),
-            false => len,
-        };
         let new = Arc::new(self.device.allocate(len)?);
         scratch.entry(len).or_default().push(new.clone());
         Ok(new)
+    }
+
+    /// `len` bytes that `fill` computes. If they follow from constants, a command list computes them now, once.
+    pub(super) fn prepared(
+        &self,
+        is_constant: bool,
+        len: usize,
+        fill: impl FnOnce(&Self, &Allocation) -> Result<()>,
+    ) -> Result<Arc<Allocation>> {
+        let Some(command_list) = self.command_list.as_ref().filter(|_| is_constant) else {
+            let scratch = self.scratch(len)?;
+            return fill(self, &scratch).map(|()| scratch);
+        };
+        let kept = Arc::new(self.device.allocate(len)?);
+        fill(&Self { command_list: None, ..self.clone() }, &kept)?;
+        lock(command_list).tables.push(kept.clone());
+        Ok(kept)
     }
 
     /// A buffer that is initialised to `bytes`, and is never reused as scratch.
@@ -108,14 +140,14 @@ impl Gpu {
         key: &Key,
         parameters: &[u32],
         buffers: &[&wgpu::Buffer],
-        groups: [u32; 2],
+        grid: Grid,
     ) -> Result<()> {
         let Some(command_list) = &self.command_list else {
             return self.device.stream.push(
                 self.device.pipelines.get(key)?,
                 parameters,
                 buffers,
-                groups,
+                grid,
             );
         };
         let command_list = &mut *lock(command_list);
@@ -126,7 +158,7 @@ impl Gpu {
             key: key.clone(),
             parameter_offset,
             buffers,
-            groups,
+            grid,
         });
         Ok(())
     }

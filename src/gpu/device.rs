@@ -1,29 +1,40 @@
 //! An open device: its context, pipeline cache, stream and buffer pool.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use wgpu::BufferUsages;
 
-use super::adapter::GpuAdapter;
-use super::context::{Context, lock};
+use super::context::{Context, Quirks, lock};
+use super::disk_cache::DiskCache;
 use super::pipelines::PipelineCache;
 use super::pool::{Allocation, BufferPool, FOR_SHADERS};
+use super::receipts::Receipts;
 use super::stream::Stream;
 use crate::error::{KernelError, Result};
 
 pub struct Device {
-    pub(super) context: Arc<Context>,
+    pub context: Arc<Context>,
     pub(super) pool: Arc<Mutex<BufferPool>>,
     pub(super) stream: Stream,
-    pub(super) pipelines: PipelineCache,
+    pub pipelines: PipelineCache,
 }
 
 impl Device {
-    pub fn open(adapter: &GpuAdapter, memory_limit: usize) -> Result<Arc<Self>> {
-        let context = Context::open(adapter)?;
+    pub fn open(
+        context: Arc<Context>,
+        memory_limit: usize,
+        shader_folder: Option<&Path>,
+        quirks: Quirks,
+    ) -> Result<Arc<Self>> {
+        let disk =
+            shader_folder.map(|folder| DiskCache::open(&context, folder)).transpose()?.flatten();
+        let pipelines = PipelineCache::new(context.clone(), disk, quirks.refuses);
+        let fails_silently =
+            quirks.fails_silently || context.handle.adapter_info().backend == wgpu::Backend::Metal;
+        let receipts = fails_silently.then(|| Receipts::new(&context, &pipelines)).transpose()?;
         let pool = Arc::new(Mutex::new(BufferPool::new(memory_limit)));
-        let stream = Stream::new(context.clone(), pool.clone());
-        let pipelines = PipelineCache::new(context.clone());
+        let stream = Stream::new(context.clone(), pool.clone(), receipts);
         context.check()?;
         Ok(Arc::new(Self { context, pool, stream, pipelines }))
     }
@@ -42,6 +53,12 @@ impl Device {
     #[cfg(feature = "internals")]
     pub fn destroy(&self) {
         self.context.handle.destroy();
+    }
+
+    /// Leaves out the next pass of eager dispatches, and reports nothing.
+    #[cfg(feature = "internals")]
+    pub fn drop_a_pass(&self) {
+        self.stream.drop_a_pass();
     }
 
     /// The bytes of all buffers, idle ones included.

@@ -6,11 +6,24 @@ use super::context::Context;
 use super::pipelines::{PARAMETER_BYTES, Pipeline};
 use crate::error::Result;
 
+/// A dispatch's workgroups, across and down, and about how many multiply-adds of a native GEMM they are worth.
+#[derive(Clone, Copy)]
+pub(super) struct Grid {
+    pub groups: [u32; 2],
+    pub work: u64,
+}
+
+impl Default for Grid {
+    fn default() -> Self {
+        Self { groups: [1, 1], work: 0 }
+    }
+}
+
 pub(super) struct Dispatch {
     pipeline: Arc<Pipeline>,
     bindings: wgpu::BindGroup,
     parameter_offset: u32,
-    groups: [u32; 2],
+    pub grid: Grid,
 }
 
 impl Dispatch {
@@ -20,7 +33,7 @@ impl Dispatch {
         pipeline: Arc<Pipeline>,
         (buffer, offset): (&'a wgpu::Buffer, usize),
         buffers: impl Iterator<Item = &'a wgpu::Buffer>,
-        groups: [u32; 2],
+        grid: Grid,
     ) -> Result<Self> {
         let size = wgpu::BufferSize::new(PARAMETER_BYTES as u64);
         let uniform =
@@ -33,7 +46,7 @@ impl Dispatch {
         let descriptor =
             wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
         let bindings = context.guard(0, || context.handle.create_bind_group(&descriptor))?;
-        Ok(Self { pipeline, bindings, parameter_offset: offset as u32, groups })
+        Ok(Self { pipeline, bindings, parameter_offset: offset as u32, grid })
     }
 }
 
@@ -47,16 +60,16 @@ pub(super) fn append_parameters(context: &Context, all: &mut Vec<u8>, parameters
 }
 
 /// Encodes dispatches as one pass.
-pub(super) fn encode(
+pub(super) fn encode<'a>(
     encoder: &mut wgpu::CommandEncoder,
-    dispatches: &[Dispatch],
+    dispatches: impl IntoIterator<Item = &'a Dispatch>,
     timestamp_writes: Option<wgpu::ComputePassTimestampWrites>,
 ) {
     let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
     let mut pass = encoder.begin_compute_pass(&descriptor);
-    for Dispatch { pipeline, bindings, parameter_offset, groups } in dispatches {
+    for Dispatch { pipeline, bindings, parameter_offset, grid } in dispatches {
         pass.set_pipeline(&pipeline.handle);
         pass.set_bind_group(0, bindings, &[*parameter_offset]);
-        pass.dispatch_workgroups(groups[0], groups[1], 1);
+        pass.dispatch_workgroups(grid.groups[0], grid.groups[1], 1);
     }
 }

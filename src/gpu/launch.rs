@@ -5,6 +5,7 @@
 
 use smallvec::SmallVec;
 
+use super::dispatch::Grid;
 use super::pool::Allocation;
 use super::shader::{Access, Declaration, File, Key, Name};
 use super::{Gpu, GpuMode};
@@ -19,6 +20,11 @@ const GENERAL_RANK: usize = 4;
 const FIXED_IN_REPLAY: u64 = 16 << 10;
 const FIXED_AT_ONCE: u64 = 128 << 20;
 
+/// The multiply-adds of a native GEMM that take as long as an invocation of most other shaders, and as an
+/// emulated multiply-add.
+const INVOCATION_WORK: u64 = 256;
+const EMULATED_WORK: u64 = 300;
+
 pub struct Launch<'a> {
     gpu: &'a Gpu,
     key: Key,
@@ -26,6 +32,10 @@ pub struct Launch<'a> {
     /// Which parameters are hidden.
     hidden: SmallVec<[usize; 8]>,
     buffers: Vec<&'a wgpu::Buffer>,
+    /// The size of a workgroup, which the shader has as `THREADS`.
+    threads: usize,
+    work: Option<u64>,
+    may_specialise: bool,
 }
 
 impl<'a> Launch<'a> {
@@ -49,6 +59,9 @@ impl<'a> Launch<'a> {
             parameters: Vec::with_capacity(64),
             hidden: SmallVec::new(),
             buffers: Vec::new(),
+            threads: gpu.device.context.invocations,
+            work: None,
+            may_specialise: true,
         };
         launch.hidden("zero", 0).hidden("other_zero", 0);
         launch
@@ -56,6 +69,24 @@ impl<'a> Launch<'a> {
 
     pub fn declare(&mut self, declaration: Declaration) -> &mut Self {
         self.key.declarations.push(declaration);
+        self
+    }
+
+    /// With workgroups of this size, and not the largest.
+    pub fn threads(&mut self, threads: usize) -> &mut Self {
+        self.threads = threads;
+        self
+    }
+
+    /// For a shader with long loops: its multiply-adds, by which submissions are kept short.
+    pub fn work(&mut self, products: u64) -> &mut Self {
+        self.work = Some(products);
+        self
+    }
+
+    /// Never specialised for its sizes, for work that would gain less than a compilation costs.
+    pub fn general(&mut self) -> &mut Self {
+        self.may_specialise = false;
         self
     }
 
@@ -131,24 +162,56 @@ impl<'a> Launch<'a> {
         self.declare(Declaration::Input(name.into(), input.map(|_| access)))
     }
 
+    /// [`run`](Self::run) with at least so many invocations.
+    pub fn run_each(
+        &mut self,
+        out: &'a Allocation,
+        access: Access,
+        invocations: usize,
+    ) -> Result<()> {
+        self.run(out, access, invocations.div_ceil(self.threads))
+    }
+
     /// Records `groups` workgroups that write `out`. A few more may run, to fill a grid.
     pub fn run(&mut self, out: &'a Allocation, access: Access, groups: usize) -> Result<()> {
-        let device = &self.gpu.device;
-        let down =
-            groups.div_ceil(device.context.limits.max_compute_workgroups_per_dimension as usize);
-        let across = groups.div_ceil(down);
-        self.parameter("groups_across", across).declare(Declaration::Output(access));
+        let context = &self.gpu.device.context;
+        let most_across = context.limits.max_compute_workgroups_per_dimension as usize;
+        let work = self.work.unwrap_or((groups * self.threads) as u64 * INVOCATION_WORK);
+        let work = work.saturating_mul(if self.is_emulated() { EMULATED_WORK } else { 1 });
+        // Work that is too long for one submission goes in slices. Each is one row of a grid, so that none
+        // runs on into the next.
+        let slice = match work.div_ceil(context.most_work) {
+            0 | 1 => groups,
+            slices => (groups / slices.min(groups as u64) as usize).min(most_across),
+        };
+        self.constant("THREADS", self.threads);
+        self.hidden("groups_across", 0)
+            .hidden("first_group", 0)
+            .declare(Declaration::Output(access));
         self.buffers.push(&out.buffer);
 
         let threshold = match (self.gpu.command_list.is_some(), self.key.file) {
+            _ if self.gpu.always_specialises => 0,
             (true, _) => FIXED_IN_REPLAY,
             (false, File::Map | File::Rows | File::ShuffledRows | File::Pool) => FIXED_AT_ONCE,
             _ => u64::MAX,
         };
-        if !self.is_emulated() && self.buffers.iter().any(|buffer| buffer.size() >= threshold) {
+        let is_large = self.buffers.iter().any(|buffer| buffer.size() >= threshold);
+        if !self.is_emulated() && self.may_specialise && is_large {
             let fixed = self.key.fixed.insert(self.parameters.clone());
             self.hidden.iter().for_each(|&index| fixed[index] = 0);
         }
-        self.gpu.dispatch(&self.key, &self.parameters, &self.buffers, [across as u32, down as u32])
+        (0..groups).step_by(slice.max(1)).try_for_each(|first| {
+            let count = slice.min(groups - first);
+            let down = count.div_ceil(most_across);
+            let across = count.div_ceil(down);
+            let last_two = self.parameters.len() - 2;
+            self.parameters[last_two..].copy_from_slice(&[across as u32, first as u32]);
+            let grid = Grid {
+                groups: [across as u32, down as u32],
+                work: work / groups as u64 * count as u64,
+            };
+            self.gpu.dispatch(&self.key, &self.parameters, &self.buffers, grid)
+        })
     }
 }

@@ -10,14 +10,18 @@ mod clock;
 mod command_list;
 mod context;
 mod device;
+mod disk_cache;
 mod dispatch;
+mod frame;
 mod kernels;
 mod launch;
 mod pipelines;
 mod pool;
+mod receipts;
 mod replay;
 mod residency;
 mod shader;
+mod sharing;
 mod source;
 mod step_by_step;
 mod stream;
@@ -32,10 +36,12 @@ use std::sync::{Arc, Mutex};
 use smallvec::SmallVec;
 
 pub use adapter::{GpuAdapter, GpuMode, adapters};
+pub use context::{Context, Quirks};
 pub use device::Device;
+pub use kernels::{ATTENTION_TILE_COUNT, MATRIX_TILE_COUNT, TILE_COUNT};
 
-use crate::error::Result;
-use crate::plan::{Execute, Input, Plan, Replay};
+use crate::error::{KernelError, Result};
+use crate::plan::{Execute, Input, IntegerUnit, Plan, Replay};
 use crate::tensor::{Storage, Width};
 use command_list::CommandList;
 use kernels::NO_FAULT;
@@ -47,6 +53,13 @@ pub struct Gpu {
     pub mode: GpuMode,
     /// The mode of shaders with 64-bit lanes. It is native only if `mode` is.
     pub f64_mode: GpuMode,
+    pub integer_unit: IntegerUnit,
+    /// For the self-check: the tile that every kernel with tiles takes, by its number among that kernel's.
+    pub forced_tile: Option<usize>,
+    /// For the self-check: whether every shader is specialised for its sizes, as a pipeline's are.
+    pub always_specialises: bool,
+    /// Whether a plan whose native shader does not compile is emulated.
+    falls_back: bool,
     /// Runs the plans whose tensors are too large to bind.
     oversize: Arc<dyn Execute + Send>,
     oversize_plans: Arc<AtomicU64>,
@@ -62,12 +75,33 @@ impl Gpu {
             } else {
                 GpuMode::Emulated
             },
+            integer_unit: match device.context.has_matrices && mode == GpuMode::Native {
+                true => IntegerUnit::Matrix,
+                false => IntegerUnit::DotProduct,
+            },
+            falls_back: true,
+            forced_tile: None,
+            always_specialises: false,
             device,
             mode,
             oversize: oversize.into(),
             oversize_plans: Arc::default(),
             command_list: None,
         }
+    }
+
+    pub fn emulated(&self) -> Self {
+        let (mode, f64_mode) = (GpuMode::Emulated, GpuMode::Emulated);
+        Self { mode, f64_mode, integer_unit: IntegerUnit::DotProduct, ..self.clone() }
+    }
+
+    pub fn without_fallback(&self) -> Self {
+        Self { falls_back: false, ..self.clone() }
+    }
+
+    /// The most buffers that a shader may have.
+    fn most_buffers(&self) -> usize {
+        self.device.context.limits.max_storage_buffers_per_shader_stage as usize
     }
 
     fn mode_for(&self, lane: Width) -> GpuMode {
@@ -88,6 +122,8 @@ impl Gpu {
             Plan::Contraction(plan) => {
                 plan.gemms.iter().all(|gemm| i32::try_from(gemm.depth()).is_ok())
             }
+            Plan::ByteContraction(plan) => fits(kernels::byte_scratch_bytes(plan)),
+            Plan::Attention(plan) => fits(kernels::attention_state_bytes(self, plan)),
             Plan::Fft(fft) => fits(kernels::fft_scratch_bytes(fft)),
             Plan::TopK(top_k) => fits(kernels::Tables::from(top_k).sorted_bytes()),
             Plan::Suppress(plan) => {
@@ -113,10 +149,16 @@ impl Execute for Gpu {
         let buffers: SmallVec<[_; 8]> =
             inputs.iter().map(|&input| self.device.resident(input)).collect::<Result<_>>()?;
         let out = self.device.allocate(plan.output_bytes())?;
+        let fault = match kernels::run(self, plan, &buffers, &out) {
+            // The driver has refused a shader. The cache keeps its reason for the caller.
+            Err(KernelError::Device { .. }) if self.mode == GpuMode::Native && self.falls_back => {
+                kernels::run(&self.emulated(), plan, &buffers, &out)
+            }
+            launched => launched,
+        };
         // A bad value is reported at once, as on the CPU. That waits for the device only if the values
         // were computed on it.
-        if let (Some(fault), Plan::Check(check)) = (kernels::run(self, plan, &buffers, &out)?, plan)
-        {
+        if let (Some(fault), Plan::Check(check)) = (fault?, plan) {
             let only_on_device =
                 matches!(inputs[0], Input::Stored(storage) if storage.already_on_host().is_none());
             if !only_on_device || self.device.read(&fault)?.bytes() != NO_FAULT {
@@ -128,10 +170,6 @@ impl Execute for Gpu {
 
     fn replayer(&self) -> Option<Box<dyn Replay>> {
         Some(Box::new(self.clone()))
-    }
-
-    fn prefers_quads(&self) -> bool {
-        true
     }
 
     fn piece_len(&self) -> usize {

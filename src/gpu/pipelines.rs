@@ -2,13 +2,17 @@
 #![allow(unsafe_code)]
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+use super::adapter::GpuMode;
 use super::context::{Context, lock};
+use super::disk_cache::DiskCache;
 use super::shader::{Access, Declaration, Key};
 use super::source;
-use crate::error::Result;
+use crate::error::{KernelError, Result};
 
 /// The room for one dispatch's parameters: seven operands of 32 axes, and more.
 pub const PARAMETER_BYTES: usize = 4096;
@@ -21,22 +25,69 @@ pub struct Pipeline {
 /// Every shader that has been compiled for a device.
 pub struct PipelineCache {
     context: Arc<Context>,
-    compiled: Mutex<HashMap<Key, Arc<Pipeline>>>,
+    /// With the error of each that the driver has refused.
+    compiled: Mutex<HashMap<Key, Result<Arc<Pipeline>>>>,
+    disk: Option<DiskCache>,
+    has_unsaved: AtomicBool,
+    /// See [`Quirks::refuses`](super::context::Quirks).
+    refused: Option<&'static str>,
+}
+
+impl Drop for PipelineCache {
+    fn drop(&mut self) {
+        self.save();
+    }
 }
 
 impl PipelineCache {
-    pub fn new(context: Arc<Context>) -> Self {
-        Self { context, compiled: Mutex::default() }
+    pub(super) fn new(
+        context: Arc<Context>,
+        disk: Option<DiskCache>,
+        refused: Option<&'static str>,
+    ) -> Self {
+        Self { context, compiled: Mutex::default(), disk, has_unsaved: false.into(), refused }
     }
 
     /// The pipeline for `key`, which is compiled on first use.
-    pub fn get(&self, key: &Key) -> Result<Arc<Pipeline>> {
+    pub(super) fn get(&self, key: &Key) -> Result<Arc<Pipeline>> {
         if let Some(known) = lock(&self.compiled).get(key) {
-            return Ok(known.clone());
+            return known.clone();
         }
-        let pipeline = Arc::new(self.context.guard(0, || compile(&self.context.handle, key))?);
-        lock(&self.compiled).insert(key.clone(), pipeline.clone());
-        Ok(pipeline)
+        let mut source = source::write(key);
+        if key.mode == GpuMode::Native
+            && self.refused.is_some_and(|name| format!("{:?}", key.file).starts_with(name))
+        {
+            source += "this is not WGSL";
+        }
+        let cache = self.disk.as_ref().map(|disk| &disk.handle);
+        let pipeline = self
+            .context
+            .guard(0, || compile(&self.context.handle, key, source, cache))
+            .map(Arc::new);
+        if matches!(pipeline, Ok(_) | Err(KernelError::Device { .. })) {
+            lock(&self.compiled).insert(key.clone(), pipeline.clone());
+            self.has_unsaved.store(true, Relaxed);
+        }
+        pipeline
+    }
+
+    /// The native shaders that the driver has refused, each with its reason.
+    pub fn refusals(&self) -> Vec<String> {
+        let compiled = lock(&self.compiled);
+        let native = compiled.iter().filter(|(key, _)| key.mode == GpuMode::Native);
+        let refusals = native.filter_map(|(key, outcome)| {
+            Some(format!("{:?}: {}", key.file, outcome.as_ref().err()?))
+        });
+        let mut refusals: Vec<_> = refusals.collect();
+        refusals.sort();
+        refusals
+    }
+
+    /// A cache that cannot be written costs only time, so that is no error.
+    pub fn save(&self) {
+        if let Some(disk) = self.disk.as_ref().filter(|_| self.has_unsaved.swap(false, Relaxed)) {
+            let _ = self.context.guard(0, || disk.save());
+        }
     }
 
     /// Compiles on every core. A failure shows when [`get`](Self::get) asks for that pipeline.
@@ -53,10 +104,16 @@ impl PipelineCache {
             (1..threads).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, work)));
             work();
         });
+        self.save();
     }
 }
 
-fn compile(device: &wgpu::Device, key: &Key) -> Pipeline {
+fn compile(
+    device: &wgpu::Device,
+    key: &Key,
+    source: String,
+    cache: Option<&wgpu::PipelineCache>,
+) -> Pipeline {
     let parameters =
         (wgpu::BufferBindingType::Uniform, true, wgpu::BufferSize::new(PARAMETER_BYTES as u64));
     let storage = |read_only| (wgpu::BufferBindingType::Storage { read_only }, false, None);
@@ -79,7 +136,7 @@ fn compile(device: &wgpu::Device, key: &Key) -> Pipeline {
     });
 
     let label = format!("{:?}", key.file);
-    let source = wgpu::ShaderSource::Wgsl(source::write(key).into());
+    let source = wgpu::ShaderSource::Wgsl(source.into());
     let descriptor = wgpu::ShaderModuleDescriptor { label: Some(&label), source };
     // SAFETY: the shaders are this crate's own. Their loops are bounded, no divisor is zero, and a
     // plan's addresses lie within its buffers.
@@ -99,7 +156,7 @@ fn compile(device: &wgpu::Device, key: &Key) -> Pipeline {
             constants: &[],
             zero_initialize_workgroup_memory: false,
         },
-        cache: None,
+        cache,
     });
     Pipeline { handle, layout }
 }

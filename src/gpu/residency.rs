@@ -67,6 +67,15 @@ impl Device {
         self.stream.submit(|encoder| target.copy_from(encoder, &source)).map(drop)
     }
 
+    /// It is encoded apart, so that a buffer that wgpu refuses is an error and does not lose the pending work.
+    fn copy_between(&self, source: &wgpu::Buffer, target: &wgpu::Buffer, len: usize) -> Result<()> {
+        let size = len.next_multiple_of(4) as u64;
+        let copy = self
+            .context
+            .encoded(|encoder| encoder.copy_buffer_to_buffer(source, 0, target, 0, size))?;
+        self.stream.submit_before(|_| (), vec![copy.into()]).map(drop)
+    }
+
     /// An input's values on this device. A tensor from elsewhere is uploaded once.
     pub fn resident(&self, input: Input) -> Result<Arc<Allocation>> {
         let Input::Stored(storage) = input else { return self.write(input.bytes()?).map(Arc::new) };
@@ -90,6 +99,19 @@ impl Gpu {
     /// The executor that computed `storage`, if that was a GPU.
     pub fn owning(storage: &Storage) -> Option<&Self> {
         storage.remote().map(|resident: &Resident| &resident.gpu)
+    }
+
+    /// The first `len` bytes of a caller's buffer, as they are once the work submitted so far has run.
+    pub fn copy_of_buffer(&self, buffer: &wgpu::Buffer, len: usize) -> Result<Arc<Storage>> {
+        let copy = self.device.allocate(len)?;
+        self.device.copy_between(buffer, &copy.buffer, len)?;
+        Ok(self.storage(copy))
+    }
+
+    /// Submits a copy of `values` to the start of a caller's buffer.
+    pub fn copy_to_buffer(&self, values: &Arc<Storage>, buffer: &wgpu::Buffer) -> Result<()> {
+        let source = self.device.resident(Input::Stored(values))?;
+        self.device.copy_between(&source.buffer, buffer, values.size())
     }
 
     /// The storage of a result that stays on the device.

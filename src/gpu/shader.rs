@@ -26,8 +26,8 @@ macro_rules! files {
 files! {
     Map: "map";
     NarrowMap: "narrow_map";
-    Rows: "reduction" "lanes_shared" "rows";
-    ShuffledRows: "reduction" "lanes_shuffled" "rows";
+    Rows: "reduction" "rows" "lanes_shared";
+    ShuffledRows: "reduction" "rows" "lanes_shuffled";
     Reduce: "reduction" "reduce";
     StridedCopy: "strided_copy";
     Contraction: "floats" "im2col" "epilogue" "contraction";
@@ -35,8 +35,13 @@ files! {
     Sliding: "floats" "im2col" "epilogue" "sliding";
     Winograd: "floats" "epilogue" "winograd";
     SplitK: "floats" "epilogue" "split_k";
-    IntegerContraction: "integers" "im2col" "epilogue" "contraction";
-    IntegerSplitK: "integers" "epilogue" "split_k";
+    BytePack: "byte_pack";
+    ByteDot: "im2col" "codes" "bytes" "byte_dot";
+    ByteMatrix: "im2col" "codes" "bytes" "byte_matrix";
+    ByteDepthwise: "im2col" "codes" "bytes" "byte_depthwise";
+    Recode: "codes" "recode";
+    Attention: "floats" "attention";
+    Receipt: "receipt";
     Gemm64: "gemm64";
     Fft: "fft";
     Pool: "pool";
@@ -68,6 +73,8 @@ pub enum Access {
     Doubles,
     /// Only ever four aligned words at a time.
     Vectors,
+    /// Only ever four aligned bytes at a time.
+    Quads,
     /// Through atomic operations that the shader writes itself.
     Atomic,
 }
@@ -123,10 +130,16 @@ pub enum Declaration {
     },
     /// `fn name()`, which joins the parameters `name_00` and, for a 64-bit lane, `name_01`.
     Literal(&'static str),
+    /// `fn copy(position)`, over this many regions. Each has `source`, `from`, `to` and `p.end`, with its number.
+    Regions(usize, Access),
     /// `fn complex_product(a, b)`
     ComplexProduct,
     /// `fn twiddled(value, root)`, and `fn butterfly(values, roots)` of this radix.
     Butterfly(usize),
+    /// `fn requantized(sum, scale, bias)`, with the parameters `of_codes_00` and on.
+    Requantized,
+    /// `fn added(first, second)`, with the parameters `of_sum_00` and on.
+    Added,
     /// The functions of a formula.
     Formula(FormulaBody),
     /// `fn name(a, b)`, which is this step.

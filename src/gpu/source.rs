@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::adapter::GpuMode;
-use super::shader::{Access, Declaration, Key, Name};
+use super::shader::{Access, Declaration, File, Key, Name};
 use super::trace;
 use crate::tensor::Width;
 
@@ -78,6 +78,9 @@ pub fn write(key: &Key) -> String {
                 };
                 text += &format!("fn {name}() -> Value {{ return {value}; }}\n");
             }
+            Declaration::Requantized => text += &trace::requantized(),
+            Declaration::Added => text += &trace::added(),
+            Declaration::Regions(count, access) => text += &regions(*count, *access),
             Declaration::ComplexProduct => text += &trace::complex_product(key.lane),
             Declaration::Butterfly(radix) => text += &trace::butterfly(*radix, key.lane),
             Declaration::Epilogue(steps) => text += &trace::epilogue(steps, key.mode),
@@ -85,14 +88,21 @@ pub fn write(key: &Key) -> String {
     }
     text += &format!("struct Parameters {{ {}: u32 }}\n", fields.join(": u32, "));
     text += "@group(0) @binding(0) var<uniform> p: Parameters;\n";
-    text += "fn group_index(group: vec3u) -> u32 { return group.y * p.groups_across + group.x; }\n";
+    text += "fn group_index(group: vec3u) -> u32 { return p.first_group + group.y * p.groups_across + group.x; }\n";
     match key.mode {
         GpuMode::Native => {
             let fixed = fields.into_iter().zip(key.fixed.iter().flatten().copied());
             let fixed = fixed.filter(|(name, _)| !hidden.contains(name)).collect();
             let file = unrolled(&with_values(&file, &fixed), constants);
             // A directive has to come first.
-            let directive = if key.lane.is_wide() { "enable wgpu_f64;\n" } else { "" };
+            let directive = match key.file {
+                _ if key.lane.is_wide() => "enable wgpu_f64;\n",
+                // The analysis of uniformity cannot see that a subgroup's number is the same in all its lanes.
+                File::ByteMatrix => {
+                    "enable f16;\nenable wgpu_cooperative_matrix;\ndiagnostic(off, derivative_uniformity);\n"
+                }
+                _ => "",
+            };
             String::from(directive) + &with_values(&text, &fixed) + native + &file
         }
         // Each emulated step is a hundred instructions: unrolled, they would take minutes to compile.
@@ -143,6 +153,24 @@ fn layout(name: Name, rank: usize, fields: &mut Vec<String>) -> String {
     format!("fn {name}(position: u32) -> u32 {{ {body} return address; }}\n")
 }
 
+fn regions(count: usize, access: Access) -> String {
+    let mut body = String::new();
+    let mut start = String::from("0u");
+    for index in 0..count {
+        let [from, to] =
+            ["from", "to"].map(|side| format!("{side}_{index:02}(position - {start})"));
+        let copy = match access {
+            Access::Vectors => {
+                format!("store4(4u * {to}, 4u, source_{index:02}4(4u * {from}, 4u));")
+            }
+            _ => format!("store({to}, source_{index:02}({from}));"),
+        };
+        start = format!("p.end_{index:02}");
+        body += &format!("    if position < {start} {{ {copy} return; }}\n");
+    }
+    format!("fn copy(position: u32) {{\n{body}}}\n")
+}
+
 fn buffer(
     name: Name,
     access: Access,
@@ -160,6 +188,10 @@ fn buffer(
             let [index, shift, mask] = within_word(width);
             let element = format!("({} >> {shift}) & {mask}", word(&index));
             (if output { "atomic<u32>" } else { "u32" }, element, None)
+        }
+        Access::Quads => {
+            let bytes = format!("unpack4xU8({})", word("address / 4u"));
+            ("u32", format!("{bytes}[address % 4u]"), Some(bytes))
         }
         Access::Words => ("u32", word("address"), None),
         Access::Doubles => ("vec2u", word("address"), None),
@@ -206,35 +238,40 @@ fn within_word(width: Width) -> [String; 3] {
 }
 
 fn stores(access: Access) -> String {
-    let text = match access {
+    let one_by_one = "fn store4(address: u32, count: u32, values: vec4u) {
+        store(address, values.x);
+        if count > 1u { store(address + 1u, values.y); }
+        if count > 2u { store(address + 2u, values.z); }
+        if count > 3u { store(address + 3u, values.w); }
+    }\n";
+    let at_once = |value: &str| {
+        format!(
+            "fn store4(address: u32, count: u32, values: vec4u) {{ out_buffer[address / 4u] = {value}; }}\n"
+        )
+    };
+    match access {
         // Atomic, because other invocations write the rest of the word.
         Access::Narrow(width) => {
             let [index, shift, mask] = within_word(width);
-            &format!(
+            format!(
                 "fn store(address: u32, value: u32) {{
                     atomicAnd(&out_buffer[{index}], ~({mask} << {shift}));
                     atomicOr(&out_buffer[{index}], (value & {mask}) << {shift});
-                }}\n"
+                }}\n{one_by_one}"
             )
         }
         Access::Words => {
-            "fn store(address: u32, value: u32) { out_buffer[address] = value; }
-            fn store4(address: u32, count: u32, values: vec4u) {
-                store(address, values.x);
-                if count > 1u { store(address + 1u, values.y); }
-                if count > 2u { store(address + 2u, values.z); }
-                if count > 3u { store(address + 3u, values.w); }
-            }\n"
+            format!(
+                "fn store(address: u32, value: u32) {{ out_buffer[address] = value; }}\n{one_by_one}"
+            )
         }
-        Access::Vectors => {
-            "fn store4(address: u32, count: u32, values: vec4u) { out_buffer[address / 4u] = values; }\n"
-        }
+        Access::Vectors => at_once("values"),
+        Access::Quads => at_once("pack4xU8(values)"),
         Access::Doubles => {
-            "fn store(address: u32, value: vec2u) { out_buffer[address] = value; }\n"
+            "fn store(address: u32, value: vec2u) { out_buffer[address] = value; }\n".into()
         }
-        Access::Atomic => "",
-    };
-    text.into()
+        Access::Atomic => String::new(),
+    }
 }
 
 /// Writes out each loop of the form `for (var i = 0u; i < A * B; i++) { // unrolled`. Arrays that are

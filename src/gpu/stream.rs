@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use super::context::{Context, lock};
-use super::dispatch::{Dispatch, append_parameters, encode};
+use super::dispatch::{Dispatch, Grid, append_parameters, encode};
 use super::pipelines::{PARAMETER_BYTES, Pipeline};
 use super::pool::BufferPool;
+use super::receipts::Receipts;
 use crate::error::Result;
 
 /// Enough dispatches to pay for a submission, and few enough that the device starts early.
@@ -20,7 +21,20 @@ pub struct Stream {
     pool: Arc<Mutex<BufferPool>>,
     /// The parameters of a whole batch. Each batch overwrites the one before, in queue order.
     parameter_buffer: wgpu::Buffer,
+    receipts: Option<Receipts>,
     pending: Mutex<Pending>,
+}
+
+/// Encoded commands, and whether they hold a pass of dispatches.
+pub struct Commands {
+    buffer: wgpu::CommandBuffer,
+    has_pass: bool,
+}
+
+impl From<wgpu::CommandBuffer> for Commands {
+    fn from(buffer: wgpu::CommandBuffer) -> Self {
+        Self { buffer, has_pass: false }
+    }
 }
 
 /// The batch that has not been submitted yet, and the submissions that may not have finished.
@@ -30,18 +44,55 @@ struct Pending {
     dispatches: Vec<Dispatch>,
     /// The bytes that uploads have queued since the last submission.
     staged: usize,
+    /// The work of the dispatches.
+    work: u64,
+    /// How many passes have been submitted.
+    passes: u32,
+    /// Whether to leave out the next pass, as a submission that fails would.
+    drops_a_pass: bool,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
 }
 
 impl Stream {
-    pub fn new(context: Arc<Context>, pool: Arc<Mutex<BufferPool>>) -> Self {
+    pub fn new(
+        context: Arc<Context>,
+        pool: Arc<Mutex<BufferPool>>,
+        receipts: Option<Receipts>,
+    ) -> Self {
         let parameter_buffer = context.handle.create_buffer(&wgpu::BufferDescriptor {
             label: None,
             size: (BATCH * PARAMETER_BYTES) as u64,
             usage: wgpu::BufferUsages::UNIFORM | wgpu::BufferUsages::COPY_DST,
             mapped_at_creation: false,
         });
-        Self { context, pool, parameter_buffer, pending: Mutex::default() }
+        Self { context, pool, parameter_buffer, receipts, pending: Mutex::default() }
+    }
+
+    #[cfg(feature = "internals")]
+    pub fn drop_a_pass(&self) {
+        lock(&self.pending).drops_a_pass = true;
+    }
+
+    fn encode_pass(&self, encoder: &mut wgpu::CommandEncoder, dispatches: &[Dispatch]) {
+        let receipt = self.receipts.as_ref().map(|receipts| &receipts.dispatch);
+        encode(encoder, dispatches.iter().chain(receipt), None);
+    }
+
+    /// `dispatches` in passes, each short enough for a submission.
+    pub(super) fn encoded(&self, mut dispatches: &[Dispatch]) -> Result<Vec<Commands>> {
+        let mut all = Vec::new();
+        while !dispatches.is_empty() {
+            let mut work = 0;
+            let fitting = dispatches.iter().take_while(|dispatch| {
+                work += dispatch.grid.work;
+                work <= self.context.most_work
+            });
+            let pass;
+            (pass, dispatches) = dispatches.split_at(fitting.count().max(1));
+            let buffer = self.context.encoded(|encoder| self.encode_pass(encoder, pass))?;
+            all.push(Commands { buffer, has_pass: true });
+        }
+        Ok(all)
     }
 
     /// Adds a dispatch to the batch, and submits the batch if that fills it.
@@ -50,9 +101,13 @@ impl Stream {
         pipeline: Arc<Pipeline>,
         parameters: &[u32],
         buffers: &[&wgpu::Buffer],
-        groups: [u32; 2],
+        grid: Grid,
     ) -> Result<()> {
         let pending = &mut *lock(&self.pending);
+        if pending.work > 0 && pending.work + grid.work > self.context.most_work {
+            self.flush(pending, |_| (), Vec::new())?;
+        }
+        pending.work += grid.work;
         let before = pending.parameters.len();
         let offset = append_parameters(&self.context, &mut pending.parameters, parameters);
         let dispatch = Dispatch::new(
@@ -60,11 +115,11 @@ impl Stream {
             pipeline,
             (&self.parameter_buffer, offset),
             buffers.iter().copied(),
-            groups,
+            grid,
         );
         pending.dispatches.push(dispatch.inspect_err(|_| pending.parameters.truncate(before))?);
         if pending.dispatches.len() == BATCH {
-            self.flush(pending, |_| (), None)?;
+            self.flush(pending, |_| (), Vec::new())?;
         }
         Ok(())
     }
@@ -74,7 +129,7 @@ impl Stream {
         let pending = &mut *lock(&self.pending);
         pending.staged += bytes;
         if pending.staged >= most {
-            let submission = self.flush(pending, |_| (), None)?;
+            let submission = self.flush(pending, |_| (), Vec::new())?;
             self.context.wait(submission)?;
         }
         Ok(())
@@ -85,36 +140,62 @@ impl Stream {
         &self,
         then: impl FnOnce(&mut wgpu::CommandEncoder),
     ) -> Result<wgpu::SubmissionIndex> {
-        self.submit_before(then, None)
+        self.submit_before(then, Vec::new())
     }
 
-    /// As [`submit`](Self::submit), with the command buffer `last` at the end.
+    /// As [`submit`](Self::submit), followed by `later`. Each pass of those but the first starts a
+    /// submission, and the last one is returned.
     pub(super) fn submit_before(
         &self,
         then: impl FnOnce(&mut wgpu::CommandEncoder),
-        last: Option<wgpu::CommandBuffer>,
+        mut later: Vec<Commands>,
     ) -> Result<wgpu::SubmissionIndex> {
-        self.flush(&mut lock(&self.pending), then, last)
+        let pending = &mut *lock(&self.pending);
+        let take_a_pass = |later: &mut Vec<Commands>| {
+            let passes = later.iter().enumerate().filter(|(_, commands)| commands.has_pass);
+            let rest =
+                later.split_off(passes.map(|(index, _)| index).nth(1).unwrap_or(later.len()));
+            std::mem::replace(later, rest)
+        };
+        if pending.work > 0 && later.iter().any(|commands| commands.has_pass) {
+            self.flush(pending, |_| (), Vec::new())?;
+        }
+        let mut submission = self.flush(pending, then, take_a_pass(&mut later))?;
+        while !later.is_empty() {
+            submission = self.flush(pending, |_| (), take_a_pass(&mut later))?;
+        }
+        Ok(submission)
     }
 
     fn flush(
         &self,
         pending: &mut Pending,
         then: impl FnOnce(&mut wgpu::CommandEncoder),
-        last: Option<wgpu::CommandBuffer>,
+        later: Vec<Commands>,
     ) -> Result<wgpu::SubmissionIndex> {
         let submission = self.context.guard(0, || {
             let mut encoder = self.context.handle.create_command_encoder(&Default::default());
             if !pending.dispatches.is_empty() {
                 self.context.queue.write_buffer(&self.parameter_buffer, 0, &pending.parameters);
-                encode(&mut encoder, &pending.dispatches, None);
+                pending.passes = pending.passes.wrapping_add(1);
+                if !std::mem::take(&mut pending.drops_a_pass) {
+                    self.encode_pass(&mut encoder, &pending.dispatches);
+                }
             }
             then(&mut encoder);
-            self.context.queue.submit([encoder.finish()].into_iter().chain(last))
+            let passes = later.iter().filter(|commands| commands.has_pass).count();
+            pending.passes = pending.passes.wrapping_add(passes as u32);
+            let receipt = self
+                .receipts
+                .as_ref()
+                .map(|receipts| receipts.expecting(&self.context, pending.passes));
+            let later = later.into_iter().map(|commands| commands.buffer);
+            self.context.queue.submit([encoder.finish()].into_iter().chain(later).chain(receipt))
         });
         pending.dispatches.clear();
         pending.parameters.clear();
         pending.staged = 0;
+        pending.work = 0;
         lock(&self.pool).batch += 1;
         let submission = submission.map_err(|cause| self.context.abandon(cause))?;
         let submission =

@@ -89,6 +89,33 @@ pub fn butterfly(radix: usize, lane: Width) -> String {
     if lane.is_wide() { text::<true>(radix) } else { text::<false>(radix) }
 }
 
+/// `fn name(a0, a1, …)` of `N` words, which also reads `M` parameters that are numbered from `constants_00`.
+fn with_constants<const N: usize, const M: usize>(
+    name: &str,
+    constants: &str,
+    function: impl for<'a> Fn([Word<Traced<'a>>; N], [Word<Traced<'a>>; M]) -> Word<Traced<'a>>,
+) -> String {
+    let lines = RefCell::default();
+    let word = |expression| Word(Traced::new(&lines, expression));
+    let result = function(
+        std::array::from_fn(|index| word(format!("a{index}"))),
+        std::array::from_fn(|index| word(format!("p.{constants}_{index:02}"))),
+    );
+    let arguments: Vec<_> = (0..N).map(|index| format!("a{index}: u32")).collect();
+    let body = lines.borrow().concat();
+    format!("fn {name}({}) -> u32 {{\n{body}    return {};\n}}\n", arguments.join(", "), result.0)
+}
+
+pub fn requantized() -> String {
+    with_constants("requantized", "of_codes", |words, constants| {
+        plan::requantized(words, constants)
+    })
+}
+
+pub fn added() -> String {
+    with_constants("added", "of_sum", |codes, constants| plan::added(codes, constants))
+}
+
 /// `fn step4_Name(a, b, c)`: the step on each of four lanes.
 fn step4(op: Op, mode: GpuMode) -> String {
     struct InterleavedBody;

@@ -133,6 +133,8 @@ impl<const WIDE: bool> Arithmetic for Traced<'_, WIDE> {
         int_add(b: Self) = "{} + {}" or "int_add({}, {})";
         int_sub(b: Self) = "{} - {}" or "int_sub({}, {})";
         int_mul(b: Self) = "{} * {}" or "int_mul({}, {})";
+        int_maximum(b: Self) = "u32(max(i32({}), i32({})))" or "select({0}, {1}, int_less({0}, {1}))";
+        int_minimum(b: Self) = "u32(min(i32({}), i32({})))" or "select({0}, {1}, int_less({1}, {0}))";
         int_less(b: Self) = "i32({}) < i32({})" or "int_less({}, {})";
         int_equal(b: Self) = "{} == {}" or "all({} == {})";
     }

@@ -2,7 +2,8 @@
 
 use std::sync::mpsc;
 
-use wgpu::BufferUsages;
+use rayon::prelude::*;
+use wgpu::{BufferUsages, WriteOnly};
 
 use super::context::failure;
 use super::device::Device;
@@ -12,6 +13,27 @@ use crate::tensor::Buffer;
 
 /// Transfers go in pieces of this size, so that they need little memory of their own.
 const TRANSFER_BYTES: usize = 32 << 20;
+
+/// A longer copy is shared among threads. One core alone fills neither the bus nor the memory's bandwidth.
+const THREAD_BYTES: usize = 512 << 10;
+
+pub(super) fn copy_bytes(target: &mut [u8], source: &[u8]) {
+    if source.len() < 2 * THREAD_BYTES {
+        return target.copy_from_slice(source);
+    }
+    let pieces = target.par_chunks_mut(THREAD_BYTES).zip(source.par_chunks(THREAD_BYTES));
+    pieces.for_each(|(target, source)| target.copy_from_slice(source));
+}
+
+/// [`copy_bytes`] to mapped memory.
+pub(super) fn write_bytes(mut target: WriteOnly<[u8]>, source: &[u8]) {
+    if source.len() < 2 * THREAD_BYTES {
+        return target.copy_from_slice(source);
+    }
+    let half = (source.len() / 2).next_multiple_of(4096);
+    let (first, second) = target.split_at(half);
+    rayon::join(|| write_bytes(first, &source[..half]), || write_bytes(second, &source[half..]));
+}
 
 impl Device {
     pub(super) fn write(&self, bytes: &[u8]) -> Result<Allocation> {
@@ -48,7 +70,7 @@ impl Device {
             self.mapped(&staging, wgpu::MapMode::Read, Some(submission), |buffer| {
                 buffer
                     .get_mapped_range(..size)
-                    .map(|view| piece.copy_from_slice(&view[..piece.len()]))
+                    .map(|view| copy_bytes(piece, &view[..size as usize][..piece.len()]))
             })?;
         }
         Ok(host)

@@ -3,17 +3,20 @@
 
 use std::sync::Arc;
 
+use super::evaluate::quantizing;
 use super::fixed_steps::FixedSteps;
 use super::formulas::Producers;
 use super::pipeline::Compiled;
 use super::placement::place;
 use super::reports::Savings;
 use super::rewriter::GraphRewriter;
-use super::{Graph, Node, Pipeline, Port, Step, Work, epilogues, formulas, views};
+use super::{
+    Graph, Node, Pipeline, Port, Step, Work, epilogues, formulas, narrowing, requantizing, views,
+};
 use crate::error::Result;
 use crate::plan::{
-    Argument, Contraction, DotKind, Input, Instruction, Layout, Location, Origin, Plan, Program,
-    Replay, StridedCopy, Winograd, check_float_mode,
+    Argument, Contraction, DotKind, Execute, Input, Instruction, Layout, Location, Origin, Plan,
+    Program, Replay, StridedCopy, Winograd, check_float_mode,
 };
 
 /// With fewer input channels, Winograd's transforms cost more than they save.
@@ -49,9 +52,11 @@ impl CompileOptions {
 }
 
 impl Graph {
+    /// `host` works out tables.
     pub(crate) fn compile_for(
         &self,
         executor: Box<dyn Replay>,
+        host: &dyn Execute,
         options: &CompileOptions,
     ) -> Result<Pipeline> {
         check_float_mode()?;
@@ -72,8 +77,19 @@ impl Graph {
         let folded = unfolded - count(&graph.nodes);
         for node in 0..graph.nodes.len() {
             while graph.rewrite(node, views::reading_in_place) {}
+            graph.rewrite(node, views::into_attention);
             graph.rewrite(node, formulas::with_scalars);
             graph.rewrite(node, epilogues::fuse_into_contraction);
+        }
+        let multiplies_codes = |node| {
+            graph.work(node).is_some_and(|work| matches!(work.plan, Plan::ByteContraction(_)))
+        };
+        let narrowed = (0..graph.nodes.len())
+            .any(multiplies_codes)
+            .then(|| narrowing::narrowed(self, &graph.nodes, host));
+        if let Some(narrowed) = &narrowed {
+            graph = GraphRewriter::new(narrowed);
+            fuse_requantizations(&mut graph, &*executor, host);
         }
         fuse_formulas(&mut graph, Producers::ViewsAndMaps, &*executor);
         for node in 0..graph.nodes.len() {
@@ -82,10 +98,11 @@ impl Graph {
         let savings = Savings {
             dead: count(&self.nodes) - live,
             folded,
-            fused: live - folded - count(&graph.nodes),
+            fused: (live - folded).saturating_sub(count(&graph.nodes)),
         };
 
-        let (program, steps) = self.program(graph.nodes, &*executor)?;
+        let (program, steps) =
+            narrowed.as_ref().unwrap_or(self).program(graph.nodes, &*executor)?;
         debug_assert_eq!(program.validate(), Ok(()));
         executor.prepare(&program)?;
         let inputs = self.inputs().cloned().collect();
@@ -162,6 +179,19 @@ fn fuse_formulas(graph: &mut GraphRewriter, producers: Producers, executor: &dyn
     }
 }
 
+/// This comes before the other formulas are fused, since a reader would take a quantizing map into its own.
+fn fuse_requantizations(graph: &mut GraphRewriter, executor: &dyn Replay, host: &dyn Execute) {
+    let with_its_floats = |graph: &GraphRewriter, work: &Work| {
+        quantizing(work.plan.formula()?)?;
+        formulas::with_a_producer(graph, work, Producers::ViewsAndMaps, executor.most_inputs())
+    };
+    for node in 0..graph.nodes.len() {
+        while graph.rewrite(node, with_its_floats) {}
+        graph.rewrite(node, |graph, map| requantizing::into_contraction(graph, map, host));
+        graph.rewrite(node, requantizing::with_recoding);
+    }
+}
+
 /// For each node, whether only formulas read it, and so on up to where it meets an input of the graph.
 fn feeds_only_formulas(graph: &GraphRewriter) -> Vec<bool> {
     let mut varies = vec![false; graph.nodes.len()];
@@ -222,6 +252,9 @@ fn keeping_weights(mut plan: Plan, inputs: &[Argument]) -> Plan {
         let read: usize =
             gemms.iter().map(|gemm| gemm.batches() * gemm.depth() * gemm.columns.len).sum();
         *rhs_is_weights = matches!(&inputs[1], Argument::Constant(rhs) if *rhs_is_weights || rhs.size() / 4 == read);
+    }
+    if let Plan::ByteContraction(plan) = &mut plan {
+        plan.rhs_is_weights = matches!(&inputs[1], Argument::Constant(_));
     }
     plan
 }

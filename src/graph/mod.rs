@@ -3,27 +3,34 @@
 mod arena;
 mod compile;
 mod epilogues;
+mod evaluate;
 mod fixed_steps;
 mod formulas;
 mod layouts;
+mod narrowing;
+mod outputs;
 mod pipeline;
 mod placement;
 mod port;
 mod recording;
 mod reports;
+mod requantizing;
 mod rewriter;
 mod state;
 mod strided_inputs;
 mod views;
+mod workspace;
 
 use std::sync::Arc;
 
 pub use compile::CompileOptions;
-pub use pipeline::{Pipeline, Workspace};
+pub use outputs::Outputs;
+pub use pipeline::Pipeline;
 pub use port::Port;
 pub use recording::Recording;
 pub use reports::{Profile, Step, StepTime, Trace};
 use state::State;
+pub use workspace::Workspace;
 
 use crate::plan::Plan;
 use crate::tensor::Storage;

@@ -8,20 +8,16 @@ use std::time::{Duration, Instant};
 use super::fixed_steps::FixedSteps;
 use super::port::expect_fitting;
 use super::reports::{Savings, Size};
-use super::strided_inputs::{reading_views, with_located};
+use super::strided_inputs::with_located;
 use super::{Port, Profile, State, Step, StepTime, Trace};
 use crate::error::{KernelError, Result};
-use crate::plan::{
-    Input, InputBuffer, Instruction, Layout, OutputBuffer, Program, Replay, Runner,
-    check_float_mode,
-};
-use crate::tensor::{Element, TypedTensor};
+use crate::plan::{Input, InputBuffer, Instruction, Program, Replay, check_float_mode};
 
 /// A profile gives each step's least time in this many runs.
 const PROFILED_RUNS: usize = 5;
 
 /// A [`Graph`](super::Graph) compiled for one backend. Clones and threads share its weights, and each
-/// runs it through a [`Workspace`] of its own. It prints its steps, what was fused and its memory.
+/// runs it through a [`Workspace`](super::Workspace) of its own. It prints its steps, what was fused and its memory.
 #[derive(Clone)]
 pub struct Pipeline(pub(super) Arc<Compiled>);
 
@@ -38,17 +34,17 @@ pub(super) struct Compiled {
 }
 
 impl Pipeline {
-    /// In the order in which [`Workspace::run`] takes them.
+    /// In the order in which [`Workspace::run`](super::Workspace::run) takes them.
     pub fn inputs(&self) -> &[Port] {
         &self.0.inputs
     }
 
-    /// In the order in which [`Workspace::run`] takes them.
+    /// In the order in which [`Workspace::run`](super::Workspace::run) takes them.
     pub fn outputs(&self) -> &[Port] {
         &self.0.outputs
     }
 
-    /// What each [`Workspace`] keeps from one run to the next, in the order in which it was declared.
+    /// What each [`Workspace`](super::Workspace) keeps from one run to the next, in the order in which it was declared.
     pub fn state(&self) -> impl Iterator<Item = &Port> {
         self.0.state.iter().filter(|state| state.fixed_step.is_none()).map(|state| &state.port)
     }
@@ -80,15 +76,6 @@ impl Pipeline {
         constants.collect::<HashMap<_, _>>().values().sum()
     }
 
-    /// Sets aside all the memory that a run needs. On a GPU this also compiles the shaders.
-    pub fn workspace(&self) -> Result<Workspace> {
-        Ok(Workspace {
-            runner: self.0.executor.runner(self.0.program.clone())?,
-            pipeline: self.clone(),
-            layouts: vec![None; self.inputs().len()],
-        })
-    }
-
     /// Times each step: within a run by a GPU's own clock, or else on its own, with its inputs in cache.
     ///
     /// ```
@@ -107,7 +94,7 @@ impl Pipeline {
 
     fn profile_dense(&self, inputs: &[InputBuffer]) -> Result<Profile> {
         let program = &self.0.program;
-        let mut runner = self.workspace()?.runner;
+        let mut runner = self.0.executor.runner(program.clone())?;
         let mut least = vec![Duration::MAX; self.steps().len()];
         for _ in 0..PROFILED_RUNS {
             let Some(times) = runner.step_times(inputs)? else {
@@ -177,7 +164,11 @@ impl Pipeline {
         Ok(Trace { steps })
     }
 
-    fn expect_inputs(&self, operation: &'static str, inputs: &[InputBuffer]) -> Result<()> {
+    pub(super) fn expect_inputs(
+        &self,
+        operation: &'static str,
+        inputs: &[InputBuffer],
+    ) -> Result<()> {
         check_float_mode()?;
         let given = inputs.iter().map(|input| (input.dtype, input.shape, input.values.size()));
         expect_fitting(operation, "inputs", self.inputs(), given)?;
@@ -218,120 +209,5 @@ impl fmt::Debug for Pipeline {
             .field("inputs", &self.inputs())
             .field("outputs", &self.outputs())
             .finish_non_exhaustive()
-    }
-}
-
-/// The memory for running a [`Pipeline`], one call at a time.
-pub struct Workspace {
-    pipeline: Pipeline,
-    runner: Box<dyn Runner>,
-    /// The strides that the runner follows in each input that is not dense.
-    layouts: Vec<Option<Layout>>,
-}
-
-impl Workspace {
-    /// Fills `outputs` with the bits that eager calls would give, and returns when they are there. After
-    /// an error they hold anything, the state is as it was, and the workspace can be used again.
-    ///
-    /// The first run with a [view](crate::TensorView) of new strides sets the memory aside again. A new
-    /// offset costs nothing.
-    ///
-    /// ```
-    /// # use samebits::*;
-    /// # let recorder = Recorder::new();
-    /// # let x = recorder.input("x", [2])?;
-    /// # recorder.output("y", &recorder.relu(&recorder.neg(&x)))?;
-    /// # let pipeline = recorder.finish().compile(&CpuBackend)?;
-    /// let mut workspace = pipeline.workspace()?;
-    /// let mut y = Tensor::zeros([2])?;
-    /// workspace.run(&[[-3.0_f32, 4.0][..].into()], &mut [(&mut y).into()])?;
-    /// assert_eq!(y.data(), [3.0, 0.0]);
-    /// # Ok::<(), KernelError>(())
-    /// ```
-    pub fn run(
-        &mut self,
-        inputs: &[InputBuffer<'_>],
-        outputs: &mut [OutputBuffer<'_>],
-    ) -> Result<()> {
-        self.run_until(inputs, outputs, &|| false)
-    }
-
-    /// [`run`](Self::run), which ends with [`KernelError::Cancelled`] once `is_cancelled` says so. A CPU
-    /// asks before each step, and a GPU before its one submission.
-    pub fn run_until(
-        &mut self,
-        inputs: &[InputBuffer<'_>],
-        outputs: &mut [OutputBuffer<'_>],
-        is_cancelled: &dyn Fn() -> bool,
-    ) -> Result<()> {
-        const OPERATION: &str = "Workspace::run";
-        self.pipeline.expect_inputs(OPERATION, inputs)?;
-        let given = outputs
-            .iter()
-            .map(|output| (output.dtype, output.shape.as_deref(), output.bytes.len()));
-        expect_fitting(OPERATION, "outputs", self.pipeline.outputs(), given)?;
-        outputs.iter().try_for_each(|output| output.usable.clone())?;
-        let Self { pipeline, runner, layouts } = self;
-        let Compiled { executor, program, .. } = &*pipeline.0;
-        with_located(
-            inputs,
-            |view| view.suits(&**executor),
-            |inputs| {
-                let given = inputs.iter().map(|input| input.view.map(|view| view.layout));
-                if !given.clone().eq(layouts.iter().map(Option::as_ref)) {
-                    let mut new =
-                        executor.runner(reading_views(program, inputs, &**executor)?.into())?;
-                    (0..program.state.len())
-                        .try_for_each(|index| new.set_state(index, &runner.state(index)?))?;
-                    (*runner, *layouts) = (new, given.map(Option::<&Layout>::cloned).collect());
-                }
-                runner.run(inputs, outputs, &|| {
-                    if is_cancelled() { Err(KernelError::Cancelled) } else { Ok(()) }
-                })
-            },
-        )?;
-        let Compiled { state, fixed_steps, .. } = &*self.pipeline.0;
-        let mut steps =
-            state.iter().enumerate().filter_map(|(index, state)| Some((index, state.fixed_step?)));
-        steps.try_for_each(|(index, step)| {
-            fixed_steps.check(
-                step,
-                bytemuck::pod_read_unaligned(self.runner.state(index)?.host()?.bytes()),
-            )
-        })
-    }
-
-    /// The present values of a [state](crate::Recorder::state). On a GPU they stay there until they
-    /// are read.
-    pub fn state<T: Element>(&self, name: &str) -> Result<TypedTensor<T>> {
-        let all = &self.pipeline.0.state;
-        let index = State::find::<T>("Workspace::state", all, name, None)?;
-        Ok(TypedTensor::from_storage(all[index].port.shape(), self.runner.state(index)?))
-    }
-
-    /// Replaces the values of a [state](crate::Recorder::state), as when resuming from a checkpoint.
-    pub fn set_state<T: Element>(&mut self, name: &str, values: &TypedTensor<T>) -> Result<()> {
-        let all = &self.pipeline.0.state;
-        let index = State::find::<T>("Workspace::set_state", all, name, Some(values.shape()))?;
-        self.runner.set_state(index, values.storage().untracked())
-    }
-
-    /// The pipeline that it runs.
-    pub fn pipeline(&self) -> &Pipeline {
-        &self.pipeline
-    }
-
-    /// The memory that it holds: the arena or a GPU's buffers, and the state.
-    pub fn bytes(&self) -> usize {
-        self.runner.bytes()
-    }
-}
-
-impl fmt::Debug for Workspace {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Workspace")
-            .field("pipeline", &self.pipeline)
-            .field("bytes", &self.bytes())
-            .finish()
     }
 }

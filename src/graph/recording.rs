@@ -13,7 +13,6 @@ pub struct Recording {
     identity: Arc<()>,
     state: Mutex<RecordingState>,
     piece_len: usize,
-    prefers_quads: bool,
 }
 
 #[derive(Default)]
@@ -44,12 +43,7 @@ impl Remote for Recorded {
 impl Recording {
     /// Operations lower as they would for `target`.
     pub fn new(target: &dyn Execute) -> Self {
-        Self {
-            identity: Arc::default(),
-            state: Mutex::default(),
-            piece_len: target.piece_len(),
-            prefers_quads: target.prefers_quads(),
-        }
+        Self { identity: Arc::default(), state: Mutex::default(), piece_len: target.piece_len() }
     }
 
     fn state(&self) -> MutexGuard<'_, RecordingState> {
@@ -201,10 +195,6 @@ impl Execute for Recording {
 
     fn piece_len(&self) -> usize {
         self.piece_len
-    }
-
-    fn prefers_quads(&self) -> bool {
-        self.prefers_quads
     }
 
     fn upload(&self, storage: &Arc<Storage>) -> Result<()> {

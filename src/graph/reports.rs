@@ -8,7 +8,7 @@ use half::{bf16, f16};
 use num_complex::Complex;
 
 use crate::error::Result;
-use crate::plan::{DotKind, Origin, Plan};
+use crate::plan::{Gemm, Origin, Plan};
 use crate::tensor::{DType, Digest, Shape, Storage, TypedTensor};
 
 /// One pass of a [`Pipeline`](super::Pipeline). It prints as `conv + relu -> f32 [1, 56, 56, 64]`.
@@ -28,6 +28,16 @@ impl Step {
     /// With `earlier` fused into it.
     pub(super) fn after(&self, earlier: &Self) -> Self {
         Self { operations: [&earlier.operations[..], &self.operations].concat(), ..self.clone() }
+    }
+
+    /// As a step that gives `len` bytes.
+    pub(super) fn of_bytes(&self, len: usize) -> Self {
+        Self { shape: [len].as_slice().into(), dtype: DType::U8, ..self.clone() }
+    }
+
+    /// With a name for what the compiler has made of its operations.
+    pub(super) fn named(&self, operation: &'static str) -> Self {
+        Self { operations: vec![operation], ..self.clone() }
     }
 
     /// The methods whose work was fused into this pass. One method may take several passes.
@@ -89,7 +99,7 @@ pub struct StepTime {
     pub step: Step,
     /// The least of five runs.
     pub time: Duration,
-    /// Two for each product of a matmul or a convolution. Otherwise 0.
+    /// Two for each product of a matmul, a convolution or an attention. Otherwise 0.
     pub flops: u64,
     /// The size of its inputs and its result.
     pub bytes: u64,
@@ -97,18 +107,15 @@ pub struct StepTime {
 
 impl StepTime {
     pub(super) fn new(step: Step, plan: &Plan, read: usize, time: Duration) -> Self {
-        let mut flops = 0;
-        if let Plan::Contraction(plan) = plan {
-            let per_word = match plan.dot {
-                DotKind::F32 | DotKind::F64 | DotKind::I64 => 1,
-                DotKind::I16x2 => 2,
-                DotKind::U8I8x4 => 4,
-            };
-            for gemm in &plan.gemms {
-                let sizes = [gemm.batches(), gemm.rows(), gemm.columns.len, gemm.depth()];
-                flops += sizes.iter().fold(2 * per_word, |flops, &size| flops * size as u64);
-            }
-        }
+        let gemms = match plan {
+            Plan::Contraction(plan) => &*plan.gemms,
+            Plan::ByteContraction(plan) => &plan.gemms,
+            _ => &[],
+        };
+        let flops = 2 * match plan {
+            Plan::Attention(plan) => plan.products(),
+            _ => gemms.iter().map(Gemm::products).sum(),
+        };
         Self { step, time, flops, bytes: (read + plan.output_bytes()) as u64 }
     }
 }

@@ -44,6 +44,7 @@ pub(super) fn reading_in_place(graph: &GraphRewriter, reader: &Work) -> Option<W
                 let [gemm] = &mut *plan.gemms else { return None };
                 gemm.read_through(index, &view)?;
             }
+            Plan::Attention(plan) => plan.read_through(index, &view)?,
             _ => return None,
         }
         let mut inputs = reader.inputs.clone();
@@ -67,4 +68,16 @@ pub(super) fn as_a_map(graph: &GraphRewriter, copy: &Work) -> Option<Work> {
     let plan = Plan::Map(formula, Width::Bits32);
     let inputs = map.inputs.clone();
     Some(Work { plan, inputs, step: copy.step.after(&map.step) })
+}
+
+/// Fuses `copy` into the attention that feeds it, which then stores its heads where the copy would.
+pub(super) fn into_attention(graph: &GraphRewriter, copy: &Work) -> Option<Work> {
+    let view = view_of(&copy.plan)?;
+    let producer = graph.work(copy.inputs[0]).filter(|_| graph.only_feeds(copy.inputs[0], copy))?;
+    let Plan::Attention(plan) = &producer.plan else { return None };
+    let mut plan = plan.clone();
+    (copy.plan.output() == producer.plan.output()).then_some(())?;
+    plan.write_through(&view)?;
+    let inputs = producer.inputs.clone();
+    Some(Work { plan: Plan::Attention(plan), inputs, step: copy.step.after(&producer.step) })
 }

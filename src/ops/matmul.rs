@@ -62,34 +62,39 @@ pub(super) fn gemm<T: Element>(
     shape: &[usize],
     layer: GemmOptions,
 ) -> Result<TypedTensor<T>> {
-    let batch_rank = lhs.rank() - 2;
-    let rows = lhs.layout.axes[batch_rank];
-    let depth = lhs.layout.axes[batch_rank + 1];
-    let dense = |axis: Axis| axis.stride == 1 || axis.len <= 1;
-    let transposed = !dense(depth);
-    if transposed && !dense(rows) {
+    if lhs.layout.axes[lhs.rank() - 2..].iter().all(|&axis| !is_dense(axis)) {
         return gemm(op, View::from(&op.copy::<T>(lhs)?), rhs, shape, layer);
     }
-    layer.run(op, shape, [&lhs, &rhs], || {
-        let columns = rhs.layout.axes[batch_rank + 1];
-        let mut out_shape = lhs.shape();
-        out_shape[batch_rank + 1] = columns.len;
-        let out = Layout::contiguous(&out_shape);
-        let batch = (0..batch_rank).filter(|&axis| lhs.len(axis) > 1).map(|axis| BatchAxis {
-            len: lhs.len(axis),
-            strides: [&lhs.layout, &rhs.layout, &out]
-                .map(|layout| layout.axes[axis].stride as usize),
-        });
-        let (pixels, channels) = if transposed { (depth, rows) } else { (rows, depth) };
-        Ok(vec![Gemm {
-            batch: batch.collect(),
-            lhs: Patches::matrix(lhs.layout.offset, pixels, channels.len),
-            transposed,
-            rhs: Layout::new(rhs.layout.offset, [rhs.layout.axes[batch_rank]]),
-            columns,
-            out: Layout::new(0, [out.axes[batch_rank]]),
-        }])
-    })
+    layer.run(op, shape, [&lhs, &rhs], || Ok(vec![gemm_of(&lhs.layout, &rhs.layout)]))
+}
+
+fn is_dense(axis: Axis) -> bool {
+    axis.stride == 1 || axis.len <= 1
+}
+
+/// The product of matrices with equal batch axes, into a dense result. The rows or the columns of `lhs` are dense.
+pub(super) fn gemm_of(lhs: &Layout, rhs: &Layout) -> Gemm {
+    let batch_rank = lhs.axes.len() - 2;
+    let rows = lhs.axes[batch_rank];
+    let depth = lhs.axes[batch_rank + 1];
+    let columns = rhs.axes[batch_rank + 1];
+    let mut out_shape = lhs.shape();
+    out_shape[batch_rank + 1] = columns.len;
+    let out = Layout::contiguous(&out_shape);
+    let batch = (0..batch_rank).filter(|&axis| lhs.axes[axis].len > 1).map(|axis| BatchAxis {
+        len: lhs.axes[axis].len,
+        strides: [lhs, rhs, &out].map(|layout| layout.axes[axis].stride as usize),
+    });
+    let transposed = !is_dense(depth);
+    let (pixels, channels) = if transposed { (depth, rows) } else { (rows, depth) };
+    Gemm {
+        batch: batch.collect(),
+        lhs: Patches::matrix(lhs.offset, pixels, channels.len),
+        transposed,
+        rhs: Layout::new(rhs.offset, [rhs.axes[batch_rank]]),
+        columns,
+        out: Layout::new(0, [out.axes[batch_rank]]),
+    }
 }
 
 /// [`gemm`] alone, in its natural shape.

@@ -49,11 +49,6 @@ impl<'a> Operation<'a> {
         self.executor.piece_len()
     }
 
-    /// See [`Execute::prefers_quads`].
-    pub(super) fn prefers_quads(self) -> bool {
-        self.executor.prefers_quads()
-    }
-
     /// Runs the plan that `plan` makes for a result of `shape`, given its size. An empty result
     /// needs none, and one that is too large is refused first.
     ///

@@ -1,54 +1,92 @@
 //! Small computations that go wrong where a shader compiler takes liberties with floats.
 
 use super::activation::Activation;
-use super::conv::{ConvOptions, conv};
+use super::attention::{AttentionOptions, attention};
+use super::conv::{ConvAlgorithm, ConvOptions, Geometry, conv};
 use super::dot::{DotDimensions, dot_general};
 use super::epilogue::{Epilogue, GemmOptions};
+use super::quantized::matmul;
 use super::{Expr, Operation, View, random, softmax};
 use crate::error::Result;
-use crate::plan::{Literal, Op, two_to};
-use crate::tensor::{Element, Stored, Tensor, TypedTensor};
+use crate::plan::{
+    ByteContraction, CodeSum, Dequantizer, Literal, Op, Plan, Quantizer, Recoding, Requantization,
+    two_to,
+};
+use crate::tensor::{
+    ByteTensor, Element, QuantParams, QuantType, QuantizedTensor, Stored, Tensor, TypedTensor,
+};
 
 /// A computation whose result has a row for each of its names.
+#[derive(Clone, Copy)]
 pub struct Probe {
     pub names: &'static [&'static str],
     pub run: fn(Operation, &Tensor) -> Result<Tensor>,
 }
 
-/// Expressions first, then real kernels: what a compiler fuses depends on what surrounds it.
-pub const PROBES: [Probe; 4] = [
-    Probe {
-        names: &[
-            "fma(a, b, c)",
-            "a * b + c",
-            "(a + b) - a",
-            "a * b + a * c",
-            "(a * 1.1) * 1.3",
-            "fma(a * 1.1, 1.3, c)",
-            "fma(a, b, 0)",
-            "a / b",
-            "sqrt(a)",
-            "a == a",
-            "maximum(a, b)",
-            "integer to float",
-            "gelu_erf(a)",
-        ],
-        run: expressions,
+pub const EXPRESSIONS: Probe = Probe {
+    names: &[
+        "fma(a, b, c)",
+        "a * b + c",
+        "(a + b) - a",
+        "a * b + a * c",
+        "(a * 1.1) * 1.3",
+        "fma(a * 1.1, 1.3, c)",
+        "fma(a, b, 0)",
+        "a / b",
+        "sqrt(a)",
+        "a == a",
+        "maximum(a, b)",
+        "integer to float",
+        "gelu_erf(a)",
+    ],
+    run: expressions,
+};
+/// For emulated mode, which must keep them.
+pub const SUBNORMALS: Probe = Probe { names: &["arithmetic on subnormals"], run: subnormals };
+
+// Real kernels too, because what a compiler fuses depends on what surrounds it.
+pub const CONVOLUTION: Probe = Probe {
+    names: &["convolution"],
+    run: |op, samples| convolution(op, samples, &ConvOptions::new()),
+};
+pub const DEPTHWISE: Probe = Probe {
+    names: &["depthwise convolution"],
+    run: |op, samples| convolution(op, samples, &ConvOptions::new().groups(32)),
+};
+pub const WINOGRAD: Probe = Probe {
+    names: &["Winograd convolution"],
+    run: |op, samples| {
+        convolution(op, samples, &ConvOptions::new().algorithm(ConvAlgorithm::Winograd))
     },
-    Probe { names: &["a convolution"], run: |op, samples| convolution(op, samples, 1) },
-    Probe { names: &["a depthwise convolution"], run: |op, samples| convolution(op, samples, 32) },
-    Probe {
-        names: &["softmax"],
-        run: |op, samples| {
-            softmax::over_last_axis(op, &ordinary(op, samples, &[8, 300])?, softmax::Form::Softmax)
-        },
+};
+/// Its rows have two chunks, which are folded within subgroups and then across them.
+pub const SOFTMAX: Probe = Probe {
+    names: &["softmax"],
+    run: |op, samples| {
+        softmax::over_last_axis(op, &ordinary(op, samples, &[3, 1100])?, softmax::Form::Softmax)
     },
-];
+};
+pub const ATTENTION: Probe = Probe {
+    names: &["attention"],
+    run: |op, samples| {
+        let [query, key] = [70, 260].map(|rows| ordinary(op, samples, &[1, 1, rows, 20]));
+        let (query, key) = (&query?, &key?);
+        attention(op, [query, key, key], &AttentionOptions::new().scale(0.1))
+    },
+};
+pub const CODES: Probe =
+    Probe { names: &["convolution of codes"], run: |op, samples| of_codes(op, samples, 1) };
+pub const DEPTHWISE_CODES: Probe = Probe {
+    names: &["depthwise convolution of codes"],
+    run: |op, samples| of_codes(op, samples, 32),
+};
+/// For units that sum integers as floats.
+pub const LARGEST_SUMS: Probe = Probe { names: &["largest sum of codes"], run: largest_sums };
 
 /// For an adapter's `f64`, which must keep subnormals too. A result holds each value as two words.
 pub const F64_PROBES: [Probe; 2] = [
     Probe { names: &["`f64` arithmetic"], run: f64_expressions },
-    Probe { names: &["an `f64` matmul"], run: f64_matmul },
+    Probe { names: &["`f64` matmul"], run: f64_matmul },
 ];
 
 const SAMPLES: usize = 4096;
@@ -112,18 +150,63 @@ fn ordinary(op: Operation, samples: &Tensor, shape: &[usize]) -> Result<Tensor> 
     Tensor::from_vec(shape, values.copied().take(len).collect())
 }
 
-fn convolution(op: Operation, samples: &Tensor, groups: usize) -> Result<Tensor> {
-    let input = ordinary(op, samples, &[1, 6, 6, 32])?;
-    let kernel = ordinary(op, samples, &[3, 3, 32 / groups, 32])?;
+fn convolution(op: Operation, samples: &Tensor, options: &ConvOptions) -> Result<Tensor> {
+    let input = ordinary(op, samples, &[1, 16, 16, 32])?;
+    let kernel = ordinary(op, samples, &[3, 3, 32 / options.groups, 32])?;
     let bias = ordinary(op, samples, &[32])?;
     let epilogue = Epilogue::new().residual(&input).activation(Activation::Relu);
-    conv(
-        op,
-        &input,
-        &kernel,
-        &ConvOptions::new().padding(1).groups(groups),
-        GemmOptions::new(Some(&bias), &epilogue),
-    )
+    conv(op, &input, &kernel, &options.clone().padding(1), GemmOptions::new(Some(&bias), &epilogue))
+}
+
+fn subnormals(op: Operation, samples: &Tensor) -> Result<Tensor> {
+    let [a, b, c] = [0, 1, 2].map(|row| Expr::from(View::from(samples).narrowed(0, row, 1)));
+    let tiny = &a * f32::MIN_POSITIVE;
+    op.map(&[1, SAMPLES], &((tiny.fma(&b, &tiny) + &tiny) / &c))
+}
+
+/// A layer with a residual, from bytes to bytes. The bytes are those of the samples.
+fn of_codes(op: Operation, samples: &Tensor, groups: usize) -> Result<Tensor> {
+    let (shape, kernel_shape) = ([1, 6, 6, 32], [3, 3, 32 / groups, 32]);
+    let geometry =
+        Geometry::new(op, &shape, &kernel_shape, &ConvOptions::new().padding(1).groups(groups))?;
+    let quantizer = Quantizer { scale: 0.37, zero_point: 120, least: 3, most: 250 };
+    let terms =
+        [(0.3, 120), (0.11, 7)].map(|(scale, zero_point)| Dequantizer { scale, zero_point });
+    let per_channel = [7, (1e-4 * (groups as f32).sqrt()).to_bits(), 0.3_f32.to_bits()];
+    let epilogue = Requantization {
+        per_channel: per_channel.map(|bits| [bits; 32]).as_flattened().into(),
+        quantizer,
+        recoding: Recoding { sum: Some(CodeSum { terms, quantizer }), table: None },
+    };
+    let codes: ByteTensor = op.run(&shape, &[Some(samples.storage()); 3], |len| {
+        Ok(Plan::ByteContraction(ByteContraction {
+            gemms: vec![geometry.forward(&geometry.kernel())],
+            zero_point: 99,
+            len,
+            channels: 32,
+            rhs_is_weights: false,
+            epilogue: Some(epilogue),
+        }))
+    })?;
+    Tensor::from_vec(shape, codes.try_data()?.iter().map(|&code| code.into()).collect())
+}
+
+/// Sums of products near ±255 × 128, in which a lost last bit shows. Each is given as its two halves.
+fn largest_sums(op: Operation, _: &Tensor) -> Result<Tensor> {
+    const DEPTH: usize = 1100;
+    let matrix = |shape: [usize; 2], code_type, byte: fn(usize, usize) -> u8| {
+        let bytes: Vec<_> =
+            (0..shape[0] * shape[1]).map(|at| byte(at / shape[1], at % shape[1])).collect();
+        QuantizedTensor::from_bytes(shape, &bytes, &QuantParams::per_tensor(code_type, 1.0, 0)?)
+    };
+    let lhs = matrix([DEPTH / 25, DEPTH], QuantType::U8, |row, k| 255 - u8::from(k % 7 < row % 8))?;
+    let rhs = matrix([DEPTH, 8], QuantType::I8, |k, column| {
+        [127, 128, 129, 127 + (k % 3) as u8][column % 4]
+    })?;
+    let sums = matmul::exact(op, &lhs, &rhs)?;
+    let halves =
+        sums.try_data()?.iter().flat_map(|&sum| [(sum >> 16) as f32, (sum & 0xffff) as f32]);
+    Tensor::from_vec([2 * sums.len()], halves.collect())
 }
 
 /// The samples as `f64`, with all of the mantissa in use.

@@ -19,6 +19,7 @@ pub enum ElementType {
 
 const F32: ElementType = ElementType::Float(Width::Bits32);
 const I32: ElementType = ElementType::Integer(Width::Bits32);
+const BYTES: ElementType = ElementType::Bits(Width::Bits8);
 const WORDS: ElementType = ElementType::Bits(Width::Bits32);
 
 impl ElementType {
@@ -95,7 +96,7 @@ impl Plan {
     pub fn output_type(&self) -> ElementType {
         match self {
             Self::Pool(pool) if pool.kind == PoolKind::ArgMax => I32,
-            Self::Pool(_) => F32,
+            Self::Pool(pool) if pool.kind != PoolKind::ByteMax => F32,
             Self::Gather(gather) => gather.blend.element(),
             Self::Scatter(scatter) => scatter.element(),
             Self::TopK(_) | Self::Suppress(_) => I32,
@@ -116,10 +117,23 @@ impl Plan {
                 extents.enumerate().map(|(input, extent)| Read { input, element, extent }).collect()
             }
             Self::Contraction(contraction) => contraction.reads(),
+            Self::ByteContraction(plan) => {
+                let residual = plan.has_residual().then(|| dense(2, BYTES, &[plan.len]));
+                operand_reads(&plan.gemms, BYTES).chain(residual).collect()
+            }
+            Self::Attention(plan) => {
+                let extents = plan.inputs().map(Extent::of).enumerate();
+                extents.map(|(input, extent)| Read { input, element: F32, extent }).collect()
+            }
+            Self::Recode(plan) => {
+                let inputs = 0..=usize::from(plan.recoding.sum.is_some());
+                inputs.map(|input| dense(input, BYTES, &[plan.len])).collect()
+            }
             Self::Pool(pool) => {
                 let [depth, height, width] = pool.axes.each_ref().map(|axis| axis.input);
                 let shape = [pool.images, depth, height, width, pool.channels];
-                let mut reads: Reads = smallvec![dense(0, F32, &shape)];
+                let element = if pool.kind == PoolKind::ByteMax { BYTES } else { F32 };
+                let mut reads: Reads = smallvec![dense(0, element, &shape)];
                 if pool.kind == PoolKind::Route {
                     reads.push(dense(1, I32, &shape));
                 }
@@ -244,13 +258,8 @@ impl Contraction {
         let element = match self.dot {
             DotKind::F32 | DotKind::F64 => ElementType::Float(self.dot.width()),
             DotKind::I64 => ElementType::Integer(self.dot.width()),
-            DotKind::I16x2 | DotKind::U8I8x4 => WORDS,
         };
-        let mut reads = Reads::new();
-        for gemm in &self.gemms {
-            reads.push(Read { input: 0, element, extent: gemm.lhs_extent() });
-            reads.push(Read { input: 1, element, extent: gemm.rhs_extent() });
-        }
+        let mut reads: Reads = operand_reads(&self.gemms, element).collect();
         reads.extend(self.epilogue.operands().filter_map(|operand| match operand {
             EpilogueOperand::Constant(_) => None,
             EpilogueOperand::PerChannel(input) => Some(dense(2 + input, WORDS, &[self.channels])),
@@ -258,6 +267,16 @@ impl Contraction {
         }));
         reads
     }
+}
+
+fn operand_reads(gemms: &[Gemm], element: ElementType) -> impl Iterator<Item = Read> {
+    gemms.iter().flat_map(move |gemm| {
+        [(0, gemm.lhs_extent()), (1, gemm.rhs_extent())].map(|(input, extent)| Read {
+            input,
+            element,
+            extent,
+        })
+    })
 }
 
 impl Gemm {

@@ -92,6 +92,18 @@ pub trait Arithmetic: Copy {
     fn int_less(self, other: Self) -> Self::Mask;
     fn int_equal(self, other: Self) -> Self::Mask;
 
+    /// Signed.
+    #[inline(always)]
+    fn int_maximum(self, other: Self) -> Self {
+        other.select(self.int_less(other), self)
+    }
+
+    /// Signed.
+    #[inline(always)]
+    fn int_minimum(self, other: Self) -> Self {
+        other.select(other.int_less(self), self)
+    }
+
     /// From a signed integer.
     fn to_float(self) -> Self;
     /// To a signed integer, towards zero. Any value may come of NaN or of a number out of range.
@@ -204,7 +216,7 @@ impl<A: Arithmetic> Word<A> {
     pub const BITS: u32 = A::WIDTH.bits() as u32;
     /// The bits of a float's mantissa field.
     pub const FRACTION_BITS: u32 = if Self::IS_WIDE { 52 } else { 23 };
-    methods! { tests: less less_equal equal int_less int_equal; steps: maximum minimum int_add int_sub int_mul }
+    methods! { tests: less less_equal equal int_less int_equal; steps: maximum minimum int_add int_sub int_mul int_maximum int_minimum }
 
     #[inline(always)]
     pub fn constant(self, value: impl IntoWord<A>) -> Self {

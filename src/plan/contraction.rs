@@ -42,18 +42,10 @@ pub struct Contraction {
 }
 
 /// What the operands' elements hold, and so how two of them are multiplied and summed.
-///
-/// Packed integers fill a word from its low end. Two words give the dot product of their integers,
-/// and the sums are `i32` that wrap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DotKind {
     #[default]
     F32,
-    /// Two `i16`, as for x86's `pmaddwd`.
-    I16x2,
-    /// Four `u8` on the left and four `i8` on the right, as for x86's `vpdpbusd`.
-    U8I8x4,
-
     F64,
     /// The products and the sums wrap.
     I64,
@@ -88,30 +80,14 @@ impl Contraction {
         Self { gemms: Vec::new(), epilogue: EpilogueSteps::default(), winograd: false, ..*self }
     }
 
-    /// Whether `gemm` is a float depthwise convolution, or a gradient of one: each batch entry is one
-    /// channel of all three buffers.
+    /// Whether `gemm` is for the kernels of depthwise convolutions.
     pub fn is_depthwise(&self, gemm: &Gemm) -> bool {
-        self.dot == DotKind::F32
-            && matches!(*gemm.batch, [BatchAxis { len: 2.., strides: [1, 1, 1] }])
-            && gemm.lhs.channels == 1
-            && gemm.columns.len == 1
+        self.dot == DotKind::F32 && gemm.is_depthwise()
     }
 
-    /// Whether kernels can find a sum's channel from its batch entry and column alone, as per-channel
-    /// epilogue operands require: all rows of an entry start at one channel, and none wraps around.
+    /// See [`Gemm::columns_are_channels`].
     pub fn columns_are_channels(&self) -> bool {
-        let channels = self.channels;
-        self.gemms.iter().all(|gemm| {
-            let starts_a_pixel =
-                |axis: &Axis| axis.len <= 1 || axis.stride.unsigned_abs().is_multiple_of(channels);
-            let shift = |axis: &BatchAxis| (axis.len - 1) * (axis.strides[2] % channels);
-            let last_start: usize = gemm.batch.iter().map(shift).sum();
-            gemm.out.axes.iter().all(starts_a_pixel)
-                && gemm.out.offset.is_multiple_of(channels)
-                && last_start + gemm.columns.len <= channels
-                // Depthwise kernels take the number of the batch entry for the channel.
-                && (!self.is_depthwise(gemm) || gemm.batches() == channels)
-        })
+        self.gemms.iter().all(|gemm| gemm.columns_are_channels(self.channels))
     }
 
     /// Names the inputs. `input` is given the index of each among the plan's.
@@ -219,6 +195,35 @@ impl Gemm {
     /// K
     pub fn depth(&self) -> usize {
         if self.transposed { self.lhs.positions() } else { self.lhs.patch_len() }
+    }
+
+    /// How many products it has.
+    pub fn products(&self) -> u64 {
+        [self.batches(), self.rows(), self.columns.len, self.depth()]
+            .into_iter()
+            .fold(1, |count, len| count.saturating_mul(len as u64))
+    }
+
+    /// Whether it is a depthwise convolution, or a gradient of one: each batch entry is one channel of all
+    /// three buffers.
+    pub fn is_depthwise(&self) -> bool {
+        matches!(*self.batch, [BatchAxis { len: 2.., strides: [1, 1, 1] }])
+            && self.lhs.channels == 1
+            && self.columns.len == 1
+    }
+
+    /// Whether kernels can find a sum's channel from its batch entry and column alone, as per-channel
+    /// epilogue operands require: all rows of an entry start at one channel, and none wraps around.
+    pub fn columns_are_channels(&self, channels: usize) -> bool {
+        let starts_a_pixel =
+            |axis: &Axis| axis.len <= 1 || axis.stride.unsigned_abs().is_multiple_of(channels);
+        let shift = |axis: &BatchAxis| (axis.len - 1) * (axis.strides[2] % channels);
+        let last_start: usize = self.batch.iter().map(shift).sum();
+        self.out.axes.iter().all(starts_a_pixel)
+            && self.out.offset.is_multiple_of(channels)
+            && last_start + self.columns.len <= channels
+            // Depthwise kernels take the number of the batch entry for the channel.
+            && (!self.is_depthwise() || self.batches() == channels)
     }
 
     /// The batch axes within the left operand (0), the right one (1) or the result (2).

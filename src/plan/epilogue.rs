@@ -9,9 +9,6 @@
 //! | Batch norm | `Sub(x, mean[channel])`, `Fma(x, scale[channel], beta[channel])` |
 //! | Residual | `Add(x, residual[address])` |
 //! | ReLU6 | `Clamp(x, 0, 6)` |
-//!
-//! Steps act on bits, so integer sums can take them too: requantizing is `ToFloat`, `Mul`, `Round`,
-//! `Clamp` and `ToInt`.
 
 use smallvec::SmallVec;
 

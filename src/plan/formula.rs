@@ -95,6 +95,38 @@ pub struct Formula {
     pub len: usize,
 }
 
+impl Formula {
+    /// With `node` for its result, and only the nodes and operands which that needs.
+    pub fn up_to(&self, node: usize) -> Self {
+        let nodes = &self.body.nodes[..=node];
+        let mut is_needed = vec![false; nodes.len()];
+        is_needed[node] = true;
+        for (index, node) in nodes.iter().enumerate().rev() {
+            if is_needed[index] {
+                node.arguments().iter().for_each(|&argument| is_needed[argument] = true);
+            }
+        }
+        let mut part = Self { len: self.len, constants: self.constants.clone(), ..Self::default() };
+        part.body.lane = self.body.lane;
+        let mut moved = vec![0; nodes.len()];
+        for index in (0..nodes.len()).filter(|&index| is_needed[index]) {
+            moved[index] = part.body.push(match nodes[index] {
+                Node::Operand(operand) => {
+                    part.operands.push(self.operands[operand].clone());
+                    Node::Operand(part.operands.len() - 1)
+                }
+                Node::Constant(constant) => Node::Constant(constant),
+                Node::Apply(op, arguments) => {
+                    Node::Apply(op, arguments.map(|argument| moved[argument]))
+                }
+                Node::Reduce(op, argument) => Node::Reduce(op, moved[argument]),
+                Node::Broadcast(argument) => Node::Broadcast(moved[argument]),
+            });
+        }
+        part
+    }
+}
+
 /// A formula with reductions, over rows of 1 to [`LONGEST_ROW`] consecutive positions.
 #[derive(Clone, Debug)]
 pub struct Rows {

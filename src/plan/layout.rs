@@ -157,6 +157,12 @@ impl Layout {
         Self::new(self.offset * count, axes.chain([Axis { len: count, stride: 1 }]))
     }
 
+    /// Whether every address is a multiple of `unit`.
+    pub fn is_aligned(&self, unit: usize) -> bool {
+        self.offset.is_multiple_of(unit)
+            && self.axes.iter().all(|axis| axis.len <= 1 || axis.stride % unit as isize == 0)
+    }
+
     /// The last axis of a coalesced layout.
     pub fn innermost(&self) -> Axis {
         self.axes[self.axes.len() - 1]

@@ -5,9 +5,12 @@
 
 mod access;
 mod arithmetic;
+mod attention;
 mod borrowed;
 mod buffers;
+mod byte_contraction;
 mod check;
+mod codes;
 mod contraction;
 mod epilogue;
 mod fft;
@@ -33,10 +36,14 @@ mod winograd;
 
 use std::sync::Arc;
 
+pub use access::ElementType;
 pub use arithmetic::{Arithmetic, Word};
+pub use attention::Attention;
 pub use borrowed::TensorView;
 pub use buffers::{InputBuffer, OutputBuffer};
+pub use byte_contraction::{ByteContraction, IntegerUnit, Requantization};
 pub use check::{Check, Rule};
+pub use codes::{CodeSum, CodeTable, Dequantizer, Quantizer, Recode, Recoding, added, requantized};
 pub use contraction::{BatchAxis, Contraction, DotKind, Gemm, KC, Operands, Patches};
 pub use epilogue::{EpilogueOperand, EpilogueStep, EpilogueSteps};
 pub use fft::{Fft, FftPass, Pair, Signal, butterfly, complex_product, twiddled};
@@ -59,7 +66,7 @@ pub use window::{WindowAxis, gcd};
 pub use winograd::{Transform, Winograd};
 #[cfg(feature = "internals")]
 pub use {
-    access::{ElementType, Extent, Read},
+    access::{Extent, Read},
     validate::InputFacts,
 };
 
@@ -75,6 +82,9 @@ pub enum Plan {
     Reduce(Reduce),
     StridedCopy(StridedCopy),
     Contraction(Contraction),
+    ByteContraction(ByteContraction),
+    Recode(Recode),
+    Attention(Box<Attention>),
     Pool(Pool),
     Gather(Gather),
     Scatter(Scatter),
@@ -95,7 +105,10 @@ impl Plan {
             Self::Reduce(reduce) => (reduce.output_len(), reduce.formula.body.lane),
             Self::StridedCopy(copy) => (copy.len, copy.width),
             Self::Contraction(contraction) => (contraction.len, contraction.dot.width()),
-            Self::Pool(pool) => (pool.output_len(), Width::Bits32),
+            Self::ByteContraction(plan) => (plan.len, plan.width()),
+            Self::Attention(plan) => (plan.out.count(), Width::Bits32),
+            Self::Recode(plan) => (plan.len, Width::Bits8),
+            Self::Pool(pool) => (pool.output_len(), pool.kind.width()),
             Self::Gather(gather) => (gather.output_len(), gather.width()),
             Self::Scatter(scatter) => (scatter.output_len(), scatter.lane),
             Self::Scan(scan) => (scan.output_len(), scan.lane),
@@ -205,9 +218,9 @@ pub trait Execute: Sync {
         1 << 16
     }
 
-    /// Whether [`DotKind::U8I8x4`] is quicker than [`DotKind::I16x2`]. Every executor runs both.
-    fn prefers_quads(&self) -> bool {
-        false
+    /// Whether it wants [`Plan::Attention`], and not the separate passes, where either will do.
+    fn fuses_attention(&self) -> bool {
+        true
     }
 
     /// Whether it reads the caller's memory where that lies, so that a view's gaps cost nothing.

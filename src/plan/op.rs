@@ -87,8 +87,8 @@ ops! {
     Erf(x) costs 8 => activations::erf(x);
     Tanh(x) costs 8 => exponential::tanh(x);
     Sigmoid(x) costs 6 => activations::sigmoid(x);
-    Silu(x) costs 6 => x * activations::sigmoid(x);
-    Gelu(x) costs 6 => x * activations::sigmoid(x * 1.702);
+    Silu(x) costs 6 => activations::gated(x, x);
+    Gelu(x) costs 6 => activations::gated(x, x * 1.702);
     GeluErf(x) costs 8 => activations::gelu_erf(x);
     GeluErfSlope(x) costs 8 => activations::gelu_erf_slope(x);
     GeluTanh(x) costs 7 => activations::gelu_tanh(x);
@@ -145,8 +145,8 @@ ops! {
 
     IntSub(a, b) costs 1 => a.int_sub(b);
     IntDiv(a, b) costs 8 => division::int_quotient(a, b);
-    IntMaximum(a, b) costs 1 => a.int_less(b).then(b, a);
-    IntMinimum(a, b) costs 1 => b.int_less(a).then(b, a);
+    IntMaximum(a, b) costs 1 => a.int_maximum(b);
+    IntMinimum(a, b) costs 1 => a.int_minimum(b);
     /// As `Minimum` of `Maximum`: unlike `Clamp`, it heeds a bound's NaN or zero.
     Bound(x, floor, ceiling) costs 2 => x.maximum(floor).minimum(ceiling);
     /// `index` where `x` is `wanted` or NaN, and elsewhere the largest integer.
@@ -161,6 +161,7 @@ ops! {
     HardSigmoidGradient(dy, x) costs 1 => x.abs().less(3.0).then(dy * (1.0 / 6.0), 0.0);
     HardSwishGradient(dy, x) costs 2 =>
         x.less_equal(-3.0).then(0.0, x.less(3.0).then(dy * x.fma(1.0 / 3.0, 0.5), dy));
+    Quantize(x, scale, zero_point) costs 4 => conversions::to_code(x, scale, zero_point);
     Uniform(index, seed_low, seed_high) costs 20 => random::uniform(index, [seed_low, seed_high]);
     Normal(index, seed_low, seed_high) costs 30 => random::normal(index, [seed_low, seed_high]);
 }
@@ -173,7 +174,7 @@ impl Op {
             Erf | Sigmoid | Silu | Gelu | GeluErf | GeluErfSlope | GeluTanh | SigmoidSlope
             | Mish | Softplus | HardSigmoid | HardSwish | ToBf16 | MulFlush | Flush | LeakyRelu
             | Elu | GatedSlope | Relu6Gradient | LeakyReluGradient | HardSigmoidGradient
-            | HardSwishGradient | Uniform | Normal => !lane.is_wide(),
+            | HardSwishGradient | Quantize | Uniform | Normal => !lane.is_wide(),
             Atan2 | HighHalf => lane.is_wide(),
             _ => true,
         }

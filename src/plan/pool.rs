@@ -1,6 +1,7 @@
 //! Windows over each channel on its own, without weights.
 
 use crate::error::{Result, try_with_capacity};
+use crate::tensor::Width;
 
 /// The coordinates that one output reads along an axis: `count` of them, from `first`.
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +51,15 @@ pub enum PoolKind {
     /// One chain of additions from +0, of the values whose entry in a second input is the number
     /// of the output's pixel within its image.
     Route,
+    /// The largest of unsigned bytes. 0 for an empty window.
+    ByteMax,
+}
+
+impl PoolKind {
+    /// Of the input's elements and the result's.
+    pub fn width(self) -> Width {
+        if self == Self::ByteMax { Width::Bits8 } else { Width::Bits32 }
+    }
 }
 
 /// Pools `[images, D, H, W, channels]`.

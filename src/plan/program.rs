@@ -76,6 +76,20 @@ pub trait Runner: Send {
         go_on: &dyn Fn() -> Result<()>,
     ) -> Result<()>;
 
+    /// Starts a run that [`wait`](Self::wait) ends, and says whether it has. One that cannot does nothing.
+    fn submit(&mut self, _inputs: &[InputBuffer]) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn wait(&mut self, _outputs: &mut [OutputBuffer]) -> Result<()> {
+        unreachable!("it has started no run")
+    }
+
+    /// A run whose outputs stay on a device, if it has one. Otherwise it does nothing.
+    fn run_on_device(&mut self, _inputs: &[InputBuffer]) -> Result<Option<Vec<Arc<Storage>>>> {
+        Ok(None)
+    }
+
     /// Each instruction's time within one run, if the executor has a clock of its own.
     fn step_times(&mut self, _inputs: &[InputBuffer]) -> Result<Option<Vec<Duration>>> {
         Ok(None)

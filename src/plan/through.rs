@@ -1,7 +1,7 @@
 //! Changing a plan's strides, so that it reads a view's source in place of the view's copy.
 
 use super::loan::Strided;
-use super::{Axis, Gather, Gemm, Layout, Patches, Plan, Region};
+use super::{Attention, Axis, Gather, Gemm, Layout, Patches, Plan, Region};
 use crate::tensor::Width;
 
 impl Plan {
@@ -23,6 +23,9 @@ impl Plan {
             {
                 let [gemm] = &mut *plan.gemms else { return None };
                 gemm.read_through(input, view.layout)?;
+            }
+            Self::Attention(plan) if view.width == Width::Bits32 => {
+                plan.read_through(input, view.layout)?
             }
             Self::Gather(gather) if input == 0 => {
                 gather.read_through(&in_units(gather.width())?)?
@@ -62,6 +65,29 @@ impl Region {
         // The axes of `from` may have been split, and those of `to` are split to match.
         Some(Self::new(from.clone(), Layout::contiguous(&from.shape()).through(&self.to)?))
     }
+}
+
+impl Attention {
+    pub fn read_through(&mut self, input: usize, view: &Layout) -> Option<()> {
+        let operand = self.operands.get_mut(input)?;
+        *operand = with_dense_rows(operand, view)?;
+        Some(())
+    }
+
+    /// Stores its result as a copy of it through `view` would be.
+    pub fn write_through(&mut self, view: &Layout) -> Option<()> {
+        let mut order: Vec<_> = (0..view.axes.len()).collect();
+        order.sort_by_key(|&axis| std::cmp::Reverse(view.axes[axis].stride));
+        let is_permutation =
+            view.permuted(&order).coalesced() == Layout::contiguous(&[self.out.count()]);
+        let places = Layout::contiguous(&view.shape()).permuted(&order);
+        self.out = with_dense_rows(&self.out, &places).filter(|_| is_permutation)?;
+        Some(())
+    }
+}
+
+fn with_dense_rows(layout: &Layout, view: &Layout) -> Option<Layout> {
+    same_axes(layout, view).filter(|new| new.axes[3].stride >= 0 && new.axes[4].stride == 1)
 }
 
 impl Gather {

@@ -8,9 +8,9 @@ use smallvec::SmallVec;
 
 use super::access::Extent;
 use super::{
-    Argument, Axis, Blend, Contraction, DotKind, Fft, Formula, FormulaBody, Input, Instruction,
-    LONGEST_ROW, Layout, Location, Node, Plan, Pool, Program, Resample, StridedCopy, Update,
-    Winograd,
+    Argument, Attention, Axis, Blend, ByteContraction, Contraction, DotKind, Fft, Formula,
+    FormulaBody, Gemm, Input, Instruction, LONGEST_ROW, Layout, Location, Node, Plan, Pool,
+    Program, Resample, StridedCopy, Update, Winograd,
 };
 use crate::tensor::Width;
 
@@ -84,6 +84,8 @@ impl Plan {
             }
             Self::StridedCopy(copy) => copy.validate()?,
             Self::Contraction(contraction) => contraction.validate()?,
+            Self::ByteContraction(plan) => plan.validate()?,
+            Self::Attention(plan) => plan.validate()?,
             Self::Pool(pool) => pool.validate()?,
             Self::Gather(gather) => {
                 let copies = matches!(gather.blend, Blend::Copy(_));
@@ -105,7 +107,7 @@ impl Plan {
             ),
             Self::Resample(plan) => plan.validate()?,
             Self::Suppress(plan) => require!(plan.cap <= plan.len, "its cap exceeds its boxes"),
-            Self::Scan(_) | Self::Check(_) => {}
+            Self::Scan(_) | Self::Check(_) | Self::Recode(_) => {}
         }
         require!(self.output().0 > 0, "its result is empty");
         Ok(())
@@ -229,19 +231,38 @@ impl StridedCopy {
     }
 }
 
+/// Checks that the GEMMs fill a result of `len` elements.
+fn validate_gemms(gemms: &[Gemm], len: usize) -> Verdict {
+    let mut written = 0_usize;
+    for gemm in gemms {
+        require!(has_positions(&gemm.rhs, gemm.depth()), "its operands disagree on K");
+        require!(has_positions(&gemm.out, gemm.rows()), "its result does not have M rows");
+        let columns = Axis { len: gemm.columns.len, stride: 1 };
+        let axes = gemm.batch_axes(2).chain(gemm.out.axes.iter().copied()).chain([columns]);
+        validate_writes(gemm.out.offset, axes, len)?;
+        written = written.saturating_add(gemm.batches() * gemm.rows() * columns.len);
+    }
+    require!(written >= len, "its GEMMs write {written} of {len} elements");
+    Ok(())
+}
+
+impl ByteContraction {
+    fn validate(&self) -> Verdict {
+        validate_gemms(&self.gemms, self.len)?;
+        require!(self.gemms.iter().all(|gemm| !gemm.transposed), "a GEMM of bytes is transposed");
+        if let Some(epilogue) = &self.epilogue {
+            require!(
+                self.columns_are_channels() && epilogue.per_channel.len() == 3 * self.channels,
+                "its epilogue does not have its channels"
+            );
+        }
+        Ok(())
+    }
+}
+
 impl Contraction {
     fn validate(&self) -> Verdict {
-        let mut written = 0_usize;
-        for gemm in &self.gemms {
-            require!(has_positions(&gemm.rhs, gemm.depth()), "its operands disagree on K");
-            require!(has_positions(&gemm.out, gemm.rows()), "its result does not have M rows");
-            let columns = Axis { len: gemm.columns.len, stride: 1 };
-            let axes = gemm.batch_axes(2).chain(gemm.out.axes.iter().copied()).chain([columns]);
-            validate_writes(gemm.out.offset, axes, self.len)?;
-            written = written.saturating_add(gemm.batches() * gemm.rows() * columns.len);
-        }
-        require!(written >= self.len, "its GEMMs write {written} of {} elements", self.len);
-
+        validate_gemms(&self.gemms, self.len)?;
         let epilogue = &self.epilogue;
         require!(epilogue.is_within_limits(), "its epilogue is too long");
         if self.dot.width().is_wide() {
@@ -266,6 +287,33 @@ impl Contraction {
             );
         }
         Ok(())
+    }
+}
+
+impl Attention {
+    fn validate(&self) -> Verdict {
+        let layouts = || self.inputs().chain([&self.out]);
+        require!(layouts().all(|layout| layout.axes.len() == 5), "a layout lacks an axis");
+        require!(self.is_within_limits(), "it is too large to fuse");
+        let [queries, keys, depth, width] =
+            [self.queries(), self.keys(), self.depth(), self.width()];
+        let bias = self.bias.as_ref().map(|_| [queries, keys]);
+        let matrices = [[queries, depth], [keys, depth], [keys, width]].into_iter().chain(bias);
+        for (layout, matrix) in layouts().zip(matrices.chain(std::iter::repeat([queries, width]))) {
+            let shape = layout.shape();
+            require!(
+                shape[..3] == self.out.shape()[..3] && shape[3..] == matrix,
+                "its shapes disagree"
+            );
+        }
+        for layout in self.operands.iter().chain([&self.out]) {
+            let [rows, columns] = [layout.axes[3], layout.axes[4]];
+            require!(
+                rows.stride >= 0 && (columns.stride == 1 || columns.len == 1),
+                "its rows are not dense"
+            );
+        }
+        validate_writes(self.out.offset, self.out.axes.iter().copied(), self.out.count())
     }
 }
 

@@ -2,8 +2,6 @@
 // i. The first bad position goes to `fault`. A bad value becomes `least`, so that later steps stay
 // within their buffers.
 
-const THREADS = 256u;
-
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let position = group_index(group) * THREADS + thread;

@@ -19,7 +19,6 @@
 // generates the parameters `p`, the constants and the accessors that `gpu/kernels/contraction.rs` declares.
 // It also writes out each loop that is marked "unrolled". Floats travel as their `u32` bits.
 
-const THREADS = DOWN * ACROSS;
 const TILE_ROWS = DOWN * ROWS;
 const TILE_VECTORS = ACROSS * VECTORS;
 // A slice is loaded in groups of four along K.
@@ -76,7 +75,7 @@ fn load_slices(thread: u32, k: u32, rhs_base: u32, first_column: u32) {
         let row = k + slot / TILE_VECTORS;
         let column = first_column + 4u * (slot % TILE_VECTORS);
         rhs_next[load] = vec4(0u);
-        if (row < p.depth) & (column < p.columns) {
+        if (row < p.depth) & (column < p.columns) & (RHS_LEN % THREADS == 0u || slot < RHS_LEN) {
             let address = rhs_base + rhs_row(row) + column * p.column_stride;
             rhs_next[load] = rhs_strided4(address, p.columns - column, p.column_stride);
         }
@@ -93,7 +92,10 @@ fn store_slices(thread: u32, half: u32) {
         }
     }
     for (var load = 0u; load < RHS_LOADS; load++) { // unrolled
-        rhs_tiles[half * RHS_LEN + thread + load * THREADS] = rhs_next[load];
+        // A narrow tile's slice has fewer vectors than there are invocations.
+        if RHS_LEN % THREADS == 0u || thread + load * THREADS < RHS_LEN {
+            rhs_tiles[half * RHS_LEN + thread + load * THREADS] = rhs_next[load];
+        }
     }
     workgroupBarrier();
 }

@@ -4,8 +4,6 @@
 //
 // With SPLIT_K, an invocation sums one block only, and `split_k.wgsl` adds the blocks afterwards.
 
-const THREADS = 128u;
-
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let index = group_index(group) * THREADS + thread;

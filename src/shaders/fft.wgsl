@@ -5,8 +5,6 @@
 // the values are complex. `trace.rs` generates `twiddled` and `butterfly`, which take pairs of real and
 // imaginary parts.
 
-const THREADS = 256u;
-
 // The input that belongs in `slot`. `p.radices` has four bits for each pass, the first lowest.
 fn digit_reversed(slot: u32) -> u32 {
     var index = 0u;

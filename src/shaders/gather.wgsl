@@ -4,8 +4,6 @@
 // An invocation computes one output, over taps `first..end`. Later passes continue from the sums
 // that the one before left in `carried`.
 
-const THREADS = 256u;
-
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let output = group_index(group) * THREADS + thread;

@@ -4,7 +4,6 @@
 // time. A 64-bit multiply-add is slow enough that register tiles would gain little. A pass covers k in
 // `first..end`, and continues the totals that the one before left in `out`.
 
-const SIDE = 16u;
 const KC = 256u;
 
 var<workgroup> staged_lhs: array<vec2u, SIDE * SIDE>;

@@ -7,3 +7,8 @@ fn reduce_across_lanes(reduction: u32, thread: u32, value: Value) -> Value {
     workgroupBarrier();
     return total;
 }
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    over_rows(group, thread);
+}

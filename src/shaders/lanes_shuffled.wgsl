@@ -8,3 +8,13 @@ fn reduce_across_lanes(reduction: u32, thread: u32, value: Value) -> Value {
     }
     return total;
 }
+
+// A subgroup's lanes need not be consecutive invocations, so each is numbered by its place in its subgroup.
+@compute @workgroup_size(THREADS)
+fn main(
+    @builtin(workgroup_id) group: vec3u,
+    @builtin(subgroup_id) subgroup: u32,
+    @builtin(subgroup_invocation_id) lane: u32,
+) {
+    over_rows(group, subgroup * LANES + lane);
+}

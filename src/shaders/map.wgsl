@@ -1,7 +1,6 @@
 // Elementwise formula: out[i] = result(i), where `trace.rs` generates `result`. An invocation
 // computes EACH positions, THREADS apart, so that accesses coalesce.
 
-const THREADS = 256u;
 const EACH = 4u;
 
 @compute @workgroup_size(THREADS)

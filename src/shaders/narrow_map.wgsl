@@ -1,8 +1,6 @@
 // Elementwise formula with packed results: out[i] = the low BITS bits of result(i). An invocation
 // fills one word, with zeros past the end.
 
-const THREADS = 256u;
-
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let index = group_index(group) * THREADS + thread;

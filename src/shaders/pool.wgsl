@@ -1,11 +1,9 @@
 // Pooling: out[pixel, c] = the maximum, its index (ARG_MAX) or the mean (AVERAGE) of source[tap, c]
 // over the pixel's window. ROUTE, for a max pool's gradient, sums the taps whose index names this
-// pixel.
+// pixel. BYTES takes the largest of unsigned bytes.
 //
 // An invocation computes four channels of one output, over taps `first..end` of its window. Later
 // passes continue from the result of the one before.
-
-const THREADS = 256u;
 
 // First coordinate, count and divisor.
 fn span(index: u32) -> vec3u {
@@ -37,7 +35,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let base = pixel / outputs * p.input_z * p.input_y * p.input_x * p.channels + channel;
     let taps = z.y * y.y * x.y;
 
-    var values = vec4(opt_barrier(select(NEGATIVE_INFINITY, 0u, AVERAGE || ROUTE)));
+    var values = vec4(opt_barrier(select(NEGATIVE_INFINITY, 0u, AVERAGE || ROUTE || BYTES)));
     var best = vec4(select(pixel_number(origin), ~0u, taps == 0u));
     var tap = vec3(0u);
     if p.first > 0u {
@@ -59,7 +57,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         let next = source4(base + at * p.channels, count);
         let routes = indices4(base + at * p.channels, count);
         for (var lane = 0u; lane < 4u; lane++) { // unrolled
-            if AVERAGE || ROUTE {
+            if BYTES {
+                values[lane] = max(values[lane], next[lane]);
+            } else if AVERAGE || ROUTE {
                 if AVERAGE || routes[lane] == pixel % outputs {
                     values[lane] = add(values[lane], next[lane]);
                 }

@@ -4,7 +4,6 @@
 // A formula's reductions are numbered. `trace.rs` generates `term(reduction, position)`,
 // `identity(reduction)` and `combine(reduction, a, b)`.
 
-const THREADS = 256u;
 const LANES = 32u;
 const CHUNK = 1024u;
 

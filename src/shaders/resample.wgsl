@@ -1,8 +1,6 @@
 // Resampling a frame, as `plan/resample.rs` defines it. An invocation makes one pixel, with a channel
 // in each lane. An area takes its taps `first..end`, and later passes continue from `carried`.
 
-const THREADS = 256u;
-
 fn lanes_of(word: u32) -> vec4u {
     return (vec4(word) >> vec4(0u, 8u, 16u, 24u)) & vec4(255u);
 }

@@ -3,7 +3,6 @@
 //
 // An invocation walks one column of one chunk. `trace.rs` generates `plus(a, b)`.
 
-const THREADS = 256u;
 const CHUNK = 1024u;
 
 @compute @workgroup_size(THREADS)

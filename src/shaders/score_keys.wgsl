@@ -1,7 +1,5 @@
 // Keys that sort scores best first: NaN has 0, and a score that does not count has the greatest.
 
-const THREADS = 256u;
-
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let at = group_index(group) * THREADS + thread;

@@ -4,8 +4,6 @@
 // An invocation computes four channels of WIDTH neighbouring outputs. For each kernel row it loads
 // the REACH pixels under them into registers once, and slides the taps over those.
 
-const THREADS = 128u;
-
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let index = group_index(group) * THREADS + thread;
@@ -24,7 +22,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     for (var output = 0u; output < WIDTH; output++) { // unrolled
         sums[output] = vec4(opt_barrier(0u));
     }
-    for (var y = 0u; y < TAPS_DOWN; y++) { // unrolled
+    // A large window's rows stay a loop. Written out, they take longer to fetch than to run.
+    for (var y = 0u; y < select(TAPS_DOWN, opt_barrier(TAPS_DOWN), TAPS_DOWN > 3u); y++) {
         var pixels: array<vec4u, REACH>;
         for (var x = 0u; x < REACH; x++) { // unrolled
             let element = origin + point(0u, vec3(0u, y * p.dilation_y, x), channel);

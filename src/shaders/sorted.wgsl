@@ -1,8 +1,6 @@
 // A scatter's tables as pairs of a destination and an entry's number, row × taps + tap. A tap that
 // is left out has a destination above all others.
 
-const THREADS = 256u;
-
 fn table_len() -> u32 {
     return p.rows * p.taps;
 }

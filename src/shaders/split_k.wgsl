@@ -8,8 +8,6 @@
 // generates the parameters `p`, the constants and the accessors that `gpu/kernels/contraction.rs` declares.
 // It also writes out each loop that is marked "unrolled". Floats travel as their `u32` bits.
 
-const THREADS = 64u;
-
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let place = 4u * (group_index(group) * THREADS + thread);

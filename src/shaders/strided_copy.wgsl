@@ -1,11 +1,7 @@
-// Strided copy: out[target_address(i)] = source[source_address(i)], with an invocation for each i.
-
-const THREADS = 256u;
+// Strided copies, with an invocation for each element. `source.rs` writes `copy`, which finds the region that a
+// position is in, and moves that element.
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let position = group_index(group) * THREADS + thread;
-    if position < p.len {
-        store(target_address(position), source(source_address(position)));
-    }
+    copy(group_index(group) * THREADS + thread);
 }

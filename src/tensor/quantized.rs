@@ -17,7 +17,6 @@ use crate::error::{KernelError, Result};
 #[derive(Clone, Debug, PartialEq)]
 pub struct QuantizedTensor {
     pub(crate) shape: Shape,
-    /// Aligned for words, so that kernels can take four bytes at once.
     pub(crate) bytes: ByteTensor,
     pub(crate) params: QuantParams,
 }
@@ -51,6 +50,28 @@ impl QuantizedTensor {
         }
         let bytes = ByteTensor::from_storage(&[bytes.len()], Storage::on_host(buffer));
         Ok(Self { shape: shape.into(), bytes, params: params.clone() })
+    }
+
+    /// Takes a tensor's bytes for codes of 8 bits, wherever they are: on the host, on a GPU or in a
+    /// recording. Nothing is copied.
+    ///
+    /// ```
+    /// use samebits::{ByteTensor, CpuBackend, QuantParams, QuantType, QuantizedOps, QuantizedTensor};
+    ///
+    /// let bytes = ByteTensor::from_vec([2], vec![3, 255])?;
+    /// let codes = QuantizedTensor::from_codes(&bytes, &QuantParams::per_tensor(QuantType::I8, 0.5, 0)?)?;
+    /// assert_eq!(CpuBackend.dequantize(&codes)?.data(), [1.5, -0.5]);
+    /// # Ok::<(), samebits::KernelError>(())
+    /// ```
+    pub fn from_codes(codes: &ByteTensor, params: &QuantParams) -> Result<Self> {
+        const NAME: &str = "QuantizedTensor::from_codes";
+        params.block(NAME, codes.shape())?;
+        if params.code_type.bits() != 8 {
+            let found = format_args!("{:?}", params.code_type);
+            return Err(KernelError::invalid(NAME, "params", "codes of 8 bits", found));
+        }
+        let bytes = codes.reshape([codes.len()])?;
+        Ok(Self { shape: codes.shape().into(), bytes, params: params.clone() })
     }
 
     /// The packed codes, as [`from_bytes`](Self::from_bytes) takes them. Those of a GPU result are

@@ -1,11 +1,12 @@
 //! Choosing a backend, and finding all that there are.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::thread::available_parallelism;
 
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
-use samebits::{AnyBackend, CpuBackend, InstructionSet, ThreadedCpuBackend};
+use samebits::{AnyBackend, CpuBackend, InstructionSet, IntegerUnit, ThreadedCpuBackend};
 #[cfg(feature = "gpu")]
 use samebits::{GpuBackend, GpuOptions};
 
@@ -34,6 +35,17 @@ pub struct BackendArguments {
     /// A lower instruction set than the best, from those that `devices` lists.
     #[arg(long, value_parser = instruction_set)]
     instruction_set: Option<InstructionSet>,
+    /// Multiply 8-bit codes with no more than this: widening, dot-product or matrix.
+    #[arg(long, value_name = "UNIT", value_parser = integer_unit)]
+    integer_limit: Option<IntegerUnit>,
+    /// A folder in which a GPU keeps its compiled shaders, so that the next start is quicker.
+    #[arg(long, value_name = "DIR")]
+    shader_cache: Option<PathBuf>,
+}
+
+fn integer_unit(name: &str) -> Result<IntegerUnit, &'static str> {
+    let units = [IntegerUnit::Widening, IntegerUnit::DotProduct, IntegerUnit::Matrix];
+    units.into_iter().find(|unit| unit.to_string() == name).ok_or("there is no such unit")
 }
 
 fn instruction_set(name: &str) -> Result<InstructionSet, String> {
@@ -55,20 +67,49 @@ impl BackendArguments {
             (BackendKind::Cpu, Some(threads)) if threads.get() > 1 => {
                 bail!("--backend cpu has one thread; use --backend threaded")
             }
-            (BackendKind::Cpu, _) if self.instruction_set.is_none() => return Ok(CpuBackend.into()),
+            (BackendKind::Cpu, _)
+                if self.instruction_set.is_none() && self.integer_limit.is_none() =>
+            {
+                return Ok(CpuBackend.into());
+            }
             (BackendKind::Cpu, _) => NonZeroUsize::MIN,
-            (BackendKind::Gpu, _) => return Ok(announced("gpu".parse()?)),
+            (BackendKind::Gpu, _) => return self.gpu(),
             (BackendKind::Auto, threads) => match "auto".parse()? {
                 AnyBackend::Threaded(_) => threads.unwrap_or_else(cores),
-                gpu => return Ok(announced(gpu)),
+                gpu if self.shader_cache.is_none() && self.integer_limit.is_none() => {
+                    return Ok(announced(gpu));
+                }
+                _ => return self.gpu(),
             },
             (BackendKind::Threaded, threads) => threads.unwrap_or_else(cores),
         };
         let pool = ThreadedCpuBackend::new(threads)?;
+        let pool =
+            self.integer_limit.into_iter().fold(pool, ThreadedCpuBackend::with_integer_limit);
         Ok(match self.instruction_set {
             Some(set) => pool.with_instruction_set(set)?.into(),
             None => pool.into(),
         })
+    }
+
+    fn gpu(&self) -> Result<AnyBackend> {
+        #[cfg(feature = "gpu")]
+        if self.shader_cache.is_some() || self.integer_limit.is_some() {
+            let options =
+                self.shader_cache.iter().fold(GpuOptions::new(), GpuOptions::shader_cache);
+            let options = self.integer_limit.into_iter().fold(options, GpuOptions::integer_limit);
+            return Ok(announced(GpuBackend::with_options(&options)?.into()));
+        }
+        Ok(announced("gpu".parse()?))
+    }
+}
+
+/// Says what a GPU has done in a slower way than it meant to.
+#[cfg_attr(not(feature = "gpu"), allow(unused_variables))]
+pub fn note_fallbacks(backend: &AnyBackend) {
+    #[cfg(feature = "gpu")]
+    if let AnyBackend::Gpu(gpu) = backend {
+        gpu.fallbacks().iter().for_each(|fallback| note(format_args!("note: {fallback}")));
     }
 }
 
@@ -82,7 +123,13 @@ fn announced(backend: AnyBackend) -> AnyBackend {
 
 /// The `devices` command.
 pub fn list() -> Result<()> {
-    say(format_args!("cpu: {} threads; instruction sets {}", cores(), instruction_sets()))?;
+    let units = ThreadedCpuBackend::new(NonZeroUsize::MIN)?.integer_units();
+    let units = units.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    say(format_args!(
+        "cpu: {} threads; instruction sets {}; integer units {units}",
+        cores(),
+        instruction_sets()
+    ))?;
     #[cfg(not(feature = "gpu"))]
     note("note: this build lacks the `gpu` feature");
     #[cfg(feature = "gpu")]
@@ -94,7 +141,17 @@ pub fn list() -> Result<()> {
         for (number, adapter) in adapters.into_iter().enumerate() {
             let state = match GpuBackend::with_options(&GpuOptions::new().adapter(adapter.clone()))
             {
-                Ok(gpu) => format!("{} mode: {}", gpu.mode(), gpu.mode_reason()),
+                Ok(gpu) => {
+                    let state = format!(
+                        "{} mode: {}; integer unit {}",
+                        gpu.mode(),
+                        gpu.mode_reason(),
+                        gpu.integer_unit()
+                    );
+                    gpu.fallbacks()
+                        .iter()
+                        .fold(state, |state, fallback| format!("{state}; {fallback}"))
+                }
                 Err(error) => format!("cannot be opened: {error}"),
             };
             let software = if adapter.is_software() { ", in software" } else { "" };

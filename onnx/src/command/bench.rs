@@ -8,7 +8,7 @@ use clap::Args;
 use samebits::{Profile, StepTime};
 use serde_json::json;
 
-use super::backends::BackendArguments;
+use super::backends::{BackendArguments, note_fallbacks};
 use super::console::{say, word};
 use super::inputs::Inputs;
 use super::model::ModelArguments;
@@ -62,6 +62,7 @@ pub fn bench(arguments: &Arguments) -> Result<()> {
         anyhow::Ok(session)
     })?;
     let (outputs, first_ms) = timed(|| session.run(&inputs))?;
+    note_fallbacks(&backend);
     let mut times = Vec::new();
     for _ in 0..arguments.runs.get() {
         times.push(timed(|| session.run(&inputs))?.1);

@@ -60,7 +60,7 @@ fn by_name<'a>(
     Ok(given)
 }
 
-fn parse_shape(text: &str) -> Result<Vec<usize>> {
+pub fn parse_shape(text: &str) -> Result<Vec<usize>> {
     let lens =
         text.trim_matches(['[', ']']).split([',', 'x']).map(str::trim).filter(|_| !text.is_empty());
     lens.map(|len| {
@@ -96,7 +96,8 @@ impl Inputs {
         for &input in &inputs {
             let mut shape = shape_of(input)?;
             if let Some(path) = files.get(&*input.name).map(PathBuf::from) {
-                let value = self.of_file(&path, input, shape.as_deref(), &mut has_picture);
+                let value =
+                    of_file(&self.normalization, &path, input, shape.as_deref(), &mut has_picture);
                 let value = value.with_context(|| format!("input {:?}", input.name))?;
                 let found = value.shape();
                 ensure!(
@@ -131,31 +132,32 @@ impl Inputs {
         };
         inputs.into_iter().enumerate().map(value).collect()
     }
+}
 
-    fn of_file(
-        &self,
-        path: &Path,
-        input: &Signature,
-        shape: Option<&[usize]>,
-        is_picture: &mut bool,
-    ) -> Result<Value> {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        if extension == "pb" {
-            return Ok(match input.load_proto(path)? {
-                Value::Double(values) if input.data_type != DataType::Float64 => {
-                    note_narrowing(path);
-                    Value::Float(CpuBackend.cast(&values))
-                }
-                value => value,
-            });
-        }
-        match NpyReader::open(path) {
-            Ok(array) => of_array(&array, input, path),
-            Err(error) if extension == "npy" || extension == "npz" => Err(error.into()),
-            Err(_) => {
-                *is_picture = true;
-                self.normalization.read(path, input, shape)
+/// An array, an ONNX tensor or a picture.
+pub fn of_file(
+    normalization: &Normalization,
+    path: &Path,
+    input: &Signature,
+    shape: Option<&[usize]>,
+    is_picture: &mut bool,
+) -> Result<Value> {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    if extension == "pb" {
+        return Ok(match input.load_proto(path)? {
+            Value::Double(values) if input.data_type != DataType::Float64 => {
+                note_narrowing(path);
+                Value::Float(CpuBackend.cast(&values))
             }
+            value => value,
+        });
+    }
+    match NpyReader::open(path) {
+        Ok(array) => of_array(&array, input, path),
+        Err(error) if extension == "npy" || extension == "npz" => Err(error.into()),
+        Err(_) => {
+            *is_picture = true;
+            normalization.read(path, input, shape)
         }
     }
 }

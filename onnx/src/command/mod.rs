@@ -7,6 +7,7 @@ mod console;
 mod inputs;
 mod model;
 mod pictures;
+mod quantize;
 mod run;
 mod verify;
 
@@ -24,6 +25,8 @@ enum Command {
     Verify(verify::Arguments),
     /// Times a model.
     Bench(bench::Arguments),
+    /// Writes a model with weights and data of 8 bits, in QDQ form, and prints each output's error.
+    Quantize(quantize::Arguments),
     /// Runs folders of ONNX test data.
     Check(check::Arguments),
     /// Lists the instruction sets, and the GPU adapters with their modes.
@@ -37,6 +40,7 @@ pub fn command(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Run(arguments) => run::run(&arguments),
         Command::Verify(arguments) => verify::verify(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),
+        Command::Quantize(arguments) => quantize::quantize(&arguments),
         Command::Check(arguments) => check::check(&arguments),
         Command::Devices => backends::list(),
     };

@@ -1,5 +1,6 @@
 //! A JPEG or a PNG as a model's input.
 
+use std::cell::Cell;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -17,6 +18,9 @@ pub struct Normalization {
     /// What they are then divided by.
     #[arg(long, value_delimiter = ',', allow_hyphen_values = true)]
     std: Vec<f32>,
+    /// Only the first resizing is noted, since a folder may have thousands.
+    #[arg(skip)]
+    has_resized: Cell<bool>,
 }
 
 /// Pillow's `convert("L")`.
@@ -60,12 +64,14 @@ impl Normalization {
         let height = height.unwrap_or(picture.height());
         let width = width.unwrap_or(picture.width());
         if (height, width) != (picture.height(), picture.width()) {
-            note(format_args!(
-                "note: {} is resized from {}x{} to {width}x{height}",
-                path.display(),
-                picture.width(),
-                picture.height()
-            ));
+            if !self.has_resized.replace(true) {
+                note(format_args!(
+                    "note: {} is resized from {}x{} to {width}x{height}",
+                    path.display(),
+                    picture.width(),
+                    picture.height()
+                ));
+            }
             bytes = CpuBackend.resize_pixels(
                 Pixels::from_tensor(&bytes)?,
                 height,

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use samebits::{NpyOptions, StoredType};
 
-use super::backends::BackendArguments;
+use super::backends::{BackendArguments, note_fallbacks};
 use super::console::{escaped, say, word};
 use super::inputs::Inputs;
 use super::model::ModelArguments;
@@ -129,7 +129,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if let Some(path) = paths.iter().find(|path| arguments.inputs.reads(&model, path)) {
         bail!("an output would replace the input {}; name another --output-dir", path.display());
     }
-    let values = arguments.model.compile(&model, &arguments.backend.open()?)?.run(&inputs)?;
+    let backend = arguments.backend.open()?;
+    let values = arguments.model.compile(&model, &backend)?.run(&inputs)?;
+    note_fallbacks(&backend);
     let digests: Vec<_> = values.iter().map(Value::try_digest).collect::<Result<_, _>>()?;
     for (number, output) in model.outputs().iter().enumerate() {
         say(format_args!("digest {} {}", word(&output.name), digests[number]))?;

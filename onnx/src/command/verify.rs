@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
+use samebits::Subnormals;
 
 use super::console::{note, say, word};
 use super::inputs::Inputs;
@@ -19,6 +20,23 @@ pub struct Arguments {
     skip_software_gpu: bool,
 }
 
+fn report_subnormals(nodes: &[(String, Subnormals)]) {
+    if nodes.is_empty() {
+        note("subnormals: none on these inputs");
+    }
+    for (kind, what) in
+        [(Subnormals::Met, "met"), (Subnormals::Possible, "possible in a partial sum")]
+    {
+        let mut names = nodes.iter().filter(|(_, seen)| *seen == kind).map(|(name, _)| name);
+        if let Some(first) = names.next() {
+            note(format_args!(
+                "subnormals: {what} at {} node(s), first at {first}; a GPU in native mode may differ there",
+                names.count() + 1
+            ));
+        }
+    }
+}
+
 pub fn verify(arguments: &Arguments) -> Result<()> {
     let model = arguments.model.load()?;
     let inputs = arguments.inputs.read(&model, true)?;
@@ -29,6 +47,7 @@ pub fn verify(arguments: &Arguments) -> Result<()> {
         note(format_args!("note: the software adapter {name} {advice}"));
         !skips
     })?;
+    report_subnormals(&model.subnormals(&inputs)?);
     model.verify(&inputs, &backends, &arguments.model.options(), |name, digests| {
         for (output, digest) in model.outputs().iter().zip(digests) {
             say(format_args!("digest {} {digest} {name}", word(&output.name)))?;

@@ -2,6 +2,7 @@
 
 mod declarations;
 mod external;
+pub mod fields;
 mod metadata;
 pub mod proto;
 mod save;
@@ -106,7 +107,7 @@ pub fn decode_model(bytes: Bytes) -> Result<proto::Model> {
     whole().map_err(|error| other_content(&bytes).map_or(error, |what| invalid!("{what}")))
 }
 
-fn decode<M: Message + Default>(bytes: Bytes) -> Result<M> {
+pub fn decode<M: Message + Default>(bytes: Bytes) -> Result<M> {
     M::decode(bytes).map_err(|error| {
         let reason = error.to_string();
         match reason.ends_with("recursion limit reached") {

@@ -18,7 +18,7 @@ use crate::array::{Array, Item};
 use crate::attributes::AttributeList;
 use crate::error::{Result, invalid, require};
 use crate::limits;
-use crate::operators::{Body, Call, Operator, Rows};
+use crate::operators::{Body, Call, IntegerLayer, Operator, Rows};
 use crate::signature::Signature;
 use crate::term::{Guard, Terms};
 
@@ -97,6 +97,8 @@ pub struct Context<'a> {
     pub rows: Option<Rows<'a>>,
     pub body: Option<&'a dyn Body>,
     pub step_seed: Option<&'a TypedTensor<i64>>,
+    pub in_integers: bool,
+    pub codes: Option<&'a IntegerLayer>,
 }
 
 impl Graph {
@@ -160,6 +162,8 @@ impl Node {
             step_seed: context.step_seed,
             rows: context.rows.unwrap_or(&slice),
             body: context.body,
+            in_integers: context.in_integers,
+            codes: context.codes,
         };
         let (results, guards) = terms.finish(self.operator.lower(&call))?;
         call.attributes.expect_all_read()?;

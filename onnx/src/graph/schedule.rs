@@ -54,6 +54,8 @@ pub struct Schedule {
     pub phases: Vec<Phase>,
     /// For each node, whether no cut comes before it. Only there do rewrites change rounding.
     pub is_before_cuts: Vec<bool>,
+    /// Whether quantized layers before the cuts are summed in integers.
+    pub in_integers: bool,
     /// For each value, whether it depends on weights alone.
     pub is_literal: Vec<bool>,
     /// There is at least one.
@@ -75,7 +77,12 @@ struct Status {
 
 impl Schedule {
     /// `overridden` are weights that a run replaces.
-    pub fn of_model(graph: Arc<Graph>, interface: &Interface, overridden: &[ValueId]) -> Self {
+    pub fn of_model(
+        graph: Arc<Graph>,
+        interface: &Interface,
+        overridden: &[ValueId],
+        in_integers: bool,
+    ) -> Self {
         let kinds = interface
             .inputs
             .iter()
@@ -89,7 +96,7 @@ impl Schedule {
             .zip(&interface.inputs)
             .filter(|(_, input)| input.is_tensor() && !input.name.starts_with('#'));
         let input_names = declared.map(|(&id, input)| (id, input.name.clone())).collect();
-        Self { input_names, ..Self::new(graph, inputs, 1, false) }
+        Self { input_names, in_integers, ..Self::new(graph, inputs, 1, false) }
     }
 
     /// For training, where each step draws anew, so that no random operator is folded. `variables`
@@ -150,6 +157,7 @@ impl Schedule {
             is_literal: statuses.iter().map(|status| status.phase == Phase::Literal).collect(),
             phases,
             is_before_cuts,
+            in_integers: false,
             graph,
             literals: OnceLock::new(),
         }

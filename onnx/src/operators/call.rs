@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use samebits::{Backend, Tensor, TypedTensor};
 
+use super::IntegerLayer;
 use crate::array::{Array, Item, channels_last, lengths};
 use crate::attributes::Attributes;
 use crate::error::{Result, invalid, require};
@@ -37,6 +38,10 @@ pub struct Call<'a> {
     pub step_seed: Option<&'a TypedTensor<i64>>,
     pub rows: Rows<'a>,
     pub body: Option<&'a dyn Body>,
+    /// Whether the caller has asked for [integers](crate::Model::in_integers).
+    pub in_integers: bool,
+    /// The codes of the first two inputs, if their products are to be summed in integers.
+    pub codes: Option<&'a IntegerLayer>,
 }
 
 impl<'a> Call<'a> {
@@ -57,6 +62,11 @@ impl<'a> Call<'a> {
 
     pub fn term(&self, index: usize) -> Term<'a> {
         self.terms.attempt(|| self.input(index).cloned())
+    }
+
+    /// One of the two factors of a layer, as its [`codes`](Self::codes) if it has those.
+    pub fn factor(&self, index: usize) -> Term<'a> {
+        self.codes.map_or_else(|| self.term(index), |codes| self.terms.of(&codes[index].array))
     }
 
     pub fn optional_term(&self, index: usize) -> Option<Term<'a>> {

@@ -1,11 +1,14 @@
 //! Convolutions.
 
-use samebits::{Activation, ConvOptions, ConvTransposeOptions, Pad, PadMode, Padding};
+use samebits::{
+    Activation, ConvOptions, ConvTransposeOptions, Pad, PadMode, Padding, QuantizedOps, Tensor,
+};
 
 use super::Call;
 use super::call::images;
 use super::window::{AutoPad, Window, taps};
 use crate::array::{Array, Data};
+use crate::data_type::DataType::Float32;
 use crate::error::{Result, invalid, require};
 use crate::term::Term;
 
@@ -112,7 +115,17 @@ pub fn convolved<'a>(
 }
 
 pub fn conv<'a>(call: &Call<'a>) -> Result<Term<'a>> {
-    convolved(call, call.term(0), call.term(1), call.optional_term(2))
+    let Some([data, weights]) = call.codes else {
+        return convolved(call, call.term(0), call.term(1), call.optional_term(2));
+    };
+    let (images, kernel, options) = operands(call, call.factor(0), call.factor(1))?;
+    let result = call.backend.quantized_conv(
+        &data.quantized(call.backend, &images)?,
+        &weights.quantized(call.backend, &kernel)?,
+        call.optional_floats(2)?.as_ref(),
+        &options,
+    )?;
+    Ok(call.terms.of(&images.with_data(result).with_type(Float32)))
 }
 
 pub fn causal<'a>(call: &Call<'a>) -> Result<Vec<Term<'a>>> {
@@ -210,10 +223,10 @@ fn crops(
 
 pub fn transposed<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let backend = call.backend;
-    let x = images(call.term(0))?;
+    let x = images(call.factor(0))?;
     let window = Window::over(call, &x)?;
     let groups = call.attributes.count("group", Some(1))?;
-    let kernel = call.input(1)?;
+    let kernel = &call.factor(1).array()?;
     check_kernel(call, kernel, &x)?;
     let own = x.shape();
     let shape = kernel.shape();
@@ -223,16 +236,35 @@ pub fn transposed<'a>(call: &Call<'a>) -> Result<Term<'a>> {
         "weights of shape {shape:?} in {groups} group(s) do not suit an input of shape {own:?}"
     );
     let crops = crops(call, &window, &own[2..], &shape[2..])?;
-    if !has_kernel(&x) {
+    if call.codes.is_none() && !has_kernel(&x) {
         return transposed_by_taps(call, &window, &crops, groups);
     }
     let bias = call.optional_floats(2)?;
     let grouped =
         kernel.reshaped(backend, &[&[groups, shape[0] / groups], &shape[1..]].concat())?;
     let kernel = grouped
-        .with_order(backend, &(3..=shape.len()).chain([1, 0, 2]).collect::<Vec<_>>())?
-        .floats()?;
-    let kernel = kernel.reshape([&shape[2..], &[shape[0] / groups, groups * shape[1]]].concat())?;
+        .transposed(&(3..=shape.len()).chain([1, 0, 2]).collect::<Vec<_>>())
+        .contiguous(backend)?
+        .reshaped(backend, &[&shape[2..], &[shape[0] / groups, groups * shape[1]]].concat())?
+        .contiguous(backend)?;
+    let convolved = |bias: Option<&Tensor>, options: &ConvTransposeOptions| {
+        call.terms.attempt(|| {
+            Ok(match call.codes {
+                None => x.with_data(backend.conv_transpose(
+                    &x.floats()?,
+                    &kernel.floats()?,
+                    bias,
+                    options,
+                )?),
+                Some([data, weights]) => {
+                    let (input, kernel) =
+                        (data.quantized(backend, &x)?, weights.quantized(backend, &kernel)?);
+                    x.with_data(backend.quantized_conv_transpose(&input, &kernel, bias, options)?)
+                        .with_type(Float32)
+                }
+            })
+        })
+    };
 
     let cropped: Vec<_> =
         crops.iter().map(|&(before, after)| (before, after.max(0) as usize)).collect();
@@ -240,16 +272,9 @@ pub fn transposed<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     let options = ConvTransposeOptions::new().stride(&*window.strides).dilation(&*window.dilations);
     let options = options.padding(Padding::sides(&cropped)).groups(groups);
     if (0..added.len()).all(|axis| added[axis] < window.strides[axis].max(window.dilations[axis])) {
-        let options = options.output_padding(&*added);
-        let result = backend.conv_transpose(&x.floats()?, &kernel, bias.as_ref(), &options)?;
-        return Ok(call.terms.of(&x.with_data(result)));
+        return Ok(convolved(bias.as_ref(), &options.output_padding(&*added)));
     }
-    let sums = call.terms.of(&x.with_data(backend.conv_transpose(
-        &x.floats()?,
-        &kernel,
-        None,
-        &options,
-    )?));
+    let sums = convolved(None, &options);
     let sums = added
         .iter()
         .zip(2..)

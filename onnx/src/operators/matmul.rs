@@ -2,8 +2,8 @@
 
 use samebits::Extreme;
 
-use super::Call;
 use super::reduce::analytic;
+use super::{Call, integer};
 use crate::array::broadcast_shape;
 use crate::data_type::DataType::Float64;
 use crate::error::{Result, require};
@@ -28,12 +28,24 @@ pub fn scaled<'a>(call: &Call, x: Term<'a>, name: &str) -> Result<Term<'a>> {
     })
 }
 
+/// Of the node's two factors, which may have been transposed.
+fn product<'a>(call: &Call, lhs: Term<'a>, rhs: Term<'a>) -> Term<'a> {
+    call.codes.map_or_else(|| lhs.matmul(rhs), |codes| integer::matmul(codes, lhs, rhs))
+}
+
+pub fn matmul<'a>(call: &Call<'a>) -> Result<Term<'a>> {
+    Ok(product(call, call.factor(0), call.factor(1)))
+}
+
 pub fn gemm<'a>(call: &Call<'a>) -> Result<Term<'a>> {
     call.term(1).dims::<2>("a matrix as input 1")?;
     // What the first opsets allowed only on request is always done.
     call.attributes.have_no_effect(&["broadcast"]);
-    let product =
-        oriented(call, call.term(0), "transA")?.matmul(oriented(call, call.term(1), "transB")?);
+    let product = product(
+        call,
+        oriented(call, call.factor(0), "transA")?,
+        oriented(call, call.factor(1), "transB")?,
+    );
     let result = scaled(call, product, "alpha")?;
     // As in BLAS, an addend that is scaled by 0 is not read: its NaNs do not come through.
     let is_read = call.attributes.float_or("beta", 1.0)? != 0.0;

@@ -13,6 +13,7 @@ mod functions;
 mod grid;
 mod host;
 mod indexing;
+mod integer;
 mod linear_attention;
 mod loss;
 mod matmul;
@@ -36,6 +37,7 @@ use std::sync::LazyLock;
 
 pub use attention::{by_strips, wants_strips};
 pub use call::{Body, Call, Rows, axes, axis};
+pub use integer::{Codes, IntegerLayer};
 pub use norm::fused_layer_norm;
 pub use recurrent::cell::TURN_INPUTS;
 pub use table::{BRANCH, OUTPUT};

@@ -1,7 +1,10 @@
 //! Quantizing, and products of codes. Codes are held as integers, like any others, so scales and zero
 //! points may be data too.
 
-use samebits::{IndexTensor, QuantParams, QuantType, QuantizedOps, QuantizedTensor};
+use samebits::{
+    Backend, BinaryOp, IndexTensor, QuantParams, QuantType, QuantizedOps, QuantizedTensor,
+    TensorOps,
+};
 
 use super::{Call, conv};
 use crate::array::Array;
@@ -58,6 +61,70 @@ pub fn codes<'a>(ratios: Term<'a>, zero_point: Option<Term<'a>>, to: DataType) -
     Ok(levels.clamp(*to.range().start() as f64, *to.range().end() as f64).cast(Int32).retyped(to))
 }
 
+pub fn byte_type(data_type: DataType) -> Result<QuantType> {
+    match data_type {
+        Int8 => Ok(QuantType::I8),
+        Uint8 => Ok(QuantType::U8),
+        other => Err(invalid!("expected int8 or uint8, found {other}")),
+    }
+}
+
+/// Integers that are known to be codes of 8 bits, as bytes. Unlike `pack_codes` it checks none, so a pipeline can drop it.
+pub fn packed(
+    backend: &dyn Backend,
+    codes: &IndexTensor,
+    params: &QuantParams,
+) -> Result<QuantizedTensor> {
+    let low_bits = backend.binary(BinaryOp::And, codes, &IndexTensor::scalar(0xff))?;
+    Ok(QuantizedTensor::from_codes(&backend.cast(&low_bits), params)?)
+}
+
+/// Bytes by the kernels' own `quantize`, which a pipeline fuses with its neighbours, if the scale and the zero point are
+/// single constants. It differs from [`codes`] in one way: a NaN gives the zero point.
+fn fusable_codes<'a>(
+    x: Term<'a>,
+    scale: Term<'a>,
+    zero_point: Option<Term<'a>>,
+    to: DataType,
+) -> Option<Term<'a>> {
+    let number = |term: Term| {
+        let array = term.array().ok().filter(|array| array.is_folded() && array.len() == 1)?;
+        array.read_doubles().ok()?.pop()
+    };
+    (x.data_type() == Float32 && scale.data_type() == Float32).then_some(())?;
+    let zero_point = zero_point.map_or(Some(0.0), number)?;
+    let params =
+        QuantParams::per_tensor(byte_type(to).ok()?, number(scale)? as f32, zero_point as i32)
+            .ok()?;
+    Some(x.map(|backend, x| {
+        Ok(x.with_data(backend.unpack_codes(&backend.quantize(&x.floats()?, &params)?)?)
+            .with_type(to))
+    }))
+}
+
+/// The codes of the result of a `QLinear` operator.
+pub fn result_codes<'a>(
+    call: &Call<'a>,
+    x: Term<'a>,
+    scale: Term<'a>,
+    zero_point: Option<Term<'a>>,
+    to: DataType,
+) -> Result<Term<'a>> {
+    // Its float inputs are scales. While those are of moderate size, no NaN can come of its codes.
+    let is_moderate = |scales: &Array| {
+        scales.is_folded()
+            && scales
+                .read_doubles()
+                .is_ok_and(|scales| scales.iter().all(|scale| scale.abs() < 1e12))
+    };
+    let inputs = (0..call.inputs.len()).filter_map(|index| call.optional(index));
+    let is_finite = inputs.filter(|input| input.data_type.is_float()).all(is_moderate);
+    is_finite
+        .then(|| fusable_codes(x, scale, zero_point, to))
+        .flatten()
+        .map_or_else(|| codes(x / scale, zero_point, to), Ok)
+}
+
 /// `(codes - zero_point) × scale`
 pub fn dequantized<'a>(codes: Term<'a>, scale: Term<'a>, zero_point: Option<Term<'a>>) -> Term<'a> {
     let levels = codes.cast(Int32);
@@ -76,7 +143,14 @@ pub fn quantize<'a>(call: &Call<'a>) -> Result<Term<'a>> {
         "`output_dtype` is not the zero point's type, {to}"
     );
     let x = call.term(0);
-    let ratios = match call.attributes.data_type("precision")? {
+    let precision = call.attributes.data_type("precision")?;
+    if call.in_integers
+        && precision.is_none()
+        && let Some(codes) = fusable_codes(x, scale, zero_point, to)
+    {
+        return Ok(codes);
+    }
+    let ratios = match precision {
         Some(precision) => {
             (x.cast(precision).rounded() / scale.cast(precision).rounded()).rounded()
         }
@@ -124,11 +198,7 @@ struct Operand<'a> {
 impl<'a> Operand<'a> {
     /// A vector of zero points runs along the result's axis that has `trailing` others after it.
     fn new(codes: Array, zero_points: Option<Term<'a>>, trailing: usize) -> Result<Self> {
-        require!(
-            matches!(codes.data_type, Int8 | Uint8),
-            "expected int8 or uint8, found {}",
-            codes.data_type
-        );
+        byte_type(codes.data_type)?;
         let Some(points) = zero_points else { return Ok(Self { codes, fixed: 0, varying: None }) };
         let array = points.array()?;
         let known = if array.is_folded() { array.read_longs()? } else { Vec::new() };
@@ -141,13 +211,13 @@ impl<'a> Operand<'a> {
     /// Packs its codes with the fixed zero point. With `ones`, it packs ones of the same shape, whose
     /// product with the other operand gives that operand's sums.
     fn packed(&self, call: &Call, ones: bool) -> Result<QuantizedTensor> {
-        let code_type = if self.codes.data_type == Int8 { QuantType::I8 } else { QuantType::U8 };
+        let code_type = byte_type(self.codes.data_type)?;
         let (codes, point) = if ones {
             (IndexTensor::ones(self.codes.data.shape())?, 0)
         } else {
             (self.codes.data.typed()?.clone(), self.fixed)
         };
-        Ok(call.backend.pack_codes(&codes, &QuantParams::per_tensor(code_type, 1.0, point)?)?)
+        packed(call.backend, &codes, &QuantParams::per_tensor(code_type, 1.0, point)?)
     }
 }
 
@@ -217,8 +287,10 @@ pub fn matmul_integer<'a>(call: &Call<'a>) -> Result<Term<'a>> {
 fn requantized<'a>(call: &Call<'a>, sums: Term<'a>, trailing: [usize; 2]) -> Result<Term<'a>> {
     let values =
         sums.cast(Float32) * (along(call.term(1), trailing[0]) * along(call.term(4), trailing[1]));
-    codes(
-        values / along(call.term(6), trailing[0]),
+    result_codes(
+        call,
+        values,
+        along(call.term(6), trailing[0]),
         Some(along(call.term(7), trailing[0])),
         call.term(7).data_type(),
     )

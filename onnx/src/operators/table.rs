@@ -160,7 +160,7 @@ pub static OPERATORS: &[Operator] = &[
     items("Loop", ANY, "body", control::repeat).eager(),
     one("LpNormalization", 1, "axis p", norm::lp),
     one("LpPool", 1, "auto_pad ceil_mode dilations kernel_shape p pads strides", pool::lp),
-    one("MatMul", 2, "", |call| Ok(call.term(0).matmul(call.term(1)))),
+    one("MatMul", 2, "", matmul::matmul),
     one("MatMulInteger", 4, "", quantized::matmul_integer),
     one("Max", ANY, "", |call| arithmetic::of_all(call, |a, b| a.max(b))).elementwise(),
     several("MaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides", |call| pool::max(call, call.term(0))),

@@ -7,6 +7,7 @@
 
 mod activation;
 mod attention;
+pub mod integer;
 mod layer_norm;
 mod strips;
 

@@ -1,9 +1,6 @@
 //! One part of a graph, compiled for the shapes that it is given and the values that the host reads.
 
-use samebits::{
-    Backend, CompileOptions, InputBuffer, MaskTensor, OutputBuffer, Pipeline, Recorder,
-    TypedTensor, Workspace,
-};
+use samebits::{Backend, CompileOptions, InputBuffer, Pipeline, Recorder, Workspace};
 
 use super::{Event, Observer};
 use crate::array::{Array, Data, Item, map_tensor, with_tensor};
@@ -169,38 +166,22 @@ impl Program {
                 None => with_tensor!(&array.data, |tensor| InputBuffer::from(tensor)),
             }));
         }
-        let mut flags = vec![MaskTensor::scalar(false).reshape([1])?; self.guards.len()];
-        let recorded = self
-            .exports
-            .iter()
-            .flat_map(|(_, item)| item.arrays())
-            .filter(|array| !array.is_folded());
-        // Unlike zeros, ones come from the buffer pool, whose pages need not be faulted in.
-        let room = |array: &Array| {
-            Ok(map_tensor!(&array.data, |tensor| TypedTensor::ones(tensor.shape())?))
-        };
-        let mut results: Vec<Data> = recorded.map(room).collect::<Result<_>>()?;
-        if !self.pipeline.outputs().is_empty() {
-            observer(Event::Pipeline(&self.pipeline, &inputs))?;
-            let results = results
-                .iter_mut()
-                .map(|data| with_tensor!(data, |tensor| OutputBuffer::from(tensor)));
-            workspace.run_until(
-                &inputs,
-                &mut flags.iter_mut().map(OutputBuffer::from).chain(results).collect::<Vec<_>>(),
-                is_cancelled,
-            )?;
+        if self.pipeline.outputs().is_empty() {
+            return Ok(self.exports.clone());
         }
-        for (flag, (node, reason)) in flags.into_iter().zip(&self.guards) {
-            check_guards(vec![(flag, reason.clone())])
+        observer(Event::Pipeline(&self.pipeline, &inputs))?;
+        let outputs = workspace.run_to_host(&inputs, is_cancelled)?;
+        for (index, (node, reason)) in self.guards.iter().enumerate() {
+            check_guards(vec![(outputs.get(index)?, reason.clone())])
                 .map_err(|error| error.at(&schedule.graph.nodes[*node]))?;
         }
-        let mut results = results.into_iter();
-        let mut filled = |array: &Array| match array.is_folded() {
-            true => Ok(array.clone()),
-            false => {
-                Ok(array.with_data(results.next().expect("each recorded array has an output")))
+        let mut next = self.guards.len();
+        let mut filled = |array: &Array| {
+            if array.is_folded() {
+                return Ok(array.clone());
             }
+            next += 1;
+            Ok(array.with_data(map_tensor!(&array.data, |_like| outputs.get(next - 1)?)))
         };
         self.exports.iter().map(|(id, item)| Ok((*id, item.try_map(&mut filled)?))).collect()
     }

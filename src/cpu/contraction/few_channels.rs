@@ -25,7 +25,7 @@ const MOST_COLUMNS: usize = 4;
 /// The most outputs along a line that are taken at once.
 const STRETCH: usize = 128;
 /// The most values in the transposed lines, which should stay in the second-level cache.
-const MOST_HELD: usize = 64 << 10;
+const MOST_HELD: usize = 96 << 10;
 
 /// The distance between the channels of a transposed line: an odd number of cache lines.
 fn pitch(gemm: &Gemm) -> usize {
@@ -62,7 +62,7 @@ pub fn run(job: &Job, packed: &Packed) {
     let task = |index: usize| {
         let batch = index / down / stretches;
         let stretch = index / down % stretches;
-        let weights = packed.panel(batch, 0, gemm.depth());
+        let weights = packed.panels().from(batch, 0, gemm.depth());
         let task = Task { job, batch, weights, across: share(width, stretches, stretch) };
         with_scratch(held_len(gemm), |held| {
             // The padding to either side of the image is zeroed here, once.

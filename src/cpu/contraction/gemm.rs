@@ -25,7 +25,7 @@ use super::im2col::{
     Addresses, ColumnRun, Point, Points, PositionRun, Strided, column_runs, position_runs,
 };
 use super::microkernel::{GemmLane, MR, Microkernel, Prefetch, Segment, Stack, tile_heights};
-use super::pack::{self, Packed};
+use super::pack::{self, Packed, Panels};
 use super::store::Target;
 use super::{Job, ZEROS_LEN, zeros};
 use crate::cpu::list::List;
@@ -57,6 +57,7 @@ pub fn run<T: GemmLane>(job: &Job<T>, packed: Option<&Packed>) {
     let wanted = job.task_count(1);
     let Partition { down, across } = Partition::new(job, packed.is_some(), wanted);
 
+    let packed = packed.map(Packed::panels);
     let task = |index: usize| {
         let batch = index / across / down;
         let rows = share(gemm.rows(), down, index / across % down);
@@ -121,7 +122,7 @@ impl Partition {
 /// An MC × NC rectangle of one batch entry's C.
 pub struct Task<'a, T> {
     pub job: &'a Job<'a, T>,
-    pub packed: Option<&'a Packed>,
+    pub packed: Option<Panels<'a>>,
     pub batch: usize,
     pub rows: Range<usize>,
     pub columns: Range<usize>,
@@ -132,7 +133,7 @@ pub struct Task<'a, T> {
 
 /// A task's columns of B, packed.
 #[derive(Clone, Copy)]
-struct Panels<'a, T> {
+struct BlockOfB<'a, T> {
     values: &'a [T],
     /// How many values of `k` each panel holds before the current block.
     skipped: usize,
@@ -146,7 +147,7 @@ struct Macrokernel<'a, T> {
     block: Range<usize>,
     /// K
     depth: usize,
-    rhs: Panels<'a, T>,
+    rhs: BlockOfB<'a, T>,
     out: Addresses<'a>,
     /// What to add to a row's address for the task's first column.
     out_offset: usize,
@@ -180,8 +181,8 @@ impl<T: GemmLane> Task<'_, T> {
         let prefetch_step = step_bytes.div_ceil(self.rows.len().div_ceil(MR)).min(64);
         for block in job.k_blocks() {
             let rhs = match self.packed {
-                Some(packed) => Panels {
-                    values: packed.panel(self.batch, self.columns.start, depth),
+                Some(packed) => BlockOfB {
+                    values: packed.from(self.batch, self.columns.start, depth),
                     skipped: block.start,
                     panel_k: depth,
                 },
@@ -193,7 +194,7 @@ impl<T: GemmLane> Task<'_, T> {
                         self.columns.clone(),
                         rhs_scratch,
                     );
-                    Panels { values: rhs_scratch, skipped: 0, panel_k: block.len() }
+                    BlockOfB { values: rhs_scratch, skipped: 0, panel_k: block.len() }
                 }
             };
             let mut macrokernel = Macrokernel {
@@ -391,7 +392,7 @@ impl<T: GemmLane> Macrokernel<'_, T> {
         let furthest = rows.into_iter().fold(0, usize::max);
         target.check(furthest + (stack.count - 1) * height * row_stride);
 
-        let Panels { values, skipped, panel_k } = self.rhs;
+        let BlockOfB { values, skipped, panel_k } = self.rhs;
         let kc = self.block.len();
         let prefetched =
             (self.tiles_done * kc / 2 * self.prefetch_step / size_of::<T>()).min(kc * nr);

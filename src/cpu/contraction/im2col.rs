@@ -266,7 +266,7 @@ pub struct ColumnRun {
     pub len: usize,
 }
 
-/// The runs that make up `columns` of every patch, at most a K block of them.
+/// The runs that make up `columns` of every patch.
 pub fn column_runs(patches: &Patches, columns: Range<usize>) -> impl Iterator<Item = ColumnRun> {
     let width = patches.axes[2];
     let channels = patches.channels;
@@ -291,8 +291,28 @@ impl ColumnRun {
         position.address.wrapping_add(self.tap.address).wrapping_add_unsigned(self.channel)
     }
 
+    /// The part of this run of the patch at `position` that is not in the padding.
+    #[inline(always)]
+    pub fn present(&self, patches: &Patches, position: &Point) -> Range<usize> {
+        if position.inside {
+            return 0..self.len;
+        }
+        let x = position.coordinates[2] + self.tap.coordinates[2];
+        let width = patches.axes[2].input as isize;
+        let row_exists =
+            position.meets(&self.tap, patches, 0) && position.meets(&self.tap, patches, 1);
+        if !row_exists || x + self.reach < 0 || x >= width {
+            return 0..0;
+        }
+        if x >= 0 && x + self.reach < width {
+            return 0..self.len;
+        }
+        let edge = |taps: isize| taps * patches.channels as isize - self.channel as isize;
+        edge(-x).max(0) as usize..(edge(width - x) as usize).min(self.len)
+    }
+
     /// This run of the patch at `position`. Only one that straddles the input's edge is copied, to
-    /// `spare`, which has the run's length.
+    /// `spare`, which has the run's length. That is at most a K block.
     #[inline(always)]
     pub fn values<'a, T: Lane>(
         &self,
@@ -301,25 +321,16 @@ impl ColumnRun {
         position: &Point,
         spare: &'a mut [T],
     ) -> &'a [T] {
-        let start = self.start(position);
-        if !position.inside {
-            let x = position.coordinates[2] + self.tap.coordinates[2];
-            let width = patches.axes[2].input as isize;
-            let row_exists =
-                position.meets(&self.tap, patches, 0) && position.meets(&self.tap, patches, 1);
-            if !row_exists || x + self.reach < 0 || x >= width {
-                return &zeros()[..self.len];
-            }
-            if x < 0 || x + self.reach >= width {
-                let edge = |taps: isize| taps * patches.channels as isize - self.channel as isize;
-                let from = edge(-x).max(0) as usize;
-                let to = (edge(width - x) as usize).min(self.len);
-                spare.fill(T::default());
-                spare[from..to]
-                    .copy_from_slice(&input[(start + from as isize) as usize..][..to - from]);
-                return spare;
-            }
+        let present = self.present(patches, position);
+        if present.is_empty() {
+            return &zeros()[..self.len];
         }
-        &input[start as usize..][..self.len]
+        let values = &input[(self.start(position) + present.start as isize) as usize..];
+        if present.len() == self.len {
+            return &values[..self.len];
+        }
+        spare.fill(T::default());
+        spare[present.clone()].copy_from_slice(&values[..present.len()]);
+        spare
     }
 }

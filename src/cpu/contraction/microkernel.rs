@@ -13,11 +13,13 @@
 //! The MR × NR tile of accumulators stays in registers: 6 × 64 is 24 of AVX-512's 32, and 6 × 16 is 12
 //! of AVX2's 16 or 24 of NEON's 32. Each output has a lane to itself and takes its products in order of
 //! `k`, so the tile's size cannot change a bit. A smaller kernel is compiled for each edge of C.
+//!
+//! NEON's tile is 6 × 16 × 4: one load takes four values of `k` from a row of A, and each multiply-add names its lane.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
 
-use super::multiply_add::{FloatFma, MultiplyAdd, Pairs, Quads, Vnni, Wrapping};
+use super::multiply_add::{FloatFma, MultiplyAdd, Wrapping};
 use super::store::Target;
 use crate::cpu::simd::{Isa, Lane, Simd, enter, prefetch};
 use crate::plan::{DotKind, Word};
@@ -120,20 +122,15 @@ pub trait GemmLane: Lane {
 impl GemmLane for f32 {
     #[inline(always)]
     unsafe fn run<I: Isa>(isa: I, call: &Microkernel<f32>, step: usize) {
-        // SAFETY: A and C are as this function requires, and `FloatFma` needs no extension.
-        unsafe {
-            match call.target.dot() {
-                DotKind::F32 => call.run_with::<I, FloatFma>(isa, step),
-                _ => call.run_packed_integers(isa, step),
-            }
-        }
+        // SAFETY: A and C are as this function requires.
+        unsafe { call.run_with::<I, FloatFma>(isa, step) }
     }
 }
 
 impl GemmLane for f64 {
     #[inline(always)]
     unsafe fn run<I: Isa>(isa: I, call: &Microkernel<f64>, step: usize) {
-        // SAFETY: A and C are as this function requires, and neither step needs an extension.
+        // SAFETY: A and C are as this function requires.
         unsafe {
             match call.target.dot() {
                 DotKind::F64 => call.run_with::<_, FloatFma>(f64::simd(isa), step),
@@ -143,29 +140,11 @@ impl GemmLane for f64 {
     }
 }
 
-impl Microkernel<'_, f32> {
-    /// # Safety
-    /// As for [`GemmLane::run`].
-    #[inline(never)]
-    unsafe fn run_packed_integers<I: Isa>(&self, isa: I, step: usize) {
-        let quads = self.target.dot() == DotKind::U8I8x4;
-        // SAFETY: A and C are as this function requires, and `Vnni` is chosen only where it exists.
-        unsafe {
-            match (quads, isa.has_dot_products()) {
-                (true, true) => self.run_with::<I, Vnni<true>>(isa, step),
-                (false, true) => self.run_with::<I, Vnni<false>>(isa, step),
-                (true, false) => self.run_with::<I, Quads>(isa, step),
-                (false, false) => self.run_with::<I, Pairs>(isa, step),
-            }
-        }
-    }
-}
-
 impl<T: Lane> Microkernel<'_, T> {
     /// # Safety
-    /// As for [`GemmLane::run`] and [`MultiplyAdd::step`].
+    /// As for [`GemmLane::run`].
     #[inline(always)]
-    unsafe fn run_with<I: Simd<Lane = T>, M: MultiplyAdd<I>>(&self, isa: I, step: usize) {
+    unsafe fn run_with<I: Simd<Lane = T>, M: MultiplyAdd>(&self, isa: I, step: usize) {
         let rows = self.stack.height;
         let vectors = self.columns.len().div_ceil(I::LANES);
         // SAFETY: the contract is the same, and the kernel that is chosen has the tile's own size.
@@ -178,7 +157,7 @@ impl<T: Lane> Microkernel<'_, T> {
 /// # Safety
 /// As for [`Microkernel::run_with`], and the tiles have that size.
 #[inline(never)]
-unsafe fn kernel<I: Simd, const R: usize, const V: usize, M: MultiplyAdd<I>>(
+unsafe fn kernel<I: Simd, const R: usize, const V: usize, M: MultiplyAdd>(
     isa: I,
     call: &Microkernel<I::Lane>,
     step: usize,
@@ -200,8 +179,8 @@ unsafe fn kernel<I: Simd, const R: usize, const V: usize, M: MultiplyAdd<I>>(
                 // One value of `k`: a rank-1 update of the tile.
                 macro_rules! update {
                     () => {
-                        // SAFETY: this runs `segment.len` times. `segment_of_b` has that many rows, and
-                        // by the contract each row of A has that many values.
+                        // SAFETY: this runs once for each `k` that is left of the segment. `segment_of_b` has a row
+                        // for each, and by the contract each row of A has a value.
                         unsafe {
                             let mut b = [Word(isa.zero()); V];
                             for (vector, b) in b.iter_mut().enumerate() {
@@ -210,7 +189,7 @@ unsafe fn kernel<I: Simd, const R: usize, const V: usize, M: MultiplyAdd<I>>(
                             for (sums, a_row) in accumulators.iter_mut().zip(segment.rows) {
                                 let a = Word(isa.splat(*a_row.add(a_offset)));
                                 for (sum, b) in sums.iter_mut().zip(b) {
-                                    *sum = Word(M::step(isa, [a.0, b.0, sum.0]));
+                                    *sum = Word(M::step([a.0, b.0, sum.0]));
                                 }
                             }
                             b_row = b_row.add(V * I::LANES);
@@ -218,13 +197,29 @@ unsafe fn kernel<I: Simd, const R: usize, const V: usize, M: MultiplyAdd<I>>(
                         }
                     };
                 }
-                for _ in 0..segment.len / 2 {
+                let mut left = segment.len;
+                while I::MULTIPLIES_BY_LANE && step == 1 && left >= 4 {
+                    // SAFETY: four values of `k` are left in the segment, and they are adjacent in A.
+                    unsafe {
+                        four_updates::<I, R, V, M>(
+                            isa,
+                            &segment.rows,
+                            a_offset,
+                            b_row,
+                            &mut accumulators,
+                        )
+                    };
+                    b_row = b_row.wrapping_add(4 * V * I::LANES);
+                    a_offset += 4;
+                    left -= 4;
+                }
+                for _ in 0..left / 2 {
                     prefetch(ahead);
                     ahead = ahead.wrapping_byte_add(ahead_step);
                     update!();
                     update!();
                 }
-                if segment.len % 2 == 1 {
+                if left % 2 == 1 {
                     update!();
                 }
                 // The last update's increments are never read, which the compiler would warn of.
@@ -237,4 +232,36 @@ unsafe fn kernel<I: Simd, const R: usize, const V: usize, M: MultiplyAdd<I>>(
             };
         }
     });
+}
+
+/// Four values of `k`, with one vector from each row of A. B's vectors come one at a time, since the accumulators
+/// and A leave two registers.
+///
+/// # Safety
+/// Each row has four values at `a_offset`, and B has four rows at `b_row`.
+#[inline(always)]
+unsafe fn four_updates<I: Simd, const R: usize, const V: usize, M: MultiplyAdd>(
+    isa: I,
+    rows: &[*const I::Lane; MR],
+    a_offset: usize,
+    b_row: *const I::Lane,
+    accumulators: &mut [[Word<I::Vector>; V]; R],
+) {
+    let mut a = [isa.zero(); R];
+    for (a, row) in a.iter_mut().zip(rows) {
+        // SAFETY: the row has these four values, which are a vector.
+        *a = unsafe { isa.read(row.add(a_offset)) };
+    }
+    macro_rules! for_each_lane {
+        ($($lane:literal)*) => {$(
+            for vector in 0..V {
+                // SAFETY: B has this row, of `V` vectors.
+                let b = unsafe { isa.read(b_row.add(($lane * V + vector) * I::LANES)) };
+                for (sums, a) in accumulators.iter_mut().zip(a) {
+                    sums[vector] = Word(M::step([isa.splat_lane::<$lane>(a), b, sums[vector].0]));
+                }
+            }
+        )*};
+    }
+    for_each_lane!(0 1 2 3);
 }

@@ -12,12 +12,14 @@
 //! [`winograd`] has an order of its own, and runs only when the plan names it. The kernels share
 //! [`im2col`], which finds A's elements in the image, [`pack`], which lays out B, and [`store`], which
 //! writes C. In a pipeline, [`bands`] runs several layers together, a band of lines at a time.
+//! [`attention`] runs two GEMMs with a softmax between them.
 
+pub mod attention;
 pub mod bands;
 mod depthwise;
 mod few_channels;
 mod gemm;
-mod im2col;
+pub(super) mod im2col;
 mod microkernel;
 mod multiply_add;
 mod pack;
@@ -124,16 +126,10 @@ impl Job<'_> {
 impl<T> Job<'_, T> {
     /// How many tasks to aim for, if a multiply-add takes `cost` times as long as in the microkernel.
     fn task_count(&self, cost: usize) -> usize {
-        let config = self.cpu.config.matmul;
         let gemm = self.gemm;
         let outputs = gemm.batches() * gemm.rows() * gemm.columns.len;
-        let depth = gemm.depth();
-        if outputs < config.min_parallel_output_elements || depth < config.min_parallel_shared_dim {
-            return 1;
-        }
         // Storing an output takes about as long as 16 multiply-adds.
-        let work = outputs.saturating_mul(depth * cost + 16);
-        self.cpu.task_count(work, config.min_parallel_output_elements.saturating_mul(1024))
+        self.cpu.gemm_tasks(outputs, gemm.depth(), gemm.depth() * cost + 16)
     }
 
     /// The K blocks, each summed as one chain. K = 0 gives one empty block, so that C is still written.

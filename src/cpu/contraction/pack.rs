@@ -61,10 +61,23 @@ impl Packed {
         self.key == Key::of(job)
     }
 
+    pub fn panels(&self) -> Panels<'_> {
+        let values: &[f32] = bytemuck::cast_slice(self.buffer.bytes());
+        Panels { values: &values[self.start..], matrix_len: self.matrix_len }
+    }
+}
+
+/// The values of a packed operand, wherever they are kept.
+#[derive(Clone, Copy)]
+pub struct Panels<'a> {
+    pub values: &'a [f32],
+    pub matrix_len: usize,
+}
+
+impl<'a> Panels<'a> {
     /// Everything from the panel that starts at `column`.
-    pub fn panel<T: Lane>(&self, batch: usize, column: usize, depth: usize) -> &[T] {
-        &bytemuck::cast_slice(self.buffer.bytes())
-            [self.start + batch * self.matrix_len + column * depth..]
+    pub fn from<T: Lane>(self, batch: usize, column: usize, depth: usize) -> &'a [T] {
+        &bytemuck::cast_slice(self.values)[batch * self.matrix_len + column * depth..]
     }
 }
 

@@ -91,12 +91,9 @@ impl<'a, T: Lane> Target<'a, T> {
         }
         let epilogue = &job.plan.epilogue;
         target.residual = epilogue.residual().map(|input| job.operands.epilogue[input]);
-        // The other microkernels are compiled without these steps.
-        if job.plan.dot == DotKind::F32 {
-            for step in epilogue.0.iter().map_while(|step| RegisterStep::of(step, job, &channels)) {
-                target.register_steps[target.register_count] = step;
-                target.register_count += 1;
-            }
+        for step in epilogue.0.iter().map_while(|step| RegisterStep::of(step, job, &channels)) {
+            target.register_steps[target.register_count] = step;
+            target.register_count += 1;
         }
         target.later_steps = &epilogue.0[target.register_count..];
         target
@@ -137,7 +134,7 @@ impl<'a, T: Lane> Target<'a, T> {
     /// Those lanes are among the target's columns, the rows pass [`check`](Self::check), and no other
     /// thread uses that part of them.
     #[inline(always)]
-    pub unsafe fn store<I: Simd<Lane = T>, const R: usize, const V: usize, M: MultiplyAdd<I>>(
+    pub unsafe fn store<I: Simd<Lane = T>, const R: usize, const V: usize, M: MultiplyAdd>(
         &self,
         isa: I,
         mut sums: [[Word<I::Vector>; V]; R],

@@ -150,7 +150,7 @@ fn run_with(job: &Job, kernel: &[f32], packed: Option<&Packed>) -> Result<()> {
                 for batch in 0..winograd.planes() {
                     Task {
                         job,
-                        packed,
+                        packed: packed.map(Packed::panels),
                         batch,
                         rows: 0..band.len(),
                         columns: own.clone(),

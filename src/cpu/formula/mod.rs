@@ -21,7 +21,8 @@ use crate::tensor::Width;
 use evaluator::{Evaluator, Prepared};
 #[cfg(feature = "internals")]
 pub use fused::FusedKernel;
-use reduce::{STREAMS, accumulate_streams, reduce_each_row};
+pub use reduce::reduce_each_row;
+use reduce::{STREAMS, accumulate_streams};
 pub use schedule::KeptSchedule;
 use schedule::Schedule;
 

@@ -154,6 +154,23 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
+    fn widen_some(self, bytes: &[u8]) -> Vector {
+        // SAFETY: masked-off lanes touch no memory.
+        let bytes =
+            unsafe { _mm_maskz_loadu_epi8(first_lanes(bytes.len()), bytes.as_ptr().cast()) };
+        Vector::from_bits(registers!(_mm512_cvtepu8_epi32(bytes)))
+    }
+
+    #[inline(always)]
+    fn narrow(self, target: &mut [u8], vector: Vector) {
+        let lanes = first_lanes(target.len());
+        // SAFETY: masked-off lanes touch no memory.
+        unsafe {
+            _mm512_mask_cvtepi32_storeu_epi8(target.as_mut_ptr().cast(), lanes, vector.bits())
+        }
+    }
+
+    #[inline(always)]
     fn pair_products(self, a: Vector, b: Vector) -> Vector {
         integers!(_mm512_madd_epi16(a, b))
     }
@@ -164,9 +181,9 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn dot_products<const QUADS: bool>(self, [lhs, rhs, sums]: [Vector; 3]) -> Vector {
+    unsafe fn dot_products(self, [lhs, rhs, sums]: [Vector; 3]) -> Vector {
         // SAFETY: `dot_products` requires `has_dot_products`, which is AVX-512 VNNI.
-        Vector(unsafe { super::vnni::avx512::<QUADS>([lhs.0, rhs.0, sums.0]) })
+        Vector(unsafe { super::dot_products::avx512([lhs.0, rhs.0, sums.0]) })
     }
 }
 
@@ -175,7 +192,7 @@ macro_rules! arithmetic {
     ($vector:ident, $width:ident, $mask:ty, $integer:ty:
         $to_bits:ident $from_bits:ident $splat:ident,
         $add:ident $sub:ident $mul:ident $div:ident $fma:ident $sqrt:ident $compare:ident $blend:ident,
-        $shift_left:ident $shift_right:ident $int_add:ident $int_sub:ident $int_mul:ident,
+        $shift_left:ident $shift_right:ident $int_add:ident $int_sub:ident $int_mul:ident $int_max:ident $int_min:ident,
         $int_less:ident $int_equal:ident $to_float:ident $to_int:ident
     ) => {
         impl $vector {
@@ -218,6 +235,8 @@ macro_rules! arithmetic {
                 int_add(b: Self) -> Self = |a| integers!($int_add(a, b));
                 int_sub(b: Self) -> Self = |a| integers!($int_sub(a, b));
                 int_mul(b: Self) -> Self = |a| integers!($int_mul(a, b));
+                int_maximum(b: Self) -> Self = |a| integers!($int_max(a, b));
+                int_minimum(b: Self) -> Self = |a| integers!($int_min(a, b));
                 int_less(b: Self) -> $mask = |a| registers!($int_less(a.bits(), b.bits()));
                 int_equal(b: Self) -> $mask = |a| registers!($int_equal(a.bits(), b.bits()));
                 to_float() -> Self = |a| Self(registers!($to_float(a.bits())));
@@ -231,7 +250,8 @@ arithmetic! { Vector, Bits32, __mmask16, i32:
     _mm512_castps_si512 _mm512_castsi512_ps _mm512_set1_epi32,
     _mm512_add_ps _mm512_sub_ps _mm512_mul_ps _mm512_div_ps _mm512_fmadd_ps _mm512_sqrt_ps
     _mm512_cmp_ps_mask _mm512_mask_blend_ps,
-    _mm512_sllv_epi32 _mm512_srlv_epi32 _mm512_add_epi32 _mm512_sub_epi32 _mm512_mullo_epi32,
+    _mm512_sllv_epi32 _mm512_srlv_epi32 _mm512_add_epi32 _mm512_sub_epi32 _mm512_mullo_epi32
+    _mm512_max_epi32 _mm512_min_epi32,
     _mm512_cmplt_epi32_mask _mm512_cmpeq_epi32_mask _mm512_cvtepi32_ps _mm512_cvttps_epi32
 }
 
@@ -239,7 +259,8 @@ arithmetic! { Doubles, Bits64, __mmask8, i64:
     _mm512_castpd_si512 _mm512_castsi512_pd _mm512_set1_epi64,
     _mm512_add_pd _mm512_sub_pd _mm512_mul_pd _mm512_div_pd _mm512_fmadd_pd _mm512_sqrt_pd
     _mm512_cmp_pd_mask _mm512_mask_blend_pd,
-    _mm512_sllv_epi64 _mm512_srlv_epi64 _mm512_add_epi64 _mm512_sub_epi64 _mm512_mullo_epi64,
+    _mm512_sllv_epi64 _mm512_srlv_epi64 _mm512_add_epi64 _mm512_sub_epi64 _mm512_mullo_epi64
+    _mm512_max_epi64 _mm512_min_epi64,
     _mm512_cmplt_epi64_mask _mm512_cmpeq_epi64_mask _mm512_cvtepi64_pd _mm512_cvttpd_epi64
 }
 

@@ -3,10 +3,9 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod dot_products;
 mod lane;
 mod portable;
-#[cfg(target_arch = "x86_64")]
-mod vnni;
 
 use std::fmt;
 
@@ -26,6 +25,9 @@ pub trait Simd: Copy + Send + Sync {
     /// NR in vectors: how wide the microkernel's tile of six rows can be, and still leave registers for its
     /// operands.
     const NR_VECTORS: usize;
+
+    /// Whether a multiply-add can take one of four lanes of a register as its factor, as NEON's can.
+    const MULTIPLIES_BY_LANE: bool = false;
 
     /// Compiles `body` for this instruction set. Whatever it calls must be `#[inline(always)]`.
     fn enter<R>(self, body: impl FnOnce() -> R) -> R;
@@ -58,6 +60,12 @@ pub trait Simd: Copy + Send + Sync {
 
     /// Moves lane `i + by` to lane `i`, for `by` a power of two under `LANES` and `i < by`.
     fn slide_down(self, vector: Self::Vector, by: usize) -> Self::Vector;
+
+    /// Lane `LANE` in every lane. It is for instruction sets with [`MULTIPLIES_BY_LANE`](Self::MULTIPLIES_BY_LANE).
+    #[inline(always)]
+    fn splat_lane<const LANE: usize>(self, vector: Self::Vector) -> Self::Vector {
+        self.splat(self.lanes(vector)[LANE])
+    }
 
     /// All bits clear.
     #[inline(always)]
@@ -102,8 +110,22 @@ pub trait Isa: Simd<Lane = f32> {
         unsafe { self.write(target, vector) }
     }
 
-    /// Each byte as an integer.
+    /// Each of the first `LANES` bytes as an integer.
     fn widen(self, bytes: &[u8]) -> Self::Vector;
+
+    /// [`widen`](Self::widen) of up to a vector's worth. The other lanes are zero.
+    #[inline(always)]
+    fn widen_some(self, bytes: &[u8]) -> Self::Vector {
+        if bytes.len() >= Self::LANES {
+            return self.widen(bytes);
+        }
+        let mut padded = [0; WIDEST];
+        padded[..bytes.len()].copy_from_slice(bytes);
+        self.widen(&padded)
+    }
+
+    /// Stores lanes that each fit a byte, as many as `target` has room for.
+    fn narrow(self, target: &mut [u8], vector: Self::Vector);
 
     /// In each lane, the sum of the products of its two `i16`.
     #[inline(always)]
@@ -123,16 +145,19 @@ pub trait Isa: Simd<Lane = f32> {
         false
     }
 
-    /// A step of [`DotKind::U8I8x4`](crate::plan::DotKind), or else of pairs, from the left
-    /// operand, the right one and the sums.
+    /// Adds to each lane of the sums the four products of its bytes. It takes the left operand, the right
+    /// one and the sums. The right bytes are signed, and so are the left ones if [`SIGNED_DOT_PRODUCTS`].
     ///
     /// # Safety
     /// [`has_dot_products`](Self::has_dot_products) holds.
     #[inline(always)]
-    unsafe fn dot_products<const QUADS: bool>(self, _: [Self::Vector; 3]) -> Self::Vector {
+    unsafe fn dot_products(self, _: [Self::Vector; 3]) -> Self::Vector {
         unreachable!("this instruction set has no dot products")
     }
 }
+
+/// Arm's instruction multiplies two signed bytes, and x86's an unsigned by a signed one.
+pub const SIGNED_DOT_PRODUCTS: bool = cfg!(target_arch = "aarch64");
 
 /// Asks for the cache line at `address`, which need not be valid, to be brought to level 2.
 #[inline(always)]

@@ -1,10 +1,7 @@
 //! Every instruction set but AVX-512, through `fearless_simd`.
 
 #[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::{
-    __m256i, _mm_madd_epi16, _mm_stream_ps, _mm256_loadu_ps, _mm256_madd_epi16, _mm256_maskload_ps,
-    _mm256_maskstore_ps, _mm256_max_ps, _mm256_min_ps, _mm256_storeu_ps, _mm256_stream_ps,
-};
+use std::arch::x86_64::*;
 
 use fearless_simd::prelude::*;
 
@@ -92,6 +89,7 @@ impl<S: Simd> super::Simd for Portable<S> {
 
     const LANES: usize = S::f32s::LEN;
     const NR_VECTORS: usize = if cfg!(target_arch = "aarch64") { 4 } else { 2 };
+    const MULTIPLIES_BY_LANE: bool = cfg!(all(target_arch = "aarch64", target_feature = "neon"));
 
     #[inline(always)]
     fn enter<R>(self, body: impl FnOnce() -> R) -> R {
@@ -195,7 +193,33 @@ impl<S: Simd> Isa for Portable<S> {
     }
 
     #[inline(always)]
+    fn narrow(self, target: &mut [u8], vector: Vector<S>) {
+        #[cfg(target_arch = "x86_64")]
+        if let (8, Some(target)) = (Self::LANES, target.first_chunk_mut()) {
+            // SAFETY: eight lanes mean AVX2.
+            *target = unsafe {
+                let lanes = vector.register();
+                let halves = _mm_packus_epi32(
+                    _mm256_castsi256_si128(lanes),
+                    _mm256_extracti128_si256::<1>(lanes),
+                );
+                _mm_cvtsi128_si64(_mm_packus_epi16(halves, halves)).to_le_bytes()
+            };
+            return;
+        }
+        let lanes = vector.unsigned();
+        target.iter_mut().zip(lanes.as_slice()).for_each(|(byte, &lane)| *byte = lane as u8);
+    }
+
+    #[inline(always)]
     fn widen(self, bytes: &[u8]) -> Vector<S> {
+        #[cfg(target_arch = "x86_64")]
+        if Self::LANES == 8 {
+            let bytes = bytemuck::pod_read_unaligned(&bytes[..8]);
+            // SAFETY: eight lanes mean AVX2.
+            let lanes = unsafe { _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(bytes)) };
+            return self.zero().with_register(lanes);
+        }
         let mut lanes = [0; WIDEST];
         for (lane, &byte) in lanes.iter_mut().zip(&bytes[..Self::LANES]) {
             *lane = byte.into();
@@ -223,14 +247,28 @@ impl<S: Simd> Isa for Portable<S> {
 
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
-    unsafe fn dot_products<const QUADS: bool>(self, [lhs, rhs, sums]: [Vector<S>; 3]) -> Vector<S> {
+    unsafe fn dot_products(self, [lhs, rhs, sums]: [Vector<S>; 3]) -> Vector<S> {
         let registers = [lhs.register(), rhs.register(), sums.register()];
         // SAFETY: `dot_products` requires `has_dot_products`, which is AVX-VNNI.
-        sums.with_register(unsafe { super::vnni::avx2::<QUADS>(registers) })
+        sums.with_register(unsafe { super::dot_products::avx2(registers) })
+    }
+
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    #[inline(always)]
+    fn has_dot_products(self) -> bool {
+        std::arch::is_aarch64_feature_detected!("dotprod")
+    }
+
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    #[inline(always)]
+    unsafe fn dot_products(self, [lhs, rhs, sums]: [Vector<S>; 3]) -> Vector<S> {
+        let registers = [lhs.register(), rhs.register(), sums.register()];
+        // SAFETY: `dot_products` requires `has_dot_products`.
+        sums.with_register(unsafe { super::dot_products::neon(registers) })
     }
 }
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon")))]
 impl<S: Simd> Vector<S> {
     /// As the type that intrinsics take, which has this vector's size.
     #[inline(always)]
@@ -300,6 +338,8 @@ macro_rules! arithmetic {
                 int_add(b: Self) -> Self = |a| Self((a.unsigned() + b.unsigned()).bitcast());
                 int_sub(b: Self) -> Self = |a| Self((a.unsigned() - b.unsigned()).bitcast());
                 int_mul(b: Self) -> Self = |a| Self((a.unsigned() * b.unsigned()).bitcast());
+                int_maximum(b: Self) -> Self = |a| Self(a.signed().max(b.signed()).bitcast());
+                int_minimum(b: Self) -> Self = |a| Self(a.signed().min(b.signed()).bitcast());
                 int_less(b: Self) -> S::$mask = |a| a.signed().simd_lt(b.signed());
                 int_equal(b: Self) -> S::$mask = |a| a.signed().simd_eq(b.signed());
                 to_float() -> Self = |a| Self(a.signed().to_float());

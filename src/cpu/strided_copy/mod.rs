@@ -1,6 +1,7 @@
 //! Strided copies.
 
 mod block;
+mod join;
 mod pattern;
 
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -14,6 +15,9 @@ use block::{STAGE_LEN, Size, for_each_block};
 use pattern::Pattern;
 
 pub fn run(cpu: &Cpu, plan: &StridedCopy, inputs: &[&[u8]], out: &mut [u8]) {
+    if let Some(row_len) = join::row_len(plan) {
+        return join::run(cpu, plan, row_len, inputs, out);
+    }
     for (region, &source) in plan.regions.iter().zip(inputs) {
         match plan.width {
             _ if region.from.count() == 0 => {}

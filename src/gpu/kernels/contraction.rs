@@ -20,14 +20,14 @@
 use std::sync::Arc;
 
 use super::tiles::{GemmSize, Tile};
-use super::{LOOP_BUDGET, Pass, copy};
+use super::{LOOP_BUDGET, Pass, copy, im2col};
 use crate::error::Result;
 use crate::gpu::launch::Launch;
 use crate::gpu::pool::Allocation;
 use crate::gpu::shader::{Access, Declaration, File, Name};
 use crate::gpu::{Gpu, GpuMode};
 use crate::plan::{
-    Axis, Contraction, DotKind, EpilogueOperand, EpilogueSteps, Gemm, KC, Layout, Operands, Region,
+    Axis, Contraction, EpilogueOperand, EpilogueSteps, Gemm, KC, Layout, Operands, Region,
     WindowAxis,
 };
 use crate::tensor::Width;
@@ -97,11 +97,7 @@ impl<'a> GemmLauncher<'a> {
 
     /// Vector access if `vectors_fit` and every address of `layouts` is a multiple of four.
     fn access(&self, vectors_fit: bool, layouts: [&Layout; 2]) -> Access {
-        let aligned = |layout: &&Layout| {
-            layout.offset.is_multiple_of(4)
-                && layout.axes.iter().all(|axis| axis.len <= 1 || axis.stride % 4 == 0)
-        };
-        self.gpu.access(vectors_fit && layouts.iter().all(aligned))
+        self.gpu.access(vectors_fit && layouts.iter().all(|layout| layout.is_aligned(4)))
     }
 
     fn rhs_access(&self) -> Access {
@@ -119,10 +115,13 @@ impl<'a> GemmLauncher<'a> {
                 < if self.depthwise { DEPTHWISE_SPLIT_BYTES } else { EMULATED_SPLIT_BYTES };
             return (Tile::SMALLEST, may_split_k && few_outputs);
         }
-        self.size.choose(
-            self.gpu.device.context.limits.max_compute_workgroup_storage_size as usize,
-            may_split_k,
-        )
+        let context = &self.gpu.device.context;
+        let room = context.limits.max_compute_workgroup_storage_size as usize;
+        let mut tiles = Tile::all_within(context.invocations, room);
+        match self.gpu.forced_tile {
+            Some(tile) => (tiles.nth(tile).unwrap_or(Tile::SMALLEST), false),
+            None => self.size.choose(tiles, may_split_k),
+        }
     }
 
     pub fn run(&self) -> Result<()> {
@@ -168,8 +167,9 @@ impl<'a> GemmLauncher<'a> {
         }
         gemm.rhs = Layout::new(0, [Axis { len: depth, stride: pitch as isize }]);
         gemm.columns.stride = 1;
-        let rhs = &*self.gpu.scratch(4 * len)?;
-        copy(self.gpu, &Region::new(from, to), Width::Bits32, self.operands.rhs, rhs)?;
+        let rhs = &*self.gpu.prepared(self.plan.rhs_is_weights, 4 * len, |gpu, packed| {
+            copy(gpu, &Region::new(from, to), Width::Bits32, self.operands.rhs, packed)
+        })?;
         let operands = Operands { rhs, ..self.operands };
         GemmLauncher { gemm: &gemm, operands, rhs_is_padded: true, ..*self }.run_in_passes()
     }
@@ -193,7 +193,8 @@ impl<'a> GemmLauncher<'a> {
             .constant("STRIDE", across.stride)
             .constant("WIDTH", width)
             .constant("REACH", (width - 1) * across.stride + across.kernel)
-            .run(self.out, access, invocations(width).div_ceil(DEPTHWISE_THREADS))
+            .threads(DEPTHWISE_THREADS)
+            .run_each(self.out, access, invocations(width))
     }
 
     /// Runs the blocks of K, as many to a pass as the loop budget or the scratch memory allows.
@@ -237,27 +238,16 @@ impl<'a> GemmLauncher<'a> {
         let access = self.epilogue(&mut launch, true);
         let groups = (self.size.block_bytes() / 16).div_ceil(SPLIT_K_THREADS);
         let batch = if launch.is_emulated() { 1 } else { pass.rounds.len().min(BLOCKS_PER_LOAD) };
-        launch.constant("BLOCKS_PER_LOAD", batch);
+        launch.threads(SPLIT_K_THREADS).constant("BLOCKS_PER_LOAD", batch);
         launch.input("partial", partial, Access::Vectors).run(self.out, access, groups)
     }
 
-    /// The offsets of the batch entries in `buffer`: 0 is the left operand, 1 the right, 2 the
-    /// result.
     fn batch(&self, buffer: usize) -> Layout {
-        Layout::new(0, self.gemm.batch_axes(buffer).filter(|_| !self.depthwise)).coalesced()
+        im2col::batch(self.gemm, buffer, self.depthwise)
     }
 
     fn launch(&self, pass: &Pass, file: File) -> Launch<'a> {
-        let dot = self.plan.dot;
-        let file = match (dot, file) {
-            (DotKind::F32, _) => file,
-            (_, File::SplitK) => File::IntegerSplitK,
-            _ => File::IntegerContraction,
-        };
         let mut launch = pass.launch(self.gpu, file);
-        if dot != DotKind::F32 {
-            launch.flag("QUADS", dot == DotKind::U8I8x4);
-        }
         launch
             .parameter("batches", self.size.batches)
             .parameter("rows", self.gemm.rows())
@@ -294,10 +284,8 @@ impl<'a> GemmLauncher<'a> {
     }
 
     fn lhs_access(&self) -> Access {
-        let patches = &self.gemm.lhs;
-        let run = if self.depthwise { self.size.columns } else { patches.channels };
-        let pixels = Layout::new(patches.offset, [Axis { len: 2, stride: patches.pitch as isize }]);
-        self.access(run.is_multiple_of(4), [&pixels, &self.batch(0)])
+        let run = if self.depthwise { self.size.columns } else { self.gemm.lhs.channels };
+        self.access(run.is_multiple_of(4), [&im2col::pixels(self.gemm), &self.batch(0)])
     }
 
     /// The number of matrices that a pass writes. With split-K, each block has its own.
@@ -307,35 +295,14 @@ impl<'a> GemmLauncher<'a> {
 
     /// A launch with the operands, and with what `im2col.wgsl` uses.
     fn im2col_launch(&self, pass: &Pass, file: File, split_k: bool) -> Launch<'a> {
-        let gemm = self.gemm;
-        let patches = &self.gemm.lhs;
         let mut launch = self.launch(pass, file);
-        let axes = patches.axes;
-        // The number of spatial axes that im2col unravels. A 1-D window shares the 2-D shader.
-        let real_axes = match axes {
-            _ if launch.is_emulated() => 3,
-            _ if patches.is_plain() => 0,
-            [WindowAxis::UNIT, ..] => 2,
-            _ => 3,
-        };
-        let as_matrix = |values: [usize; 3], unit| if real_axes == 0 { [unit; 3] } else { values };
+        im2col::declare(&mut launch, self.gemm);
         launch
-            .flag("TRANSPOSED", gemm.transposed)
+            .work(self.gemm.products() / self.size.blocks() as u64 * pass.rounds.len() as u64)
             .flag("SPLIT_K", split_k)
             .flag("CARRIES", !split_k && pass.rounds.start > 0)
-            .constant("AXES", real_axes)
             .parameter("matrices", self.matrices(pass, split_k))
-            .parameter("depth", gemm.depth())
-            .parameter("lhs_offset", patches.offset)
-            .parameter("pitch", patches.pitch)
-            .parameter("patch_channels", patches.channels.max(1))
-            .axes("input", as_matrix(axes.map(|axis| axis.input), 1))
-            .axes("output", axes.map(|axis| axis.output))
-            .axes("kernel", axes.map(|axis| axis.kernel.max(1)))
-            .axes("stride", axes.map(|axis| axis.stride))
-            .axes("dilation", axes.map(|axis| axis.dilation.cast_unsigned()))
-            .axes("start", axes.map(|axis| axis.start.cast_unsigned()))
-            .layout("rhs_row", &gemm.rhs)
+            .layout("rhs_row", &self.gemm.rhs)
             .input("lhs", self.operands.lhs, self.lhs_access())
             .input("rhs", self.operands.rhs, self.rhs_access());
         launch
@@ -349,12 +316,14 @@ impl<'a> GemmLauncher<'a> {
         let gemm = self.gemm;
         let lhs = self.lhs_access();
         if self.depthwise {
+            launch.threads(DEPTHWISE_THREADS);
             return (launch, (matrices * self.size.block_bytes() / 16).div_ceil(DEPTHWISE_THREADS));
         }
 
         let [down, across] = tile.counts(self.size);
         let threads = tile.down * tile.across;
         launch
+            .threads(threads)
             .flag("SEVERAL_BLOCKS", !split_k && self.size.blocks() > 1)
             .flag("FOUR_ROWS", gemm.transposed && lhs == Access::Vectors)
             .constant("STEP", tile.step)
@@ -364,7 +333,7 @@ impl<'a> GemmLauncher<'a> {
             .constant("VECTORS", tile.vectors)
             .constant("LHS_PIECES", if lhs == Access::Vectors { 1 } else { 4 })
             .constant("LHS_LOADS", tile.height() * tile.step / 4 / threads)
-            .constant("RHS_LOADS", tile.width() * tile.step / 4 / threads)
+            .constant("RHS_LOADS", (tile.width() * tile.step / 4).div_ceil(threads))
             .parameter("tiles_down", down)
             .parameter("tiles_across", across)
             .parameter("column_stride", gemm.columns.stride.cast_unsigned())

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::THREADS;
 use crate::error::Result;
 use crate::gpu::Gpu;
 use crate::gpu::launch::Launch;
@@ -42,11 +41,7 @@ pub fn run(gpu: &Gpu, plan: &Fft, inputs: &[Arc<Allocation>], out: &Allocation) 
             .parameter("out_parts", to.parts())
             .input("source", &*source, plan.lane.into())
             .input("roots", &*inputs[1], plan.lane.into())
-            .run(
-                scratch.as_deref().unwrap_or(out),
-                plan.lane.into(),
-                butterflies.div_ceil(THREADS),
-            )?;
+            .run_each(scratch.as_deref().unwrap_or(out), plan.lane.into(), butterflies)?;
         source = scratch.unwrap_or(source);
     }
     Ok(())

@@ -6,7 +6,6 @@
 
 use std::sync::Arc;
 
-use super::THREADS;
 use crate::error::Result;
 use crate::gpu::launch::Launch;
 use crate::gpu::pool::Allocation;
@@ -63,13 +62,10 @@ pub fn map(
             .size("BITS", width.bits())
             .parameter("len", formula.len)
             .parameter("words", words)
-            .run(out, Access::Words, words.div_ceil(THREADS));
+            .run_each(out, Access::Words, words);
     }
-    launch(gpu, File::Map, formula, formula.body.clone(), inputs).parameter("len", formula.len).run(
-        out,
-        width.into(),
-        formula.len.div_ceil(THREADS * EACH),
-    )
+    let mut launch = launch(gpu, File::Map, formula, formula.body.clone(), inputs);
+    launch.parameter("len", formula.len).run_each(out, width.into(), formula.len.div_ceil(EACH))
 }
 
 pub fn rows(
@@ -80,11 +76,12 @@ pub fn rows(
 ) -> Result<()> {
     let body = &formula.body;
     let rows = formula.len / row_len;
-    let chunks = row_len.div_ceil(CHUNK).next_power_of_two();
+    let all_chunks = row_len.div_ceil(CHUNK).next_power_of_two();
+    let teams = gpu.device.context.invocations / LANES;
+    let chunks = all_chunks.min(teams);
     let rounds = CHUNK.min(*row_len).div_ceil(LANES);
     let batch = if gpu.mode_for(body.lane) == GpuMode::Native { rounds } else { 1 };
-    let shuffles = gpu.mode_for(body.lane) == GpuMode::Native
-        && gpu.device.context.handle.features().contains(wgpu::Features::SUBGROUP);
+    let shuffles = gpu.mode_for(body.lane) == GpuMode::Native && gpu.device.context.has_shuffles;
     launch(
         gpu,
         if shuffles { File::ShuffledRows } else { File::Rows },
@@ -96,6 +93,8 @@ pub fn rows(
     .constant("BATCH", batch)
     .size("BATCHES", rounds / batch)
     .size("CHUNKS", chunks)
+    .constant("TURNS", all_chunks / chunks)
+    .work(8 * formula.len as u64 * body.cost() as u64)
     .constant(
         "REDUCTIONS",
         body.nodes.iter().filter(|node| matches!(node, Node::Reduce(..))).count(),
@@ -103,7 +102,7 @@ pub fn rows(
     .flag("RESULT_PER_ROW", body.result_is_per_row())
     .parameter("rows", rows)
     .parameter("row_len", *row_len)
-    .run(out, body.lane.into(), rows.div_ceil(THREADS / LANES / chunks))
+    .run(out, body.lane.into(), rows.div_ceil(teams / chunks))
 }
 
 pub fn reduce(
@@ -120,5 +119,6 @@ pub fn reduce(
         .parameter("inner", plan.inner)
         .parameter("chunks", plan.chunks())
         .parameter("outputs", plan.output_len())
-        .run(out, plan.formula.body.lane.into(), plan.output_len().div_ceil(THREADS / LANES))
+        .work(8 * plan.formula.len as u64 * plan.formula.body.cost() as u64)
+        .run_each(out, plan.formula.body.lane.into(), plan.output_len() * LANES)
 }

@@ -10,24 +10,25 @@ use crate::gpu::shader::{Access, Declaration, File};
 use crate::plan::{Contraction, DotKind, Layout, Op};
 use crate::tensor::Width;
 
-/// The side of a workgroup's tile in `gemm64.wgsl`.
-const SIDE: usize = 16;
-
 pub fn run(
     gpu: &Gpu,
     plan: &Contraction,
     inputs: &[Arc<Allocation>],
     out: &Allocation,
 ) -> Result<()> {
+    // The side of a workgroup's tile.
+    let side = if gpu.device.context.invocations >= 256 { 16 } else { 8 };
     let is_integer = plan.dot == DotKind::I64;
     for gemm in &plan.gemms {
         let pitch = gemm.lhs.pitch;
         let [row_stride, depth_stride] = if gemm.transposed { [1, pitch] } else { [pitch, 1] };
-        let tiles_down = gemm.rows().div_ceil(SIDE);
-        let tiles_across = gemm.columns.len.div_ceil(SIDE);
+        let tiles_down = gemm.rows().div_ceil(side);
+        let tiles_across = gemm.columns.len.div_ceil(side);
         for pass in Pass::all(gemm.depth(), LOOP_BUDGET) {
             pass.launch_on_lanes(gpu, File::Gemm64, Width::Bits64)
                 .declare(Declaration::Step("plus", if is_integer { Op::IntAdd } else { Op::Add }))
+                .constant("SIDE", side)
+                .work(4 * gemm.products() / gemm.depth().max(1) as u64 * pass.rounds.len() as u64)
                 .constant("INTEGER", is_integer.into())
                 .layout("lhs_batch", &Layout::new(gemm.lhs.offset, gemm.batch_axes(0)))
                 .layout("rhs_batch", &Layout::new(0, gemm.batch_axes(1)))

@@ -1,9 +1,13 @@
 //! A launcher for each primitive.
 
+mod attention;
+mod codes;
 mod contraction;
+mod copy;
 mod fft;
 mod formula;
 mod gemm64;
+mod im2col;
 mod resample;
 mod scatter;
 mod suppress;
@@ -14,10 +18,14 @@ mod winograd;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use attention::{ATTENTION_TILE_COUNT, state_bytes as attention_state_bytes};
+pub use codes::{MATRIX_TILE_COUNT, scratch_bytes as byte_scratch_bytes};
+use copy::copy;
 pub use fft::fft_scratch_bytes;
 pub use resample::carried_bytes;
 pub use scatter::Tables;
 pub use suppress::progress_bytes;
+pub use tiles::TILE_COUNT;
 pub use winograd::winograd_bytes;
 
 use super::launch::Launch;
@@ -25,11 +33,9 @@ use super::pool::Allocation;
 use super::shader::{Access, Declaration, File};
 use super::{Gpu, GpuMode};
 use crate::error::Result;
-use crate::plan::{Check, Keep, Op, Plan, Region, Scan};
+use crate::plan::{Check, Keep, Op, Plan, Scan};
 use crate::tensor::Width;
 
-/// The size of a workgroup, where a shader has one invocation for each output.
-const THREADS: usize = 256;
 /// The most rounds of a loop in one dispatch. Lavapipe silently stops an invocation's loops after
 /// 65,535 rounds in all, and other drivers reset the device when a dispatch takes too long.
 const LOOP_BUDGET: usize = 16_384;
@@ -48,16 +54,15 @@ pub fn run(
         Plan::Map(map, width) => formula::map(gpu, map, *width, buffers, out),
         Plan::Rows(rows) => formula::rows(gpu, rows, buffers, out),
         Plan::Reduce(reduce) => formula::reduce(gpu, reduce, buffers, out),
-        Plan::StridedCopy(plan) => plan
-            .regions
-            .iter()
-            .zip(buffers)
-            .try_for_each(|(region, input)| copy(gpu, region, plan.width, input, out)),
+        Plan::StridedCopy(plan) => copy::run(gpu, plan, buffers, out),
+        Plan::Attention(plan) => attention::run(gpu, plan, buffers, out),
         Plan::Contraction(plan) if plan.dot.width().is_wide() => {
             gemm64::run(gpu, plan, buffers, out)
         }
         Plan::Contraction(plan) if plan.winograd => winograd::run(gpu, plan, buffers, out),
         Plan::Contraction(plan) => contraction::run(gpu, plan, buffers, out),
+        Plan::ByteContraction(plan) => codes::contract(gpu, plan, buffers, out),
+        Plan::Recode(plan) => codes::recode(gpu, plan, buffers, out),
         Plan::Pool(pool) => windows::pool(gpu, pool, buffers, out),
         Plan::Gather(gather) => windows::gather(gpu, gather, buffers, out),
         Plan::Scatter(plan) => scatter::run(gpu, plan, buffers, out),
@@ -107,24 +112,6 @@ impl Pass {
     }
 }
 
-fn copy(
-    gpu: &Gpu,
-    region: &Region,
-    width: Width,
-    input: &Allocation,
-    out: &Allocation,
-) -> Result<()> {
-    if region.from.count() == 0 {
-        return Ok(());
-    }
-    Launch::new(gpu, File::StridedCopy)
-        .parameter("len", region.from.count())
-        .layout("source_address", &region.from)
-        .layout("target_address", &region.to)
-        .input("source", input, width.into())
-        .run(out, width.into(), region.from.count().div_ceil(THREADS))
-}
-
 fn scan(gpu: &Gpu, plan: &Scan, inputs: &[Arc<Allocation>], out: &Allocation) -> Result<()> {
     let lines = plan.outer * plan.chunks();
     Launch::on_lanes(gpu, File::Scan, plan.lane)
@@ -136,7 +123,7 @@ fn scan(gpu: &Gpu, plan: &Scan, inputs: &[Arc<Allocation>], out: &Allocation) ->
         .parameter("inner", plan.inner)
         .input("source", &*inputs[0], plan.lane.into())
         .input("carries", inputs.get(1).map(|carries| &**carries), plan.lane.into())
-        .run(out, plan.lane.into(), (lines * plan.inner).div_ceil(THREADS))
+        .run_each(out, plan.lane.into(), lines * plan.inner)
 }
 
 fn check(
@@ -154,6 +141,6 @@ fn check(
         .parameter("count", count as usize)
         .input("source", source, Access::Words)
         .input("fault", &*fault, Access::Atomic)
-        .run(out, Access::Words, plan.len.div_ceil(THREADS))?;
+        .run_each(out, Access::Words, plan.len)?;
     Ok(fault)
 }

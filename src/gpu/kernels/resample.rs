@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{LOOP_BUDGET, Pass, THREADS};
+use super::{LOOP_BUDGET, Pass};
 use crate::error::Result;
 use crate::gpu::Gpu;
 use crate::gpu::pool::Allocation;
@@ -74,7 +74,7 @@ pub fn run(gpu: &Gpu, plan: &Resample, inputs: &[Arc<Allocation>], out: &Allocat
             .input("table", &*inputs[table], Access::Words)
             .input("floats", inputs.get(table + 1).map(|floats| &**floats), Access::Words)
             .input("carried", carried.as_deref(), Access::Words)
-            .run(target, access, pixels(plan).div_ceil(THREADS))?;
+            .run_each(target, access, pixels(plan))?;
         carried = sums;
     }
     Ok(())

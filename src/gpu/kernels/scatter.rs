@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::{LOOP_BUDGET, Pass, THREADS, copy};
+use super::{LOOP_BUDGET, Pass, copy};
 use crate::error::Result;
 use crate::gpu::Gpu;
 use crate::gpu::launch::Launch;
@@ -72,7 +72,7 @@ pub fn run(gpu: &Gpu, plan: &Scatter, inputs: &[Arc<Allocation>], out: &Allocati
             .input("source", &*inputs[0], values)
             .input("weights", weights, values)
             .input("initial", initial, values)
-            .run(out, values, (plan.outer * slots * inner).div_ceil(THREADS))
+            .run_each(out, values, plan.outer * slots * inner)
     })
 }
 
@@ -108,7 +108,7 @@ impl Tables {
             self.declare(&mut Launch::new(gpu, File::Merge))
                 .parameter("width", width)
                 .input("sorted", sorted.as_deref().unwrap_or(keys), Access::Words)
-                .run(&merged, Access::Words, (self.tables * entries).div_ceil(THREADS))?;
+                .run_each(&merged, Access::Words, self.tables * entries)?;
             sorted = Some(merged);
         }
         Ok(sorted)

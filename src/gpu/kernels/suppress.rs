@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::scatter::Tables;
-use super::{LOOP_BUDGET, Pass, THREADS, copy};
+use super::{LOOP_BUDGET, Pass, copy};
 use crate::error::Result;
 use crate::gpu::Gpu;
 use crate::gpu::launch::Launch;
@@ -13,8 +13,8 @@ use crate::gpu::shader::{Access, File};
 use crate::plan::{Layout, Region, Suppress};
 use crate::tensor::Width;
 
-/// What a list keeps between dispatches, in words: three counts, and a bit for each box of its block.
-const PROGRESS_WORDS: usize = 3 + THREADS / 32;
+/// What a list keeps between dispatches, in words: three counts, and a bit for each box of the largest block.
+const PROGRESS_WORDS: usize = 3 + 256 / 32;
 
 pub fn progress_bytes(plan: &Suppress) -> usize {
     4 * PROGRESS_WORDS * plan.lists()
@@ -28,7 +28,7 @@ pub fn run(gpu: &Gpu, plan: &Suppress, inputs: &[Arc<Allocation>], out: &Allocat
         .parameter("has_threshold", plan.score_threshold.is_some().into())
         .hidden("threshold", plan.score_threshold.unwrap_or_default().to_bits())
         .input("scores", &*inputs[1], Access::Words)
-        .run(&keys, Access::Words, scores.div_ceil(THREADS))?;
+        .run_each(&keys, Access::Words, scores)?;
     let sorted = Tables::from(plan).sort(gpu, &keys)?.expect("a list has boxes");
 
     let all = [plan.lists() * plan.cap];
@@ -36,10 +36,10 @@ pub fn run(gpu: &Gpu, plan: &Suppress, inputs: &[Arc<Allocation>], out: &Allocat
     copy(gpu, &everywhere, Width::Bits32, &*gpu.table(&(-1_i32).to_ne_bytes())?, out)?;
 
     // A block has a round for each block of boxes that have stayed before it, and one for itself.
-    let rounds =
-        (0..plan.len.div_ceil(THREADS)).map(|block| block.min(plan.cap.div_ceil(THREADS)) + 1);
+    let side = gpu.device.context.invocations;
+    let rounds = (0..plan.len.div_ceil(side)).map(|block| block.min(plan.cap.div_ceil(side)) + 1);
     let progress = gpu.scratch(progress_bytes(plan))?;
-    Pass::all(rounds.sum(), LOOP_BUDGET / (2 * THREADS)).try_for_each(|pass| {
+    Pass::all(rounds.sum(), LOOP_BUDGET / (2 * side)).try_for_each(|pass| {
         Tables::from(plan)
             .declare(&mut Launch::new(gpu, File::Suppress))
             // Hidden, so that all passes share one shader.

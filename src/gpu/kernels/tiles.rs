@@ -29,10 +29,13 @@ pub struct Tile {
     resident: usize,
 }
 
+/// How many tiles [`Gpu::forced_tile`](crate::gpu::Gpu) can name.
+pub const TILE_COUNT: usize = 15;
+
 /// The costs were fitted to an H200's times for every tile on a hundred layers of ResNet-50,
 /// MobileNetV2, ConvNeXt-T and ViT-B, at batch 1 and 32. There the choice loses 1% to the best.
 #[rustfmt::skip]
-const TILES: [Tile; 8] = [
+const TILES: [Tile; TILE_COUNT] = [
     Tile { down: 16, across: 16, rows: 8, vectors: 2, step: 16, rates: [179, 195], latency: 57, resident: 1 },
     Tile { down: 16, across: 8, rows: 8, vectors: 2, step: 8, rates: [184, 153], latency: 73, resident: 3 },
     Tile { down: 8, across: 16, rows: 8, vectors: 2, step: 8, rates: [180, 150], latency: 66, resident: 4 },
@@ -41,6 +44,13 @@ const TILES: [Tile; 8] = [
     Tile { down: 16, across: 8, rows: 4, vectors: 1, step: 16, rates: [119, 118], latency: 29, resident: 5 },
     Tile { down: 8, across: 8, rows: 4, vectors: 1, step: 16, rates: [108, 108], latency: 26, resident: 11 },
     Tile { down: 16, across: 8, rows: 2, vectors: 1, step: 32, rates: [76, 81], latency: 13, resident: 2 },
+    Tile { down: 16, across: 8, rows: 8, vectors: 1, step: 16, rates: [10, 10], latency: 500, resident: 4 },
+    Tile { down: 32, across: 4, rows: 8, vectors: 2, step: 8, rates: [10, 10], latency: 500, resident: 4 },
+    Tile { down: 32, across: 4, rows: 8, vectors: 1, step: 8, rates: [10, 10], latency: 500, resident: 4 },
+    Tile { down: 32, across: 4, rows: 4, vectors: 1, step: 16, rates: [10, 10], latency: 500, resident: 4 },
+    Tile { down: 16, across: 4, rows: 8, vectors: 1, step: 16, rates: [10, 10], latency: 500, resident: 4 },
+    Tile { down: 64, across: 1, rows: 2, vectors: 1, step: 16, rates: [10, 10], latency: 500, resident: 4 },
+    Tile { down: 64, across: 1, rows: 4, vectors: 1, step: 8, rates: [10, 10], latency: 500, resident: 4 },
 ];
 
 /// The sizes of a batched GEMM: M is `rows`, N is `columns` and K is `depth`.
@@ -63,10 +73,8 @@ impl GemmSize {
         4 * self.batches * self.rows * self.columns.next_multiple_of(4)
     }
 
-    /// The tile that should be fastest within `room` bytes of workgroup memory, and whether to
-    /// split K.
-    pub fn choose(self, room: usize, may_split_k: bool) -> (Tile, bool) {
-        let tiles = TILES.into_iter().filter(|tile| tile.workgroup_bytes() <= room);
+    /// The tile that should be fastest, and whether to split K.
+    pub fn choose(self, tiles: impl Iterator<Item = Tile>, may_split_k: bool) -> (Tile, bool) {
         let choices = tiles.flat_map(|tile| [(tile, false), (tile, may_split_k)]);
         choices
             .min_by_key(|&(tile, split_k)| self.nanoseconds(tile, split_k))
@@ -93,6 +101,13 @@ impl Tile {
     /// Emulated arithmetic is slow in any tile, and one that is small and always the same compiles fast.
     pub const SMALLEST: Self =
         Self { down: 4, across: 4, rows: 4, vectors: 1, step: 16, ..TILES[0] };
+
+    /// Those that need no more invocations, and no more bytes of workgroup memory.
+    pub fn all_within(invocations: usize, room: usize) -> impl Iterator<Item = Self> {
+        TILES.into_iter().filter(move |tile| {
+            tile.down * tile.across <= invocations && tile.workgroup_bytes() <= room
+        })
+    }
 
     pub fn height(self) -> usize {
         self.down * self.rows

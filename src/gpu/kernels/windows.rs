@@ -7,12 +7,13 @@
 
 use std::sync::Arc;
 
-use super::{LOOP_BUDGET, Pass, THREADS};
+use super::{LOOP_BUDGET, Pass};
 use crate::error::Result;
 use crate::gpu::Gpu;
 use crate::gpu::pool::Allocation;
 use crate::gpu::shader::{Access, File};
 use crate::plan::{Blend, FIXED_POINT_BITS, Gather, Pool, PoolKind};
+use crate::tensor::Width;
 
 pub fn pool(gpu: &Gpu, plan: &Pool, inputs: &[Arc<Allocation>], out: &Allocation) -> Result<()> {
     let spans = plan.axes.iter().flat_map(|axis| &axis.spans);
@@ -20,11 +21,16 @@ pub fn pool(gpu: &Gpu, plan: &Pool, inputs: &[Arc<Allocation>], out: &Allocation
     let spans = gpu.table(bytemuck::cast_slice(&spans))?;
     let pixels = plan.output_len() / plan.channels;
     let vectors = plan.channels.div_ceil(4);
-    let access = gpu.access(plan.channels.is_multiple_of(4));
+    let access = match (plan.kind, plan.channels.is_multiple_of(4)) {
+        (PoolKind::ByteMax, true) => Access::Quads,
+        (PoolKind::ByteMax, false) => Width::Bits8.into(),
+        (_, is_aligned) => gpu.access(is_aligned),
+    };
     Pass::all(plan.largest_window(), LOOP_BUDGET).try_for_each(|pass| {
         pass.launch(gpu, File::Pool)
             .flag("AVERAGE", plan.kind == PoolKind::Average)
             .flag("ARG_MAX", plan.kind == PoolKind::ArgMax)
+            .flag("BYTES", plan.kind == PoolKind::ByteMax)
             .flag("ROUTE", plan.kind == PoolKind::Route)
             .parameter("pixels", pixels)
             .parameter("channels", plan.channels)
@@ -34,7 +40,7 @@ pub fn pool(gpu: &Gpu, plan: &Pool, inputs: &[Arc<Allocation>], out: &Allocation
             .input("source", &*inputs[0], access)
             .input("indices", inputs.get(1).map(|indices| &**indices), access)
             .input("spans", &*spans, Access::Words)
-            .run(out, access, (pixels * vectors).div_ceil(THREADS))
+            .run_each(out, access, pixels * vectors)
     })
 }
 
@@ -44,6 +50,21 @@ pub fn gather(
     inputs: &[Arc<Allocation>],
     out: &Allocation,
 ) -> Result<()> {
+    if plan.blend == Blend::Copy(Width::Bits8)
+        && [plan.inner, plan.source_offset, plan.source_outer_stride, plan.source_row_stride]
+            .iter()
+            .all(|len| len % 4 == 0)
+    {
+        let words = Gather {
+            blend: Blend::Copy(Width::Bits32),
+            inner: plan.inner / 4,
+            source_offset: plan.source_offset / 4,
+            source_outer_stride: plan.source_outer_stride / 4,
+            source_row_stride: plan.source_row_stride / 4,
+            ..*plan
+        };
+        return gather(gpu, &words, inputs, out);
+    }
     let mut carried: Option<Arc<Allocation>> = None;
     for pass in Pass::all(plan.taps, LOOP_BUDGET) {
         // Sums in progress are words, even where the result is bytes.
@@ -65,7 +86,7 @@ pub fn gather(
             .input("indices", &*inputs[1], Access::Words)
             .input("weights", inputs.get(2).map(|weights| &**weights), Access::Words)
             .input("carried", carried.as_deref(), Access::Words)
-            .run(target, access, plan.output_len().div_ceil(THREADS))?;
+            .run_each(target, access, plan.output_len())?;
         carried = sums;
     }
     Ok(())

@@ -7,13 +7,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Pass;
 use super::contraction::{GemmLauncher, SCRATCH_BYTES};
-use super::{Pass, THREADS};
 use crate::error::Result;
 use crate::gpu::Gpu;
 use crate::gpu::pool::Allocation;
 use crate::gpu::shader::{Access, File};
 use crate::plan::{Contraction, Operands, Transform, Winograd};
+
+/// A small workgroup, since an invocation holds a whole square in registers.
+const THREADS: usize = 64;
 
 /// The size of the transformed kernel.
 pub fn winograd_bytes(plan: &Contraction) -> usize {
@@ -41,47 +44,59 @@ pub fn run(
     let channels = patches.channels;
     let columns = gemm.columns.len;
     let [down, across] = winograd.squares(gemm);
-    let transform = |part: Part, items: Range<usize>, source: &Allocation, target: &Allocation| {
-        let (transform, width, offset, pitch): (&Transform, _, _, _) = match part {
-            Part::Kernel => {
-                (&winograd.kernel, columns, gemm.rhs.offset, gemm.rhs.axes[0].stride as usize)
-            }
-            Part::Inputs => (&winograd.inputs, channels, patches.offset, patches.pitch),
-            Part::Sums => (&winograd.outputs, columns, 0, columns),
+    let transform =
+        |gpu: &Gpu, part: Part, items: Range<usize>, source: &Allocation, target: &Allocation| {
+            let (transform, width, offset, pitch): (&Transform, _, _, _) = match part {
+                Part::Kernel => {
+                    (&winograd.kernel, columns, gemm.rhs.offset, gemm.rhs.axes[0].stride as usize)
+                }
+                Part::Inputs => (&winograd.inputs, channels, patches.offset, patches.pitch),
+                Part::Sums => (&winograd.outputs, columns, 0, columns),
+            };
+            let table = gpu.table(bytemuck::cast_slice(&transform.entries))?;
+            let mut launch = Pass { rounds: items.clone(), last: true }.launch(gpu, File::Winograd);
+            let access = GemmLauncher::new(gpu, plan, gemm, operands, out)
+                .epilogue(&mut launch, part == Part::Sums);
+            let vectors =
+                gpu.access([width, offset, pitch].iter().all(|len| len.is_multiple_of(4)));
+            let flags = |rows: &[[f32; Winograd::LARGEST]]| {
+                rows.as_flattened()
+                    .iter()
+                    .rev()
+                    .fold(0, |flags, &entry| flags << 1 | usize::from(entry != 0.0))
+            };
+            launch
+                .flag("FROM_PIXELS", part == Part::Inputs)
+                .flag("TO_PIXELS", part == Part::Sums)
+                .parameter("items", items.len())
+                .parameter("columns", width)
+                .parameter("step", winograd.outputs.rows)
+                .threads(THREADS)
+                .size("SOURCE_SIDE", transform.columns)
+                .size("TARGET_SIDE", transform.rows)
+                .parameter("upper_entries", flags(&transform.entries[..3]))
+                .parameter("lower_entries", flags(&transform.entries[3..]))
+                .parameter("source_offset", offset)
+                .parameter("source_pitch", pitch)
+                .parameter("squares_y", down)
+                .parameter("squares_x", across)
+                .constant("TABLE_PITCH", Winograd::LARGEST)
+                .axes("input", patches.axes.map(|axis| axis.input))
+                .axes("output", patches.axes.map(|axis| axis.output))
+                .axes("start", patches.axes.map(|axis| axis.start.cast_unsigned()))
+                .layout("out_row", &gemm.out)
+                .input("source", source, vectors)
+                .input("table", &*table, Access::Words)
+                .run_each(
+                    target,
+                    if part == Part::Sums { access } else { vectors },
+                    items.len() * width.div_ceil(4),
+                )
         };
-        let table = gpu.table(bytemuck::cast_slice(&transform.entries))?;
-        let mut launch = Pass { rounds: items.clone(), last: true }.launch(gpu, File::Winograd);
-        let access = GemmLauncher::new(gpu, plan, gemm, operands, out)
-            .epilogue(&mut launch, part == Part::Sums);
-        let invocations = transform.rows * transform.rows * items.len() * width.div_ceil(4);
-        launch
-            .flag("FROM_PIXELS", part == Part::Inputs)
-            .flag("TO_PIXELS", part == Part::Sums)
-            .parameter("items", items.len())
-            .parameter("columns", width)
-            .parameter("step", winograd.outputs.rows)
-            .parameter("source_side", transform.columns)
-            .parameter("target_side", transform.rows)
-            .parameter("source_offset", offset)
-            .parameter("source_pitch", pitch)
-            .parameter("squares_y", down)
-            .parameter("squares_x", across)
-            .constant("TABLE_PITCH", Winograd::LARGEST)
-            .axes("input", patches.axes.map(|axis| axis.input))
-            .axes("output", patches.axes.map(|axis| axis.output))
-            .axes("start", patches.axes.map(|axis| axis.start.cast_unsigned()))
-            .layout("out_row", &gemm.out)
-            .input("source", source, Access::Words)
-            .input("table", &*table, Access::Words)
-            .run(
-                target,
-                if part == Part::Sums { access } else { Access::Words },
-                invocations.div_ceil(THREADS),
-            )
-    };
 
-    let rhs = &*gpu.scratch(winograd_bytes(plan))?;
-    transform(Part::Kernel, 0..channels, operands.rhs, rhs)?;
+    let rhs = &*gpu.prepared(plan.rhs_is_weights, winograd_bytes(plan), |gpu, transformed| {
+        transform(gpu, Part::Kernel, 0..channels, operands.rhs, transformed)
+    })?;
     let bare = &plan.bare();
     let most = (SCRATCH_BYTES / (4 * winograd.planes() * channels.max(columns))).max(1);
     Pass::all(patches.images * down * across, most).try_for_each(
@@ -90,10 +105,10 @@ pub fn run(
             let [lhs, sums] = strides.map(|stride| gpu.scratch(4 * winograd.planes() * stride));
             let lhs = &*lhs?;
             let sums = &*sums?;
-            transform(Part::Inputs, squares.clone(), operands.lhs, lhs)?;
+            transform(gpu, Part::Inputs, squares.clone(), operands.lhs, lhs)?;
             let planes = winograd.plane_gemms(gemm, squares.len(), [channels, columns], strides);
             GemmLauncher::new(gpu, bare, &planes, Operands::bare(lhs, rhs), sums).run()?;
-            transform(Part::Sums, squares, sums, out)
+            transform(gpu, Part::Sums, squares, sums, out)
         },
     )
 }

@@ -1,4 +1,4 @@
-//! Attention, a strip of queries at a time.
+//! Attention: in one fused pass where that can be, and otherwise a strip of queries at a time.
 
 mod backward;
 mod options;
@@ -28,6 +28,9 @@ fn forward(
     if rows.contains(&0) || (width == 0 && !logsumexp) {
         let sums = logsumexp.then(|| Tensor::zeros(rows)).transpose()?;
         return Ok((Tensor::zeros([rows, &[width]].concat())?, sums));
+    }
+    if !logsumexp && let Some(output) = attention.fused() {
+        return Ok((output?.reshape([rows, &[width]].concat())?, None));
     }
     let mut outputs = Collected::new(&attention, rows[2], width);
     let mut sums = logsumexp.then(|| Collected::new(&attention, rows[2], 1));

@@ -6,7 +6,7 @@ use super::{AttentionOptions, Causal};
 use crate::error::Result;
 use crate::ops::matmul::multiply;
 use crate::ops::{Expr, Operation, View};
-use crate::plan::{KC, Layout};
+use crate::plan::{self, KC, Layout, Plan};
 use crate::tensor::{Tensor, element_count};
 
 /// The queries in a strip. It equals a GEMM's block of K, so adding the strips' gradients keeps the
@@ -134,6 +134,25 @@ impl<'a> Attention<'a> {
         let views = [query, key, value].into_iter().chain(bias).chain(mask).chain(fallback);
         views.flat_map(|view| &view.storage).try_for_each(|storage| storage.check())?;
         Ok(attention)
+    }
+
+    /// The whole output in one pass, where the fused kernels take these sizes and options.
+    pub fn fused(&self) -> Option<Result<Tensor>> {
+        let Self { query, key, value, bias, fallback, .. } = self;
+        let mut shape = query.shape();
+        shape[4] = value.len(4);
+        let plan = plan::Attention {
+            operands: [query, key, value].map(|view| view.layout.clone()),
+            bias: bias.as_ref().map(|view| view.layout.clone()),
+            fallback: fallback.as_ref().map(|view| view.layout.clone()),
+            out: Layout::contiguous(&shape),
+            scale: self.scale,
+        };
+        let is_plain = self.mask.is_none() && self.soft_cap.is_none() && self.diagonal.is_none();
+        let views = [query, key, value].into_iter().chain(bias).chain(fallback);
+        let inputs: Vec<_> = views.map(|view| view.storage.as_ref()).collect();
+        (is_plain && plan.is_within_limits() && self.op.executor().fuses_attention())
+            .then(|| self.op.run(&shape, &inputs, |_| Ok(Plan::Attention(plan.into()))))
     }
 
     /// Cuts the heads into groups whose scores for one strip fit the executor's preferred size.

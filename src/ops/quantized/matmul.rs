@@ -4,13 +4,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::dequantize;
-use super::sums::{Operand, Products, Sums};
-use super::words::Words;
+use super::sums::{Layer, Operand, Products, Sums};
 use crate::error::Result;
 use crate::ops::Operation;
-use crate::ops::epilogue::GemmOptions;
-use crate::ops::matmul::{MatmulOptions, batched, batched_layer};
-use crate::plan::DotKind;
+use crate::ops::matmul::{MatmulOptions, batched, gemm_of};
+use crate::plan::Layout;
 use crate::tensor::{IndexTensor, QuantizedTensor, Shape, Tensor, element_count};
 
 /// An operand of [`quantized_matmul`](crate::QuantizedOps::quantized_matmul). A reference to either
@@ -54,6 +52,7 @@ impl<'a> MatmulOperand<'a> {
 
 struct Matrices {
     shape: Shape,
+    lhs_rank: usize,
     rhs_rank: usize,
 }
 
@@ -75,7 +74,7 @@ impl Matrices {
         let mut shape = op.broadcast("rhs", lhs_batch, rhs_batch)?;
         shape.extend([*rows, *columns]);
         element_count(op.name, &shape)?;
-        Ok(Self { shape, rhs_rank: rhs.len() })
+        Ok(Self { shape, lhs_rank: lhs.len(), rhs_rank: rhs.len() })
     }
 }
 
@@ -88,14 +87,23 @@ impl Products for Matrices {
         self.rhs_rank - 2..self.rhs_rank - 1
     }
 
-    fn contract(&self, op: Operation, lhs: &Words, rhs: &Tensor, dot: DotKind) -> Result<Tensor> {
-        batched_layer(
-            op,
-            &lhs.words,
-            rhs,
-            &MatmulOptions::new(),
-            GemmOptions { dot, ..GemmOptions::default() },
-        )
+    fn sample_axes(&self) -> Range<usize> {
+        0..self.lhs_rank - 1
+    }
+
+    fn layer(&self, op: Operation, lhs: &[usize], rhs: &[usize]) -> Result<Layer> {
+        let Self { shape, .. } = Self::new(op, lhs, rhs)?;
+        let (batch, &[rows, columns]) = shape.split_last_chunk().expect("it is of matrices");
+        let depth = lhs[lhs.len() - 1];
+        let rhs_is_weights = rhs[..rhs.len() - 2].iter().all(|&len| len == 1);
+        let [lhs, rhs] = match rhs_is_weights {
+            true => [[batch.iter().product::<usize>() * rows, depth], [depth, columns]]
+                .map(|matrix| Layout::contiguous(&matrix)),
+            false => [lhs, rhs].map(|own| {
+                Layout::contiguous(own).broadcast(&[batch, &own[own.len() - 2..]].concat())
+            }),
+        };
+        Ok(Layer { gemms: vec![gemm_of(&lhs, &rhs)], shape, channels: columns, rhs_is_weights })
     }
 }
 

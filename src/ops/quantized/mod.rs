@@ -1,14 +1,14 @@
 //! Quantized tensors: going to and from their codes.
 
+mod bytes;
 pub mod calibrate;
 pub mod conv;
 mod grid;
 pub mod layout;
 pub mod matmul;
 mod sums;
-mod words;
 
-use grid::Grid;
+use grid::{Cells, Grid};
 use half::{bf16, f16};
 
 use super::table::checked;
@@ -16,7 +16,8 @@ use super::{Expr, Operation, View};
 use crate::error::Result;
 use crate::plan::{Layout, Op, Rule};
 use crate::tensor::{
-    Element, IndexTensor, QuantParams, QuantType, QuantizedTensor, Shape, Tensor, TypedTensor,
+    ByteTensor, Element, IndexTensor, QuantParams, QuantType, QuantizedTensor, Tensor, TypedTensor,
+    Width,
 };
 
 /// The tensor's packed codes under a shape of the same size.
@@ -38,32 +39,55 @@ fn centred(code: Expr, zero_point: Option<View>) -> Expr {
     zero_point.into_iter().fold(code, |code, point| code.int_sub(point))
 }
 
-/// Each value's code, before it is held to the type's range, and the domain of that formula.
-fn unbounded_codes(op: Operation, input: &Tensor, params: &QuantParams) -> Result<(Expr, Shape)> {
-    let cells = Grid::new(op, params, input.shape())?.cells(op)?;
-    let steps = Expr::from(View::shaped(input, &cells.domain)) / cells.scale;
+/// Each value's code, before it is held to the type's range.
+fn unbounded_codes(input: &Tensor, cells: &Cells) -> Expr {
+    let steps = Expr::from(View::shaped(input, &cells.domain)) / cells.scale.clone();
     // Past 256 steps any code saturates, and the sum cannot wrap. A NaN becomes 0 steps.
     let steps = steps.clamp(-256.0, 256.0).round().to_int();
-    let code = cells.zero_point.into_iter().fold(steps, |steps, point| steps.int_add(point));
-    Ok((code, cells.domain))
+    cells.zero_point.iter().fold(steps, |steps, point| steps.int_add(point.clone()))
+}
+
+/// Codes of 8 bits, by the one step that the compiler looks for. That gives unsigned codes, so signed ones
+/// take a second pass, which a pipeline drops.
+fn byte_codes(op: Operation, input: &Tensor, cells: &Cells, shift: i32) -> Result<ByteTensor> {
+    let zero_point = match (cells.zero_point.clone(), shift) {
+        (None, _) => shift.into(),
+        (Some(points), 0) => points.into(),
+        (Some(points), _) => {
+            (&op.map::<i32>(&points.shape(), &Expr::from(points).int_add(shift))?).into()
+        }
+    };
+    let values = View::shaped(input, &cells.domain).into();
+    let code = Expr::apply(Op::Quantize, [values, cells.scale.clone().into(), zero_point]);
+    let unsigned = op.map_packed(&cells.domain, Width::Bits8, &code)?;
+    if shift == 0 {
+        Ok(unsigned)
+    } else {
+        op.map(unsigned.shape(), &(Expr::from(&unsigned) ^ shift))
+    }
 }
 
 /// Codes carry the gradient of the values that they stand for. It passes straight through the
 /// rounding, and stops where a code saturates.
 pub fn quantize(op: Operation, input: &Tensor, params: &QuantParams) -> Result<QuantizedTensor> {
-    let (code, domain) = unbounded_codes(op, input, params)?;
+    let cells = Grid::new(op, params, input.shape())?.cells(op)?;
+    let domain = cells.domain.clone();
     let (least, most) = params.code_type.range().into_inner();
     let bounded = move |code: &Expr| code.int_maximum(least).int_minimum(most);
-    let mut bytes = op.map_packed(&domain, params.code_type.width(), &bounded(&code))?;
+    let mut bytes = match params.code_type.width() {
+        Width::Bits8 => byte_codes(op, input, &cells, -least)?,
+        width => op.map_packed(&domain, width, &bounded(&unbounded_codes(input, &cells)))?,
+    };
     let inputs = &[Some(input.storage()), Some(params.scales.storage())];
     if op.is_tracking(inputs) {
         let saved = (input.clone(), params.clone());
         let storage =
             op.ruled(bytes.storage(), &domain, inputs, move |op, dy: &Tensor, gradients| {
                 gradients.refuse(op, 1, "scales")?;
-                let (code, domain) = unbounded_codes(op, &saved.0, &saved.1)?;
+                let cells = Grid::new(op, &saved.1, saved.0.shape())?.cells(op)?;
+                let code = unbounded_codes(&saved.0, &cells);
                 gradients.give(0, || {
-                    op.map::<f32>(&domain, &bounded(&code).int_equal(&code).select(dy, 0.0))
+                    op.map::<f32>(&cells.domain, &bounded(&code).int_equal(&code).select(dy, 0.0))
                 })
             });
         bytes = TypedTensor::from_storage(bytes.shape(), storage);

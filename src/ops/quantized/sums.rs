@@ -5,17 +5,12 @@
 
 use std::ops::Range;
 
-use super::words::{Codes, Words};
+use super::bytes::{Bytes, Codes};
 use super::{Grid, packed};
 use crate::error::Result;
 use crate::ops::{Expr, Operation, View};
-use crate::plan::{DotKind, ReduceOp};
-use crate::tensor::{
-    ByteTensor, IndexTensor, QuantType, QuantizedTensor, Shape, Tensor, WHOLE_AXIS,
-};
-
-/// So many products of codes add up exactly in `f32`: 256 × 255² is under 2²⁴.
-const EXACT_IN_FLOATS: usize = 256;
+use crate::plan::{ByteContraction, Gemm, Plan};
+use crate::tensor::{ByteTensor, IndexTensor, QuantizedTensor, Shape, Tensor, WHOLE_AXIS};
 
 /// The matmul or convolution that sums the products of the two operands.
 pub(super) trait Products {
@@ -26,14 +21,19 @@ pub(super) trait Products {
     /// The axes of the right operand that are summed. The last of them is the one cut into runs.
     fn summed_axes(&self) -> Range<usize>;
 
-    /// Whether the left operand's lanes may carry an offset (see [`Words::offset`]). A convolution
-    /// must then write its padding out, filled with that offset, which may cost too much memory.
-    fn allows_byte_offset(&self) -> bool {
-        true
-    }
+    /// The left operand's axes along which a result from codes that are all alike does not change.
+    fn sample_axes(&self) -> Range<usize>;
 
-    /// The sums, as the bits of floats or of integers. The result's last axis is that of `rhs`.
-    fn contract(&self, op: Operation, lhs: &Words, rhs: &Tensor, dot: DotKind) -> Result<Tensor>;
+    /// The GEMMs for dense operands of these shapes.
+    fn layer(&self, op: Operation, lhs: &[usize], rhs: &[usize]) -> Result<Layer>;
+}
+
+pub(super) struct Layer {
+    /// As [`Products::shape`], for its operands.
+    pub shape: Shape,
+    pub channels: usize,
+    pub gemms: Vec<Gemm>,
+    pub rhs_is_weights: bool,
 }
 
 /// An operand with a scale for each index, or one for all, of each axis but the summed one.
@@ -68,7 +68,6 @@ impl<'a> Operand<'a> {
                 run.len(),
             ),
             code_type: self.tensor.params.code_type,
-            axis: self.axis,
             zero_point: self
                 .grid
                 .zero_points
@@ -163,46 +162,43 @@ impl<P: Products> Sums<'_, P> {
         self.op.require(count <= most, self.argument, expected, count)
     }
 
-    fn of_run(&self, run: &Range<usize>) -> Result<Expr> {
-        let Self { op, ref products, .. } = *self;
-        let dot = match run.len() {
-            // A depthwise convolution would fill a quarter of each word, and floats have a kernel for it.
-            1 if self.taps() <= EXACT_IN_FLOATS => DotKind::F32,
-            _ if op.prefers_quads() && products.allows_byte_offset() => DotKind::U8I8x4,
-            _ => DotKind::I16x2,
-        };
-        let codes = self.rhs.codes(run);
-        let lhs = self.lhs.codes(run).words(op, dot, true)?;
-        let rhs = codes.words(op, dot, false)?;
-        let mut sum = Expr::from(&products.contract(op, &lhs, &rhs.words, dot)?);
-        if dot == DotKind::F32 {
-            return Ok(sum.to_int());
-        }
-        // The lanes hold a + x and b + y, where x and y are the offsets, and
-        //  Σ a·b = Σ (a + x)(b + y) - x·Σ b - y·Σ (a + x).
-        // The terms may wrap, since the result fits.
-        if let Some(offset) = &lhs.offset {
-            let axes: Shape = products.summed_axes().collect();
-            let column = codes.centred(codes.packed.clone()).reduce(ReduceOp::IntSum);
-            sum = sum.int_sub(offset.int_mul(&op.along::<i32>(
-                &codes.packed.shape(),
-                &axes,
-                &column,
-            )?));
-        }
-        if let Some(offset) = &rhs.offset {
-            let ones = column_of_ones(&codes).words(op, dot, false)?;
-            sum = sum.int_sub(offset.int_mul(&products.contract(op, &lhs, &ones.words, dot)?));
-        }
-        Ok(sum)
+    /// `Σ (lhs - zero_point) × rhs`
+    fn contract(&self, lhs: &ByteTensor, zero_point: u8, rhs: &ByteTensor) -> Result<Expr> {
+        let Layer { shape, channels, gemms, rhs_is_weights } =
+            self.products.layer(self.op, lhs.shape(), rhs.shape())?;
+        let inputs = [Some(lhs.storage()), Some(rhs.storage())];
+        let sums: IndexTensor = self.op.run(&shape, &inputs, |len| {
+            let epilogue = None;
+            let plan =
+                ByteContraction { gemms, zero_point, len, channels, rhs_is_weights, epilogue };
+            Ok(Plan::ByteContraction(plan))
+        })?;
+        Ok((&sums).into())
     }
-}
 
-/// Ones in the shape of `codes`, but for a last axis of length 1.
-fn column_of_ones(codes: &Codes) -> Codes {
-    let mut shape = codes.packed.shape();
-    let last = codes.packed.rank() - 1;
-    shape[last] = 1;
-    let packed = View::from(&ByteTensor::scalar(1)).broadcast(&shape);
-    Codes { packed, code_type: QuantType::I8, axis: codes.axis, zero_point: None }
+    /// The bytes hold `a + x` and `b + y`, where `x` and `y` are their offsets. The kernels take off an `x`
+    /// that is one known number. Any other offset is taken off by a product with ones. The terms may wrap,
+    /// since the result fits.
+    fn of_run(&self, run: &Range<usize>) -> Result<Expr> {
+        let lhs = self.lhs.codes(run).unsigned(self.op)?;
+        let rhs = self.rhs.codes(run).signed(self.op)?;
+        let ones = |like: &Bytes, single: Range<usize>| {
+            let mut shape = Shape::from(like.bytes.shape());
+            shape[single].fill(1);
+            ByteTensor::ones(shape)
+        };
+        let times = |rhs: &ByteTensor| match lhs.known_offset {
+            Some(offset) => self.contract(&lhs.bytes, offset as u8, rhs),
+            None => {
+                let columns = self.contract(&ones(&lhs, self.products.sample_axes())?, 0, rhs)?;
+                Ok(self.contract(&lhs.bytes, 0, rhs)?.int_sub(lhs.offset.int_mul(columns)))
+            }
+        };
+        let sum = times(&rhs.bytes)?;
+        if rhs.known_offset == Some(0) {
+            return Ok(sum);
+        }
+        let rank = rhs.bytes.rank();
+        Ok(sum.int_sub(rhs.offset.int_mul(times(&ones(&rhs, rank - 1..rank)?)?)))
+    }
 }

@@ -1,6 +1,6 @@
 //! The functions that only networks use, and that exist for `f32` alone.
 
-use super::exponential::{exp, exp_in_range, log1p};
+use super::exponential::{exp, exp_below_overflow, exp_in_range, log1p};
 use super::{LEAST_NORMAL, polynomial};
 use crate::plan::arithmetic::{Arithmetic, Word};
 use crate::plan::literal::SIGN;
@@ -24,6 +24,14 @@ pub const GELU_TANH: [f32; 2] = [1.595_769_2, 0.071_354_814];
 pub fn sigmoid<A: Arithmetic>(x: Word<A>) -> Word<A> {
     let e = exp(x | SIGN);
     x.less(0.0).then(e, 1.0) / (e + 1.0)
+}
+
+/// `x * sigmoid(gate)`, for a gate that is NaN only where `x` is. The product then makes the NaN, which spares the
+/// exponential its test for one.
+#[inline(always)]
+pub fn gated<A: Arithmetic>(x: Word<A>, gate: Word<A>) -> Word<A> {
+    let e = exp_below_overflow(gate | SIGN);
+    x * (gate.less(0.0).then(e, 1.0) / (e + 1.0))
 }
 
 /// The sigmoid and its derivative, from its small side, so that both tails keep their digits.
@@ -92,7 +100,7 @@ pub fn gelu_erf_slope<A: Arithmetic>(x: Word<A>) -> Word<A> {
 
 #[inline(always)]
 pub fn gelu_tanh<A: Arithmetic>(x: Word<A>) -> Word<A> {
-    x * sigmoid(x * (x * x).fma(GELU_TANH[1], GELU_TANH[0]))
+    gated(x, x * (x * x).fma(GELU_TANH[1], GELU_TANH[0]))
 }
 
 #[inline(always)]

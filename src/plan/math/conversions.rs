@@ -1,6 +1,6 @@
-//! Conversions between a lane's float and a shorter one, which lies in the lane's low half.
+//! Conversions between a lane's float and a shorter one, which lies in the lane's low half, or a code.
 
-use super::two_to;
+use super::{ROUNDER, two_to};
 use crate::plan::arithmetic::{Arithmetic, Word};
 use crate::plan::literal::{Literal, SIGN};
 
@@ -53,4 +53,29 @@ pub fn from_half<A: Arithmetic>(half: Word<A>) -> Word<A> {
 #[inline(always)]
 pub fn to_bf16<A: Arithmetic>(x: Word<A>) -> Word<A> {
     x.equal(x).then(shortened(x, 16), 0x7fc0)
+}
+
+/// An integer that counts the whole numbers nearest to small `steps`, and orders as any others do.
+#[inline(always)]
+pub fn rounded_bits<A: Arithmetic>(steps: Word<A>) -> Word<A> {
+    steps + ROUNDER
+}
+
+/// The code of [`rounded_bits`]. The other arguments are those of three codes, the last of them 0.
+#[inline(always)]
+pub fn held_code<A: Arithmetic>(
+    bits: Word<A>,
+    [least, most]: [Word<A>; 2],
+    origin: Word<A>,
+) -> Word<A> {
+    bits.int_maximum(least).int_minimum(most).int_sub(origin)
+}
+
+/// `round(x / scale) + zero_point`, held to a byte. NaN gives the zero point.
+#[inline(always)]
+pub fn to_code<A: Arithmetic>(x: Word<A>, scale: Word<A>, zero_point: Word<A>) -> Word<A> {
+    let steps = x / scale;
+    let origin = x.constant(ROUNDER).int_sub(zero_point);
+    let bits = rounded_bits(steps.equal(steps).then(steps, 0.0));
+    held_code(bits, [origin, origin.int_add(255)], origin)
 }

@@ -42,9 +42,15 @@ pub(super) fn exp_in_range<A: Arithmetic>(x: Word<A>) -> Word<A> {
     scaled(series(r, fit, const { taylor::<14>(0, 1) }), rounded)
 }
 
+/// eˣ for an `x` that is not above [`EXP_RANGE`]. Any value may come of NaN.
+#[inline(always)]
+pub(super) fn exp_below_overflow<A: Arithmetic>(x: Word<A>) -> Word<A> {
+    x.less(EXP_RANGE[0]).then(0.0, exp_in_range(x))
+}
+
 #[inline(always)]
 pub fn exp<A: Arithmetic>(x: Word<A>) -> Word<A> {
-    let finite = x.less(EXP_RANGE[0]).then(0.0, exp_in_range(x));
+    let finite = exp_below_overflow(x);
     // The sum is infinite for a large `x`, and NaN for NaN.
     x.less_equal(EXP_RANGE[1]).then(finite, x + f32::INFINITY)
 }

@@ -7,7 +7,7 @@ use crate::error::{Result, require};
 use crate::operators::Call;
 use crate::operators::matmul::{oriented, scaled};
 use crate::operators::quantized::{
-    along, codes, dequantized, dynamically, linear_conv, matmul_sums,
+    along, dequantized, dynamically, linear_conv, matmul_sums, result_codes,
 };
 use crate::operators::recurrent::{self, Cell, cell};
 use crate::term::Term;
@@ -25,7 +25,7 @@ pub fn floats<'a>(call: &Call<'a>, first: usize) -> Term<'a> {
 pub fn requantized<'a>(call: &Call<'a>, x: Term<'a>, scale: usize) -> Result<Term<'a>> {
     let zero_point = call.optional_term(scale + 1);
     let to = zero_point.map_or(call.term(0).data_type(), Term::data_type);
-    codes(x / along(call.term(scale), 0), zero_point.map(|point| along(point, 0)), to)
+    result_codes(call, x, along(call.term(scale), 0), zero_point.map(|point| along(point, 0)), to)
 }
 
 pub fn pool<'a>(

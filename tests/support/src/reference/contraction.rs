@@ -3,19 +3,21 @@
 use std::num::Wrapping;
 use std::ops::Add;
 
-use samebits::internals::{Contraction, DotKind, EpilogueOperand, Operands, Patches, Width};
+use samebits::internals::{
+    ByteContraction, Contraction, DotKind, EpilogueOperand, Gemm, Operands, Patches, Width,
+};
 
 use super::scalar::{apply, fma};
 use super::{Memory, coordinates};
 
-/// An element of the unfolded input. A tap in the padding is a zero.
+/// An element of the unfolded input, or `None` for a tap in the padding.
 fn unfolded(
     patches: &Patches,
     (input, width): (Memory, Width),
     offset: usize,
     position: usize,
     column: usize,
-) -> u64 {
+) -> Option<u64> {
     let [d, h, w] = patches.axes;
     let [mut pixel, outputs @ ..] =
         coordinates(position, [patches.images, d.output, h.output, w.output]);
@@ -24,11 +26,11 @@ fn unfolded(
     for ((axis, output), tap) in patches.axes.iter().zip(outputs).zip(taps) {
         let at = axis.start + (output * axis.stride) as isize + tap as isize * axis.dilation;
         if at < 0 || at >= axis.input as isize {
-            return 0;
+            return None;
         }
         pixel = pixel * axis.input + at as usize;
     }
-    input.bits(width, patches.offset + offset + pixel * patches.pitch + channel)
+    Some(input.bits(width, patches.offset + offset + pixel * patches.pitch + channel))
 }
 
 /// Chains of 256 steps from +0, added in order.
@@ -49,16 +51,6 @@ pub fn dot(lhs: &[f32], rhs: &[f32]) -> f32 {
 
 fn any_dot(kind: DotKind, lhs: &[u64], rhs: &[u64]) -> u64 {
     let single = |bits: u64| f32::from_bits(bits as u32);
-    // The sum of the products of the integers that two elements hold.
-    let integers = |a: u64, b: u64| match kind {
-        DotKind::I16x2 => (0..2)
-            .map(|at| i64::from((a >> (16 * at)) as i16) * i64::from((b >> (16 * at)) as i16))
-            .sum(),
-        DotKind::U8I8x4 => (0..4)
-            .map(|at| i64::from((a >> (8 * at)) as u8) * i64::from((b >> (8 * at)) as i8))
-            .sum(),
-        _ => a.wrapping_mul(b).cast_signed(),
-    };
     match kind {
         DotKind::F32 => {
             chained(lhs, rhs, |a, b, sum| fma(single(a), single(b), sum)).to_bits().into()
@@ -67,9 +59,11 @@ fn any_dot(kind: DotKind, lhs: &[u64], rhs: &[u64]) -> u64 {
             chained(lhs, rhs, |a, b, sum| f64::from_bits(a).mul_add(f64::from_bits(b), sum))
                 .to_bits()
         }
-        _ => chained(lhs, rhs, |a, b, sum: Wrapping<i64>| sum + Wrapping(integers(a, b)))
-            .0
-            .cast_unsigned(),
+        _ => chained(lhs, rhs, |a, b, sum: Wrapping<i64>| {
+            sum + Wrapping(a.wrapping_mul(b).cast_signed())
+        })
+        .0
+        .cast_unsigned(),
     }
 }
 
@@ -92,15 +86,55 @@ pub fn run(plan: &Contraction, inputs: &[Memory]) -> Vec<u64> {
         return super::widened(super::winograd::run(plan, &operands));
     }
     let width = plan.dot.width();
-    let mut out = vec![None; plan.len];
-    for gemm in &plan.gemms {
+    products(
+        &plan.gemms,
+        plan.len,
+        ([operands.lhs, operands.rhs], width),
+        0,
+        |address, lhs, rhs| {
+            let sum = any_dot(plan.dot, lhs, rhs);
+            if width == Width::Bits64 {
+                sum
+            } else {
+                epilogue(plan, &operands, address, sum as u32).into()
+            }
+        },
+    )
+}
+
+pub fn of_bytes(plan: &ByteContraction, inputs: &[Memory]) -> Vec<u64> {
+    assert!(plan.epilogue.is_none(), "only a pipeline has an epilogue of codes");
+    let zero_point = plan.zero_point;
+    products(
+        &plan.gemms,
+        plan.len,
+        ([inputs[0], inputs[1]], Width::Bits8),
+        zero_point.into(),
+        |_, lhs, rhs| {
+            let products = lhs
+                .iter()
+                .zip(rhs)
+                .map(|(&a, &b)| (a as i64 - i64::from(zero_point)) * i64::from(b as i8));
+            products.sum::<i64>().cast_unsigned()
+        },
+    )
+}
+
+/// What `element` makes of each address of the result, with its row and its column.
+fn products(
+    gemms: &[Gemm],
+    len: usize,
+    ([left, right], width): ([Memory; 2], Width),
+    padding: u64,
+    element: impl Fn(usize, &[u64], &[u64]) -> u64,
+) -> Vec<u64> {
+    let mut out = vec![None; len];
+    for gemm in gemms {
         for batch in 0..gemm.batches() {
             let [lhs_offset, rhs_offset, out_offset] = gemm.batch_offsets(batch);
             let rhs_at = |k, column: usize| {
                 let row = rhs_offset + gemm.rhs.address(k);
-                operands
-                    .rhs
-                    .bits(width, row.wrapping_add_signed(column as isize * gemm.columns.stride))
+                right.bits(width, row.wrapping_add_signed(column as isize * gemm.columns.stride))
             };
             let columns: Vec<Vec<u64>> = (0..gemm.columns.len)
                 .map(|column| (0..gemm.depth()).map(|k| rhs_at(k, column)).collect())
@@ -108,16 +142,13 @@ pub fn run(plan: &Contraction, inputs: &[Memory]) -> Vec<u64> {
             for row in 0..gemm.rows() {
                 let lhs_at = |k| {
                     let (position, column) = if gemm.transposed { (k, row) } else { (row, k) };
-                    unfolded(&gemm.lhs, (operands.lhs, width), lhs_offset, position, column)
+                    unfolded(&gemm.lhs, (left, width), lhs_offset, position, column)
+                        .unwrap_or(padding)
                 };
                 let lhs: Vec<u64> = (0..gemm.depth()).map(lhs_at).collect();
                 for (column, rhs) in columns.iter().enumerate() {
                     let address = out_offset + gemm.out.address(row) + column;
-                    let sum = any_dot(plan.dot, &lhs, rhs);
-                    out[address] = Some(match width {
-                        Width::Bits64 => sum,
-                        _ => epilogue(plan, &operands, address, sum as u32).into(),
-                    });
+                    out[address] = Some(element(address, &lhs, rhs));
                 }
             }
         }

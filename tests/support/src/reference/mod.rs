@@ -56,6 +56,10 @@ impl Memory<'_> {
 }
 
 impl Execute for ReferenceBackend {
+    fn fuses_attention(&self) -> bool {
+        false
+    }
+
     fn run(&self, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>, KernelError> {
         let inputs: Vec<_> =
             inputs.iter().map(|input| input.bytes().map(Memory)).collect::<Result<_, _>>()?;
@@ -65,6 +69,10 @@ impl Execute for ReferenceBackend {
             Plan::Reduce(reduce) => formula::reduce(reduce, &inputs),
             Plan::StridedCopy(regions) => assemble(regions, &inputs),
             Plan::Contraction(products) => contraction::run(products, &inputs),
+            Plan::ByteContraction(products) => contraction::of_bytes(products, &inputs),
+            Plan::Attention(_) | Plan::Recode(_) => {
+                unreachable!("fused plans are held to the bits of their parts")
+            }
             Plan::Pool(pool) => widened(windows::pool(pool, &inputs)),
             Plan::Gather(gather) => widened(windows::gather(gather, &inputs)),
             Plan::Scatter(scatter) => windows::scatter(scatter, &inputs),

@@ -25,6 +25,7 @@ pub fn pool(plan: &Pool, inputs: &[Memory]) -> Vec<u32> {
         let result = match plan.kind {
             PoolKind::Max => values
                 .fold(f32::NEG_INFINITY, |best, x| if x > best || x.is_nan() { x } else { best }),
+            PoolKind::ByteMax => unreachable!("only a pipeline pools codes"),
             PoolKind::Average => {
                 values.fold(0.0, |sum, x| sum + x)
                     / spans.iter().map(|span| span.divisor as f32).product::<f32>()

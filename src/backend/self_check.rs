@@ -1,0 +1,122 @@
+//! Holding an adapter to the CPU's bits before any of a caller's work runs on it.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+
+use super::Executor;
+use crate::error::{KernelError, Result};
+use crate::gpu::{ATTENTION_TILE_COUNT, Gpu, MATRIX_TILE_COUNT, TILE_COUNT};
+use crate::ops::probes::{self, Probe};
+use crate::plan::IntegerUnit;
+use crate::tensor::Tensor;
+
+/// A probe, and the executor whose shaders it tries.
+type Check = (Probe, Gpu);
+
+/// `probe` with general shaders, as eager calls have, and with specialised ones, as pipelines have.
+fn both_forms(probe: Probe, gpu: &Gpu) -> [Check; 2] {
+    [false, true].map(|always_specialises| {
+        let mut gpu = gpu.clone();
+        gpu.always_specialises = always_specialises;
+        (probe, gpu)
+    })
+}
+
+fn on_each_tile(probe: Probe, gpu: &Gpu, tiles: usize) -> impl Iterator<Item = Check> {
+    (0..tiles).flat_map(move |tile| {
+        let mut gpu = gpu.clone();
+        gpu.forced_tile = Some(tile);
+        both_forms(probe, &gpu)
+    })
+}
+
+/// Why native mode cannot be used, if it cannot.
+pub fn native_fault(gpu: &Gpu) -> Result<Option<String>> {
+    // An adapter that fails will most likely fail this one, which spares it the rest.
+    if let Some(fault) = first_fault(&[(probes::EXPRESSIONS, gpu.clone())])? {
+        return Ok(Some(fault));
+    }
+    let mut gpu = gpu.clone();
+    gpu.integer_unit = IntegerUnit::DotProduct;
+    let kernels = [
+        probes::EXPRESSIONS,
+        probes::CONVOLUTION,
+        probes::DEPTHWISE,
+        probes::WINOGRAD,
+        probes::SOFTMAX,
+        probes::CODES,
+        probes::DEPTHWISE_CODES,
+    ];
+    let checks = kernels.into_iter().flat_map(|probe| both_forms(probe, &gpu));
+    let checks = checks.chain(on_each_tile(probes::CONVOLUTION, &gpu, TILE_COUNT));
+    first_fault(
+        &checks
+            .chain(on_each_tile(probes::ATTENTION, &gpu, ATTENTION_TILE_COUNT))
+            .collect::<Vec<_>>(),
+    )
+}
+
+pub fn matrix_fault(gpu: &Gpu) -> Result<Option<String>> {
+    let checks = on_each_tile(probes::LARGEST_SUMS, gpu, MATRIX_TILE_COUNT)
+        .chain(both_forms(probes::CODES, gpu));
+    first_fault(&checks.collect::<Vec<_>>())
+}
+
+pub fn f64_fault(gpu: &Gpu) -> Result<Option<String>> {
+    first_fault(&probes::F64_PROBES.map(|probe| (probe, gpu.clone())))
+}
+
+/// Emulated mode rests on integer arithmetic alone, but a driver can get that wrong too.
+pub fn emulated_fault(gpu: &Gpu) -> Result<Option<String>> {
+    let probes = [probes::SUBNORMALS, probes::CONVOLUTION, probes::SOFTMAX, probes::CODES];
+    first_fault(&probes.map(|probe| (probe, gpu.clone())))
+}
+
+/// Most of a check's time is its compiling, so they run on every core.
+fn first_fault(checks: &[Check]) -> Result<Option<String>> {
+    let samples = &probes::samples(Executor::default().begin("the self-check"))?;
+    let taken = AtomicUsize::new(0);
+    let work = || {
+        let mine = std::iter::from_fn(|| checks.get(taken.fetch_add(1, Relaxed)));
+        mine.map(|check| fault(check, samples)).find_map(Result::transpose).transpose()
+    };
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(checks.len());
+    thread::scope(|scope| {
+        // If no thread can be spawned, the calling thread runs them all.
+        let others: Vec<_> = (1..threads)
+            .filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok())
+            .collect();
+        let own = work();
+        let others = others
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        others.chain([own]).find_map(Result::transpose).transpose()
+    })
+}
+
+/// How the probe's result differs from the CPU's, in words. A shader that does not compile is a fault too.
+fn fault((probe, gpu): &Check, samples: &Tensor) -> Result<Option<String>> {
+    let run = |executor: Executor| (probe.run)(executor.begin("the self-check"), samples);
+    let expected = run(Executor::default())?;
+    let found = match run(Executor(&gpu.without_fallback())) {
+        Err(KernelError::Device { reason }) => {
+            return Ok(Some(format!(
+                "its shader for {} does not compile: {reason}",
+                probe.names[0]
+            )));
+        }
+        found => found?,
+    };
+    let len = expected.len() / probe.names.len();
+    let rows = expected.try_data()?.chunks(len).zip(found.try_data()?.chunks(len));
+    Ok(probe.names.iter().zip(rows).find_map(|(name, (expected, found))| {
+        let differs =
+            |(a, b): &(&f32, &f32)| a.to_bits() != b.to_bits() && !(a.is_nan() && b.is_nan());
+        let wrong = expected.iter().zip(found).filter(differs).count();
+        let tile = gpu.forced_tile.map(|tile| format!(" on tile {tile}")).unwrap_or_default();
+        (wrong > 0).then(|| {
+            format!("its own {name}{tile} differs from the CPU's for {wrong} of {len} values")
+        })
+    }))
+}

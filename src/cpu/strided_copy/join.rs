@@ -1,0 +1,65 @@
+//! Joins along an inner axis, such as the channels: each row of the result is a run from each input.
+//!
+//! All inputs go in one pass, a block of rows at a time. Each cache line of the result is then written while it is
+//! at hand, and the threads meet once and not for each input.
+
+use crate::cpu::Cpu;
+use crate::cpu::memory::for_each_piece;
+use crate::cpu::simd::dispatch;
+use crate::plan::{Axis, Region, StridedCopy};
+
+/// The bytes of the result in a block, which stay in the first-level cache.
+const BLOCK_BYTES: usize = 16 << 10;
+/// The bytes that are moved at once.
+const CHUNK: usize = 16;
+
+/// The length of the result's rows, if `plan` is such a join.
+pub fn row_len(plan: &StridedCopy) -> Option<usize> {
+    let [Axis { len: rows, stride: pitch }, _] = *plan.regions.first()?.to.axes else {
+        return None;
+    };
+    let mut end = 0;
+    for Region { from, to } in &plan.regions {
+        let [down, across] = *from.axes else { return None };
+        let is_next = *to.axes == [Axis { len: rows, stride: pitch }, across] && to.offset == end;
+        (is_next && across.stride == 1 && down.stride >= 0).then_some(())?;
+        end += across.len;
+    }
+    let is_short = plan.width.bytes(end) <= BLOCK_BYTES;
+    (plan.regions.len() > 1 && is_short && end as isize == pitch && rows * end == plan.len)
+        .then_some(end)
+}
+
+pub fn run(cpu: &Cpu, plan: &StridedCopy, row_len: usize, inputs: &[&[u8]], out: &mut [u8]) {
+    let size = plan.width.bytes(1);
+    let pitch = row_len * size;
+    let height = BLOCK_BYTES / pitch;
+    let rows = out.len() / pitch;
+    let piece = rows.div_ceil(cpu.elementwise_tasks(out.len() / 2)) * pitch;
+    for_each_piece(cpu, out, piece, |start, out| {
+        for (top, block) in (start / pitch..).step_by(height).zip(out.chunks_mut(height * pitch)) {
+            for (Region { from, to }, source) in plan.regions.iter().zip(inputs) {
+                let (len, step) = (from.axes[1].len * size, from.axes[0].stride as usize * size);
+                let source = &source[from.offset * size + top * step..];
+                let rows = block.chunks_exact_mut(pitch).enumerate();
+                dispatch!(cpu.vectors, |_isa| for (row, out) in rows {
+                    copy_run(&source[row * step..][..len], &mut out[to.offset * size..][..len]);
+                });
+            }
+        }
+    });
+}
+
+/// A call of `memcpy` costs more than a short run does.
+#[inline(always)]
+fn copy_run(source: &[u8], out: &mut [u8]) {
+    macro_rules! by_size {
+        ($($chunks:literal)*) => {
+            match source.len() {
+                $(len if len == $chunks * CHUNK => out[..$chunks * CHUNK].copy_from_slice(&source[..$chunks * CHUNK]),)*
+                _ => out.copy_from_slice(source),
+            }
+        };
+    }
+    by_size!(1 2 4 8 16);
+}

@@ -1,0 +1,16 @@
+// What becomes of four neighbouring codes: `residual`'s are added if ADDS, and they go through `table` if
+// LOOKS_UP. `trace.rs` writes `added` from its one definition.
+
+fn recoded(address: u32, count: u32, given: vec4u) -> vec4u {
+    let others = residual4(address, count);
+    var codes = given;
+    for (var lane = 0u; lane < 4u; lane++) { // unrolled
+        if ADDS {
+            codes[lane] = added(codes[lane], others[lane]);
+        }
+        if LOOKS_UP {
+            codes[lane] = table(codes[lane]);
+        }
+    }
+    return codes;
+}
