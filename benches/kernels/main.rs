@@ -10,6 +10,7 @@ mod layers;
 mod pipelines;
 mod reports;
 mod serve;
+mod stream;
 mod timing;
 mod training;
 mod workload;
@@ -43,6 +44,8 @@ enum Mode {
     Serve,
     /// Time compiled pipelines, and their compiling
     Pipelines,
+    /// Time a stream of 1080p frames against its transfers and its work
+    Stream,
 }
 
 fn main() -> Result<()> {
@@ -52,6 +55,7 @@ fn main() -> Result<()> {
     match mode {
         Some(Mode::Serve) => return serve::serve(&engine, &layers, batch.get()),
         Some(Mode::Pipelines) => return pipelines::report(&engine, batch.get()),
+        Some(Mode::Stream) => return stream::report(&engine),
         None => layers.retain(|layer| layer.name().contains(&filter)),
     }
     ensure!(!layers.is_empty(), "no layer's name contains {filter:?}");

@@ -1,5 +1,6 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -97,6 +98,22 @@ def test_sequences_optionals_lists_and_many_inputs():
         [info("y", FLOAT, [])],
     )
     assert InferenceSession(total).run(None, dict(zip(names, range(100), strict=True))) == [4950]
+
+
+def test_a_qdq_model_is_summed_in_integers_only_on_request(caplog):
+    path = Path(__file__).parents[2] / "onnx" / "tests" / "cases" / "qdq" / "model.onnx"
+    in_integers = InferenceSession(path, SessionOptions(integer=True))
+    assert not caplog.text
+    InferenceSession(path)
+    assert "`integer=True` is quicker" in caplog.text
+    [x] = in_integers.get_inputs()
+    shape = [length if isinstance(length, int) else 1 for length in x.shape]
+    feed = {x.name: np.random.default_rng(0).standard_normal(shape, np.float32)}
+    caplog.clear()
+    digests = samebits.verify(path, feed, integer=True).digests
+    restored = pickle.loads(pickle.dumps(in_integers))
+    assert [*map(samebits.digest, restored.run(None, feed))] == [*digests.values()]
+    assert not caplog.text
 
 
 def test_no_option_changes_a_bit_but_winograd():

@@ -17,7 +17,7 @@ pub const F64_FEATURES: Features = Features::SHADER_F64.union(Features::SHADER_I
 const MATRIX_FEATURES: Features =
     Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SHADER_F16).union(Features::SUBGROUP);
 /// The largest workgroup, and the most of its memory, that `byte_matrix.wgsl` needs.
-const MATRIX_INVOCATIONS: usize = 256;
+const MATRIX_INVOCATIONS: usize = 128;
 const MATRIX_BYTES: u32 = 40 << 10;
 
 /// The least that a device must allow. Every Vulkan device has these, but for the buffers, which WebGPU promises.

@@ -52,6 +52,8 @@ impl<A: Arithmetic> Arithmetic for Interleaved<A> {
         int_mul(b: Self) -> Self;
         int_less(b: Self) -> Self::Mask;
         int_equal(b: Self) -> Self::Mask;
+        int_maximum(b: Self) -> Self;
+        int_minimum(b: Self) -> Self;
         to_float() -> Self;
         to_int() -> Self;
     }

@@ -56,9 +56,9 @@ fn staged_line(half: u32, line: u32, x: u32) -> vec4u {
     return vec4(slices[at], slices[at + 1u], slices[at + 2u], slices[at + 3u]);
 }
 
-// Adds the first `count` of `terms` by a halving tree.
-fn tree_sum(terms: ptr<function, array<u32, 32>>, count: u32) -> u32 {
-    for (var half = count / 2u; half > 0u; half /= 2u) {
+// Adds `terms` by a halving tree.
+fn tree_sum(terms: ptr<function, array<u32, CHUNKS>>) -> u32 {
+    for (var half = CHUNKS / 2u; half > 0u; half /= 2u) {
         for (var index = 0u; index < half; index++) {
             terms[index] = add(terms[index], terms[index + half]);
         }
@@ -91,11 +91,20 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let value_base = value_head(head);
     let loaded_column = min(left + 4u * (thread % 16u), (p.width - 1u) / 4u * 4u);
 
-    for (var index = thread; index < TILE_ROWS * 16u * p.slices; index += THREADS) {
-        let row = index / (16u * p.slices);
-        let column = index % (16u * p.slices);
-        let address = query_head(head) + min(top + row, p.queries - 1u) * p.query_pitch + min(column, p.depth - 1u);
-        queries[column * PITCH + row] = select(ADD_IDENTITY, query(address), column < p.depth);
+    var queries_loaded: array<vec4u, QUERY_LOADS>;
+    for (var load = 0u; load < QUERY_LOADS; load++) { // unrolled
+        let slot = thread + load * THREADS;
+        let column = slot / TILE_ROWS * 4u;
+        let first = min(column, (p.depth - 1u) / 4u * 4u);
+        let address = query_head(head) + min(top + slot % TILE_ROWS, p.queries - 1u) * p.query_pitch + first;
+        queries_loaded[load] = select(vec4(ADD_IDENTITY), query4(address, p.depth - first), column + vec4(0u, 1u, 2u, 3u) < vec4(p.depth));
+    }
+    load_keys(thread, key_base, p.first % p.blocks, 0u);
+    for (var load = 0u; load < QUERY_LOADS; load++) { // unrolled
+        let slot = thread + load * THREADS;
+        for (var lane = 0u; lane < 4u; lane++) { // unrolled
+            queries[(slot / TILE_ROWS * 4u + lane) * PITCH + slot % TILE_ROWS] = queries_loaded[load][lane];
+        }
     }
 
     var sums: array<vec4u, ROWS>;
@@ -103,7 +112,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     // Each row's maximum, and its two lanes.
     var rows: array<vec3u, ROWS>;
     // For the query with this invocation's number: the sum of each chunk.
-    var chunks: array<u32, 32>;
+    var chunks: array<u32, CHUNKS>;
     var at = (tile * THREADS + thread) * STATE_WORDS;
     for (var row = 0u; row < ROWS; row++) { // unrolled
         sums[row] = vec4(opt_barrier(0u));
@@ -116,13 +125,12 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
             totals[row] = vec4(resume(&at), resume(&at), resume(&at), resume(&at));
             rows[row] = vec3(resume(&at), resume(&at), resume(&at));
         }
-        for (var chunk = 0u; chunk < 32u; chunk++) {
+        for (var chunk = 0u; chunk < CHUNKS; chunk++) {
             chunks[chunk] = resume(&at);
         }
     }
 
     var half = 0u;
-    load_keys(thread, key_base, p.first % p.blocks, 0u);
     for (var turn = p.first; turn < p.end; turn++) {
         let block = turn % p.blocks;
         var scores: array<vec4u, ROWS>;
@@ -225,11 +233,13 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
             }
             workgroupBarrier();
             if thread < TILE_ROWS {
-                var lanes: array<u32, 32>;
-                for (var lane = 0u; lane < 16u; lane++) {
-                    lanes[lane] = weights[lane * PITCH + thread];
+                var lanes: array<vec4u, 4>;
+                for (var quad = 0u; quad < 4u; quad++) { // unrolled
+                    let first = 4u * quad * PITCH + thread;
+                    lanes[quad] = vec4(weights[first], weights[first + PITCH], weights[first + 2u * PITCH], weights[first + 3u * PITCH]);
                 }
-                chunks[block / CHUNK_ROUNDS] = tree_sum(&lanes, 16u);
+                let four = add4(add4(lanes[0], lanes[2]), add4(lanes[1], lanes[3]));
+                chunks[block / CHUNK_ROUNDS % CHUNKS] = add(add(four.x, four.z), add(four.y, four.w));
             }
         }
     }
@@ -241,13 +251,13 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
                 keep(&at, select(select(sums[row][lane % 4u], totals[row][lane % 4u], lane >= 4u), rows[row][lane % 4u % 3u], lane >= 8u));
             }
         }
-        for (var chunk = 0u; chunk < 32u; chunk++) {
+        for (var chunk = 0u; chunk < CHUNKS; chunk++) {
             keep(&at, chunks[chunk]);
         }
         return;
     }
     if thread < TILE_ROWS {
-        weights[thread] = tree_sum(&chunks, p.chunk_lanes);
+        weights[thread] = tree_sum(&chunks);
     }
     workgroupBarrier();
     let column = left + 4u * x;

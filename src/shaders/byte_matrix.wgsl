@@ -4,36 +4,31 @@
 // and a sum of EXACT products stays under 2²⁴, so no step rounds. Longer sums are added as integers.
 //
 // A workgroup has WARPS_DOWN × WARPS_ACROSS subgroups of 32, each with DOWN × ACROSS matrices of 16 × 16. K is
-// staged STEP at a time. A matrix's elements can be reached only through memory, so the same memory then
+// staged STEP at a time. A matrix's elements can be reached only through memory, so `finished_sums`
 // takes one row of each subgroup's matrices at a time, and each invocation reads four columns of a few rows.
 
 const EXACT = 512u;
 const INVOCATIONS = 32u * WARPS_DOWN * WARPS_ACROSS;
 const TILE_ROWS = 16u * WARPS_DOWN * DOWN;
 const TILE_COLUMNS = 16u * WARPS_ACROSS * ACROSS;
-// The loads of sixteen bytes in a staged line. Lines are a vector longer, to avoid bank conflicts.
+// The loads of sixteen bytes in a staged line. Lines are sixteen bytes longer, to avoid bank conflicts.
 const PARTS = STEP / 16u;
-const PITCH = 2u * PARTS + 1u;
+const PITCH = 4u * PARTS + 2u;
 const VECTORS = TILE_COLUMNS / 4u;
 const SUMS_PITCH = VECTORS + 1u;
 
-var<workgroup> staged: array<vec4u, max((TILE_ROWS + TILE_COLUMNS) * PITCH, 16u * WARPS_DOWN * SUMS_PITCH)>;
+var<workgroup> staged: array<vec4<f16>, (TILE_ROWS + TILE_COLUMNS) * PITCH>;
+var<workgroup> finished_sums: array<vec4f, 16u * WARPS_DOWN * SUMS_PITCH>;
 
-// Eight bytes less `zero`, as `f16`. The `f16` with the bits 0x6400 + b is 1024 + b.
-fn halves(bytes: vec2u, zero: u32) -> vec4u {
-    let pairs = vec4(bytes.x, bytes.x >> 16u, bytes.y, bytes.y >> 16u);
-    let bits = (pairs & vec4(0xffu)) | ((pairs & vec4(0xff00u)) << vec4(8u)) | vec4(0x64006400u);
-    let offset = bitcast<vec2<f16>>((0x6400u + zero) * 0x10001u);
-    var values: vec4u;
-    for (var lane = 0u; lane < 4u; lane++) { // unrolled
-        values[lane] = bitcast<u32>(bitcast<vec2<f16>>(bits[lane]) - offset);
-    }
-    return values;
-}
-
+// Stages sixteen bytes less `zero`. The `f16` with the bits 0x6400 + b is 1024 + b.
 fn stage(line: u32, part: u32, bytes: vec4u, zero: u32) {
-    staged[line * PITCH + 2u * part] = halves(bytes.xy, zero);
-    staged[line * PITCH + 2u * part + 1u] = halves(bytes.zw, zero);
+    let offset = bitcast<vec2<f16>>((0x6400u + zero) * 0x10001u);
+    for (var word = 0u; word < 4u; word++) { // unrolled
+        // Both operands swap the middle two of every four k, which saves a shift and changes no sum.
+        let even = bitcast<vec2<f16>>((bytes[word] & 0x00ff00ffu) | 0x64006400u);
+        let odd = bitcast<vec2<f16>>(((bytes[word] >> 8u) & 0x00ff00ffu) | 0x64006400u);
+        staged[line * PITCH + 4u * part + word] = vec4(even - offset, odd - offset);
+    }
 }
 
 @compute @workgroup_size(INVOCATIONS)
@@ -67,6 +62,19 @@ fn main(
         rhs_next[load] = weight_bytes(batch, left + first_line + load * lines_apart, p.first + 16u * part);
     }
 
+    // A short K would leave nothing to hide the epilogue's loads behind, so they go first.
+    let column = left + 4u * (thread % VECTORS);
+    let loaded_column = min(column, (p.columns - 1u) / 4u * 4u);
+    let count = p.columns - loaded_column;
+    let out_base = out_batch(batch) + loaded_column;
+    let factors = factors_from(out_base % p.channels, count);
+    let rows_apart = INVOCATIONS / VECTORS;
+    var others: array<u32, DOWN * READS>;
+    for (var index = 0u; index < DOWN * READS; index++) { // unrolled
+        let row = min(top + thread / VECTORS + index * rows_apart, p.rows - 1u);
+        others[index] = opt_barrier(pack4xU8(residual4(out_base + out_row(row), count)));
+    }
+
     var sums: array<coop_mat16x16<f32, C>, DOWN * ACROSS>;
     var totals: array<vec4i, DOWN * READS>;
     for (var block = 0u; block < BLOCKS; block++) {
@@ -97,11 +105,11 @@ fn main(
                 var b: array<coop_mat16x16<f16, B>, ACROSS>;
                 for (var x = 0u; x < ACROSS; x++) { // unrolled
                     let line = TILE_ROWS + 16u * (warp_x * ACROSS + x);
-                    b[x] = coopLoad<coop_mat16x16<f16, B>>(&staged[line * PITCH + 2u * slice], PITCH);
+                    b[x] = coopLoad<coop_mat16x16<f16, B>>(&staged[line * PITCH + 4u * slice], PITCH);
                 }
                 for (var y = 0u; y < DOWN; y++) { // unrolled
                     let line = 16u * (y * WARPS_DOWN + warp_y);
-                    let a = coopLoadT<coop_mat16x16<f16, A>>(&staged[line * PITCH + 2u * slice], PITCH);
+                    let a = coopLoadT<coop_mat16x16<f16, A>>(&staged[line * PITCH + 4u * slice], PITCH);
                     for (var x = 0u; x < ACROSS; x++) { // unrolled
                         sums[y * ACROSS + x] = coopMultiplyAdd(a, b[x], sums[y * ACROSS + x]);
                     }
@@ -111,31 +119,26 @@ fn main(
         }
         for (var y = 0u; y < DOWN; y++) { // unrolled
             for (var x = 0u; x < ACROSS; x++) { // unrolled
-                coopStoreT(sums[y * ACROSS + x], &staged[16u * warp_y * SUMS_PITCH + 4u * (warp_x * ACROSS + x)], SUMS_PITCH);
+                coopStoreT(sums[y * ACROSS + x], &finished_sums[16u * warp_y * SUMS_PITCH + 4u * (warp_x * ACROSS + x)], SUMS_PITCH);
             }
             workgroupBarrier();
             for (var read = 0u; read < READS; read++) { // unrolled
                 let slot = thread + read * INVOCATIONS;
-                totals[y * READS + read] += vec4i(bitcast<vec4f>(staged[slot / VECTORS * SUMS_PITCH + slot % VECTORS]));
+                totals[y * READS + read] += vec4i(finished_sums[slot / VECTORS * SUMS_PITCH + slot % VECTORS]);
             }
             workgroupBarrier();
         }
     }
 
-    let column = left + 4u * (thread % VECTORS);
     if column >= p.columns {
         return;
     }
-    let count = p.columns - column;
-    let out_base = out_batch(batch) + column;
-    let factors = factors_from(out_base % p.channels, count);
-    let rows_apart = INVOCATIONS / VECTORS;
     for (var y = 0u; y < DOWN; y++) { // unrolled
         let first_row = top + thread / VECTORS + y * READS * rows_apart;
         var values: array<vec4u, READS>;
         for (var read = 0u; read < READS; read++) { // unrolled
             let address = out_base + out_row(min(first_row + read * rows_apart, p.rows - 1u));
-            values[read] = finished(address, count, totals[y * READS + read], factors);
+            values[read] = finished_with(address, count, totals[y * READS + read], factors, unpack4xU8(others[y * READS + read]));
         }
         for (var read = 0u; read < READS; read++) { // unrolled
             if first_row + read * rows_apart < p.rows {

@@ -55,6 +55,11 @@ fn factors_from(channel: u32, count: u32) -> Factors {
 
 // What to store for `count` sums at `address`.
 fn finished(address: u32, count: u32, sums: vec4i, factors: Factors) -> vec4u {
+    return finished_with(address, count, sums, factors, residual4(address, count));
+}
+
+// The same, with the residual's codes already loaded.
+fn finished_with(address: u32, count: u32, sums: vec4i, factors: Factors, others: vec4u) -> vec4u {
     var values = bitcast<vec4u>(sums) + carried4(address, count);
     if !REQUANTIZES {
         return values;
@@ -62,5 +67,5 @@ fn finished(address: u32, count: u32, sums: vec4i, factors: Factors) -> vec4u {
     for (var lane = 0u; lane < 4u; lane++) { // unrolled
         values[lane] = requantized(values[lane] + factors.offsets[lane], factors.scales[lane], factors.biases[lane]);
     }
-    return recoded(address, count, values);
+    return recoded(values, others);
 }

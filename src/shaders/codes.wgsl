@@ -1,8 +1,7 @@
-// What becomes of four neighbouring codes: `residual`'s are added if ADDS, and they go through `table` if
+// What becomes of four neighbouring codes: `others` are added if ADDS, and they go through `table` if
 // LOOKS_UP. `trace.rs` writes `added` from its one definition.
 
-fn recoded(address: u32, count: u32, given: vec4u) -> vec4u {
-    let others = residual4(address, count);
+fn recoded(given: vec4u, others: vec4u) -> vec4u {
     var codes = given;
     for (var lane = 0u; lane < 4u; lane++) { // unrolled
         if ADDS {

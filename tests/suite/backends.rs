@@ -36,6 +36,13 @@ pub fn all() -> &'static [Named] {
                 let backend = threaded(threads, ALWAYS_PARALLEL).with_instruction_set(set).unwrap();
                 all.push(Named::new(format!("{set}, {threads} threads"), backend));
             }
+            let backend = threaded(2, ALWAYS_PARALLEL).with_instruction_set(set).unwrap();
+            for unit in backend.integer_units().into_iter().rev().skip(1) {
+                all.push(Named::new(
+                    format!("{set}, {unit}"),
+                    backend.clone().with_integer_limit(unit),
+                ));
+            }
         }
         for threads in [1, 2, 3, 7] {
             for (label, config) in [("zero", ALWAYS_PARALLEL), ("disabled", never_parallel())] {

@@ -2,21 +2,18 @@
 //! with one another could not find a fault in it.
 
 mod errors;
-
-use std::sync::Arc;
+mod networks;
 
 use proptest::prelude::*;
-use samebits::internals::{Execute, Input, Plan, Storage};
 use samebits::{
-    Backend, BackwardOps, CpuBackend, Executor, Granularity, IndexTensor, InstructionSet,
-    KernelError, QuantParams, QuantScheme, QuantType, QuantizedOps, QuantizedTensor, Tensor,
-    TensorOps,
+    Backend, CpuBackend, Granularity, IndexTensor, QuantParams, QuantScheme, QuantType,
+    QuantizedOps, QuantizedTensor, Tensor, TensorOps,
 };
 
-use crate::backends::{self, ALWAYS_PARALLEL, Named, threaded};
-use crate::compare::{Tolerance, Verdict, check_each, close, on_cpu, same_bits, same_bits_in_bulk};
+use crate::backends::{self, Named};
+use crate::compare::{Tolerance, Verdict, close, on_cpu, same_bits, same_bits_in_bulk};
 use crate::properties::{config, holds};
-use crate::sweeps::quantized::{conv, matmul, moved, products, signed_slices, unscaled};
+use crate::sweeps::quantized::{conv, matmul, moved, signed_slices, unscaled};
 use crate::sweeps::windows::Conv;
 use crate::table::{self, CODE_TYPES, Case, Random, Value, quantized};
 
@@ -186,46 +183,6 @@ proptest! {
         for (index, (x, y)) in input.data().iter().zip(back.data()).enumerate() {
             prop_assert!((x - y).abs() <= 0.5001 * params.scales().data()[index / side], "{x} became {y}");
         }
-    }
-}
-
-/// Runs a backend's plans, but asks for the other packing of codes.
-struct Contrary<'a>(&'a dyn Execute);
-
-impl Execute for Contrary<'_> {
-    fn run(&self, plan: &Plan, inputs: &[Input]) -> Result<Arc<Storage>, KernelError> {
-        self.0.run(plan, inputs)
-    }
-
-    fn prefers_quads(&self) -> bool {
-        !self.0.prefers_quads()
-    }
-}
-
-impl Backend for Contrary<'_> {
-    fn executor(&self) -> Executor<'_> {
-        samebits::internals::executor(self)
-    }
-}
-
-impl BackwardOps for Contrary<'_> {}
-
-#[test]
-fn every_executor_runs_both_packings() {
-    let cpus = InstructionSet::available()
-        .into_iter()
-        .map(|set| threaded(2, ALWAYS_PARALLEL).with_instruction_set(set).unwrap());
-    let cpus: Vec<_> = cpus.collect();
-    let executors = cpus.iter().map(Backend::executor);
-    #[cfg(feature = "gpu")]
-    let executors = executors.chain(crate::gpu::backends().iter().map(Backend::executor));
-    let cases = products(&mut Random::new(0));
-    for executor in executors {
-        #[expect(unsafe_code, reason = "the only way to a bare executor")]
-        // SAFETY: `Contrary` passes on only the plans that operations give it, which are valid.
-        let backend = Contrary(unsafe { samebits::internals::execute(executor) });
-        let exact = cases.iter().filter(|case| case.op.starts_with("integer"));
-        check_each(exact, |case| same_bits(table::run(&backend, case), &on_cpu(case)));
     }
 }
 

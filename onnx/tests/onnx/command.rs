@@ -79,6 +79,23 @@ fn verify_and_bench_agree_on_seeded_inputs() {
 }
 
 #[test]
+fn verify_names_the_first_node_that_meets_a_subnormal() {
+    let folder = tempfile::tempdir().unwrap();
+    let nodes = vec![
+        node("Neg", &["x"], "a"),
+        node("Mul", &["a", "a"], "square"),
+        node("Sqrt", &["square"], "y"),
+    ];
+    model((FLOAT, &[1]), nodes, vec![]).save(folder.path());
+    let report = |x| {
+        tensor(&[1], &[x]).save_npy(folder.path().join("x.npy"), &NpyOptions::new()).unwrap();
+        command(&folder, "verify", &["--input=x.npy", "--skip-software-gpu"]).err
+    };
+    assert_says(report(1e-18), &["subnormals: none"]);
+    assert_says(report(1e-20), &["subnormals: met at 2 node(s), first at Mul \"square\""]);
+}
+
+#[test]
 fn traces_part_at_the_first_layer_that_differs() {
     let nodes = vec![
         node("Abs", &["x"], "a"),

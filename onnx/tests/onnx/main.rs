@@ -4,6 +4,7 @@ mod build;
 mod cases;
 mod command;
 mod operators;
+mod quantized;
 mod refusals;
 mod sessions;
 mod training;

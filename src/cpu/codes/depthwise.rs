@@ -80,6 +80,10 @@ impl Task<'_> {
                 // SAFETY: tasks have disjoint rectangles, and a valid GEMM writes no address twice.
                 unsafe { self.target.store(sums, zero, &out_rows[..count], channel, channel) };
             }
+            let channels =
+                blocks.start * BLOCK_COLUMNS..self.gemm.batches().min(blocks.end * BLOCK_COLUMNS);
+            // SAFETY: as above.
+            unsafe { self.target.look_up(&out_rows[..count], channels) };
         }
     }
 

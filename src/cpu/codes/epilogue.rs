@@ -1,14 +1,16 @@
 //! Storing a block of sums as codes or as they are, and recoding codes.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
+
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::lookup::look_up;
 use super::tile::BLOCK_COLUMNS;
 use crate::cpu::Cpu;
 use crate::cpu::memory::Shared;
-use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch};
-use crate::plan::{ByteContraction, Recode, Requantization, Word, added, requantized};
+use crate::cpu::simd::{Isa, Vectors, WIDEST, dispatch, prefetch};
+use crate::plan::{ByteContraction, Interleaved, Recode, Requantization, Word, added, requantized};
 
 /// The codes that are added and then looked up, while they are in L1.
 const STRIP: usize = 8 << 10;
@@ -22,17 +24,22 @@ pub struct Target<'a> {
 }
 
 #[inline(always)]
-fn splats<I: Isa, const N: usize>(isa: I, bits: [u32; N]) -> [Word<I::Vector>; N] {
-    let mut words = [Word(isa.zero()); N];
+fn fourfold<V: Copy>(vector: V) -> Word<Interleaved<V>> {
+    Word(Interleaved([vector; 4]))
+}
+
+#[inline(always)]
+fn splats<I: Isa, const N: usize>(isa: I, bits: [u32; N]) -> [Word<Interleaved<I::Vector>>; N] {
+    let mut words = [fourfold(isa.zero()); N];
     for (word, bits) in words.iter_mut().zip(bits) {
-        *word = Word(isa.splat(f32::from_bits(bits)));
+        *word = fourfold(isa.splat(f32::from_bits(bits)));
     }
     words
 }
 
 impl Target<'_> {
     /// Stores a row of `sums`, which are [`BLOCK_COLUMNS`] apart, at `column` past each of `rows`. They are of
-    /// bytes that hold `zero` for the value zero, so that times each column's sum is taken off.
+    /// bytes that hold `zero` for the value zero, so that times each column's sum is taken off. [`look_up`](Self::look_up) must follow.
     ///
     /// # Safety
     /// No other thread uses those parts of the result.
@@ -81,12 +88,27 @@ impl Target<'_> {
                 None => self.requantize::<_, false>(isa, epilogue, [0; 9], block),
             }
         });
+    }
 
-        let Some(table) = &epilogue.recoding.table else { return };
-        for run in rows.chunk_by(|row, next| row + columns == *next) {
-            // SAFETY: these are rows that were just stored.
+    /// Asks for the residual's codes at `column` past each of `rows`, so that they come while the sums are made.
+    pub fn prefetch(&self, rows: &[usize], column: usize) {
+        if !self.residual.is_empty() {
+            rows.iter().for_each(|row| prefetch(self.residual.as_ptr().wrapping_add(row + column)));
+        }
+    }
+
+    /// Takes these stored `columns` of each of `rows` through the epilogue's table, if it has one.
+    ///
+    /// # Safety
+    /// As for [`store`](Self::store).
+    pub unsafe fn look_up(&self, rows: &[usize], columns: Range<usize>) {
+        let table =
+            self.plan.epilogue.as_ref().and_then(|epilogue| epilogue.recoding.table.as_ref());
+        let Some(table) = table else { return };
+        for run in rows.chunk_by(|row, next| row + columns.len() == *next) {
+            // SAFETY: this thread alone uses the rows.
             look_up(self.vectors, table, unsafe {
-                self.out.part(run[0] + column, run.len() * columns)
+                self.out.part(run[0] + columns.start, run.len() * columns.len())
             });
         }
     }
@@ -103,35 +125,49 @@ impl Target<'_> {
     ) {
         let of_codes = splats(isa, epilogue.quantizer.constants());
         let of_sum = splats(isa, of_sum);
-        let whole = columns.min(BLOCK_COLUMNS) / I::LANES;
-        for (&row, sums) in rows.iter().zip(sums.as_chunks::<BLOCK_COLUMNS>().0) {
-            // SAFETY: this thread alone uses the row.
-            let out = unsafe { self.out.part(row + column, columns) };
-            let residual = if ADDS { &self.residual[row + column..][..columns] } else { &[] };
-            macro_rules! vector {
-                ($at:expr, $len:expr) => {{
-                    let (at, len): (usize, usize) = ($at, $len);
-                    let load = |values: &[f32; BLOCK_COLUMNS]| values[at..at + I::LANES].as_ptr();
-                    let [sum, offset, scale, bias] =
-                        [sums, &factors[0], &factors[1], &factors[2]].map(load);
-                    // SAFETY: each pointer is to a slice of one vector.
-                    let (sum, offset, scale, bias) = unsafe {
-                        (isa.read(sum), isa.read(offset), isa.read(scale), isa.read(bias))
-                    };
-                    let sum = Word(sum).int_add(Word(offset));
-                    let mut code = requantized([sum, Word(scale), Word(bias)], of_codes);
-                    if ADDS {
-                        code = added([code, Word(isa.widen_some(&residual[at..at + len]))], of_sum);
+        let residual = self.residual;
+        assert!(rows.len() * BLOCK_COLUMNS <= sums.len() && columns <= BLOCK_COLUMNS);
+        // A vector of columns at a time, so that their factors stay in registers.
+        macro_rules! down_the_rows {
+            ($at:expr, $len:expr) => {{
+                let (at, len): (usize, usize) = ($at, $len);
+                let offset = fourfold(isa.load(&factors[0][at..][..I::LANES]));
+                let scale = fourfold(isa.load(&factors[1][at..][..I::LANES]));
+                let bias = fourfold(isa.load(&factors[2][at..][..I::LANES]));
+                for top in (0..rows.len()).step_by(4) {
+                    let [mut sum, mut others] = [[isa.zero(); 4]; 2];
+                    let mut starts = [0; 4];
+                    for place in 0..4 {
+                        // The last row stands in for those past it.
+                        let index = (top + place).min(rows.len() - 1);
+                        starts[place] = rows[index] + column + at;
+                        // SAFETY: the sums have a whole line for each row.
+                        sum[place] =
+                            unsafe { isa.read(sums.as_ptr().add(index * BLOCK_COLUMNS + at)) };
+                        if ADDS {
+                            others[place] = isa.widen_some(&residual[starts[place]..][..len]);
+                        }
                     }
-                    isa.narrow(&mut out[at..at + len], code.0);
-                }};
-            }
-            for vector in 0..whole {
-                vector!(vector * I::LANES, I::LANES);
-            }
-            if whole * I::LANES < columns {
-                vector!(whole * I::LANES, columns - whole * I::LANES);
-            }
+                    let mut codes = requantized(
+                        [Word(Interleaved(sum)).int_add(offset), scale, bias],
+                        of_codes,
+                    );
+                    if ADDS {
+                        codes = added([codes, Word(Interleaved(others))], of_sum);
+                    }
+                    for place in 0..4 {
+                        // SAFETY: this thread alone uses the row.
+                        isa.narrow(unsafe { self.out.part(starts[place], len) }, codes.0.0[place]);
+                    }
+                }
+            }};
+        }
+        let whole = columns / I::LANES * I::LANES;
+        for at in (0..whole).step_by(I::LANES) {
+            down_the_rows!(at, I::LANES);
+        }
+        if whole < columns {
+            down_the_rows!(whole, columns - whole);
         }
     }
 }
@@ -165,12 +201,19 @@ pub fn recode(cpu: &Cpu, plan: &Recode, inputs: &[&[u8]], out: &mut [u8]) {
 #[inline(always)]
 fn add<I: Isa>(isa: I, constants: [u32; 9], [first, second]: [&[u8]; 2], out: &mut [u8]) {
     let constants = splats(isa, constants);
-    for (out, (first, second)) in
-        out.chunks_mut(I::LANES).zip(first.chunks(I::LANES).zip(second.chunks(I::LANES)))
-    {
-        isa.narrow(
-            out,
-            added([Word(isa.widen_some(first)), Word(isa.widen_some(second))], constants).0,
-        );
+    for start in (0..out.len()).step_by(4 * I::LANES) {
+        let [mut a, mut b] = [[isa.zero(); 4]; 2];
+        let len = out.len();
+        let part = |place: usize| {
+            len.min(start + place * I::LANES)..len.min(start + (place + 1) * I::LANES)
+        };
+        for place in 0..4 {
+            (a[place], b[place]) =
+                (isa.widen_some(&first[part(place)]), isa.widen_some(&second[part(place)]));
+        }
+        let codes = added([Word(Interleaved(a)), Word(Interleaved(b))], constants);
+        for (place, codes) in codes.0.0.into_iter().enumerate() {
+            isa.narrow(&mut out[part(place)], codes);
+        }
     }
 }

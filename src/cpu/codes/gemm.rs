@@ -21,7 +21,7 @@ use super::epilogue::Target;
 use super::pack::Weights;
 use super::tile::{BLOCK_COLUMNS, Tile};
 use super::{matrix, vectors};
-use crate::cpu::contraction::im2col::{Addresses, ColumnRun, Points, column_runs};
+use crate::cpu::contraction::im2col::{Addresses, ColumnRun, column_runs, position_runs};
 use crate::cpu::list::List;
 use crate::cpu::memory::with_scratch;
 use crate::cpu::simd::{SIGNED_DOT_PRODUCTS, WIDEST, dispatch};
@@ -84,7 +84,8 @@ impl Task<'_> {
         let (unit, shape) = (weights.format.unit, weights.format.shape);
         let zero_point = target.plan.zero_point;
         // An odd number of cache lines, to spread the rows over the cache's sets.
-        let pitch = (weights.column_bytes.div_ceil(64) | 1) * 64;
+        let copied = (gemm.depth() + CHUNK) * weights.format.element_bytes();
+        let pitch = (weights.column_bytes.max(copied).div_ceil(64) | 1) * 64;
         let most_rows =
             (MOST_BLOCK_BYTES / pitch).clamp(shape.rows, MOST_ROWS) / shape.rows * shape.rows;
         let height =
@@ -96,27 +97,32 @@ impl Task<'_> {
 
         let [lhs_offset, _, out_offset] = gemm.batch_offsets(self.batch);
         let runs: List<ColumnRun> = column_runs(&gemm.lhs, 0..gemm.depth()).collect();
-        let mut positions = Points::positions(&gemm.lhs, lhs_offset, rows.start);
         let mut addresses = Addresses::new(&gemm.out, rows.start);
         let mut out_rows = [0; MOST_ROWS];
-        with_scratch(height * (BLOCK_COLUMNS + pitch / 4) + CHUNK, |scratch| {
+        with_scratch(height * (BLOCK_COLUMNS + pitch / 4), |scratch| {
             let (sums, block) = scratch.split_at_mut(height * BLOCK_COLUMNS);
             for top in rows.clone().step_by(height) {
                 let out_rows = &mut out_rows[..height.min(rows.end - top)];
-                out_rows.fill_with(|| addresses.advance() + out_offset);
-                let copy = RowCopy { task: self, runs: &runs, rows: out_rows.len() };
-                let (positions, block) = (&mut positions, &mut *block);
+                addresses.fill(out_rows, out_offset);
+                let copy = RowCopy {
+                    task: self,
+                    runs: &runs,
+                    lhs_offset,
+                    rows: top..top + out_rows.len(),
+                };
+                let block = &mut *block;
                 let start = block.as_mut_ptr();
                 dispatch!(cpu.vectors, |_isa| match unit {
                     IntegerUnit::Widening => {
                         let widened = |byte| i16::from(byte) - i16::from(zero_point);
-                        copy.run(positions, cast_slice_mut(block), pitch / 2, widened)
+                        copy.run(cast_slice_mut(block), pitch / 2, widened)
                     }
-                    _ => copy.run(positions, cast_slice_mut(block), pitch, |byte| byte ^ flip),
+                    _ => copy.run(cast_slice_mut(block), pitch, |byte| byte ^ flip),
                 });
                 for column in self.columns.clone().step_by(BLOCK_COLUMNS) {
                     let columns = BLOCK_COLUMNS.min(self.columns.end - column);
                     let (panels, column_sums) = weights.columns(self.batch, column, columns);
+                    target.prefetch(out_rows, column);
                     let tile = Tile {
                         lhs: start.cast(),
                         lhs_pitch: pitch,
@@ -138,6 +144,8 @@ impl Task<'_> {
                     // SAFETY: tasks have disjoint rectangles, and a valid GEMM writes no address twice.
                     unsafe { target.store(sums, (zero, column_sums), out_rows, column, channel) };
                 }
+                // SAFETY: as above.
+                unsafe { target.look_up(out_rows, self.columns.clone()) };
             }
         });
     }
@@ -147,44 +155,51 @@ impl Task<'_> {
 struct RowCopy<'a> {
     task: &'a Task<'a>,
     runs: &'a [ColumnRun],
-    rows: usize,
+    lhs_offset: usize,
+    rows: Range<usize>,
 }
 
 impl RowCopy<'_> {
-    /// What lies past K in a row is left as it is, since the weights there are zeros.
+    /// What lies past K in a row may be anything, since the weights there are zeros.
     #[inline(always)]
-    fn run<T: Pod>(
-        &self,
-        positions: &mut Points,
-        out: &mut [T],
-        pitch: usize,
-        convert: impl Fn(u8) -> T,
-    ) {
+    fn run<T: Pod>(&self, out: &mut [T], pitch: usize, convert: impl Fn(u8) -> T) {
         let Task { gemm, lhs, target, .. } = *self.task;
-        for row in 0..self.rows {
-            let position = positions.advance();
-            let mut place = row * pitch;
+        let patches = &gemm.lhs;
+        let step = patches.axes[2].stride * patches.pitch;
+        for positions in position_runs(patches, self.lhs_offset, self.rows.clone()) {
+            let mut place = (positions.index - self.rows.start) * pitch;
             for run in self.runs {
-                let present = run.present(&gemm.lhs, &position);
+                let present = run.present(patches, &positions.first);
+                let start =
+                    run.start(&positions.first).wrapping_add_unsigned(present.start) as usize;
                 let out = &mut out[place..];
                 place += run.len;
-                let start = run.start(&position).wrapping_add_unsigned(present.start) as usize;
+                let reach =
+                    |pitch: usize| (positions.len - 1) * pitch + run.len.next_multiple_of(CHUNK);
                 if present.len() == run.len
-                    && let Some(bytes) = lhs.get(start..start + run.len.next_multiple_of(CHUNK))
+                    && let Some(bytes) = lhs.get(start..start + reach(step))
                 {
-                    let chunks =
-                        bytes.as_chunks::<CHUNK>().0.iter().zip(out.as_chunks_mut::<CHUNK>().0);
-                    for (&bytes, out) in chunks {
-                        *out = std::array::from_fn(|index| convert(bytes[index]));
+                    let (bytes, out) = (bytes.as_ptr(), out[..reach(pitch)].as_mut_ptr());
+                    for at in (0..run.len).step_by(CHUNK) {
+                        for row in 0..positions.len {
+                            // SAFETY: both slices reach past the last row's last chunk.
+                            unsafe {
+                                let chunk = bytes.add(row * step + at).cast::<[u8; CHUNK]>().read();
+                                let chunk: [T; CHUNK] =
+                                    std::array::from_fn(|index| convert(chunk[index]));
+                                out.add(row * pitch + at).cast::<[T; CHUNK]>().write(chunk);
+                            }
+                        }
                     }
                     continue;
                 }
-                out[..run.len].fill(convert(target.plan.zero_point));
-                if !present.is_empty() {
-                    out[present]
-                        .iter_mut()
-                        .zip(&lhs[start..])
-                        .for_each(|(out, &byte)| *out = convert(byte));
+                for row in 0..positions.len {
+                    let out = &mut out[row * pitch..][..run.len];
+                    out.fill(convert(target.plan.zero_point));
+                    if !present.is_empty() {
+                        let pairs = out[present.clone()].iter_mut().zip(&lhs[start + row * step..]);
+                        pairs.for_each(|(out, &byte)| *out = convert(byte));
+                    }
                 }
             }
         }

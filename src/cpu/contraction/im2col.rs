@@ -140,7 +140,7 @@ impl<'a> Points<'a> {
 /// Consecutive positions along a line, which have the same taps in the padding.
 #[derive(Clone, Copy)]
 pub struct PositionRun {
-    first: Point,
+    pub first: Point,
     /// The number of its first position.
     pub index: usize,
     pub len: usize,
@@ -243,6 +243,21 @@ impl<'a> Addresses<'a> {
     #[inline(always)]
     pub fn left_in_run(&self) -> usize {
         self.left_in_run
+    }
+
+    /// Takes as many as `addresses` has room for, and adds `offset` to each.
+    #[inline(always)]
+    pub fn fill(&mut self, mut addresses: &mut [usize], offset: usize) {
+        let stride = self.layout.innermost().stride;
+        while !addresses.is_empty() {
+            let first = self.advance() + offset;
+            let run;
+            (run, addresses) = addresses.split_at_mut(addresses.len().min(1 + self.left_in_run));
+            for (index, address) in run.iter_mut().enumerate() {
+                *address = first.wrapping_add_signed(index as isize * stride);
+            }
+            self.skip(run.len() - 1);
+        }
     }
 
     /// Passes over `count` of those.

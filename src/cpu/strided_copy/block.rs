@@ -100,6 +100,29 @@ impl Block {
         }
     }
 
+    /// [`copy`](Self::copy) of a transposed block of narrow elements. A picture's three planes are interleaved in vectors.
+    #[inline(always)]
+    pub fn transpose_narrow<T: Copy>(&self, source: &[T], out: &Shared<T>) {
+        let (height, width) = (self.rows[0].len, self.columns[0].len);
+        let column = |index| &source[step(self.starts[0], self.columns[0], index)..][..height];
+        // SAFETY: a valid region writes no address twice, and this block is one task's alone.
+        let part = |start, len| unsafe { out.part(start, len) };
+        if (width, self.rows[1].stride) == (3, 3) {
+            let planes = column(0).iter().zip(column(1)).zip(column(2));
+            for (pixel, ((&a, &b), &c)) in
+                part(self.starts[1], 3 * height).as_chunks_mut().0.iter_mut().zip(planes)
+            {
+                *pixel = [a, b, c];
+            }
+            return;
+        }
+        for index in 0..width {
+            for (row, &value) in column(index).iter().enumerate() {
+                part(step(self.starts[1] + index, self.rows[1], row), 1)[0] = value;
+            }
+        }
+    }
+
     /// Whether it has several rows, each contiguous on both sides.
     pub fn has_runs(&self) -> bool {
         self.rows[0].len > 1 && self.columns.map(|axis| axis.stride) == [1, 1]

@@ -10,8 +10,6 @@ use crate::plan::{Axis, Region, StridedCopy};
 
 /// The bytes of the result in a block, which stay in the first-level cache.
 const BLOCK_BYTES: usize = 16 << 10;
-/// The bytes that are moved at once.
-const CHUNK: usize = 16;
 
 /// The length of the result's rows, if `plan` is such a join.
 pub fn row_len(plan: &StridedCopy) -> Option<usize> {
@@ -41,25 +39,29 @@ pub fn run(cpu: &Cpu, plan: &StridedCopy, row_len: usize, inputs: &[&[u8]], out:
             for (Region { from, to }, source) in plan.regions.iter().zip(inputs) {
                 let (len, step) = (from.axes[1].len * size, from.axes[0].stride as usize * size);
                 let source = &source[from.offset * size + top * step..];
-                let rows = block.chunks_exact_mut(pitch).enumerate();
-                dispatch!(cpu.vectors, |_isa| for (row, out) in rows {
-                    copy_run(&source[row * step..][..len], &mut out[to.offset * size..][..len]);
-                });
+                let out = &mut block[to.offset * size..];
+                dispatch!(cpu.vectors, |_isa| copy_runs(source, out, [step, pitch], len));
             }
         }
     });
 }
 
-/// A call of `memcpy` costs more than a short run does.
+/// Fills `out` with runs of `len` bytes. A call of `memcpy` costs more than a short run does, so the common lengths have a loop each.
 #[inline(always)]
-fn copy_run(source: &[u8], out: &mut [u8]) {
-    macro_rules! by_size {
-        ($($chunks:literal)*) => {
-            match source.len() {
-                $(len if len == $chunks * CHUNK => out[..$chunks * CHUNK].copy_from_slice(&source[..$chunks * CHUNK]),)*
-                _ => out.copy_from_slice(source),
+fn copy_runs(source: &[u8], out: &mut [u8], [step, pitch]: [usize; 2], len: usize) {
+    macro_rules! each {
+        ($len:expr) => {
+            for (row, out) in out.chunks_mut(pitch).enumerate() {
+                out[..$len].copy_from_slice(&source[row * step..][..$len]);
             }
         };
     }
-    by_size!(1 2 4 8 16);
+    match len {
+        16 => each!(16),
+        32 => each!(32),
+        64 => each!(64),
+        128 => each!(128),
+        256 => each!(256),
+        _ => each!(len),
+    }
 }

@@ -30,8 +30,11 @@ pub fn run(cpu: &Cpu, plan: &StridedCopy, inputs: &[&[u8]], out: &mut [u8]) {
 }
 
 fn copy<T: Copy + Send + Sync>(cpu: &Cpu, region: &Region, source: &[T], out: &mut [T]) {
-    let out = Shared::new(out);
-    for_each_block(cpu, region, Size::CACHED, |block| block.copy(source, &out));
+    let out = &Shared::new(out);
+    for_each_block(cpu, region, Size::CACHED, |block| match block.is_transposed() {
+        true => dispatch!(cpu.vectors, |_isa| block.transpose_narrow(source, out)),
+        false => block.copy(source, out),
+    });
 }
 
 fn copy_words(cpu: &Cpu, region: &Region, source: &[f32], out: &mut [f32]) {

@@ -35,12 +35,11 @@ struct MatrixTile {
     matrices: [usize; 2],
 }
 
-const MATRIX_TILES: [MatrixTile; 5] = [
+const MATRIX_TILES: [MatrixTile; 4] = [
     MatrixTile { warps: [4, 1], matrices: [2, 1] },
     MatrixTile { warps: [4, 1], matrices: [2, 2] },
     MatrixTile { warps: [2, 2], matrices: [2, 2] },
     MatrixTile { warps: [2, 2], matrices: [4, 2] },
-    MatrixTile { warps: [2, 4], matrices: [4, 2] },
 ];
 
 /// How many tiles [`Gpu::forced_tile`] can name.
@@ -57,7 +56,7 @@ impl MatrixTile {
         let best = match columns {
             ..=16 => 0,
             _ if columns.next_multiple_of(32) * 5 <= columns.next_multiple_of(64) * 4 => 1,
-            _ if outputs < 2 << 20 || gemm.depth() <= 128 => 2,
+            _ if outputs < 1 << 20 || gemm.depth() <= 128 => 2,
             _ => 3,
         };
         MATRIX_TILES[gpu.forced_tile.map_or(best, |tile| tile % MATRIX_TILE_COUNT)]

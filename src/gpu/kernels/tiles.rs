@@ -30,10 +30,11 @@ pub struct Tile {
 }
 
 /// How many tiles [`Gpu::forced_tile`](crate::gpu::Gpu) can name.
-pub const TILE_COUNT: usize = 15;
+pub const TILE_COUNT: usize = 11;
 
 /// The costs were fitted to an H200's times for every tile on a hundred layers of ResNet-50,
-/// MobileNetV2, ConvNeXt-T and ViT-B, at batch 1 and 32. There the choice loses 1% to the best.
+/// MobileNetV2, ConvNeXt-T and ViT-B, at batch 1 and 32. There the choice loses 1% to the best. The last three
+/// are for 32, 16 and 4 columns, and were fitted on a U-Net, an upscaler and a codec.
 #[rustfmt::skip]
 const TILES: [Tile; TILE_COUNT] = [
     Tile { down: 16, across: 16, rows: 8, vectors: 2, step: 16, rates: [179, 195], latency: 57, resident: 1 },
@@ -44,13 +45,9 @@ const TILES: [Tile; TILE_COUNT] = [
     Tile { down: 16, across: 8, rows: 4, vectors: 1, step: 16, rates: [119, 118], latency: 29, resident: 5 },
     Tile { down: 8, across: 8, rows: 4, vectors: 1, step: 16, rates: [108, 108], latency: 26, resident: 11 },
     Tile { down: 16, across: 8, rows: 2, vectors: 1, step: 32, rates: [76, 81], latency: 13, resident: 2 },
-    Tile { down: 16, across: 8, rows: 8, vectors: 1, step: 16, rates: [10, 10], latency: 500, resident: 4 },
-    Tile { down: 32, across: 4, rows: 8, vectors: 2, step: 8, rates: [10, 10], latency: 500, resident: 4 },
-    Tile { down: 32, across: 4, rows: 8, vectors: 1, step: 8, rates: [10, 10], latency: 500, resident: 4 },
-    Tile { down: 32, across: 4, rows: 4, vectors: 1, step: 16, rates: [10, 10], latency: 500, resident: 4 },
-    Tile { down: 16, across: 4, rows: 8, vectors: 1, step: 16, rates: [10, 10], latency: 500, resident: 4 },
-    Tile { down: 64, across: 1, rows: 2, vectors: 1, step: 16, rates: [10, 10], latency: 500, resident: 4 },
-    Tile { down: 64, across: 1, rows: 4, vectors: 1, step: 8, rates: [10, 10], latency: 500, resident: 4 },
+    Tile { down: 32, across: 4, rows: 8, vectors: 2, step: 8, rates: [135, 125], latency: 80, resident: 3 },
+    Tile { down: 32, across: 4, rows: 8, vectors: 1, step: 8, rates: [96, 90], latency: 55, resident: 4 },
+    Tile { down: 64, across: 1, rows: 2, vectors: 1, step: 16, rates: [23, 26], latency: 30, resident: 8 },
 ];
 
 /// The sizes of a batched GEMM: M is `rows`, N is `columns` and K is `depth`.

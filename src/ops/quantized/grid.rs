@@ -167,5 +167,9 @@ fn picked<T: Element>(
     values: &TypedTensor<T>,
     positions: &IndexTensor,
 ) -> Result<TypedTensor<T>> {
+    // Most moves keep the blocks in order. Values that the host knows then stay known to it.
+    if positions.try_data()?.iter().map(|&position| position as usize).eq(0..values.len()) {
+        return values.reshape(positions.shape());
+    }
     take(op, &values.reshape([values.len()])?, 0, positions)
 }

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from cases import EXACT, SUMMED, Recipe, case, literal, positive, ulps, uniform
 from families.conv import conv, depthwise_conv
+from families.conv_transpose import conv_transpose
 from families.structure import sliced
 from registry import define, operation
 
@@ -119,7 +120,7 @@ def signed_slice(input: Tensor, given: Arguments) -> Tensor:
 def window(arguments: Arguments) -> Arguments:
     return {
         key: arguments[key]
-        for key in ("bias", "stride", "dilation", "padding", "groups")
+        for key in ("bias", "stride", "dilation", "padding", "output_padding", "groups")
         if key in arguments
     }
 
@@ -185,6 +186,12 @@ define(
 define(
     "quantized_conv",
     lambda **given: conv(values(given, "input"), values(given, "kernel"), **window(given)),
+)
+define(
+    "quantized_conv_transpose",
+    lambda **given: conv_transpose(
+        values(given, "input"), values(given, "kernel"), **window(given)
+    ),
 )
 define(
     "quantized_depthwise_conv",
@@ -365,5 +372,23 @@ CASES = [
             "long_stride": dict(starts=[0, 1, 3], limits=[3, 5, 9], strides=[-7, 2, -5]),
             "empty": dict(starts=[0, 2, 0], limits=[4, 2, 10], strides=[1, -1, -2]),
         }.items()
+    ),
+    case(
+        "quantized_conv_transpose/strided",
+        SUMMED,
+        **coded("input", "u8", [2, 4, 3, 5], affine=True),
+        **coded("kernel", "i8", [3, 2, 5, 6], axis=3),
+        bias=uniform(6, low=-1e4, high=1e4),
+        stride=[2, 3],
+        padding=[1, 0],
+        output_padding=1,
+    ),
+    case(
+        "quantized_conv_transpose/groups",
+        SUMMED,
+        **coded("input", "i8", [2, 7, 6], affine=True, axis=0),
+        **coded("kernel", "u8", [4, 3, 8], affine=True, axis=2),
+        stride=2,
+        groups=2,
     ),
 ]

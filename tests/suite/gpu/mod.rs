@@ -1,7 +1,9 @@
 //! What only a GPU can get wrong.
 
+mod applications;
 mod arithmetic;
 mod device;
+mod drivers;
 mod limits;
 mod placement;
 mod whole_table;

@@ -209,5 +209,17 @@ pub fn products(random: &mut Random) -> Vec<Case> {
     let depthwise = drawn(random, "quantized_depthwise_conv", &[("bias", &[18])]).set("padding", 1);
     let depthwise = with_codes(random, depthwise, "input", &[2, 5, 9], &[1, WHOLE_AXIS, 4]);
     cases.push(with_codes(random, depthwise, "kernel", &[3, 9, 2], &[WHOLE_AXIS, 1, WHOLE_AXIS]));
+    for (stride, outputs) in [(2, 17), (4, 2)] {
+        let case = drawn(random, "quantized_conv_transpose", &[("bias", &[outputs])])
+            .set("stride", stride);
+        let case = with_codes(random, case, "input", &[2, 3, 4, 9], &[WHOLE_AXIS; 4]);
+        cases.push(with_codes(
+            random,
+            case,
+            "kernel",
+            &[3, 2, 9, outputs],
+            &[WHOLE_AXIS, WHOLE_AXIS, WHOLE_AXIS, 1],
+        ));
+    }
     cases
 }

@@ -3,6 +3,7 @@
 #[cfg(feature = "blas")]
 pub mod blas;
 pub mod compare;
+pub mod quantized_network;
 pub mod random_network;
 pub mod recorded;
 #[cfg(feature = "reference")]

@@ -142,7 +142,7 @@ fn separable(case: &Case) -> SeparableConv2dParams<'_> {
     }
 }
 
-fn transposed(case: &Case) -> ConvTransposeOptions {
+pub(super) fn transposed(case: &Case) -> ConvTransposeOptions {
     type Options = ConvTransposeOptions;
     let options = set_if(Options::new(), case.per_axis("stride"), Options::stride);
     let options = set_if(options, case.per_axis("dilation"), Options::dilation);

@@ -102,6 +102,9 @@ fn call(backend: &dyn BackwardOps, case: &Case) -> Outcome {
         "quantized_conv" => {
             backend.quantized_conv(&input()?, &kernel()?, bias, &options(case)).outcome()
         }
+        "quantized_conv_transpose" => backend
+            .quantized_conv_transpose(&input()?, &kernel()?, bias, &super::conv::transposed(case))
+            .outcome(),
         "quantized_depthwise_conv" => {
             backend.quantized_depthwise_conv(&input()?, &kernel()?, bias, &options(case)).outcome()
         }
