@@ -122,14 +122,6 @@ impl GpuBackend {
     /// Opens a chosen adapter, or demands a mode.
     pub fn with_options(options: &GpuOptions) -> Result<Self> {
         let native = Self::unchecked(options, GpuMode::Native)?;
-        if let Ok(tile) = std::env::var("TMP_TILE") {
-            let mut gpu = Gpu::clone(&native.gpu);
-            gpu.forced_tile = tile.parse().ok();
-            if std::env::var("TMP_DUMP").is_ok() {
-                gpu.integer_unit = IntegerUnit::Matrix;
-            }
-            return Ok(Self { gpu: gpu.into(), ..native });
-        } // TMP_
         let fault = match options.mode {
             Some(GpuMode::Emulated) => Some("it was asked for".into()),
             _ => self_check::native_fault(&native.gpu)?,

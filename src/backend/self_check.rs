@@ -23,11 +23,12 @@ fn both_forms(probe: Probe, gpu: &Gpu) -> [Check; 2] {
     })
 }
 
+/// The two forms take turns, since compiling is most of the time that opening takes.
 fn on_each_tile(probe: Probe, gpu: &Gpu, tiles: usize) -> impl Iterator<Item = Check> {
-    (0..tiles).flat_map(move |tile| {
+    (0..tiles).map(move |tile| {
         let mut gpu = gpu.clone();
-        gpu.forced_tile = Some(tile);
-        both_forms(probe, &gpu)
+        (gpu.forced_tile, gpu.always_specialises) = (Some(tile), tile % 2 == 0);
+        (probe, gpu)
     })
 }
 

@@ -150,6 +150,8 @@ impl Frame {
             return Self::recorded(gpu, program, &failed);
         }
         let (dispatches, held) = command_list.finish(gpu)?;
+        // Weights that were packed on the way are then ready, and the first frame is like any other.
+        gpu.device.synchronize()?;
         let upload = gpu.device.obtain(uploaded, FOR_WRITING, false)?;
         let download = gpu.device.obtain(downloaded, FOR_READING, false)?;
         Ok(Self {

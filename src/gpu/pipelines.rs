@@ -59,36 +59,6 @@ impl PipelineCache {
         {
             source += "this is not WGSL";
         }
-        if std::env::var("TMP_DUMP").is_ok() && format!("{:?}", key.file) == "ByteMatrix" {
-            // TMP_
-            use wgpu::naga; // TMP_
-            std::fs::write("/tmp/sh.wgsl", &source).unwrap(); // TMP_
-            match naga::front::wgsl::parse_str(&source) {
-                Err(e) => eprintln!("{}", e.emit_to_string(&source)),
-                Ok(m) => match naga::valid::Validator::new(
-                    naga::valid::ValidationFlags::all(),
-                    naga::valid::Capabilities::all(),
-                )
-                .validate(&m)
-                {
-                    Err(e) => eprintln!("{}", e.emit_to_string(&source)),
-                    Ok(i) => eprintln!(
-                        "VALID {:?}",
-                        naga::back::spv::write_vec(
-                            &m,
-                            &i,
-                            &naga::back::spv::Options {
-                                lang_version: (1, 6),
-                                ..Default::default()
-                            },
-                            None
-                        )
-                        .map(|w| std::fs::write("/tmp/sh.spv", bytemuck::cast_slice(&w)))
-                    ),
-                },
-            } // TMP_
-            std::process::exit(0); // TMP_
-        } // TMP_
         let cache = self.disk.as_ref().map(|disk| &disk.handle);
         let pipeline = self
             .context

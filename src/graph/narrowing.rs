@@ -52,6 +52,7 @@ pub(super) fn narrowed(graph: &Graph, nodes: &[Node], host: &dyn Execute) -> Gra
         nodes: Vec::new(),
         forms: HashMap::new(),
         lookups: HashMap::new(),
+        unsigned: HashMap::new(),
     };
     let mut moved = Vec::new();
     for node in nodes {
@@ -77,10 +78,16 @@ struct Narrowing<'a> {
     forms: HashMap<usize, Form>,
     /// For codes that are looked up from others: the first codes of that line, and the table from those.
     lookups: HashMap<usize, Coded>,
+    /// For signed codes: the unsigned ones that they were made from, whose values rise with them.
+    unsigned: HashMap<usize, usize>,
 }
 
 fn identity() -> Vec<u32> {
     (0..256).collect()
+}
+
+fn sign_flip() -> Vec<u32> {
+    (0..256).map(|code| code ^ 0x80).collect()
 }
 
 impl Narrowing<'_> {
@@ -158,7 +165,10 @@ impl Narrowing<'_> {
                 (input, Width::Bits8) => {
                     let codes = work.inputs[input];
                     let len = self.len_of(codes)?;
-                    Some(Coded { codes, len, table: identity() })
+                    Some(match self.unsigned.get(&codes) {
+                        Some(&codes) => Coded { codes, len, table: sign_flip() },
+                        None => Coded { codes, len, table: identity() },
+                    })
                 }
                 _ => None,
             };
@@ -295,6 +305,7 @@ impl Narrowing<'_> {
             Recode { len: coded.len, recoding: Recoding { sum: None, table: Some(table.into()) } };
         let node = self.push_bytes(Plan::Recode(plan), vec![coded.codes], &step.named("lookup"));
         self.lookups.insert(node, origin);
+        self.unsigned.extend((coded.table == sign_flip()).then_some((node, coded.codes)));
         node
     }
 }

@@ -268,7 +268,6 @@ impl Launcher<'_> {
 fn declare_tile(launch: &mut Launch, tile: MatrixTile, depth: usize) -> [usize; 2] {
     let MatrixTile { warps, matrices } = tile;
     let slices = if depth.div_ceil(32) % 2 == 1 && depth < EXACT { 2 } else { 4 };
-    let slices = std::env::var("TMP_SLICES").map_or(slices, |v| v.parse().unwrap());
     let [lhs_loads, rhs_loads] =
         tile.sides().map(|side| (side * slices).div_ceil(32 * warps[0] * warps[1]));
     launch

@@ -33,7 +33,7 @@ fn only_bytes_pass_between_its_layers() {
         let wide = steps.iter().filter(|step| !step.contains("u8"));
         // The first output, and the head's sums and its floats.
         assert_eq!(wide.count(), 3, "{steps:#?}");
-        assert!(steps.len() <= 17, "{steps:#?}");
+        assert!(steps.len() <= 14, "{steps:#?}");
     }
 }
 
@@ -60,7 +60,7 @@ fn a_result_beside_a_tie_gets_the_code_that_division_gives() {
             Ok(vec![backend.unpack_codes(&codes)?.into()])
         });
         let recorded = recorded.unwrap();
-        assert_eq!(recorded.compile(&CpuBackend).steps().len(), 4);
+        assert_eq!(recorded.compile(&CpuBackend).steps().len(), 3);
         for Named { name, backend, .. } in backends::all() {
             recorded
                 .replays_as(backend.as_ref(), &expected)
