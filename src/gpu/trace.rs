@@ -112,6 +112,7 @@ pub fn requantized() -> String {
     })
 }
 
+#[expect(clippy::redundant_closure, reason = "the function itself would have one lifetime")]
 pub fn added() -> String {
     with_constants("added", "of_sum", |codes, constants| plan::added(codes, constants))
 }

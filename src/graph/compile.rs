@@ -192,7 +192,7 @@ fn fuse_requantizations(graph: &mut GraphRewriter, executor: &dyn Replay, host: 
     }
 }
 
-/// For each node, whether only formulas read it, and so on up to where it meets an input of the graph.
+/// For each node, whether only formulas and attention read it, and so on up to where it meets an input of the graph.
 fn feeds_only_formulas(graph: &GraphRewriter) -> Vec<bool> {
     let mut varies = vec![false; graph.nodes.len()];
     for (node, kind) in graph.nodes.iter().enumerate() {
@@ -205,6 +205,8 @@ fn feeds_only_formulas(graph: &GraphRewriter) -> Vec<bool> {
     for node in (0..graph.nodes.len()).rev() {
         let Some(work) = graph.work(node) else { continue };
         let passes_on = match work.plan {
+            // The masks of all its strips together would take quadratic memory.
+            Plan::Attention(_) if varies[node] => true,
             _ if varies[node] => work.plan.formula().is_some(),
             Plan::Map(..) | Plan::StridedCopy(_) => feeds_formulas[node],
             _ => false,

@@ -1,14 +1,32 @@
 //! A layer of a QDQ model, summed in integers: `float(Σ codes × codes) × (scale × scale) + bias`.
 
 use samebits::{
-    Backend, Granularity, IndexTensor, QuantParams, QuantizedOps, QuantizedTensor, Tensor,
+    Backend, BinaryOp, Granularity, IndexTensor, QuantParams, QuantType, QuantizedOps,
+    QuantizedTensor, Tensor, TensorOps,
 };
 
-use super::quantized::{byte_type, packed};
 use crate::array::Array;
-use crate::data_type::DataType::Float32;
-use crate::error::Result;
+use crate::data_type::DataType::{self, Float32, Int8, Uint8};
+use crate::error::{Result, invalid};
 use crate::term::Term;
+
+pub fn byte_type(data_type: DataType) -> Result<QuantType> {
+    match data_type {
+        Int8 => Ok(QuantType::I8),
+        Uint8 => Ok(QuantType::U8),
+        other => Err(invalid!("expected int8 or uint8, found {other}")),
+    }
+}
+
+/// Integers that are known to be codes of 8 bits, as bytes. Unlike `pack_codes` it checks none, so a pipeline can drop it.
+pub fn packed(
+    backend: &dyn Backend,
+    codes: &IndexTensor,
+    params: &QuantParams,
+) -> Result<QuantizedTensor> {
+    let low_bits = backend.binary(BinaryOp::And, codes, &IndexTensor::scalar(0xff))?;
+    Ok(QuantizedTensor::from_codes(&backend.cast(&low_bits), params)?)
+}
 
 /// What a `DequantizeLinear` reads.
 pub struct Codes {

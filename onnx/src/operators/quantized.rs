@@ -1,14 +1,12 @@
 //! Quantizing, and products of codes. Codes are held as integers, like any others, so scales and zero
 //! points may be data too.
 
-use samebits::{
-    Backend, BinaryOp, IndexTensor, QuantParams, QuantType, QuantizedOps, QuantizedTensor,
-    TensorOps,
-};
+use samebits::{IndexTensor, QuantParams, QuantizedOps, QuantizedTensor};
 
+use super::integer::{byte_type, packed};
 use super::{Call, conv};
 use crate::array::Array;
-use crate::data_type::DataType::{self, Float32, Float64, Int8, Int32, Uint8};
+use crate::data_type::DataType::{self, Float32, Float64, Int32, Uint8};
 use crate::error::{Result, invalid, require};
 use crate::term::Term;
 
@@ -59,24 +57,6 @@ pub fn codes<'a>(ratios: Term<'a>, zero_point: Option<Term<'a>>, to: DataType) -
     let levels =
         zero_point.map_or(levels, |zero_point| levels + zero_point.cast(levels.data_type()));
     Ok(levels.clamp(*to.range().start() as f64, *to.range().end() as f64).cast(Int32).retyped(to))
-}
-
-pub fn byte_type(data_type: DataType) -> Result<QuantType> {
-    match data_type {
-        Int8 => Ok(QuantType::I8),
-        Uint8 => Ok(QuantType::U8),
-        other => Err(invalid!("expected int8 or uint8, found {other}")),
-    }
-}
-
-/// Integers that are known to be codes of 8 bits, as bytes. Unlike `pack_codes` it checks none, so a pipeline can drop it.
-pub fn packed(
-    backend: &dyn Backend,
-    codes: &IndexTensor,
-    params: &QuantParams,
-) -> Result<QuantizedTensor> {
-    let low_bits = backend.binary(BinaryOp::And, codes, &IndexTensor::scalar(0xff))?;
-    Ok(QuantizedTensor::from_codes(&backend.cast(&low_bits), params)?)
 }
 
 /// Bytes by the kernels' own `quantize`, which a pipeline fuses with its neighbours, if the scale and the zero point are

@@ -141,9 +141,9 @@ impl Target<'_> {
                         // The last row stands in for those past it.
                         let index = (top + place).min(rows.len() - 1);
                         starts[place] = rows[index] + column + at;
+                        let line = sums.as_ptr().wrapping_add(index * BLOCK_COLUMNS);
                         // SAFETY: the sums have a whole line for each row.
-                        sum[place] =
-                            unsafe { isa.read(sums.as_ptr().add(index * BLOCK_COLUMNS + at)) };
+                        sum[place] = unsafe { isa.read(line.add(at)) };
                         if ADDS {
                             others[place] = isa.widen_some(&residual[starts[place]..][..len]);
                         }
