@@ -6,10 +6,12 @@ onnx, onnxruntime, openvino and, to export its model, ultralytics.
 
 import argparse
 import json
+import multiprocessing
 import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -98,23 +100,33 @@ def over_the_best(rounds: list[list[float]]) -> tuple[float, str]:
     return ratio, f" ({median(row[0] for row in rounds):.1f} ms)"
 
 
+def against_peers(section: Section, path: Path, threads: int, *flags: str) -> tuple[float, str]:
+    share_cores(threads)
+    mine = ours(section, path, 1, f"--threads={threads}", *flags)
+    return over_the_best(in_turns([mine, *cpu_peers(path, threads)]))
+
+
+def against_floats(section: Section, name: str) -> tuple[float, str]:
+    share_cores(1)
+    flags = ["--threads=1", "--instruction-set=avx2", "--integer-limit=widening"]
+    paths = [file(name, section.models) for file in (int8_file, float_file)]
+    return over_the_best(in_turns([ours(section, path, 1, *flags) for path in paths]))
+
+
 def on_cpu(section: Section, counts: list[int]) -> None:
     import onnxruntime
     import openvino
 
-    def against_peers(path: Path, threads: int, *flags: str) -> tuple[float, str]:
-        share_cores(threads)
-        mine = ours(section, path, 1, f"--threads={threads}", *flags)
-        return over_the_best(in_turns([mine, *cpu_peers(path, threads)]))
-
-    def against_floats(name: str) -> tuple[float, str]:
-        share_cores(1)
-        flags = ["--threads=1", "--instruction-set=avx2", "--integer-limit=widening"]
-        paths = [file(name, section.models) for file in (int8_file, float_file)]
-        return over_the_best(in_turns([ours(section, path, 1, *flags) for path in paths]))
+    # A process for each count, because OpenVINO keeps to the cores that it first finds.
+    spawn = multiprocessing.get_context("spawn")
+    pools = {threads: ProcessPoolExecutor(1, spawn) for threads in {1, *counts}}
 
     def cells(path: Path, *flags: str) -> list[tuple[float, str]]:
-        return [against_peers(path, threads, *flags) for threads in counts]
+        return [pools[n].submit(against_peers, section, path, n, *flags).result() for n in counts]
+
+    def in_integers(name: str) -> list[tuple[float, str]]:
+        others = cells(int8_file(name, section.models))
+        return [*others, pools[1].submit(against_floats, section, name).result()]
 
     versions = onnxruntime.__version__, openvino.__version__.split("-")[0]
     section.paragraph("{}. ONNX Runtime {}, OpenVINO {}.".format(processor(), *versions))
@@ -125,8 +137,7 @@ def on_cpu(section: Section, counts: list[int]) -> None:
     section.table("With `--winograd`:", *columns)
     table(section, ((name, cells(floats(name), "--winograd")) for name in OF_3X3))
     section.table("In int8, with `--integer`:", *columns, "AVX2 alone, over our floats")
-    int8 = partial(int8_file, folder=section.models)
-    table(section, ((name, [*cells(int8(name)), against_floats(name)]) for name in QUANTIZED))
+    table(section, ((name, in_integers(name)) for name in QUANTIZED))
 
 
 def cuda_graph(name: str, batch: int, tf32: bool) -> Side:

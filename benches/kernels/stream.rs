@@ -49,7 +49,7 @@ fn streamed(pipeline: &Pipeline, frame: &[u8], out: &mut [u8]) -> Result<f64> {
 
 pub fn report(engine: &Engine) -> Result<()> {
     let frame: ByteTensor = Random::new(1).bytes(&FRAME);
-    let mut out = vec![0; frame.len()];
+    let mut out = vec![0_u8; frame.len()];
     let mut one_by_one = |pipeline: &Pipeline| {
         let mut workspace = pipeline.workspace()?;
         per_frame(|| {

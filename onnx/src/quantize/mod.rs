@@ -4,6 +4,7 @@
 //! output. Every number comes from the kernels, so the file has the same bytes on every machine.
 
 mod placement;
+mod scales;
 mod survey;
 mod writing;
 

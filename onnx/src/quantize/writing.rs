@@ -4,13 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use prost::Message;
 use prost::bytes::Bytes;
-use samebits::{
-    CpuBackend, Granularity, QuantParams, QuantScheme, QuantType, QuantizedOps, Tensor,
-};
+use samebits::{Granularity, QuantParams, QuantType, QuantizedTensor};
 
 use super::placement::Placement;
+use super::scales::{data_params, weight_codes};
 use super::survey::Survey;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::file::fields::{GRAPH_INITIALIZER, MODEL_GRAPH, with_fields};
 use crate::file::{decode, proto};
 
@@ -57,8 +56,8 @@ struct Additions {
     initializers: Vec<proto::Tensor>,
     /// The nodes that are not yet in the list.
     nodes: Vec<Bytes>,
-    /// For a value, and the axis along which its scales vary: the name of its dequantized codes.
-    dequantized: HashMap<(String, Option<usize>), String>,
+    /// For a value, the axis along which its scales vary and their digest: the name of its dequantized codes.
+    dequantized: HashMap<(String, Option<usize>, String), String>,
 }
 
 impl Additions {
@@ -97,7 +96,8 @@ impl Additions {
     }
 
     /// The names of the scales and the zero points.
-    fn parameters(&mut self, value: &str, params: &QuantParams, data_type: i32) -> [String; 2] {
+    fn parameters(&mut self, value: &str, params: &QuantParams) -> [String; 2] {
+        let data_type = if params.code_type() == QuantType::I8 { INT8 } else { UINT8 };
         let scales = params.scales();
         let points = match params.zero_points() {
             Some(points) => points.data().iter().map(|&point| point as u8).collect(),
@@ -136,17 +136,19 @@ impl Additions {
         output
     }
 
-    /// The name of `value` once it has been through codes. `codes` makes them, and their parameters, at the first call.
+    /// The name of `value` once it has been through codes. The first call adds those, by `codes`.
     fn through_codes(
         &mut self,
         value: &str,
-        axis: Option<usize>,
-        codes: impl FnOnce(&mut Self) -> Result<(String, [String; 2])>,
+        params: &QuantParams,
+        codes: impl FnOnce(&mut Self, &[String; 2]) -> Result<String>,
     ) -> Result<String> {
-        let key = (value.to_owned(), axis);
+        let axis =
+            if let Granularity::Channel(axis) = params.granularity() { Some(*axis) } else { None };
+        let key = (value.to_owned(), axis, params.scales().digest().to_string());
         if !self.dequantized.contains_key(&key) {
-            let (codes, parameters) =
-                codes(self).map_err(|error: Error| error.at(format_args!("value {value:?}")))?;
+            let parameters = self.parameters(value, params);
+            let codes = codes(self, &parameters)?;
             let output =
                 self.node("DequantizeLinear", codes, &parameters, axis, self.name(value, "values"));
             self.dequantized.insert(key.clone(), output);
@@ -154,39 +156,26 @@ impl Additions {
         Ok(self.dequantized[&key].clone())
     }
 
-    fn data(&mut self, value: &str, range: [f32; 2]) -> Result<String> {
-        self.through_codes(value, None, |this| {
-            let params = CpuBackend.calibrate(
-                &Tensor::from_vec([2], range.into())?,
-                &QuantScheme::affine(QuantType::U8),
-            )?;
-            let parameters = this.parameters(value, &params, UINT8);
-            Ok((
-                this.node(
-                    "QuantizeLinear",
-                    value.into(),
-                    &parameters,
-                    None,
-                    this.name(value, "codes"),
-                ),
+    fn data(&mut self, value: &str, params: &QuantParams) -> Result<String> {
+        self.through_codes(value, params, |this, parameters| {
+            Ok(this.node(
+                "QuantizeLinear",
+                value.into(),
                 parameters,
+                None,
+                this.name(value, "codes"),
             ))
         })
     }
 
-    fn weights(&mut self, value: &str, survey: &Survey, axis: Option<usize>) -> Result<String> {
-        self.through_codes(value, axis, |this| {
-            let weights = survey.weights[value].contiguous(&CpuBackend)?.floats()?;
-            let scheme = QuantScheme::symmetric(QuantType::I8)
-                .granularity(axis.map_or(Granularity::Tensor, Granularity::Channel));
-            let codes = CpuBackend.quantize(&weights, &CpuBackend.calibrate(&weights, &scheme)?)?;
-            let name = this.initializer(
+    fn weights(&mut self, value: &str, codes: &QuantizedTensor) -> Result<String> {
+        self.through_codes(value, codes.params(), |this, _| {
+            Ok(this.initializer(
                 this.name(value, "codes"),
                 INT8,
-                weights.shape(),
+                codes.shape(),
                 codes.try_bytes()?.into(),
-            );
-            Ok((name, this.parameters(value, codes.params(), INT8)))
+            ))
         })
     }
 }
@@ -237,11 +226,20 @@ pub fn written(
             }
             let mut inputs = node.input.clone();
             for input in &mut inputs[..placement.coded_inputs.get(&number).copied().unwrap_or(0)] {
-                *input = additions.data(input, placement.ranges[&**input])?;
+                *input = additions.data(input, &data_params(placement.ranges[&**input])?)?;
             }
             if let Some(&axis) = placement.layers.get(&number) {
-                inputs[1] =
-                    additions.weights(&inputs[1], survey, is_per_channel.then_some(axis))?;
+                let data = data_params(placement.ranges[&*node.input[0]])?;
+                let bias = node.input.get(2).and_then(|name| survey.weights.get(name));
+                let codes = weight_codes(
+                    &survey.weights[&inputs[1]],
+                    is_per_channel.then_some(axis),
+                    bias,
+                    &data,
+                );
+                let codes =
+                    codes.map_err(|error| error.at(format_args!("weight {:?}", inputs[1])))?;
+                inputs[1] = additions.weights(&inputs[1], &codes)?;
             }
             let mut inputs = inputs.into_iter();
             let node = with_fields(encoded, NODE_INPUT, |_| Ok(inputs.next().map(Bytes::from)))?;

@@ -124,6 +124,31 @@ fn quantize_writes_bytes_for_weights_and_reports_the_true_error() {
 }
 
 #[test]
+fn a_bias_fits_the_sums_of_an_output_whose_weights_have_vanished() {
+    let weights = vec![
+        floats("w", &[2, 3, 1, 1], &[1.0, 0.5, -1.0, 1e-12, 0.0, 0.0]),
+        floats("b", &[2], &[0.5, -3.0]),
+    ];
+    let folder =
+        folder(&model((FLOAT, &[-1, 3, 8, 6]), vec![node("Conv", &["x", "w", "b"], "y")], weights));
+    assert!(quantize(&folder, &[]).passed);
+    let file = fs::read(folder.path().join("model-int8.onnx")).unwrap();
+    let tensors = proto::Model::decode(&*file).unwrap().graph.unwrap().initializer;
+    let [data, weights] = ["/x/scale", "/w/scale"].map(|end| {
+        let bytes = tensors
+            .iter()
+            .find(|tensor| tensor.name.ends_with(end))
+            .unwrap()
+            .raw_data
+            .clone()
+            .unwrap();
+        bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect::<Vec<_>>()
+    });
+    assert_eq!(weights[0], 1.0 / 127.0);
+    assert!(3.0 / (data[0] * weights[1]) < i32::MAX as f32, "{data:?} {weights:?}");
+}
+
+#[test]
 fn quantize_says_why_it_cannot() {
     let refusal = |model: &proto::Model, flags: &[&str]| {
         let outcome = quantize(&folder(model), flags);
