@@ -1,7 +1,6 @@
 """The GPU's tables."""
 
 import os
-import tempfile
 from collections.abc import Callable
 from functools import partial
 
@@ -52,7 +51,7 @@ def report(section: Section) -> None:
         label = "A training step of ResNet-18 at batch 32, with PyTorch in deterministic mode"
         section.row(label, [times.our_seconds * 1e3, times.ratio])
         streaming(section, single)
-        emulation_and_start(section, single)
+        emulation(section, single)
 
 
 def as_cuda_graph(call: Callable[[], Tensor]) -> Callable[[], object]:
@@ -112,7 +111,7 @@ def streaming(section: Section, server: Server) -> None:
         section.row(f"`{op}`", [f"{moved / times.our_seconds / 1e9:.0f}", f"{share:.0%}"])
 
 
-def emulation_and_start(section: Section, native: Server) -> None:
+def emulation(section: Section, native: Server) -> None:
     request = ("model", str(model_file("resnet50", section.models)), dict[str, bool]())
     with Server(section.binary, backend="emulated") as emulated:
         for server in emulated, native:
@@ -122,14 +121,4 @@ def emulation_and_start(section: Section, native: Server) -> None:
     section.paragraph(
         f"In emulated mode ResNet-50 at batch 1 takes {times.our_seconds * 1e3:.0f} ms, "
         f"{times.ratio:.0f} times as long."
-    )
-    with tempfile.TemporaryDirectory() as cache:
-        env = os.environ | {"__GL_SHADER_DISK_CACHE_PATH": cache, "MESA_SHADER_CACHE_DIR": cache}
-        starts = []
-        for _ in range(2):
-            with Server(section.binary, env, backend="gpu") as server:
-                starts.append(server.ask(*request))
-    section.paragraph(
-        f"From `GpuBackend::new()` to ResNet-50's first result takes {starts[0]:.1f} s with the "
-        f"driver's shader cache empty, and {starts[1]:.2f} s after that."
     )

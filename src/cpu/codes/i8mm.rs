@@ -22,7 +22,7 @@ pub(super) fn with_unit(body: impl FnOnce()) {
 
 /// # Safety
 /// The tile is as its own comment says, in [`SHAPE`], and [`is_available`] holds.
-#[target_feature(enable = "i8mm")]
+#[target_feature(enable = "neon,i8mm")]
 pub unsafe fn multiply(tile: Tile) {
     for left in (0..tile.columns).step_by(SIDE) {
         for top in (0..tile.rows).step_by(SIDE) {

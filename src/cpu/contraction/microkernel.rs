@@ -197,17 +197,11 @@ unsafe fn kernel<I: Simd, const R: usize, const V: usize, M: MultiplyAdd>(
                         }
                     };
                 }
-                let mut left = segment.len;
+                let (rows, mut left) = (segment.rows, segment.len);
                 while I::MULTIPLIES_BY_LANE && step == 1 && left >= 4 {
                     // SAFETY: four values of `k` are left in the segment, and they are adjacent in A.
                     unsafe {
-                        four_updates::<I, R, V, M>(
-                            isa,
-                            &segment.rows,
-                            a_offset,
-                            b_row,
-                            &mut accumulators,
-                        )
+                        four_updates::<I, R, V, M>(isa, rows, a_offset, b_row, &mut accumulators)
                     };
                     b_row = b_row.wrapping_add(4 * V * I::LANES);
                     a_offset += 4;
@@ -242,7 +236,7 @@ unsafe fn kernel<I: Simd, const R: usize, const V: usize, M: MultiplyAdd>(
 #[inline(always)]
 unsafe fn four_updates<I: Simd, const R: usize, const V: usize, M: MultiplyAdd>(
     isa: I,
-    rows: &[*const I::Lane; MR],
+    rows: [*const I::Lane; MR],
     a_offset: usize,
     b_row: *const I::Lane,
     accumulators: &mut [[Word<I::Vector>; V]; R],

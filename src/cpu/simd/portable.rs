@@ -101,6 +101,27 @@ impl<S: Simd> super::Simd for Portable<S> {
         Vector(S::f32s::splat(self.0, value))
     }
 
+    /// The compiler would take the lane through memory.
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    #[inline(always)]
+    fn splat_lane<const LANE: usize>(self, vector: Vector<S>) -> Vector<S> {
+        use std::arch::aarch64::{vdupq_laneq_f32, vld1q_f32, vst1q_f32};
+
+        let mut lanes = [0.0; 4];
+        // SAFETY: the build has NEON, whose vectors have four lanes.
+        unsafe {
+            let all = vld1q_f32(vector.0.as_slice().as_ptr());
+            let one = match LANE {
+                0 => vdupq_laneq_f32::<0>(all),
+                1 => vdupq_laneq_f32::<1>(all),
+                2 => vdupq_laneq_f32::<2>(all),
+                _ => vdupq_laneq_f32::<3>(all),
+            };
+            vst1q_f32(lanes.as_mut_ptr(), one);
+            self.read(lanes.as_ptr())
+        }
+    }
+
     #[inline(always)]
     unsafe fn read(self, source: *const f32) -> Vector<S> {
         // SAFETY: `read` requires `LANES` readable values.

@@ -33,7 +33,9 @@ fn only_bytes_pass_between_its_layers() {
         let wide = steps.iter().filter(|step| !step.contains("u8"));
         // The first output, and the head's sums and its floats.
         assert_eq!(wide.count(), 3, "{steps:#?}");
-        assert!(steps.len() <= 14, "{steps:#?}");
+        // Seven layers, the head's floats, a pool, a join, a table before each of those two, and a step at each end.
+        // Signed codes take one more to leave.
+        assert_eq!(steps.len(), 14 + seed as usize, "{steps:#?}");
     }
 }
 
