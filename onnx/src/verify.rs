@@ -12,7 +12,7 @@ use samebits::{
 use samebits::{GpuBackend, GpuMode, GpuOptions, IntegerUnit};
 
 use crate::error::{Error, Result, invalid};
-use crate::graph::Node;
+use crate::graph::{Node, Schedule};
 use crate::model::Model;
 use crate::pass::Pass;
 use crate::scope::Scope;
@@ -65,7 +65,7 @@ pub fn every_backend(takes_software: impl Fn(&str) -> bool) -> Result<Vec<(Strin
 
 impl Model {
     /// The nodes whose arithmetic meets subnormal `f32` on these inputs, in order. If there is none, a GPU that takes
-    /// subnormals for zeros gives the CPU's bits. It runs node by node on one thread, many times slower than a session.
+    /// subnormals for zeros gives the CPU's bits. It runs node by node on one thread, many times slower than a session, and keeps every node's result.
     pub fn subnormals(&self, inputs: &[(&str, Value)]) -> Result<Vec<(String, Subnormals)>> {
         let (watch, found) = (SubnormalWatch::new(), RefCell::new(Vec::new()));
         let observer = |node: &Node, _: &Scope| {
@@ -74,7 +74,18 @@ impl Model {
             Ok(())
         };
         let pass = Pass { observer: Some(&observer), ..Pass::on(&watch) };
-        pass.graph(&self.schedule, pass.admit(self.inputs(), inputs)?)?;
+        let overridable = self.overridable_inputs().iter().zip(&self.interface.overridable_ids);
+        let given =
+            overridable.filter(|(input, _)| inputs.iter().any(|(name, _)| *name == input.name));
+        let (signatures, ids): (Vec<_>, Vec<_>) =
+            given.map(|(input, &id)| (input.clone(), id)).unzip();
+        let schedule = Schedule::of_model(
+            self.schedule.graph.clone(),
+            &self.interface,
+            &ids,
+            self.schedule.in_integers,
+        );
+        pass.graph(&schedule, pass.admit(&[self.inputs(), &signatures].concat(), inputs)?)?;
         Ok(found.into_inner())
     }
 

@@ -28,7 +28,7 @@ const LEAST_BUFFERS: u32 = 8;
 /// How a device is driven, where that depends on its kind. Tests set these to be those of another kind.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Quirks {
-    /// See [`Context::most_work`].
+    /// The most multiply-adds, or their worth, in one submission.
     pub most_work: Option<u64>,
     /// Whether a submission may fail without a word, as on Metal.
     pub fails_silently: bool,

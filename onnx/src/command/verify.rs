@@ -18,6 +18,9 @@ pub struct Arguments {
     /// Leave out adapters that are emulated in software, which take minutes for a large model.
     #[arg(long)]
     skip_software_gpu: bool,
+    /// Do not look for subnormals, which keeps every node's result in memory.
+    #[arg(long)]
+    skip_subnormals: bool,
 }
 
 fn report_subnormals(nodes: &[(String, Subnormals)]) {
@@ -47,7 +50,9 @@ pub fn verify(arguments: &Arguments) -> Result<()> {
         note(format_args!("note: the software adapter {name} {advice}"));
         !skips
     })?;
-    report_subnormals(&model.subnormals(&inputs)?);
+    if !arguments.skip_subnormals {
+        report_subnormals(&model.subnormals(&inputs)?);
+    }
     model.verify(&inputs, &backends, &arguments.model.options(), |name, digests| {
         for (output, digest) in model.outputs().iter().zip(digests) {
             say(format_args!("digest {} {digest} {name}", word(&output.name)))?;

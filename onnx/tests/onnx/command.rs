@@ -5,7 +5,9 @@ use std::fs;
 use samebits::{NpyOptions, NpyReader, StoredType, Tensor};
 use tempfile::TempDir;
 
-use crate::build::{Encoded, FLOAT, Outcome, assert_says, case, model, node, samebits, tensor};
+use crate::build::{
+    Encoded, FLOAT, Outcome, assert_says, case, floats, model, node, port, samebits, tensor,
+};
 
 /// A folder with a model that negates `x` into `output`, and x.npy as float64.
 fn negation(shape: &[i64], output: &str) -> TempDir {
@@ -93,6 +95,16 @@ fn verify_names_the_first_node_that_meets_a_subnormal() {
     };
     assert_says(report(1e-18), &["subnormals: none"]);
     assert_says(report(1e-20), &["subnormals: met at 2 node(s), first at Mul \"square\""]);
+}
+
+#[test]
+fn subnormals_are_sought_in_a_weight_that_an_input_replaces() {
+    let mut network =
+        model((FLOAT, &[1]), vec![node("Mul", &["x", "w"], "y")], vec![floats("w", &[1], &[1.0])]);
+    network.graph.as_mut().unwrap().input.push(port("w", FLOAT, Some(&[1])));
+    let (network, tiny) = (network.load().unwrap(), || tensor(&[1], &[1e-20]).into());
+    assert_eq!(network.subnormals(&[("x", tiny())]).unwrap(), []);
+    assert_eq!(network.subnormals(&[("x", tiny()), ("w", tiny())]).unwrap().len(), 1);
 }
 
 #[test]
