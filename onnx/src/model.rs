@@ -9,7 +9,7 @@ use samebits::Backend;
 
 use crate::error::{Error, Result};
 use crate::file::{self, Metadata, ModelFolder};
-use crate::graph::{self, Interface, Schedule};
+use crate::graph::{self, Interface, Schedule, ValueId};
 use crate::pass::Pass;
 use crate::rewrites::integer::dequantizers;
 use crate::signature::Signature;
@@ -61,6 +61,15 @@ impl Model {
     pub fn in_integers(&self) -> Self {
         let schedule = Schedule::of_model(self.schedule.graph.clone(), &self.interface, &[], true);
         Self { schedule: schedule.into(), ..self.clone() }
+    }
+
+    /// The schedule of a run that replaces these weights.
+    pub(crate) fn schedule_overriding(&self, weights: &[ValueId]) -> Arc<Schedule> {
+        if weights.is_empty() {
+            return self.schedule.clone();
+        }
+        let Schedule { graph, in_integers, .. } = &*self.schedule;
+        Schedule::of_model(graph.clone(), &self.interface, weights, *in_integers).into()
     }
 
     /// How many of its convolutions and matmuls read both operands from a `DequantizeLinear`. Those are

@@ -210,13 +210,7 @@ impl Session {
         let schedule =
             match variants.iter().position(|known| known.inputs[inputs.len()..] == overridden) {
                 Some(known) => variants.remove(known),
-                None => Schedule::of_model(
-                    self.model.schedule.graph.clone(),
-                    &self.model.interface,
-                    &overridden,
-                    self.model.schedule.in_integers,
-                )
-                .into(),
+                None => self.model.schedule_overriding(&overridden),
             };
         variants.drain(..variants.len().saturating_sub(MOST_VARIANTS - 1));
         variants.push(schedule.clone());

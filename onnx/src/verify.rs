@@ -12,7 +12,7 @@ use samebits::{
 use samebits::{GpuBackend, GpuMode, GpuOptions, IntegerUnit};
 
 use crate::error::{Error, Result, invalid};
-use crate::graph::{Node, Schedule};
+use crate::graph::Node;
 use crate::model::Model;
 use crate::pass::Pass;
 use crate::scope::Scope;
@@ -79,12 +79,7 @@ impl Model {
             overridable.filter(|(input, _)| inputs.iter().any(|(name, _)| *name == input.name));
         let (signatures, ids): (Vec<_>, Vec<_>) =
             given.map(|(input, &id)| (input.clone(), id)).unzip();
-        let schedule = Schedule::of_model(
-            self.schedule.graph.clone(),
-            &self.interface,
-            &ids,
-            self.schedule.in_integers,
-        );
+        let schedule = self.schedule_overriding(&ids);
         pass.graph(&schedule, pass.admit(&[self.inputs(), &signatures].concat(), inputs)?)?;
         Ok(found.into_inner())
     }

@@ -1,8 +1,9 @@
 //! Holding an adapter to the CPU's bits before any of a caller's work runs on it.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
+use std::thread::available_parallelism;
+
+use rayon::ThreadPoolBuilder;
+use rayon::prelude::*;
 
 use super::Executor;
 use crate::error::{KernelError, Result};
@@ -41,7 +42,6 @@ pub fn native_fault(gpu: &Gpu) -> Result<Option<String>> {
     let mut gpu = gpu.clone();
     gpu.integer_unit = IntegerUnit::DotProduct;
     let kernels = [
-        probes::EXPRESSIONS,
         probes::CONVOLUTION,
         probes::DEPTHWISE,
         probes::WINOGRAD,
@@ -50,7 +50,9 @@ pub fn native_fault(gpu: &Gpu) -> Result<Option<String>> {
         probes::DEPTHWISE_CODES,
     ];
     let checks = kernels.into_iter().flat_map(|probe| both_forms(probe, &gpu));
-    let checks = checks.chain(on_each_tile(probes::CONVOLUTION, &gpu, TILE_COUNT));
+    let [_, specialised] = both_forms(probes::EXPRESSIONS, &gpu);
+    let checks =
+        checks.chain([specialised]).chain(on_each_tile(probes::CONVOLUTION, &gpu, TILE_COUNT));
     first_fault(
         &checks
             .chain(on_each_tile(probes::ATTENTION, &gpu, ATTENTION_TILE_COUNT))
@@ -77,23 +79,12 @@ pub fn emulated_fault(gpu: &Gpu) -> Result<Option<String>> {
 /// Most of a check's time is its compiling, so they run on every core.
 fn first_fault(checks: &[Check]) -> Result<Option<String>> {
     let samples = &probes::samples(Executor::default().begin("the self-check"))?;
-    let taken = AtomicUsize::new(0);
-    let work = || {
-        let mine = std::iter::from_fn(|| checks.get(taken.fetch_add(1, Relaxed)));
-        mine.map(|check| fault(check, samples)).find_map(Result::transpose).transpose()
-    };
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(checks.len());
-    thread::scope(|scope| {
-        // If no thread can be spawned, the calling thread runs them all.
-        let others: Vec<_> = (1..threads)
-            .filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok())
-            .collect();
-        let own = work();
-        let others = others
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        others.chain([own]).find_map(Result::transpose).transpose()
-    })
+    let threads = available_parallelism().map_or(1, usize::from).min(checks.len());
+    let pool = ThreadPoolBuilder::new().num_threads(threads).build();
+    let pool =
+        pool.map_err(|error| KernelError::ThreadPool { threads, reason: error.to_string() })?;
+    let faults = checks.par_iter().with_max_len(1).map(|check| fault(check, samples));
+    pool.install(|| faults.find_map_first(Result::transpose)).transpose()
 }
 
 /// How the probe's result differs from the CPU's, in words. A shader that does not compile is a fault too.

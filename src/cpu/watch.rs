@@ -59,12 +59,13 @@ fn verdict(magnitudes: &[u32], place_of_sums: Option<i32>) -> Subnormals {
     }
 }
 
-/// Which of a step's arguments go through the floating-point unit. Its result does if any of them does.
+/// Which of a step's arguments go through the floating-point unit. Its result does if any of them does,
+/// unless that is a code.
 fn float_arguments(op: Op) -> &'static [usize] {
     use Op::*;
     match op {
         Add | Sub | Mul | MulFlush | Div | Pow | Remainder | LeakyRelu | Elu | GatedSlope
-        | HardSigmoidGradient | HardSwishGradient => &[0, 1],
+        | HardSigmoidGradient | HardSwishGradient | Quantize => &[0, 1],
         Fma | LeakyReluGradient => &[0, 1, 2],
         Sqrt | Rsqrt | Sin | Cos | Exp | Log | Expm1 | Log1p | Erf | Tanh | Sigmoid | Silu
         | Gelu | GeluErf | GeluErfSlope | GeluTanh | SigmoidSlope | Mish | Softplus
@@ -91,8 +92,9 @@ fn in_formula(formula: &Formula, row_len: Option<usize>, inputs: &[Input]) -> Re
     for (index, &node) in nodes.iter().enumerate() {
         let found = match node {
             Node::Apply(op, arguments) if !float_arguments(op).is_empty() => {
+                let result = (op != Op::Quantize).then_some(index);
                 let watched =
-                    float_arguments(op).iter().map(|&place| arguments[place]).chain([index]);
+                    float_arguments(op).iter().map(|&place| arguments[place]).chain(result);
                 verdict(&watched.map(&mut least_of).collect::<Result<Vec<_>>>()?, None)
             }
             Node::Reduce(ReduceOp::Sum | ReduceOp::Product, terms) => {

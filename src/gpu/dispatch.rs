@@ -59,6 +59,21 @@ pub(super) fn append_parameters(context: &Context, all: &mut Vec<u8>, parameters
     offset
 }
 
+/// Cuts `dispatches` into runs that have at most `most_work` each, or are one dispatch.
+pub(super) fn submissions(
+    mut dispatches: &[Dispatch],
+    most_work: u64,
+) -> impl Iterator<Item = &[Dispatch]> {
+    std::iter::from_fn(move || {
+        let mut work = 0;
+        let fitting = dispatches.iter().take_while(|dispatch| {
+            work += dispatch.grid.work;
+            work <= most_work
+        });
+        dispatches.split_off(..fitting.count().max(1))
+    })
+}
+
 /// Encodes dispatches as one pass.
 pub(super) fn encode<'a>(
     encoder: &mut wgpu::CommandEncoder,

@@ -283,11 +283,16 @@ impl Frame {
 impl Runner for Frame {
     fn step_times(&mut self, inputs: &[InputBuffer]) -> Result<Option<Vec<Duration>>> {
         let device = self.gpu.device.clone();
-        let Some((commands, clock)) = device.timed(&self.dispatches, &self.ends)? else {
-            return Ok(None);
-        };
-        self.submit_with(inputs, vec![commands.into()])?;
-        clock.read(&device).map(Some)
+        let Some((submissions, clock)) = device.timed(&self.dispatches)? else { return Ok(None) };
+        self.submit_with(inputs, Vec::new())?;
+        for commands in submissions {
+            self.running = Some(device.stream.submit_before(|_| (), vec![commands.into()])?);
+        }
+        let times = clock.read(&device)?;
+        let starts = [0].into_iter().chain(self.ends.iter().copied());
+        Ok(Some(
+            starts.zip(&self.ends).map(|(start, &end)| times[start..end].iter().sum()).collect(),
+        ))
     }
 
     fn run(

@@ -7,7 +7,9 @@ use smallvec::SmallVec;
 
 use super::dispatch::Grid;
 use super::pool::Allocation;
-use super::shader::{Access, Declaration, File, Key, Name};
+use super::shader::{
+    Access, BARRIER_PARAMETERS, Declaration, File, GRID_PARAMETERS, Key, Name, Parts,
+};
 use super::{Gpu, GpuMode};
 use crate::error::Result;
 use crate::plan::{Axis, Layout, Literal};
@@ -36,6 +38,9 @@ pub struct Launch<'a> {
     threads: usize,
     work: Option<u64>,
     may_specialise: bool,
+    most_groups: usize,
+    /// The axes that a layout is padded to.
+    least_rank: usize,
 }
 
 impl<'a> Launch<'a> {
@@ -62,9 +67,49 @@ impl<'a> Launch<'a> {
             threads: gpu.device.context.invocations,
             work: None,
             may_specialise: true,
+            most_groups: usize::MAX,
+            least_rank: if gpu.mode_for(lane) == GpuMode::Emulated { GENERAL_RANK } else { 0 },
         };
-        launch.hidden("zero", 0).hidden("other_zero", 0);
+        for name in GRID_PARAMETERS.into_iter().chain(BARRIER_PARAMETERS) {
+            launch.hidden(name, 0);
+        }
         launch
+    }
+
+    /// Native launches, each with its number of workgroups, as one. That takes the same shader and buffers, and
+    /// results that do not depend on their order.
+    pub fn merged(mut parts: Vec<(Self, usize)>) -> Option<(Self, usize)> {
+        let (first, _) = parts.first()?;
+        if parts.iter().any(|(part, _)| part.key != first.key || part.buffers != first.buffers) {
+            return None;
+        }
+        let of_each = |index: usize| parts.iter().map(|(part, _)| part.parameters[index]).collect();
+        let values = (0..first.parameters.len()).map(|index| (index, of_each(index)));
+        let differs = |(_, values): &(_, Vec<_>)| values.iter().any(|&value| value != values[0]);
+        let values = values.filter(differs).collect();
+        let mut groups = 0;
+        let mut starts = Vec::new();
+        for (_, count) in &parts {
+            starts.push(groups as u32);
+            groups += count;
+        }
+        let work = parts.iter().map(|(part, _)| part.work).sum();
+        let (mut merged, _) = parts.swap_remove(0);
+        merged.work = work;
+        merged.declare(Declaration::Parts(Parts { starts, values }));
+        Some((merged, groups))
+    }
+
+    /// With layouts of one rank, so that launches of different shapes can be [`merged`](Self::merged).
+    pub fn with_one_rank(&mut self) -> &mut Self {
+        self.least_rank = GENERAL_RANK;
+        self
+    }
+
+    /// With no more workgroups than this in one dispatch.
+    pub fn at_most_groups(&mut self, groups: usize) -> &mut Self {
+        self.most_groups = groups;
+        self
     }
 
     pub fn declare(&mut self, declaration: Declaration) -> &mut Self {
@@ -144,7 +189,7 @@ impl<'a> Launch<'a> {
     }
 
     pub fn layout(&mut self, name: impl Into<Name>, layout: &Layout) -> &mut Self {
-        let rank = layout.axes.len().max(if self.is_emulated() { GENERAL_RANK } else { 0 });
+        let rank = layout.axes.len().max(self.least_rank);
         let axes = layout.axes.iter().chain(std::iter::repeat(&Axis::UNIT)).take(rank);
         self.parameters.push(layout.offset as u32);
         self.parameters.extend(axes.flat_map(|axis| [axis.len.max(1) as u32, axis.stride as u32]));
@@ -181,13 +226,13 @@ impl<'a> Launch<'a> {
         // Work that is too long for one submission goes in slices. Each is one row of a grid, so that none
         // runs on into the next.
         let slice = match work.div_ceil(context.most_work) {
-            0 | 1 => groups,
-            slices => (groups / slices.min(groups as u64) as usize).min(most_across),
+            0 | 1 if groups <= self.most_groups => groups,
+            slices => {
+                let share = groups / slices.clamp(1, groups as u64) as usize;
+                share.min(self.most_groups).min(most_across)
+            }
         };
-        self.constant("THREADS", self.threads);
-        self.hidden("groups_across", 0)
-            .hidden("first_group", 0)
-            .declare(Declaration::Output(access));
+        self.constant("THREADS", self.threads).declare(Declaration::Output(access));
         self.buffers.push(&out.buffer);
 
         let threshold = match (self.gpu.command_list.is_some(), self.key.file) {
@@ -205,8 +250,8 @@ impl<'a> Launch<'a> {
             let count = slice.min(groups - first);
             let down = count.div_ceil(most_across);
             let across = count.div_ceil(down);
-            let last_two = self.parameters.len() - 2;
-            self.parameters[last_two..].copy_from_slice(&[across as u32, first as u32]);
+            self.parameters[..GRID_PARAMETERS.len()]
+                .copy_from_slice(&[across as u32, first as u32]);
             let grid = Grid {
                 groups: [across as u32, down as u32],
                 work: work / groups as u64 * count as u64,

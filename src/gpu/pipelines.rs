@@ -5,12 +5,14 @@ use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use std::thread;
+
+use rayon::ThreadPoolBuilder;
+use rayon::prelude::*;
 
 use super::adapter::GpuMode;
 use super::context::{Context, lock};
 use super::disk_cache::DiskCache;
-use super::shader::{Access, Declaration, Key};
+use super::shader::{Declaration, Key};
 use super::source;
 use crate::error::{KernelError, Result};
 
@@ -96,15 +98,13 @@ impl PipelineCache {
         let known = lock(&self.compiled);
         keys.retain(|key| !known.contains_key(key));
         drop(known);
-        let threads = thread::available_parallelism().map_or(1, usize::from).min(keys.len());
-        let keys = Mutex::new(keys.into_iter());
-        let next = || lock(&keys).next();
-        let work = || std::iter::from_fn(next).for_each(|key| drop(self.get(key)));
-        thread::scope(|scope| {
-            // If no thread can be spawned, the calling thread compiles them all.
-            (1..threads).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, work)));
-            work();
-        });
+        if keys.is_empty() {
+            return;
+        }
+        // Without a pool, `get` compiles each when it is asked for.
+        if let Ok(pool) = ThreadPoolBuilder::new().build() {
+            pool.install(|| keys.into_iter().par_bridge().for_each(|key| drop(self.get(key))));
+        }
         self.save();
     }
 }
@@ -119,7 +119,7 @@ fn compile(
         (wgpu::BufferBindingType::Uniform, true, wgpu::BufferSize::new(PARAMETER_BYTES as u64));
     let storage = |read_only| (wgpu::BufferBindingType::Storage { read_only }, false, None);
     let buffers = key.declarations.iter().filter_map(|declaration| match declaration {
-        Declaration::Input(_, access) => access.map(|access| storage(access != Access::Atomic)),
+        Declaration::Input(_, access) => access.map(|access| storage(!access.is_writable())),
         Declaration::Output(_) => Some(storage(false)),
         _ => None,
     });

@@ -12,7 +12,7 @@ use super::adapter::GpuMode;
 use super::context::Context;
 use super::dispatch::Dispatch;
 use super::pipelines::{PARAMETER_BYTES, PipelineCache};
-use super::shader::{Access, Declaration, File, Key};
+use super::shader::{Access, BARRIER_PARAMETERS, Declaration, File, GRID_PARAMETERS, Key};
 use crate::error::Result;
 use crate::tensor::Width;
 
@@ -30,10 +30,9 @@ fn buffer(context: &Context, size: usize, usage: BufferUsages) -> wgpu::Buffer {
 
 impl Receipts {
     pub fn new(context: &Context, pipelines: &PipelineCache) -> Result<Self> {
-        let parameters = ["zero", "other_zero", "groups_across", "first_group"];
+        let parameters = GRID_PARAMETERS.into_iter().chain(BARRIER_PARAMETERS);
         let parameters = parameters.map(|name| Declaration::Parameter(name.into()));
-        let declarations =
-            parameters.into_iter().chain([Declaration::Output(Access::Words)]).collect();
+        let declarations = parameters.chain([Declaration::Output(Access::Words)]).collect();
         let key = Key {
             mode: GpuMode::Emulated,
             lane: Width::Bits32,

@@ -77,6 +77,15 @@ pub enum Access {
     Quads,
     /// Through atomic operations that the shader writes itself.
     Atomic,
+    /// Vectors that the shader both writes and reads, by its own indexing.
+    Scratch,
+}
+
+impl Access {
+    /// Whether the shader may write to a buffer that is declared as an input.
+    pub fn is_writable(self) -> bool {
+        matches!(self, Self::Atomic | Self::Scratch)
+    }
 }
 
 impl From<Width> for Access {
@@ -97,6 +106,20 @@ impl From<&'static str> for Name {
     fn from(name: &'static str) -> Self {
         Self(name, None)
     }
+}
+
+/// The parameters that every shader starts with: the zeros of the optimisation barriers, and the dispatch's place in
+/// its grid.
+pub const BARRIER_PARAMETERS: [&str; 2] = ["zero", "other_zero"];
+pub const GRID_PARAMETERS: [&str; 2] = ["groups_across", "first_group"];
+
+/// Launches of one shader that share a dispatch. Each has a range of the workgroups.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Parts {
+    /// Each part's first workgroup.
+    pub starts: Vec<u32>,
+    /// The parameters that differ, by their numbers, with each part's value.
+    pub values: Vec<(usize, Vec<u32>)>,
 }
 
 /// Something that a shader's file uses, and that `source.rs` writes for it.
@@ -146,6 +169,8 @@ pub enum Declaration {
     Step(&'static str, Op),
     /// `fn epilogue` and `fn residuals_at`. The steps' constants are parameters, and are zeros here.
     Epilogue(EpilogueSteps),
+    /// `group_index` then counts within a part, and `p` has that part's values.
+    Parts(Parts),
 }
 
 /// All that determines the text of a shader, and so the key of the pipeline cache.

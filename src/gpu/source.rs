@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::adapter::GpuMode;
-use super::shader::{Access, Declaration, File, Key, Name};
+use super::shader::{Access, Declaration, File, Key, Name, Parts};
 use super::trace;
 use crate::tensor::Width;
 
@@ -12,6 +12,7 @@ pub fn write(key: &Key) -> String {
     let mut hidden = Vec::new();
     let mut constants = HashMap::new();
     let mut bindings = 1..;
+    let mut parts = None;
     let mut file = String::from(key.file.text());
     let [bits, native, emulated] = match key.lane.is_wide() {
         true => [
@@ -84,15 +85,20 @@ pub fn write(key: &Key) -> String {
             Declaration::ComplexProduct => text += &trace::complex_product(key.lane),
             Declaration::Butterfly(radix) => text += &trace::butterfly(*radix, key.lane),
             Declaration::Epilogue(steps) => text += &trace::epilogue(steps, key.mode),
+            Declaration::Parts(declared) => parts = Some(declared),
         }
     }
     text += &format!("struct Parameters {{ {}: u32 }}\n", fields.join(": u32, "));
     text += "@group(0) @binding(0) var<uniform> p: Parameters;\n";
-    text += "fn group_index(group: vec3u) -> u32 { return p.first_group + group.y * p.groups_across + group.x; }\n";
+    text += &group_index(parts);
     match key.mode {
         GpuMode::Native => {
-            let fixed = fields.into_iter().zip(key.fixed.iter().flatten().copied());
-            let fixed = fixed.filter(|(name, _)| !hidden.contains(name)).collect();
+            let fixed = fields.iter().zip(key.fixed.iter().flatten());
+            let fixed = fixed.filter(|(name, _)| !hidden.contains(name));
+            let fixed = fixed.map(|(name, value)| (&**name, format!("known({value}u)")));
+            let differing = parts.iter().flat_map(|parts| &parts.values);
+            let differing = differing.map(|(index, values)| (&*fields[*index], by_part(values)));
+            let fixed = fixed.chain(differing).collect();
             let file = unrolled(&with_values(&file, &fixed), constants);
             // A directive has to come first.
             let directive = match key.file {
@@ -110,8 +116,30 @@ pub fn write(key: &Key) -> String {
     }
 }
 
+/// `fn group_index(group)`, which a shader calls before it reads any parameter.
+fn group_index(parts: Option<&Parts>) -> String {
+    let index = "p.first_group + group.y * p.groups_across + group.x";
+    let Some(Parts { starts, .. }) = parts else {
+        return format!("fn group_index(group: vec3u) -> u32 {{ return {index}; }}\n");
+    };
+    let passed: Vec<_> =
+        starts[1..].iter().map(|start| format!("u32(index >= {start}u)")).collect();
+    let body = format!("part = {}; return index - {};", passed.join(" + "), by_part(starts));
+    format!(
+        "var<private> part: u32;\nfn group_index(group: vec3u) -> u32 {{ let index = {index}; {body} }}\n"
+    )
+}
+
+/// An expression for the value that belongs to this workgroup's part.
+fn by_part(values: &[u32]) -> String {
+    let others = values.iter().enumerate().filter(|&(_, value)| *value != values[0]);
+    others.fold(format!("{}u", values[0]), |rest, (part, value)| {
+        format!("select({rest}, {value}u, part == {part}u)")
+    })
+}
+
 /// Specialises `text`: replaces each `p.name` that is in `values` by its value.
-fn with_values(text: &str, values: &HashMap<String, u32>) -> String {
+fn with_values(text: &str, values: &HashMap<&str, String>) -> String {
     let is_break = |character: char| !character.is_alphanumeric() && character != '_';
     let mut done = String::new();
     let mut rest = text;
@@ -119,7 +147,7 @@ fn with_values(text: &str, values: &HashMap<String, u32>) -> String {
         let name = after.split(is_break).next().unwrap_or_default();
         done += before;
         done += &match values.get(name).filter(|_| before.ends_with(is_break)) {
-            Some(value) => format!("known({value}u)"),
+            Some(value) => value.clone(),
             None => format!("p.{name}"),
         };
         rest = &after[name.len()..];
@@ -196,11 +224,11 @@ fn buffer(
         Access::Words => ("u32", word("address"), None),
         Access::Doubles => ("vec2u", word("address"), None),
         Access::Atomic => ("atomic<u32>", word("address"), None),
-        Access::Vectors => {
+        Access::Vectors | Access::Scratch => {
             ("vec4u", word("address / 4u") + "[address % 4u]", Some(word("address / 4u")))
         }
     };
-    let mode = if output || access == Access::Atomic { "read_write" } else { "read" };
+    let mode = if output || access.is_writable() { "read_write" } else { "read" };
     let binding = bindings.next().unwrap_or_default();
     format!("@group(0) @binding({binding}) var<storage, {mode}> {name}_buffer: array<{element}>;\n")
         + &if access == Access::Doubles {
@@ -270,7 +298,7 @@ fn stores(access: Access) -> String {
         Access::Doubles => {
             "fn store(address: u32, value: vec2u) { out_buffer[address] = value; }\n".into()
         }
-        Access::Atomic => String::new(),
+        Access::Atomic | Access::Scratch => String::new(),
     }
 }
 

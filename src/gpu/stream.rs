@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use super::context::{Context, lock};
-use super::dispatch::{Dispatch, Grid, append_parameters, encode};
+use super::dispatch::{Dispatch, Grid, append_parameters, encode, submissions};
 use super::pipelines::{PARAMETER_BYTES, Pipeline};
 use super::pool::BufferPool;
 use super::receipts::Receipts;
@@ -79,20 +79,12 @@ impl Stream {
     }
 
     /// `dispatches` in passes, each short enough for a submission.
-    pub(super) fn encoded(&self, mut dispatches: &[Dispatch]) -> Result<Vec<Commands>> {
-        let mut all = Vec::new();
-        while !dispatches.is_empty() {
-            let mut work = 0;
-            let fitting = dispatches.iter().take_while(|dispatch| {
-                work += dispatch.grid.work;
-                work <= self.context.most_work
-            });
-            let pass;
-            (pass, dispatches) = dispatches.split_at(fitting.count().max(1));
+    pub(super) fn encoded(&self, dispatches: &[Dispatch]) -> Result<Vec<Commands>> {
+        let encoded = |pass| {
             let buffer = self.context.encoded(|encoder| self.encode_pass(encoder, pass))?;
-            all.push(Commands { buffer, has_pass: true });
-        }
-        Ok(all)
+            Ok(Commands { buffer, has_pass: true })
+        };
+        submissions(dispatches, self.context.most_work).map(encoded).collect()
     }
 
     /// Adds a dispatch to the batch, and submits the batch if that fills it.

@@ -26,8 +26,8 @@ pub const KC: usize = 256;
 /// Its inputs are the left operand, the right one, and then the epilogue's.
 #[derive(Clone, Debug)]
 pub struct Contraction {
-    /// One GEMM, or one for each stride phase of a transposed convolution. They run in order, and a
-    /// later one may overwrite an earlier one.
+    /// One GEMM, or one for each stride phase of a transposed convolution. The first may have K = 0, and the
+    /// others then overwrite some of its results. No two of those share an address.
     pub gemms: Vec<Gemm>,
     pub dot: DotKind,
     pub epilogue: EpilogueSteps,

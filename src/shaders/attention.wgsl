@@ -1,34 +1,40 @@
 // Attention in one dispatch: out = (e · v) / sum(e), where e = exp(s - max(s)) and s = (q · k) × scale + bias.
 //
-// A workgroup of DOWN × 16 invocations takes TILE_ROWS queries of one head, and 64 columns of the values. It goes
-// through the keys 64 at a time, in rounds. The defined order needs each row's exact maximum before any
-// exponential, so the first `p.scans` rounds find that, and the others compute the scores again and blend the
-// values. With 64 keys or fewer, one round does both.
+// A workgroup of DOWN × 16 invocations takes TILE_ROWS queries of one head, and 64 columns of the values. The
+// defined order needs each row's exact maximum before any exponential, so it goes through the keys twice, in blocks
+// of 64: first to find the maxima, and then to blend the values. The second time, a block's scores are
+// - still in registers, if there is just ONE_BLOCK;
+// - read back from `scratch`, if each invocation SPILLS its own there;
+// - or else computed again.
 //
-// An invocation has ROWS queries. Of a round's scores it has the keys x, x + 16, x + 32 and x + 48, so it owns
-// lanes x and x + 16 of each row's sum. Of the blend it has four columns. The queries stay in workgroup memory,
-// and the keys and values pass through it in slices of 16 lines, as a GEMM's right operand does.
+// An invocation has ROWS queries. Of a block's scores it has the keys x, x + 16, x + 32 and x + 48, so it owns
+// lanes x and x + 16 of each row's sum. Of the blend it has four columns. The queries stay in workgroup memory.
+// The keys, the values and the exponentials pass through it in slices of 16 lines, as a GEMM's operands do.
 //
-// A dispatch runs the rounds `first..end`. If there are several, `progress` keeps each invocation's state.
+// A round is one block of either loop, and a dispatch runs the rounds `first..end`. If there are several
+// dispatches, `scratch` keeps each invocation's state between them.
 
 const TILE_ROWS = DOWN * ROWS;
 // Lines are padded by four words, to avoid bank conflicts.
 const PITCH = TILE_ROWS + 4u;
 const SLICE_PITCH = 68u;
 const SLICE_LEN = 16u * SLICE_PITCH;
-// The rounds in a K block of the blend, and in a chunk of the sum.
-const CHAIN_ROUNDS = 4u;
-const CHUNK_ROUNDS = 16u;
+// The slices in a K block of the blend, and in a chunk of the sum.
+const CHAIN_SLICES = 16u;
+const CHUNK_SLICES = 64u;
 
 // [column][query]
 var<workgroup> queries: array<u32, DEPTH * PITCH>;
-// [key][query]. Between rounds, [query][x] of a value that the 16 invocations of a row combine.
-var<workgroup> weights: array<u32, 64u * PITCH>;
-// One half is filled while the other is multiplied.
+// Double buffers: one half is filled while the other is multiplied. A half of `weights` is [key][query], or
+// [x][query] of a value that the 16 invocations of a row combine.
+var<workgroup> weights: array<u32, 32u * PITCH>;
 var<workgroup> slices: array<u32, 2u * SLICE_LEN>;
+var<private> half: u32;
 
-var<private> keys_next: array<vec4u, LOADS>;
-var<private> values_next: array<vec4u, LOADS>;
+// The next slice of the keys or of the values.
+var<private> next: array<vec4u, LOADS>;
+// A block's scores, as [slice][row / 4].
+var<private> scores: array<vec4u, ROWS>;
 
 // Loads 16 columns of 64 keys. Places 4x to 4x + 3 of a line take the keys of invocation x.
 fn load_keys(thread: u32, base: u32, block: u32, slice: u32) {
@@ -38,42 +44,69 @@ fn load_keys(thread: u32, base: u32, block: u32, slice: u32) {
         let column = 16u * slice + 4u * (thread % 4u);
         let first = min(column, (p.depth - 1u) / 4u * 4u);
         let values = key4(base + own * p.key_pitch + first, p.depth - first);
-        keys_next[load] = select(vec4(0u), values, column + vec4(0u, 1u, 2u, 3u) < vec4(p.depth));
+        next[load] = select(vec4(0u), values, vec4(p.depth % 16u == 0u) | (column + vec4(0u, 1u, 2u, 3u) < vec4(p.depth)));
     }
 }
 
 // Loads 64 columns of 16 values. Past the last key the products are +0 × -0, which change no sum.
-fn load_values(thread: u32, base: u32, first_key: u32, column: u32) {
+fn load_values(thread: u32, base: u32, slice: u32, column: u32) {
     for (var load = 0u; load < LOADS; load++) { // unrolled
-        let own = first_key + (thread + load * THREADS) / 16u;
+        let own = 16u * slice + (thread + load * THREADS) / 16u;
         let values = value4(base + min(own, p.keys - 1u) * p.value_pitch + column, p.width - column);
-        values_next[load] = select(vec4(ADD_IDENTITY), values, own < p.keys);
+        next[load] = select(vec4(ADD_IDENTITY), values, own < p.keys);
     }
 }
 
-fn staged_line(half: u32, line: u32, x: u32) -> vec4u {
+fn staged_line(line: u32, x: u32) -> vec4u {
     let at = half * SLICE_LEN + line * SLICE_PITCH + 4u * x;
     return vec4(slices[at], slices[at + 1u], slices[at + 2u], slices[at + 3u]);
 }
 
+// Fills `scores` for a block whose first slice of keys has been loaded, and loads that of the block after it.
+fn score(thread: u32, x: u32, y: u32, head: u32, top: u32, block: u32) {
+    var sums: array<vec4u, ROWS>;
+    for (var row = 0u; row < ROWS; row++) { // unrolled
+        sums[row] = vec4(opt_barrier(0u));
+    }
+    for (var slice = 0u; slice < p.slices; slice++) {
+        for (var load = 0u; load < LOADS; load++) { // unrolled
+            let place = half * SLICE_LEN + 4u * (thread % 4u) * SLICE_PITCH + (thread + load * THREADS) / 4u;
+            for (var lane = 0u; lane < 4u; lane++) { // unrolled
+                slices[place + lane * SLICE_PITCH] = next[load][lane];
+            }
+        }
+        workgroupBarrier();
+        let is_last = slice + 1u == p.slices;
+        load_keys(thread, key_head(head), block + u32(is_last), select(slice + 1u, 0u, is_last));
+        for (var line = 0u; line < 16u; line++) { // unrolled
+            let columns = staged_line(line, x);
+            for (var row = 0u; row < ROWS; row++) { // unrolled
+                sums[row] = chain4(queries[(16u * slice + line) * PITCH + y * ROWS + row], columns, sums[row]);
+            }
+        }
+        half ^= 1u;
+    }
+    for (var row = 0u; row < ROWS; row++) { // unrolled
+        let biases = bias_head(head) + min(top + y * ROWS + row, p.queries - 1u) * p.bias_pitch;
+        for (var slice = 0u; slice < 4u; slice++) { // unrolled
+            let own = 64u * block + x + 16u * slice;
+            var value = mul(opt_barrier(sums[row][slice]), p.scale);
+            if BIASED {
+                value = add(value, bias(biases + min(own, p.keys - 1u) * p.bias_step));
+            }
+            scores[slice * QUADS + row / 4u][row % 4u] = select(NEGATIVE_INFINITY, value, own < p.keys);
+        }
+    }
+}
+
 // Adds `terms` by a halving tree.
 fn tree_sum(terms: ptr<function, array<u32, CHUNKS>>) -> u32 {
-    for (var half = CHUNKS / 2u; half > 0u; half /= 2u) {
-        for (var index = 0u; index < half; index++) {
-            terms[index] = add(terms[index], terms[index + half]);
+    for (var width = CHUNKS / 2u; width > 0u; width /= 2u) {
+        for (var index = 0u; index < width; index++) {
+            terms[index] = add(terms[index], terms[index + width]);
         }
     }
     return terms[0];
-}
-
-fn keep(at: ptr<function, u32>, value: u32) {
-    atomicStore(&progress_buffer[*at], value);
-    *at += 1u;
-}
-
-fn resume(at: ptr<function, u32>) -> u32 {
-    *at += 1u;
-    return progress(*at - 1u);
 }
 
 @compute @workgroup_size(THREADS)
@@ -87,33 +120,33 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let left = tile % p.tiles_across * 64u;
     let y = thread / 8u % DOWN;
     let x = thread % 8u + thread / 8u / DOWN * 8u;
-    let key_base = key_head(head);
     let value_base = value_head(head);
     let loaded_column = min(left + 4u * (thread % 16u), (p.width - 1u) / 4u * 4u);
+    // This invocation's vectors in `scratch` start here, and are THREADS apart.
+    let slot = tile % p.slots * p.slot_len * THREADS + thread;
 
     var queries_loaded: array<vec4u, QUERY_LOADS>;
     for (var load = 0u; load < QUERY_LOADS; load++) { // unrolled
-        let slot = thread + load * THREADS;
-        let column = slot / TILE_ROWS * 4u;
+        let place = thread + load * THREADS;
+        let column = place / TILE_ROWS * 4u;
         let first = min(column, (p.depth - 1u) / 4u * 4u);
-        let address = query_head(head) + min(top + slot % TILE_ROWS, p.queries - 1u) * p.query_pitch + first;
+        let address = query_head(head) + min(top + place % TILE_ROWS, p.queries - 1u) * p.query_pitch + first;
         queries_loaded[load] = select(vec4(ADD_IDENTITY), query4(address, p.depth - first), column + vec4(0u, 1u, 2u, 3u) < vec4(p.depth));
     }
-    load_keys(thread, key_base, p.first % p.blocks, 0u);
+    load_keys(thread, key_head(head), p.first, 0u);
     for (var load = 0u; load < QUERY_LOADS; load++) { // unrolled
-        let slot = thread + load * THREADS;
+        let place = thread + load * THREADS;
         for (var lane = 0u; lane < 4u; lane++) { // unrolled
-            queries[(slot / TILE_ROWS * 4u + lane) * PITCH + slot % TILE_ROWS] = queries_loaded[load][lane];
+            queries[(place / TILE_ROWS * 4u + lane) * PITCH + place % TILE_ROWS] = queries_loaded[load][lane];
         }
     }
 
     var sums: array<vec4u, ROWS>;
     var totals: array<vec4u, ROWS>;
-    // Each row's maximum, and its two lanes.
+    // Each row's maximum, the lane of its sum that the next slice adds to, and its other lane.
     var rows: array<vec3u, ROWS>;
     // For the query with this invocation's number: the sum of each chunk.
     var chunks: array<u32, CHUNKS>;
-    var at = (tile * THREADS + thread) * STATE_WORDS;
     for (var row = 0u; row < ROWS; row++) { // unrolled
         sums[row] = vec4(opt_barrier(0u));
         totals[row] = vec4(opt_barrier(ADD_IDENTITY));
@@ -121,150 +154,135 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     }
     if IN_PASSES && p.first > 0u {
         for (var row = 0u; row < ROWS; row++) { // unrolled
-            sums[row] = vec4(resume(&at), resume(&at), resume(&at), resume(&at));
-            totals[row] = vec4(resume(&at), resume(&at), resume(&at), resume(&at));
-            rows[row] = vec3(resume(&at), resume(&at), resume(&at));
+            sums[row] = scratch_buffer[slot + 3u * row * THREADS];
+            totals[row] = scratch_buffer[slot + (3u * row + 1u) * THREADS];
+            rows[row] = scratch_buffer[slot + (3u * row + 2u) * THREADS].xyz;
         }
         for (var chunk = 0u; chunk < CHUNKS; chunk++) {
-            chunks[chunk] = resume(&at);
+            chunks[chunk] = scratch_buffer[slot + (3u * ROWS + chunk) * THREADS].x;
         }
     }
 
-    var half = 0u;
-    for (var turn = p.first; turn < p.end; turn++) {
-        let block = turn % p.blocks;
-        var scores: array<vec4u, ROWS>;
-        for (var row = 0u; row < ROWS; row++) { // unrolled
-            scores[row] = vec4(opt_barrier(0u));
-        }
-        for (var slice = 0u; slice < p.slices; slice++) {
-            for (var load = 0u; load < LOADS; load++) { // unrolled
-                let place = half * SLICE_LEN + 4u * (thread % 4u) * SLICE_PITCH + (thread + load * THREADS) / 4u;
-                for (var lane = 0u; lane < 4u; lane++) { // unrolled
-                    slices[place + lane * SLICE_PITCH] = keys_next[load][lane];
-                }
+    for (var block = p.first; block < min(p.end, p.blocks); block++) {
+        score(thread, x, y, head, top, block);
+        for (var index = 0u; index < ROWS; index++) { // unrolled
+            if SPILLS {
+                scratch_buffer[slot + (block * ROWS + index) * THREADS] = scores[index];
             }
-            workgroupBarrier();
-            let is_last = slice + 1u == p.slices;
-            load_keys(thread, key_base, select(block, (turn + 1u) % p.blocks, is_last), select(slice + 1u, 0u, is_last));
-            for (var line = 0u; line < 16u; line++) { // unrolled
-                let columns = staged_line(half, line, x);
-                for (var row = 0u; row < ROWS; row++) { // unrolled
-                    scores[row] = chain4(queries[(16u * slice + line) * PITCH + y * ROWS + row], columns, scores[row]);
-                }
-            }
-            half ^= 1u;
-        }
-        for (var row = 0u; row < ROWS; row++) { // unrolled
-            let biases = bias_head(head) + min(top + y * ROWS + row, p.queries - 1u) * p.bias_pitch;
             for (var lane = 0u; lane < 4u; lane++) { // unrolled
-                let own = 64u * block + x + 16u * lane;
-                var score = mul(opt_barrier(scores[row][lane]), p.scale);
-                if BIASED {
-                    score = add(score, bias(biases + min(own, p.keys - 1u) * p.bias_step));
-                }
-                scores[row][lane] = select(NEGATIVE_INFINITY, score, own < p.keys);
+                let row = index % QUADS * 4u + lane;
+                rows[row].x = maximum(rows[row].x, scores[index][lane]);
             }
         }
-
-        if turn < p.blocks {
-            for (var row = 0u; row < ROWS; row++) { // unrolled
-                let own = scores[row];
-                rows[row].x = maximum(rows[row].x, maximum(maximum(own.x, own.y), maximum(own.z, own.w)));
-            }
-        }
-        if turn + 1u == p.blocks {
-            for (var row = 0u; row < ROWS; row++) { // unrolled
-                weights[x * PITCH + y * ROWS + row] = rows[row].x;
-            }
-            workgroupBarrier();
-            for (var other = 0u; other < 16u; other++) {
-                for (var row = 0u; row < ROWS; row++) { // unrolled
-                    rows[row].x = maximum(rows[row].x, weights[other * PITCH + y * ROWS + row]);
-                }
-            }
-            for (var row = 0u; row < ROWS; row++) { // unrolled
-                rows[row].x = opt_barrier(select(rows[row].x, 0u, (rows[row].x & MAGNITUDE) == INFINITY));
-            }
-            workgroupBarrier();
-        }
-        if turn < p.scans {
-            continue;
-        }
-
-        load_values(thread, value_base, 64u * block, loaded_column);
+    }
+    if p.first < p.blocks && p.end >= p.blocks {
         for (var row = 0u; row < ROWS; row++) { // unrolled
-            for (var lane = 0u; lane < 4u; lane++) { // unrolled
-                let weight = exponential(sub(scores[row][lane], rows[row].x), 0u);
-                weights[(x + 16u * lane) * PITCH + y * ROWS + row] = weight;
-                rows[row][1u + lane % 2u] = add(rows[row][1u + lane % 2u], weight);
+            weights[x * PITCH + y * ROWS + row] = rows[row].x;
+        }
+        workgroupBarrier();
+        for (var other = 0u; other < 16u; other++) {
+            for (var row = 0u; row < ROWS; row++) { // unrolled
+                rows[row].x = maximum(rows[row].x, weights[other * PITCH + y * ROWS + row]);
             }
         }
-        for (var slice = 0u; slice < min(4u, (p.keys - 64u * block + 15u) / 16u); slice++) {
-            for (var load = 0u; load < LOADS; load++) { // unrolled
-                let slot = thread + load * THREADS;
-                for (var lane = 0u; lane < 4u; lane++) { // unrolled
-                    slices[half * SLICE_LEN + slot / 16u * SLICE_PITCH + 4u * (slot % 16u) + lane] = values_next[load][lane];
-                }
-            }
-            workgroupBarrier();
-            load_values(thread, value_base, 64u * block + 16u * slice + 16u, loaded_column);
-            for (var line = 0u; line < 16u; line++) { // unrolled
-                let columns = staged_line(half, line, x);
-                for (var row = 0u; row < ROWS; row++) { // unrolled
-                    sums[row] = chain4(weights[(16u * slice + line) * PITCH + y * ROWS + row], columns, sums[row]);
-                }
-            }
-            half ^= 1u;
+        for (var row = 0u; row < ROWS; row++) { // unrolled
+            rows[row].x = opt_barrier(select(rows[row].x, 0u, (rows[row].x & MAGNITUDE) == INFINITY));
         }
+        workgroupBarrier();
+    }
 
-        let ends = block + 1u == p.blocks;
-        if ends || block % CHAIN_ROUNDS == CHAIN_ROUNDS - 1u {
+    let key_slices = (p.keys + 15u) / 16u;
+    let start = 4u * (max(p.first, p.blocks) - p.blocks);
+    let end = min(4u * (max(p.end, p.blocks) - p.blocks), key_slices);
+    if SPILLS || ONE_BLOCK {
+        load_values(thread, value_base, 0u, loaded_column);
+    }
+    for (var quad = 0u; quad < QUADS; quad++) { // unrolled
+        if SPILLS {
+            scores[quad] = scratch_buffer[slot + quad * THREADS];
+        }
+    }
+    for (var slice = start; slice < end; slice++) {
+        if !(SPILLS || ONE_BLOCK) && slice % 4u == 0u {
+            load_keys(thread, key_head(head), slice / 4u, 0u);
+            score(thread, x, y, head, top, slice / 4u);
+            load_values(thread, value_base, slice, loaded_column);
+        }
+        for (var row = 0u; row < ROWS; row++) { // unrolled
+            let weight = exponential(sub(scores[row / 4u][row % 4u], rows[row].x), 0u);
+            weights[(16u * half + x) * PITCH + y * ROWS + row] = weight;
+            rows[row] = vec3(rows[row].x, rows[row].z, add(rows[row].y, weight));
+        }
+        for (var load = 0u; load < LOADS; load++) { // unrolled
+            let place = thread + load * THREADS;
+            for (var lane = 0u; lane < 4u; lane++) { // unrolled
+                slices[half * SLICE_LEN + place / 16u * SLICE_PITCH + 4u * (place % 16u) + lane] = next[load][lane];
+            }
+        }
+        workgroupBarrier();
+        load_values(thread, value_base, slice + 1u, loaded_column);
+        // The next slice's scores move to the front, so that the register indices stay constant.
+        for (var index = 0u; index < 3u * QUADS; index++) { // unrolled
+            if !SPILLS {
+                scores[index] = scores[index + QUADS];
+            } else if index < QUADS {
+                scores[index] = scratch_buffer[slot + (min(slice + 1u, end - 1u) * QUADS + index) * THREADS];
+            }
+        }
+        for (var line = 0u; line < 16u; line++) { // unrolled
+            let columns = staged_line(line, x);
+            for (var row = 0u; row < ROWS; row++) { // unrolled
+                sums[row] = chain4(weights[(16u * half + line) * PITCH + y * ROWS + row], columns, sums[row]);
+            }
+        }
+        half ^= 1u;
+
+        let ends = slice + 1u == key_slices;
+        if ends || slice % CHAIN_SLICES == CHAIN_SLICES - 1u {
             for (var row = 0u; row < ROWS; row++) { // unrolled
                 totals[row] = add4(totals[row], sums[row]);
                 sums[row] = vec4(opt_barrier(0u));
             }
         }
-        if ends || block % CHUNK_ROUNDS == CHUNK_ROUNDS - 1u {
-            workgroupBarrier();
+        if ends || slice % CHUNK_SLICES == CHUNK_SLICES - 1u {
             for (var row = 0u; row < ROWS; row++) { // unrolled
-                weights[x * PITCH + y * ROWS + row] = add(rows[row].y, rows[row].z);
+                weights[(16u * half + x) * PITCH + y * ROWS + row] = add(rows[row].y, rows[row].z);
                 rows[row] = vec3(rows[row].x, opt_barrier(0u), opt_barrier(0u));
             }
             workgroupBarrier();
             if thread < TILE_ROWS {
                 var lanes: array<vec4u, 4>;
                 for (var quad = 0u; quad < 4u; quad++) { // unrolled
-                    let first = 4u * quad * PITCH + thread;
+                    let first = (16u * half + 4u * quad) * PITCH + thread;
                     lanes[quad] = vec4(weights[first], weights[first + PITCH], weights[first + 2u * PITCH], weights[first + 3u * PITCH]);
                 }
                 let four = add4(add4(lanes[0], lanes[2]), add4(lanes[1], lanes[3]));
-                chunks[block / CHUNK_ROUNDS % CHUNKS] = add(add(four.x, four.z), add(four.y, four.w));
+                chunks[slice / CHUNK_SLICES % CHUNKS] = add(add(four.x, four.z), add(four.y, four.w));
             }
+            half ^= 1u;
         }
     }
 
     if IN_PASSES && p.last == 0u {
-        at = (tile * THREADS + thread) * STATE_WORDS;
         for (var row = 0u; row < ROWS; row++) { // unrolled
-            for (var lane = 0u; lane < 11u; lane++) {
-                keep(&at, select(select(sums[row][lane % 4u], totals[row][lane % 4u], lane >= 4u), rows[row][lane % 4u % 3u], lane >= 8u));
-            }
+            scratch_buffer[slot + 3u * row * THREADS] = sums[row];
+            scratch_buffer[slot + (3u * row + 1u) * THREADS] = totals[row];
+            scratch_buffer[slot + (3u * row + 2u) * THREADS] = vec4(rows[row], 0u);
         }
         for (var chunk = 0u; chunk < CHUNKS; chunk++) {
-            keep(&at, chunks[chunk]);
+            scratch_buffer[slot + (3u * ROWS + chunk) * THREADS] = vec4(chunks[chunk]);
         }
         return;
     }
     if thread < TILE_ROWS {
-        weights[thread] = tree_sum(&chunks);
+        weights[16u * half * PITCH + thread] = tree_sum(&chunks);
     }
     workgroupBarrier();
     let column = left + 4u * x;
     for (var row = 0u; row < ROWS; row++) { // unrolled
         let own = top + y * ROWS + row;
         if own < p.queries && column < p.width {
-            let sum = weights[y * ROWS + row];
+            let sum = weights[16u * half * PITCH + y * ROWS + row];
             var means = vec4(0u);
             if select(sum != 0u, sum - 1u < INFINITY - 1u, FALLS_BACK) {
                 for (var lane = 0u; lane < 4u; lane++) { // unrolled

@@ -197,7 +197,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
             let column = left + 4u * (x + index % VECTORS * ACROSS);
             if row < p.rows && column < p.columns {
                 if SPLIT_K {
-                    store4((matrix * p.rows + row) * p.padded_columns + column, 4u, sums[index]);
+                    store4(p.partial_start + (matrix * p.rows + row) * p.padded_columns + column, 4u, sums[index]);
                 } else {
                     store4(out_base + out_row(row) + column, p.columns - column, sums[index]);
                 }

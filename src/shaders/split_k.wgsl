@@ -25,7 +25,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     for (var first = 0u; first < blocks; first += BLOCKS_PER_LOAD) {
         // Loads past the end are clamped, and not skipped, so that they are all in flight together.
         for (var step = 0u; step < BLOCKS_PER_LOAD; step++) { // unrolled
-            let sums = partial4(min(first + step, blocks - 1u) * block_len + place, 4u);
+            let sums = partial4(p.partial_start + min(first + step, blocks - 1u) * block_len + place, 4u);
             total = select(total, add4(total, sums), first + step < blocks);
         }
     }

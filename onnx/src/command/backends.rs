@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use samebits::{AnyBackend, CpuBackend, InstructionSet, IntegerUnit, ThreadedCpuBackend};
 #[cfg(feature = "gpu")]
-use samebits::{GpuBackend, GpuOptions};
+use samebits::{GpuBackend, GpuMode, GpuOptions};
 
 use super::console::{note, say};
 
@@ -74,13 +74,13 @@ impl BackendArguments {
             }
             (BackendKind::Cpu, _) => NonZeroUsize::MIN,
             (BackendKind::Gpu, _) => return self.gpu(),
-            (BackendKind::Auto, threads) => match "auto".parse()? {
-                AnyBackend::Threaded(_) => threads.unwrap_or_else(cores),
-                gpu if self.shader_cache.is_none() && self.integer_limit.is_none() => {
+            (BackendKind::Auto, threads) => {
+                #[cfg(feature = "gpu")]
+                if let Some(gpu) = self.native_hardware_gpu() {
                     return Ok(announced(gpu));
                 }
-                _ => return self.gpu(),
-            },
+                threads.unwrap_or_else(cores)
+            }
             (BackendKind::Threaded, threads) => threads.unwrap_or_else(cores),
         };
         let pool = ThreadedCpuBackend::new(threads)?;
@@ -92,15 +92,30 @@ impl BackendArguments {
         })
     }
 
+    #[cfg(not(feature = "gpu"))]
     fn gpu(&self) -> Result<AnyBackend> {
-        #[cfg(feature = "gpu")]
-        if self.shader_cache.is_some() || self.integer_limit.is_some() {
-            let options =
-                self.shader_cache.iter().fold(GpuOptions::new(), GpuOptions::shader_cache);
-            let options = self.integer_limit.into_iter().fold(options, GpuOptions::integer_limit);
-            return Ok(announced(GpuBackend::with_options(&options)?.into()));
-        }
-        Ok(announced("gpu".parse()?))
+        Ok("gpu".parse()?)
+    }
+}
+
+#[cfg(feature = "gpu")]
+impl BackendArguments {
+    fn gpu_options(&self) -> GpuOptions {
+        let options = self.shader_cache.iter().fold(GpuOptions::new(), GpuOptions::shader_cache);
+        self.integer_limit.into_iter().fold(options, GpuOptions::integer_limit)
+    }
+
+    fn gpu(&self) -> Result<AnyBackend> {
+        Ok(announced(GpuBackend::with_options(&self.gpu_options())?))
+    }
+
+    /// What the backend named `auto` takes, but with the command's options.
+    fn native_hardware_gpu(&self) -> Option<GpuBackend> {
+        let options = self.gpu_options().mode(GpuMode::Native);
+        let mut hardware =
+            GpuBackend::adapters().into_iter().filter(|adapter| !adapter.is_software());
+        hardware
+            .find_map(|adapter| GpuBackend::with_options(&options.clone().adapter(adapter)).ok())
     }
 }
 
@@ -113,12 +128,10 @@ pub fn note_fallbacks(backend: &AnyBackend) {
     }
 }
 
-fn announced(backend: AnyBackend) -> AnyBackend {
-    #[cfg(feature = "gpu")]
-    if let AnyBackend::Gpu(gpu) = &backend {
-        note(format_args!("note: {} is in {} mode", gpu.adapter(), gpu.mode()));
-    }
-    backend
+#[cfg(feature = "gpu")]
+fn announced(gpu: GpuBackend) -> AnyBackend {
+    note(format_args!("note: {} is in {} mode", gpu.adapter(), gpu.mode()));
+    gpu.into()
 }
 
 /// The `devices` command.

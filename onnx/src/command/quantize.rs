@@ -178,12 +178,12 @@ pub fn quantize(arguments: &Arguments) -> Result<()> {
     let output = arguments.output.clone().unwrap_or_else(|| {
         path.with_file_name(format!("{}-int8.onnx", path.file_stem().unwrap_or_default().display()))
     });
-    let float = Model::load(path)?;
+    let calibration = Calibration::of(path)?;
+    let float = calibration.float_model().clone();
     ensure!(
         output.canonicalize().ok() != Some(path.canonicalize()?),
         "the result would replace the model; name another --output"
     );
-    let calibration = Calibration::of(path)?;
     let samples = Samples::find(arguments, &float)?;
     // A GPU may take subnormals for zeros, which could change a range.
     let backend: AnyBackend = "threaded".parse()?;

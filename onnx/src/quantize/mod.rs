@@ -76,6 +76,10 @@ impl Calibration {
         })
     }
 
+    pub fn float_model(&self) -> &Model {
+        &self.numbered
+    }
+
     /// Runs the float model on one sample.
     pub fn observe(&self, backend: &dyn Backend, inputs: &[(&str, Value)]) -> Result<()> {
         let observer = |node: &Node, scope: &Scope| {

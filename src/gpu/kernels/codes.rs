@@ -212,7 +212,7 @@ impl Launcher<'_> {
             _ => File::ByteDot,
         };
         let mut launch = pass.launch(gpu, file);
-        im2col::declare(&mut launch, gemm);
+        im2col::declare(&mut launch, gemm, 0);
         tail.declare(&mut launch, bytes);
         let constants = epilogue.map(|epilogue| epilogue.quantizer.constants()).unwrap_or_default();
         for (index, bits) in constants.into_iter().enumerate() {

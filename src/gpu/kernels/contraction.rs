@@ -15,7 +15,11 @@
 //! - **Depthwise** (`depthwise.wgsl`, or `sliding.wgsl` for small windows): each group has one
 //!   column, so the groups become the columns of one matrix and no tile is staged.
 //!
+//! In a pipeline, a transposed convolution's stride phases may share their dispatches ([`phases`]).
+//!
 //! A K that is too long for one dispatch takes several passes, each continuing the totals in `out`.
+
+mod phases;
 
 use std::sync::Arc;
 
@@ -54,7 +58,13 @@ pub fn run(
     out: &Allocation,
 ) -> Result<()> {
     let operands = plan.operands(|index| &*inputs[index]);
-    plan.gemms.iter().try_for_each(|gemm| GemmLauncher::new(gpu, plan, gemm, operands, out).run())
+    let launcher = |gemm| GemmLauncher::new(gpu, plan, gemm, operands, out);
+    let (first, rest) = plan.gemms.split_at(plan.gemms.partition_point(|gemm| gemm.depth() == 0));
+    first.iter().try_for_each(|gemm| launcher(gemm).run())?;
+    match rest {
+        [gemm] => launcher(gemm).run(),
+        _ => phases::run(&rest.iter().map(launcher).collect::<Vec<_>>()),
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -68,6 +78,8 @@ pub struct GemmLauncher<'a> {
     size: GemmSize,
     /// Whether the right operand's rows have room for a whole last vector.
     rhs_is_padded: bool,
+    /// Its place among the GEMMs that it shares dispatches with.
+    phase: Option<phases::Phase>,
 }
 
 impl<'a> GemmLauncher<'a> {
@@ -92,6 +104,7 @@ impl<'a> GemmLauncher<'a> {
             depthwise,
             size,
             rhs_is_padded: columns.is_multiple_of(4),
+            phase: None,
         }
     }
 
@@ -125,7 +138,6 @@ impl<'a> GemmLauncher<'a> {
     }
 
     pub fn run(&self) -> Result<()> {
-        let GemmSize { batches, rows, columns, depth } = self.size;
         let [z, y, x] = self.gemm.lhs.axes;
         if self.gpu.mode == GpuMode::Emulated {
             return self.run_in_passes();
@@ -139,15 +151,21 @@ impl<'a> GemmLauncher<'a> {
                 is_common && z == WindowAxis::UNIT && x.dilation == 1 && !self.gemm.transposed;
             return if slides { self.run_sliding() } else { self.run_in_passes() };
         }
-        let rhs_len = (batches * depth).saturating_mul(columns.next_multiple_of(4));
-        let packing_pays = batches * rows >= ROWS_WORTH_A_COPY
+        match self.packed_rhs_len() {
+            Some(len) => self.run_with_packed_rhs(len),
+            None => self.run_in_passes(),
+        }
+    }
+
+    /// The length of the right operand in dense rows of whole vectors, if packing it so pays.
+    fn packed_rhs_len(&self) -> Option<usize> {
+        let GemmSize { batches, rows, columns, depth } = self.size;
+        let len = (batches * depth).saturating_mul(columns.next_multiple_of(4));
+        let pays = batches * rows >= ROWS_WORTH_A_COPY
             && rows >= 64
             && columns >= 16
-            && (1..=SCRATCH_BYTES / 4).contains(&rhs_len);
-        match self.rhs_access() {
-            Access::Words if packing_pays => self.run_with_packed_rhs(rhs_len),
-            _ => self.run_in_passes(),
-        }
+            && (1..=SCRATCH_BYTES / 4).contains(&len);
+        (pays && self.rhs_access() == Access::Words).then_some(len)
     }
 
     /// Packs the right operand as `len` values in dense rows of whole vectors, then multiplies.
@@ -223,23 +241,32 @@ impl<'a> GemmLauncher<'a> {
             self.epilogue(&mut launch, false);
             let access = if launch.is_emulated() { Access::Words } else { Access::Vectors };
             launch.run(&partial, access, groups)?;
-            self.add_blocks(&pass, Some(&partial))?;
+            let (mut launch, groups) = self.add_blocks(&pass, Some(&partial));
+            launch.run(self.out, self.out_access(), groups)?;
         }
         if epilogue_follows {
             // A last pass of no blocks, which continues from the totals in `out`.
-            self.add_blocks(&Pass { rounds: 1..1, last: true }, None)?;
+            let (mut launch, groups) = self.add_blocks(&Pass { rounds: 1..1, last: true }, None);
+            launch.run(self.out, self.out_access(), groups)?;
         }
         Ok(())
     }
 
-    /// Split-K's second dispatch: adds the pass's blocks in order, and applies the epilogue.
-    fn add_blocks(&self, pass: &Pass, partial: Option<&Allocation>) -> Result<()> {
+    /// Split-K's second launch, which adds the pass's blocks in order and applies the epilogue. With it comes the
+    /// number of workgroups.
+    fn add_blocks<'b>(&self, pass: &Pass, partial: Option<&'b Allocation>) -> (Launch<'b>, usize)
+    where
+        'a: 'b,
+    {
         let mut launch = self.launch(pass, File::SplitK);
-        let access = self.epilogue(&mut launch, true);
+        self.epilogue(&mut launch, true);
         let groups = (self.size.block_bytes() / 16).div_ceil(SPLIT_K_THREADS);
-        let batch = if launch.is_emulated() { 1 } else { pass.rounds.len().min(BLOCKS_PER_LOAD) };
+        let blocks = self.phase.map_or(pass.rounds.len(), |phase| phase.most_blocks);
+        let batch = if launch.is_emulated() { 1 } else { blocks.min(BLOCKS_PER_LOAD) };
         launch.threads(SPLIT_K_THREADS).constant("BLOCKS_PER_LOAD", batch);
-        launch.input("partial", partial, Access::Vectors).run(self.out, access, groups)
+        let mut launch: Launch<'b> = launch;
+        launch.input("partial", partial, Access::Vectors);
+        (launch, groups)
     }
 
     fn batch(&self, buffer: usize) -> Layout {
@@ -248,7 +275,11 @@ impl<'a> GemmLauncher<'a> {
 
     fn launch(&self, pass: &Pass, file: File) -> Launch<'a> {
         let mut launch = pass.launch(self.gpu, file);
+        if self.phase.is_some() {
+            launch.with_one_rank();
+        }
         launch
+            .parameter("partial_start", self.phase.map_or(0, |phase| phase.partial_start))
             .parameter("batches", self.size.batches)
             .parameter("rows", self.gemm.rows())
             .parameter("columns", self.size.columns)
@@ -262,9 +293,7 @@ impl<'a> GemmLauncher<'a> {
     /// Declares what `epilogue.wgsl` uses: the plan's steps if `wanted`, and otherwise none. Returns
     /// how the result can be accessed.
     pub fn epilogue(&self, launch: &mut Launch<'a>, wanted: bool) -> Access {
-        let whole_vectors =
-            self.size.columns.is_multiple_of(4) && self.plan.channels.is_multiple_of(4);
-        let access = self.access(whole_vectors, [&self.gemm.out, &self.batch(2)]);
+        let access = self.out_access();
         let mut steps = if wanted { self.plan.epilogue.clone() } else { EpilogueSteps::default() };
         for (place, operand) in steps.0.iter_mut().flat_map(|step| &mut step.operands).enumerate() {
             match *operand {
@@ -283,6 +312,12 @@ impl<'a> GemmLauncher<'a> {
         access
     }
 
+    fn out_access(&self) -> Access {
+        let whole_vectors =
+            self.size.columns.is_multiple_of(4) && self.plan.channels.is_multiple_of(4);
+        self.access(whole_vectors, [&self.gemm.out, &self.batch(2)])
+    }
+
     fn lhs_access(&self) -> Access {
         let run = if self.depthwise { self.size.columns } else { self.gemm.lhs.channels };
         self.access(run.is_multiple_of(4), [&im2col::pixels(self.gemm), &self.batch(0)])
@@ -296,7 +331,7 @@ impl<'a> GemmLauncher<'a> {
     /// A launch with the operands, and with what `im2col.wgsl` uses.
     fn im2col_launch(&self, pass: &Pass, file: File, split_k: bool) -> Launch<'a> {
         let mut launch = self.launch(pass, file);
-        im2col::declare(&mut launch, self.gemm);
+        im2col::declare(&mut launch, self.gemm, self.phase.map_or(0, |phase| phase.axes));
         launch
             .work(self.gemm.products() / self.size.blocks() as u64 * pass.rounds.len() as u64)
             .flag("SPLIT_K", split_k)
@@ -322,9 +357,10 @@ impl<'a> GemmLauncher<'a> {
 
         let [down, across] = tile.counts(self.size);
         let threads = tile.down * tile.across;
+        let blocks = self.phase.map_or(self.size.blocks(), |phase| phase.most_blocks);
         launch
             .threads(threads)
-            .flag("SEVERAL_BLOCKS", !split_k && self.size.blocks() > 1)
+            .flag("SEVERAL_BLOCKS", !split_k && blocks > 1)
             .flag("FOUR_ROWS", gemm.transposed && lhs == Access::Vectors)
             .constant("STEP", tile.step)
             .constant("DOWN", tile.down)

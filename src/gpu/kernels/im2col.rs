@@ -3,16 +3,20 @@
 use crate::gpu::launch::Launch;
 use crate::plan::{Axis, Gemm, Layout, WindowAxis};
 
-pub fn declare(launch: &mut Launch, gemm: &Gemm) {
-    let patches = &gemm.lhs;
-    let axes = patches.axes;
-    // The number of spatial axes that im2col unravels. A 1-D window shares the 2-D shader.
-    let real_axes = match axes {
-        _ if launch.is_emulated() => 3,
-        _ if patches.is_plain() => 0,
+/// The number of spatial axes that im2col has to unravel. A 1-D window shares the 2-D shader.
+pub fn real_axes(gemm: &Gemm) -> usize {
+    match gemm.lhs.axes {
+        _ if gemm.lhs.is_plain() => 0,
         [WindowAxis::UNIT, ..] => 2,
         _ => 3,
-    };
+    }
+}
+
+/// For a shader that unravels at least `least_axes` axes.
+pub fn declare(launch: &mut Launch, gemm: &Gemm, least_axes: usize) {
+    let patches = &gemm.lhs;
+    let axes = patches.axes;
+    let real_axes = if launch.is_emulated() { 3 } else { real_axes(gemm).max(least_axes) };
     launch
         .flag("TRANSPOSED", gemm.transposed)
         .constant("AXES", real_axes)

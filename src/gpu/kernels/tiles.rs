@@ -6,8 +6,8 @@ use crate::plan::KC;
 const PROCESSORS: usize = 132;
 /// The cost of a workgroup's prologue and epilogue, as an equivalent length of K.
 const OVERHEAD_DEPTH: usize = 45;
-/// The cost of split-K's second dispatch, in nanoseconds.
-const DISPATCH: f64 = 2500.0;
+/// The cost of one more dispatch, in nanoseconds.
+pub const DISPATCH: f64 = 2500.0;
 /// The bytes of split-K's partial sums that are written and read back in a nanosecond.
 const PARTIAL_RATE: f64 = 20_000.0;
 
@@ -79,7 +79,7 @@ impl GemmSize {
     }
 
     /// The estimated time. Each k costs a smooth maximum of a throughput bound and a latency bound.
-    fn nanoseconds(self, tile: Tile, split_k: bool) -> u64 {
+    pub fn nanoseconds(self, tile: Tile, split_k: bool) -> u64 {
         let [down, across] = tile.counts(self);
         let splits = if split_k { self.blocks() } else { 1 };
         let depth = if split_k { KC } else { self.depth };
