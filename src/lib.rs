@@ -186,6 +186,12 @@ pub mod internals {
         gpu.device().counts()
     }
 
+    /// How many shaders have been compiled for the device.
+    #[cfg(feature = "gpu")]
+    pub fn gpu_shaders(gpu: &crate::GpuBackend) -> usize {
+        gpu.device().pipelines.count()
+    }
+
     #[cfg(feature = "gpu")]
     pub fn lose_device(gpu: &crate::GpuBackend) {
         gpu.device().destroy();

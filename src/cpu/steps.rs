@@ -58,7 +58,15 @@ const fn is_long_chain(op: Op, lane: Width) -> bool {
     }
     matches!(
         op,
-        Op::Exp | Op::Tanh | Op::Sigmoid | Op::Silu | Op::Gelu | Op::GeluErf | Op::GeluTanh
+        Op::Exp
+            | Op::Tanh
+            | Op::Sigmoid
+            | Op::Silu
+            | Op::Gelu
+            | Op::GeluErf
+            | Op::GeluTanh
+            | Op::SigmoidSlope
+            | Op::Uniform
     )
 }
 

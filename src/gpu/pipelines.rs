@@ -86,6 +86,11 @@ impl PipelineCache {
         refusals
     }
 
+    #[cfg(feature = "internals")]
+    pub fn count(&self) -> usize {
+        lock(&self.compiled).len()
+    }
+
     /// A cache that cannot be written costs only time, so that is no error.
     pub fn save(&self) {
         if let Some(disk) = self.disk.as_ref().filter(|_| self.has_unsaved.swap(false, Relaxed)) {

@@ -104,6 +104,13 @@ impl<const WIDE: bool> Arithmetic for Traced<'_, WIDE> {
         self.compare(other, "less_equal", f32::next_up)
     }
 
+    fn div4([a, b, c, d]: [Self; 4], [e, f, g, h]: [Self; 4]) -> [Self; 4] {
+        assert!(!WIDE, "only epilogues take four lanes at once");
+        let all =
+            Self::new(a.lines, format!("div4(vec4({a}, {b}, {c}, {d}), vec4({e}, {f}, {g}, {h}))"));
+        ["x", "y", "z", "w"].map(|lane| Self::new(a.lines, format!("{all}.{lane}")))
+    }
+
     fn fma(self, b: Self, c: Self) -> Self {
         let [a, b, c] = [self, b, c].map(|value| value.before_barrier);
         let sum = Self::new(self.lines, format!("chain(v{a}, v{b}, v{c})"));

@@ -23,6 +23,11 @@ pub trait Arithmetic: Copy {
     fn sub(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
     fn div(self, other: Self) -> Self;
+    /// Four quotients. A shader tests all of them at once for its slow path.
+    #[inline(always)]
+    fn div4([a, b, c, d]: [Self; 4], divisors: [Self; 4]) -> [Self; 4] {
+        [a.div(divisors[0]), b.div(divisors[1]), c.div(divisors[2]), d.div(divisors[3])]
+    }
     /// `self * factor + addend`, rounded once.
     fn fma(self, factor: Self, addend: Self) -> Self;
     fn sqrt(self) -> Self;

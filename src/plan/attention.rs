@@ -1,4 +1,4 @@
-//! Attention in one pass, whose scores never reach main memory.
+//! Attention in one pass, whose memory does not grow with the square of the sequence.
 //!
 //! ```text
 //! s = (q · k) × scale + bias      e = exp(s - m)      out = (e · v) / sum(e)
@@ -26,7 +26,7 @@ pub struct Attention {
 }
 
 impl Attention {
-    /// The longest query or value: what fits a workgroup's memory, and one K block.
+    /// The longest query or value: a tile of values repeats its scores, and a query is within one K block.
     pub const MOST_COLUMNS: usize = 128;
     /// The most keys, whose sum has two levels.
     pub const MOST_KEYS: usize = LANES * CHUNK;

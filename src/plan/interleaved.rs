@@ -28,12 +28,16 @@ impl<A: Arithmetic> Arithmetic for Interleaved<A> {
 
     const WIDTH: Width = A::WIDTH;
 
+    #[inline(always)]
+    fn div(self, divisor: Self) -> Self {
+        Self(A::div4(self.0, divisor.0))
+    }
+
     in_turn! {
         constant(; bits: u64) -> Self;
         add(b: Self) -> Self;
         sub(b: Self) -> Self;
         mul(b: Self) -> Self;
-        div(b: Self) -> Self;
         fma(b: Self, c: Self) -> Self;
         sqrt() -> Self;
         less(b: Self) -> Self::Mask;

@@ -8,8 +8,9 @@
 // - or else computed again.
 //
 // An invocation has ROWS queries. Of a block's scores it has the keys x, x + 16, x + 32 and x + 48, so it owns
-// lanes x and x + 16 of each row's sum. Of the blend it has four columns. The queries stay in workgroup memory.
-// The keys, the values and the exponentials pass through it in slices of 16 lines, as a GEMM's operands do.
+// lanes x and x + 16 of each row's sum. Of the blend it has four columns. The operands of both products pass
+// through workgroup memory in slices of 16 lines, as a GEMM's do. Keeping the queries there would leave room for a
+// third as many workgroups.
 //
 // A round is one block of either loop, and a dispatch runs the rounds `first..end`. If there are several
 // dispatches, `scratch` keeps each invocation's state between them.
@@ -18,73 +19,85 @@ const TILE_ROWS = DOWN * ROWS;
 // Lines are padded by four words, to avoid bank conflicts.
 const PITCH = TILE_ROWS + 4u;
 const SLICE_PITCH = 68u;
-const SLICE_LEN = 16u * SLICE_PITCH;
 // The slices in a K block of the blend, and in a chunk of the sum.
 const CHAIN_SLICES = 16u;
 const CHUNK_SLICES = 64u;
 
-// [column][query]
-var<workgroup> queries: array<u32, DEPTH * PITCH>;
-// Double buffers: one half is filled while the other is multiplied. A half of `weights` is [key][query], or
-// [x][query] of a value that the 16 invocations of a row combine.
+// Double buffers: one half is filled while the other is multiplied. A half of `weights` is [column][query] of the
+// queries, [key][query] of the exponentials, or [x][query] of a value that the 16 invocations of a row combine.
 var<workgroup> weights: array<u32, 32u * PITCH>;
-var<workgroup> slices: array<u32, 2u * SLICE_LEN>;
+var<workgroup> slices: array<u32, 32u * SLICE_PITCH>;
 var<private> half: u32;
 
-// The next slice of the keys or of the values.
+// The next slice of the queries, and of the keys or the values.
+var<private> queries_next: array<vec4u, QUADS>;
 var<private> next: array<vec4u, LOADS>;
 // A block's scores, as [slice][row / 4].
 var<private> scores: array<vec4u, ROWS>;
 
-// Loads 16 columns of 64 keys. Places 4x to 4x + 3 of a line take the keys of invocation x.
-fn load_keys(thread: u32, base: u32, block: u32, slice: u32) {
+// Loads 16 columns of the queries and of 64 keys. Places 4x to 4x + 3 of a line take the keys of invocation x.
+fn load_factors(thread: u32, head: u32, top: u32, block: u32, slice: u32) {
+    let column = min(16u * slice + 4u * (thread % 4u), (p.depth - 1u) / 4u * 4u);
+    for (var load = 0u; load < QUADS; load++) { // unrolled
+        let own = min(top + (thread + load * THREADS) / 4u, p.queries - 1u);
+        queries_next[load] = query4(query_head(head) + own * p.query_pitch + column, p.depth - column);
+    }
     for (var load = 0u; load < LOADS; load++) { // unrolled
         let place = (thread + load * THREADS) / 4u;
         let own = min(64u * block + place / 4u + 16u * (place % 4u), p.keys - 1u);
-        let column = 16u * slice + 4u * (thread % 4u);
-        let first = min(column, (p.depth - 1u) / 4u * 4u);
-        let values = key4(base + own * p.key_pitch + first, p.depth - first);
-        next[load] = select(vec4(0u), values, vec4(p.depth % 16u == 0u) | (column + vec4(0u, 1u, 2u, 3u) < vec4(p.depth)));
+        next[load] = key4(key_head(head) + own * p.key_pitch + column, p.depth - column);
     }
 }
 
-// Loads 64 columns of 16 values. Past the last key the products are +0 × -0, which change no sum.
+// Past the last column the products are -0 × +0, which change no sum.
+fn store_factors(thread: u32, slice: u32) {
+    for (var lane = 0u; lane < 4u; lane++) { // unrolled
+        let line = 4u * (thread % 4u) + lane;
+        let is_present = p.depth % 16u == 0u || 16u * slice + line < p.depth;
+        for (var load = 0u; load < QUADS; load++) { // unrolled
+            let value = select(ADD_IDENTITY, queries_next[load][lane], is_present);
+            weights[(16u * half + line) * PITCH + (thread + load * THREADS) / 4u] = value;
+        }
+        for (var load = 0u; load < LOADS; load++) { // unrolled
+            let value = select(0u, next[load][lane], is_present);
+            slices[(16u * half + line) * SLICE_PITCH + (thread + load * THREADS) / 4u] = value;
+        }
+    }
+}
+
+// Loads 64 columns of 16 values.
 fn load_values(thread: u32, base: u32, slice: u32, column: u32) {
     for (var load = 0u; load < LOADS; load++) { // unrolled
         let own = 16u * slice + (thread + load * THREADS) / 16u;
-        let values = value4(base + min(own, p.keys - 1u) * p.value_pitch + column, p.width - column);
-        next[load] = select(vec4(ADD_IDENTITY), values, own < p.keys);
+        next[load] = value4(base + min(own, p.keys - 1u) * p.value_pitch + column, p.width - column);
     }
 }
 
-fn staged_line(line: u32, x: u32) -> vec4u {
-    let at = half * SLICE_LEN + line * SLICE_PITCH + 4u * x;
-    return vec4(slices[at], slices[at + 1u], slices[at + 2u], slices[at + 3u]);
+// Adds the products of the slices that have just been stored to `sums`. The next ones' loads come before this, since
+// after its barrier the compiler would move them down among the products.
+fn multiply(x: u32, y: u32, sums: ptr<function, array<vec4u, ROWS>>) {
+    workgroupBarrier();
+    for (var line = 0u; line < 16u; line++) { // unrolled
+        let at = (16u * half + line) * SLICE_PITCH + 4u * x;
+        let columns = vec4(slices[at], slices[at + 1u], slices[at + 2u], slices[at + 3u]);
+        for (var row = 0u; row < ROWS; row++) { // unrolled
+            sums[row] = chain4(weights[(16u * half + line) * PITCH + y * ROWS + row], columns, sums[row]);
+        }
+    }
+    half ^= 1u;
 }
 
-// Fills `scores` for a block whose first slice of keys has been loaded, and loads that of the block after it.
+// Fills `scores` for a block whose first slice has been loaded, and loads that of the block after it.
 fn score(thread: u32, x: u32, y: u32, head: u32, top: u32, block: u32) {
     var sums: array<vec4u, ROWS>;
     for (var row = 0u; row < ROWS; row++) { // unrolled
         sums[row] = vec4(opt_barrier(0u));
     }
     for (var slice = 0u; slice < p.slices; slice++) {
-        for (var load = 0u; load < LOADS; load++) { // unrolled
-            let place = half * SLICE_LEN + 4u * (thread % 4u) * SLICE_PITCH + (thread + load * THREADS) / 4u;
-            for (var lane = 0u; lane < 4u; lane++) { // unrolled
-                slices[place + lane * SLICE_PITCH] = next[load][lane];
-            }
-        }
-        workgroupBarrier();
+        store_factors(thread, slice);
         let is_last = slice + 1u == p.slices;
-        load_keys(thread, key_head(head), block + u32(is_last), select(slice + 1u, 0u, is_last));
-        for (var line = 0u; line < 16u; line++) { // unrolled
-            let columns = staged_line(line, x);
-            for (var row = 0u; row < ROWS; row++) { // unrolled
-                sums[row] = chain4(queries[(16u * slice + line) * PITCH + y * ROWS + row], columns, sums[row]);
-            }
-        }
-        half ^= 1u;
+        load_factors(thread, head, top, block + u32(is_last), select(slice + 1u, 0u, is_last));
+        multiply(x, y, &sums);
     }
     for (var row = 0u; row < ROWS; row++) { // unrolled
         let biases = bias_head(head) + min(top + y * ROWS + row, p.queries - 1u) * p.bias_pitch;
@@ -118,28 +131,12 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     }
     let top = tile / p.tiles_across % p.tiles_down * TILE_ROWS;
     let left = tile % p.tiles_across * 64u;
-    let y = thread / 8u % DOWN;
-    let x = thread % 8u + thread / 8u / DOWN * 8u;
+    let x = place_in_grid(thread, DOWN, 16u).x;
+    let y = place_in_grid(thread, DOWN, 16u).y;
     let value_base = value_head(head);
     let loaded_column = min(left + 4u * (thread % 16u), (p.width - 1u) / 4u * 4u);
     // This invocation's vectors in `scratch` start here, and are THREADS apart.
     let slot = tile % p.slots * p.slot_len * THREADS + thread;
-
-    var queries_loaded: array<vec4u, QUERY_LOADS>;
-    for (var load = 0u; load < QUERY_LOADS; load++) { // unrolled
-        let place = thread + load * THREADS;
-        let column = place / TILE_ROWS * 4u;
-        let first = min(column, (p.depth - 1u) / 4u * 4u);
-        let address = query_head(head) + min(top + place % TILE_ROWS, p.queries - 1u) * p.query_pitch + first;
-        queries_loaded[load] = select(vec4(ADD_IDENTITY), query4(address, p.depth - first), column + vec4(0u, 1u, 2u, 3u) < vec4(p.depth));
-    }
-    load_keys(thread, key_head(head), p.first, 0u);
-    for (var load = 0u; load < QUERY_LOADS; load++) { // unrolled
-        let place = thread + load * THREADS;
-        for (var lane = 0u; lane < 4u; lane++) { // unrolled
-            queries[(place / TILE_ROWS * 4u + lane) * PITCH + place % TILE_ROWS] = queries_loaded[load][lane];
-        }
-    }
 
     var sums: array<vec4u, ROWS>;
     var totals: array<vec4u, ROWS>;
@@ -163,6 +160,13 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         }
     }
 
+    // Of a row's scores, the greatest as a signed integer is the maximum unless all are negative, and then the least as an
+    // unsigned one is. That may pass over a NaN, whose own exponential spoils the row in any case.
+    var extremes: array<vec2u, ROWS>;
+    for (var row = 0u; row < ROWS; row++) { // unrolled
+        extremes[row] = vec2(rows[row].x);
+    }
+    load_factors(thread, head, top, p.first, 0u);
     for (var block = p.first; block < min(p.end, p.blocks); block++) {
         score(thread, x, y, head, top, block);
         for (var index = 0u; index < ROWS; index++) { // unrolled
@@ -171,24 +175,28 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
             }
             for (var lane = 0u; lane < 4u; lane++) { // unrolled
                 let row = index % QUADS * 4u + lane;
-                rows[row].x = maximum(rows[row].x, scores[index][lane]);
+                let own = scores[index][lane];
+                extremes[row] = vec2(u32(max(i32(extremes[row].x), i32(own))), min(extremes[row].y, own));
             }
         }
     }
+    for (var row = 0u; row < ROWS; row++) { // unrolled
+        rows[row].x = select(extremes[row].x, extremes[row].y, extremes[row].x >= SIGN);
+    }
     if p.first < p.blocks && p.end >= p.blocks {
         for (var row = 0u; row < ROWS; row++) { // unrolled
-            weights[x * PITCH + y * ROWS + row] = rows[row].x;
+            weights[(16u * half + x) * PITCH + y * ROWS + row] = rows[row].x;
         }
         workgroupBarrier();
         for (var other = 0u; other < 16u; other++) {
             for (var row = 0u; row < ROWS; row++) { // unrolled
-                rows[row].x = maximum(rows[row].x, weights[other * PITCH + y * ROWS + row]);
+                rows[row].x = maximum(rows[row].x, weights[(16u * half + other) * PITCH + y * ROWS + row]);
             }
         }
         for (var row = 0u; row < ROWS; row++) { // unrolled
             rows[row].x = opt_barrier(select(rows[row].x, 0u, (rows[row].x & MAGNITUDE) == INFINITY));
         }
-        workgroupBarrier();
+        half ^= 1u;
     }
 
     let key_slices = (p.keys + 15u) / 16u;
@@ -204,7 +212,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     }
     for (var slice = start; slice < end; slice++) {
         if !(SPILLS || ONE_BLOCK) && slice % 4u == 0u {
-            load_keys(thread, key_head(head), slice / 4u, 0u);
+            load_factors(thread, head, top, slice / 4u, 0u);
             score(thread, x, y, head, top, slice / 4u);
             load_values(thread, value_base, slice, loaded_column);
         }
@@ -215,11 +223,12 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         }
         for (var load = 0u; load < LOADS; load++) { // unrolled
             let place = thread + load * THREADS;
+            // Past the last key the products are +0 × -0, which change no sum.
+            let values = select(vec4(ADD_IDENTITY), next[load], 16u * slice + place / 16u < p.keys);
             for (var lane = 0u; lane < 4u; lane++) { // unrolled
-                slices[half * SLICE_LEN + place / 16u * SLICE_PITCH + 4u * (place % 16u) + lane] = next[load][lane];
+                slices[(16u * half + place / 16u) * SLICE_PITCH + 4u * (place % 16u) + lane] = values[lane];
             }
         }
-        workgroupBarrier();
         load_values(thread, value_base, slice + 1u, loaded_column);
         // The next slice's scores move to the front, so that the register indices stay constant.
         for (var index = 0u; index < 3u * QUADS; index++) { // unrolled
@@ -229,13 +238,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
                 scores[index] = scratch_buffer[slot + (min(slice + 1u, end - 1u) * QUADS + index) * THREADS];
             }
         }
-        for (var line = 0u; line < 16u; line++) { // unrolled
-            let columns = staged_line(line, x);
-            for (var row = 0u; row < ROWS; row++) { // unrolled
-                sums[row] = chain4(weights[(16u * half + line) * PITCH + y * ROWS + row], columns, sums[row]);
-            }
-        }
-        half ^= 1u;
+        multiply(x, y, &sums);
 
         let ends = slice + 1u == key_slices;
         if ends || slice % CHAIN_SLICES == CHAIN_SLICES - 1u {
@@ -279,20 +282,22 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     }
     workgroupBarrier();
     let column = left + 4u * x;
-    for (var row = 0u; row < ROWS; row++) { // unrolled
+    // A loop, whose rows move to the front: written out, its divisions would take longer to fetch than to run.
+    for (var row = 0u; row < opt_barrier(ROWS); row++) {
         let own = top + y * ROWS + row;
         if own < p.queries && column < p.width {
             let sum = weights[16u * half * PITCH + y * ROWS + row];
             var means = vec4(0u);
             if select(sum != 0u, sum - 1u < INFINITY - 1u, FALLS_BACK) {
-                for (var lane = 0u; lane < 4u; lane++) { // unrolled
-                    means[lane] = div(totals[row][lane], sum);
-                }
+                means = div4(totals[0], vec4(sum));
             } else {
                 let address = fallback_head(head) + own * p.fallback_pitch + column * p.fallback_step;
                 means = fallback_strided4(address, p.width - column, p.fallback_step);
             }
             store4(out_head(head) + own * p.out_pitch + column, p.width - column, means);
+        }
+        for (var index = 0u; index < ROWS; index++) { // unrolled
+            totals[index] = totals[min(index + 1u, ROWS - 1u)];
         }
     }
 }

@@ -40,9 +40,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     for (var k = p.first; k < p.end; k += 32u) {
         lhs_tile[own_part * SIDE + line] = lhs_next ^ vec4(SIGN_BITS);
         rhs_tile[own_part * SIDE + line % 4u * 16u + line / 4u] = rhs_next;
-        workgroupBarrier();
         lhs_next = patch_bytes(own_row, k + 32u + 16u * own_part);
         rhs_next = weight_bytes(batch, left + line, k + 32u + 16u * own_part);
+        workgroupBarrier();
         for (var part = 0u; part < 2u; part++) { // unrolled
             let first = part * SIDE + x;
             let b = array(rhs_tile[first], rhs_tile[first + 16u], rhs_tile[first + 32u], rhs_tile[first + 48u]);

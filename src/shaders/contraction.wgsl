@@ -82,7 +82,7 @@ fn load_slices(thread: u32, k: u32, rhs_base: u32, first_column: u32) {
     }
 }
 
-// Stores the prefetched slices in one half of the double buffers, and waits for the whole workgroup.
+// Stores the prefetched slices in one half of the double buffers.
 fn store_slices(thread: u32, half: u32) {
     for (var load = 0u; load < LHS_LOADS; load++) { // unrolled
         let slot = lhs_slot(thread, load);
@@ -97,7 +97,6 @@ fn store_slices(thread: u32, half: u32) {
             rhs_tiles[half * RHS_LEN + thread + load * THREADS] = rhs_next[load];
         }
     }
-    workgroupBarrier();
 }
 
 // The row of the tile for an invocation's accumulator row. They come in runs of four, so that one
@@ -120,11 +119,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let left = tile % p.tiles_across * TILE_VECTORS * 4u;
     let start = (p.first + matrix / p.batches) * KC;
     let end = min(select(p.end * KC, start + KC, SPLIT_K), p.depth);
-    // The 32 invocations of a warp form a 4 × 8 patch, the shape that reads the least workgroup
-    // memory.
-    let warp_width = min(ACROSS, 8u);
-    let y = thread / warp_width % DOWN;
-    let x = thread % warp_width + thread / warp_width / DOWN * warp_width;
+    let x = place_in_grid(thread, DOWN, ACROSS).x;
+    let y = place_in_grid(thread, DOWN, ACROSS).y;
     let rhs_base = rhs_batch(batch);
     let out_base = out_batch(batch);
 
@@ -151,8 +147,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         for (var k = block; k < min(block + KC, end); k += STEP) {
             store_slices(thread, half);
             // Prefetches the next slices, even after the last: behind a branch, the loads would not
-            // overlap the products.
+            // overlap the products. After the barrier, the compiler would move them down among those.
             load_slices(thread, k + STEP, rhs_base, left);
+            workgroupBarrier();
             for (var line = 0u; line < STEP; line++) { // unrolled
                 let factors = half * LHS_LEN + line * LHS_PITCH;
                 for (var vector = 0u; vector < VECTORS; vector++) { // unrolled

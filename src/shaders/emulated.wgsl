@@ -108,3 +108,11 @@ fn to_float(x: u32) -> u32 {
     let zeros = countLeadingZeros(magnitude);
     return select(round_parts(x & SIGN, 158 - i32(zeros), (magnitude << (zeros & 31u)) >> 1u), 0u, x == 0u);
 }
+
+fn div4(a: vec4u, b: vec4u) -> vec4u {
+    var quotients = a;
+    for (var lane = 0u; lane < 4u; lane++) {
+        quotients[lane] = integer_div(a[lane], b[lane]);
+    }
+    return quotients;
+}

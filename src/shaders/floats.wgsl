@@ -16,3 +16,12 @@ fn add4(a: vec4u, b: vec4u) -> vec4u {
 fn chain_each(a: vec4u, b: vec4u, sums: vec4u) -> vec4u {
     return vec4(chain(a.x, b.x, sums.x), chain(a.y, b.y, sums.y), chain(a.z, b.z, sums.z), chain(a.w, b.w, sums.w));
 }
+
+// An invocation's (x, y) in a grid that is `down` high, an even number. A warp of 32 takes a patch of 4 × 8, the shape that reads the least
+// workgroup memory. Bit 0 of its lane goes to y and bit 1 to x, because a vector load from workgroup memory takes half as
+// long where lanes that differ in one of those bits have the same address.
+fn place_in_grid(thread: u32, down: u32, across: u32) -> vec2u {
+    let width = min(across, 8u);
+    let x = thread / 2u % width + thread / width / down * width;
+    return vec2(x, thread % 2u + thread / width % down / 2u * 2u);
+}

@@ -58,17 +58,39 @@ fn is_moderate(x: u32) -> bool {
     return (x << 1u) - (87u << 24u) < (81u << 24u);
 }
 
+// With a divisor whose mantissa is all ones, refining the reciprocal can land on a tie.
+fn can_refine(a: u32, b: u32) -> bool {
+    return is_moderate(a) & is_moderate(b) & ((b & MANTISSA) != MANTISSA);
+}
+
 // The hardware's quotient is only close. Fused steps give its exact remainder, and correct it.
-fn div(a: u32, b: u32) -> u32 {
-    // With a divisor whose mantissa is all ones, refining the reciprocal can land on a tie.
-    if !is_moderate(a) || !is_moderate(b) || (b & MANTISSA) == MANTISSA {
-        return integer_div(a, b);
-    }
+fn refined_div(a: u32, b: u32) -> u32 {
     let rough = opaque_bits(1.0 / float(b));
     let inverse = chain(chain(b ^ SIGN, rough, opt_barrier(ONE)), rough, rough);
     let first = mul(a, inverse);
     let second = chain(chain(b ^ SIGN, first, a), inverse, first);
     return mul_add(chain(b ^ SIGN, second, a), inverse, second);
+}
+
+fn div(a: u32, b: u32) -> u32 {
+    if !can_refine(a, b) {
+        return integer_div(a, b);
+    }
+    return refined_div(a, b);
+}
+
+// With one branch, the four chains of steps overlap, and the long division is compiled once.
+fn div4(a: vec4u, b: vec4u) -> vec4u {
+    var quotients = vec4(refined_div(a.x, b.x), refined_div(a.y, b.y), refined_div(a.z, b.z), refined_div(a.w, b.w));
+    if !(can_refine(a.x, b.x) & can_refine(a.y, b.y) & can_refine(a.z, b.z) & can_refine(a.w, b.w)) {
+        quotients = a;
+        var divisors = b;
+        for (var lane = 0u; lane < opt_barrier(4u); lane++) {
+            quotients = vec4(quotients.yzw, integer_div(quotients.x, divisors.x));
+            divisors = divisors.yzwx;
+        }
+    }
+    return quotients;
 }
 
 fn square_root(a: u32) -> u32 {

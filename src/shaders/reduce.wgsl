@@ -8,8 +8,13 @@ const OUTPUTS = THREADS / LANES;
 // This lane's share of a chunk of `len` terms, `stride` apart from position `first`.
 fn reduce_lane(reduction: u32, lane: u32, first: u32, len: u32, stride: u32) -> Value {
     var value = identity(reduction);
-    for (var at = lane; at < len; at += LANES) {
-        value = combine(reduction, value, term(reduction, first + at * stride));
+    for (var start = lane; start < len; start += BATCH * LANES) {
+        // Loads are clamped, and not skipped, so that a batch of them are in flight together.
+        for (var step = 0u; step < BATCH; step++) { // unrolled
+            let at = start + step * LANES;
+            let own = term(reduction, first + min(at, len - 1u) * stride);
+            value = select(value, combine(reduction, value, own), at < len);
+        }
     }
     return value;
 }

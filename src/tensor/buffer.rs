@@ -64,7 +64,8 @@ impl Buffer {
     /// `len` zero bytes, aligned for any element that they could hold.
     pub fn zeroed(len: usize) -> Result<Self> {
         let refusal = |()| KernelError::OutOfMemory { bytes: len };
-        let words = try_zeroed_vec(len.div_ceil(4)).map_err(refusal)?;
+        let mut words = try_zeroed_vec(len.div_ceil(4)).map_err(refusal)?;
+        advise_huge_pages(&mut words);
         if !len.is_multiple_of(8) || can_hold_doubles(&words) {
             return Ok(Self::new(len, Memory::Words(words)));
         }
@@ -145,6 +146,26 @@ impl Buffer {
         match &mut self.memory {
             Memory::Doubles(doubles) => take(doubles),
             _ => cast_slice(self.bytes()).to_vec(),
+        }
+    }
+}
+
+/// Asks Linux for huge pages, as NumPy does for its arrays. A pass over a large buffer then takes up to a third less
+/// time, because it needs few translations of addresses.
+#[cfg_attr(target_os = "linux", expect(unsafe_code))]
+fn advise_huge_pages(words: &mut [f32]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let bytes: &mut [u8] = cast_slice_mut(words);
+    let skipped = bytes.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+    if let Some(_pages) = bytes.get_mut(skipped..).filter(|pages| pages.len() >= HUGE_PAGE) {
+        #[cfg(target_os = "linux")]
+        // SAFETY: the range is ours and starts a page, and this advice changes no value. A refusal costs only time.
+        unsafe {
+            libc::madvise(
+                _pages.as_mut_ptr().cast(),
+                _pages.len() / HUGE_PAGE * HUGE_PAGE,
+                libc::MADV_HUGEPAGE,
+            );
         }
     }
 }

@@ -2,7 +2,7 @@
 
 mod errors;
 
-use samebits::{CpuBackend, IndexTensor, Tensor, TensorOps};
+use samebits::{CpuBackend, IndexTensor, Tensor, TensorOps, TypedTensor};
 
 use crate::backends::{self, Named};
 use crate::compare::{check_each, on_cpu, same_bits, tensor};
@@ -170,5 +170,29 @@ fn moving_a_tensor_keeps_its_values_and_recycling_spares_its_clones() {
         backend.synchronize().unwrap();
         assert!(backend.download(&negated).unwrap().same_bits(&ramp(-1)), "on {name}");
         assert!(uploaded.same_bits(&ramp(1)), "on {name}");
+    }
+}
+
+/// Where all lanes of a vector have exponents close enough, the remainder takes a shorter way.
+#[test]
+fn remainders_are_exact_at_every_gap_between_the_exponents() {
+    let random = &mut Random::new(0);
+    let [dividends, divisors] = [(); 2].map(|()| random.uniform(&[64], 1.0..2.0));
+    for gap in -2..60 {
+        let dividends: Vec<_> = dividends.data().iter().map(|x| x * 2_f32.powi(gap)).collect();
+        let found = CpuBackend.remainder(&tensor(&[64], &dividends), &divisors).unwrap();
+        let expected = dividends.iter().zip(divisors.data()).map(|(a, b)| a % b);
+        assert_eq!(found.data(), expected.collect::<Vec<_>>(), "{gap}");
+
+        let [a, b] = [&dividends[..], divisors.data()].map(|values| {
+            let full = values.iter().map(|&x| f64::from(x) * (1.0 + 1e-9 / 3.0));
+            TypedTensor::from_vec([64], full.collect()).unwrap()
+        });
+        let expected = a.data().iter().zip(b.data()).map(|(a, b)| a % b);
+        assert_eq!(
+            CpuBackend.remainder(&a, &b).unwrap().data(),
+            expected.collect::<Vec<_>>(),
+            "{gap}"
+        );
     }
 }

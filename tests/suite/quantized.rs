@@ -7,7 +7,7 @@ mod networks;
 use proptest::prelude::*;
 use samebits::{
     Backend, CpuBackend, Granularity, IndexTensor, QuantParams, QuantScheme, QuantType,
-    QuantizedOps, QuantizedTensor, Tensor, TensorOps,
+    QuantizedOps, QuantizedTensor, SubnormalWatch, Subnormals, Tensor, TensorOps,
 };
 
 use crate::backends::{self, Named};
@@ -266,5 +266,15 @@ fn codes_go_to_a_device_and_back() {
         assert!(backend.dequantize(&there).unwrap().same_bits(&expected), "{name}");
         let made_there = backend.requantize(&there, codes.params()).unwrap();
         assert_eq!(backend.quantized_download(&made_there).unwrap(), codes, "{name}");
+    }
+}
+
+#[test]
+fn quantizing_a_subnormal_is_reported_and_a_small_code_is_not() {
+    let (watch, params) =
+        (SubnormalWatch::new(), QuantParams::per_tensor(QuantType::U8, 0.5, 0).unwrap());
+    for (value, expected) in [(1.0, Subnormals::None), (1e-40, Subnormals::Met)] {
+        watch.quantize(&Tensor::filled([3], value).unwrap(), &params).unwrap();
+        assert_eq!(watch.take(), expected);
     }
 }

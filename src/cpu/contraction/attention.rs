@@ -11,13 +11,13 @@ use super::Job;
 use super::gemm::Task;
 use super::microkernel::MR;
 use super::pack::{self, Panels};
-use crate::cpu::formula::reduce_each_row;
+use crate::cpu::formula::reduce_spaced_rows;
 use crate::cpu::memory::{Shared, with_scratch};
 use crate::cpu::simd::{Isa, WIDEST, dispatch};
 use crate::cpu::{Cpu, share};
 use crate::plan::{
-    Attention, Axis, CHUNK, Contraction, Definition, DotKind, EpilogueSteps, Gemm, Interleaved,
-    LANES, Layout, Operands, Patches, ReduceOp, Word, step,
+    Attention, Axis, Contraction, Definition, DotKind, EpilogueStep, EpilogueSteps, Gemm,
+    Interleaved, Layout, Op, Operands, Patches, ReduceOp, Word, step,
 };
 
 /// The scores of a block, which share the second-level cache with the packed keys and values.
@@ -76,12 +76,14 @@ impl Head<'_> {
         gemm: &Gemm,
         [lhs, rhs]: [&[f32]; 2],
         out: &mut [f32],
+        scale: Option<f32>,
         body: impl FnOnce(&Job),
     ) {
+        let scaling = |scale| EpilogueStep::with_constants(Op::Mul, [scale, 0.0]);
         let plan = &Contraction {
             gemms: Vec::new(),
             dot: DotKind::F32,
-            epilogue: EpilogueSteps::default(),
+            epilogue: EpilogueSteps(scale.map(scaling).into_iter().collect()),
             len: out.len(),
             channels: gemm.columns.len,
             rhs_is_weights: false,
@@ -96,9 +98,16 @@ impl Head<'_> {
         });
     }
 
-    fn multiply(&self, gemm: &Gemm, lhs: &[f32], packed: &[f32], out: &mut [f32]) {
-        self.with_job(gemm, [lhs, &[]], out, |job| {
-            let packed = Some(Panels { values: packed, matrix_len: 0 });
+    fn multiply(
+        &self,
+        gemm: &Gemm,
+        lhs: &[f32],
+        packed: &[f32],
+        out: &mut [f32],
+        scale: Option<f32>,
+    ) {
+        self.with_job(gemm, [lhs, &[]], out, scale, |job| {
+            let packed = Some(Panels { values: packed, matrix_len: 0, is_finite: false });
             // A few panels at a time stay in cache while the rows pass over them.
             for left in (0..gemm.columns.len).step_by(128) {
                 let columns = left..gemm.columns.len.min(left + 128);
@@ -106,6 +115,7 @@ impl Head<'_> {
                     job,
                     packed,
                     batch: 0,
+                    groups: 1,
                     rows: 0..gemm.rows(),
                     columns_to_next: columns.len(),
                     columns,
@@ -159,18 +169,16 @@ impl Head<'_> {
                 let pack = |job: &Job| {
                     pack::panels_of(job, 0, 0..gemm.depth(), 0..gemm.columns.len, packed)
                 };
-                self.with_job(&gemm, [&[], rhs], &mut [], pack);
+                self.with_job(&gemm, [&[], rhs], &mut [], None, pack);
             }
             let mut sums = [0.0; 8 * MR];
             for top in queries.clone().step_by(height) {
                 let rows = top..queries.end.min(top + height);
-                self.multiply(&scoring(&rows), all_queries, packed_keys, scores);
-                for ((row, scores), sum) in
-                    rows.clone().zip(scores.chunks_mut(pitch)).zip(&mut sums)
-                {
-                    *sum = self.to_weights(row, scores);
-                }
-                self.multiply(&blending(&rows), scores, packed_values, blends);
+                self.multiply(&scoring(&rows), all_queries, packed_keys, scores, Some(plan.scale));
+                let block = &mut *scores;
+                let (first, own) = (rows.start, &mut sums[..rows.len()]);
+                dispatch!(self.cpu.vectors, |isa| self.to_weights(isa, first, block, pitch, own));
+                self.multiply(&blending(&rows), scores, packed_values, blends, None);
                 for ((row, blend), sum) in rows.zip(blends.chunks(blend_pitch)).zip(sums) {
                     self.store(row, blend, sum);
                 }
@@ -178,37 +186,38 @@ impl Head<'_> {
         });
     }
 
-    /// Turns a row of products, which is whole vectors, into its weights. Returns their sum.
-    fn to_weights(&self, row: usize, scores: &mut [f32]) -> f32 {
-        let (plan, vectors) = (self.plan, self.cpu.vectors);
-        let keys = plan.keys();
-        let scores = &mut scores[..keys.next_multiple_of(WIDEST)];
-        let own = &mut scores[..keys];
-        dispatch!(vectors, |_isa| own.iter_mut().for_each(|score| *score *= plan.scale));
-        if let Some(layout) = &plan.bias {
-            let (biases, first): (&[f32], _) = (cast_slice(self.inputs[3]), self.row(layout, row));
-            let own = scores[..keys].iter_mut();
-            dispatch!(vectors, |_isa| match layout.axes[4].stride {
-                1 => own.zip(&biases[first..]).for_each(|(score, bias)| *score += bias),
-                step => (0..).zip(own).for_each(
-                    |(key, score)| *score += biases[first.wrapping_add_signed(key * step)]
-                ),
-            });
+    /// Turns scaled products into weights, and fills `sums` with theirs. The rows start at query `first`, and are `pitch`
+    /// apart.
+    #[inline(always)]
+    fn to_weights<I: Isa>(
+        &self,
+        isa: I,
+        first: usize,
+        scores: &mut [f32],
+        pitch: usize,
+        sums: &mut [f32],
+    ) {
+        let keys = self.plan.keys();
+        for (row, scores) in (first..).zip(scores.chunks_mut(pitch).take(sums.len())) {
+            if let Some(layout) = &self.plan.bias {
+                let (biases, first): (&[f32], _) =
+                    (cast_slice(self.inputs[3]), self.row(layout, row));
+                let own = scores[..keys].iter_mut();
+                match layout.axes[4].stride {
+                    1 => own.zip(&biases[first..]).for_each(|(score, bias)| *score += bias),
+                    step => (0..).zip(own).for_each(|(key, score)| {
+                        *score += biases[first.wrapping_add_signed(key * step)]
+                    }),
+                }
+            }
+            let padding = &mut scores[keys..keys.next_multiple_of(I::LANES)];
+            isa.store(padding, isa.splat(f32::NEG_INFINITY));
         }
-        scores[keys..].fill(f32::NEG_INFINITY);
-        let padded = &mut *scores;
-        dispatch!(vectors, |isa| shifted_exponentials(isa, padded));
-
-        let mut chunks = [0.0; LANES];
-        let count = keys.div_ceil(CHUNK);
-        for (terms, sum) in scores[..keys].chunks(CHUNK).zip(chunks.chunks_mut(1)) {
-            reduce_each_row(vectors, ReduceOp::Sum, terms, terms.len(), sum);
+        // In a pass of its own, so that no load waits for the stores above.
+        for scores in scores.chunks_mut(pitch).take(sums.len()) {
+            shifted_exponentials(isa, &mut scores[..keys.next_multiple_of(I::LANES)]);
         }
-        let mut sum = [chunks[0]];
-        if count > 1 {
-            reduce_each_row(vectors, ReduceOp::Sum, &chunks[..count], count, &mut sum);
-        }
-        sum[0]
+        reduce_spaced_rows(self.cpu.vectors, ReduceOp::Sum, scores, [keys, pitch], sums);
     }
 
     fn store(&self, row: usize, blend: &[f32], sum: f32) {
@@ -242,10 +251,13 @@ fn shifted_exponentials<I: Isa>(isa: I, scores: &mut [f32]) {
     for vector in scores.chunks_exact(I::LANES) {
         maxima = [maxima[1], maxima[0].at_least(Word(isa.load(vector)))];
     }
-    let lanes = isa.lanes(maxima[0].at_least(maxima[1]).0);
-    let largest = lanes[..I::LANES]
-        .iter()
-        .fold(f32::NEG_INFINITY, |best, &lane| if best < lane { lane } else { best });
+    let mut largest = maxima[0].at_least(maxima[1]);
+    for by in [8, 4, 2, 1] {
+        if by < I::LANES {
+            largest = largest.at_least(Word(isa.slide_down(largest.0, by)));
+        }
+    }
+    let largest = isa.lanes(largest.0)[0];
     let shift = isa.splat(if largest.is_infinite() { 0.0 } else { largest });
 
     let mut fours = scores.chunks_exact_mut(4 * I::LANES);

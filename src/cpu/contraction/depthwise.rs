@@ -6,6 +6,9 @@
 //!
 //! For the weight gradient, positions and taps change places. Vectors run across the channels `c`, and
 //! the register tile is four rows by NR channels. Nothing is packed.
+//!
+//! A convolution in groups of 2, 4 or 8 channels runs here too, if a vector holds several groups. It has a term for
+//! each tap and each channel of a group, which a shuffle spreads over the group's lanes.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -14,18 +17,51 @@ use super::im2col::{Addresses, Point, Points, PositionRun, Strided, position_run
 use super::microkernel::{tile_heights, with_tile_size};
 use super::multiply_add::FloatFma;
 use super::store::{Target, read};
-use super::{Job, ZEROS_LEN};
+use super::{Job, ZEROS_LEN, pixel_groups};
 use crate::cpu::list::List;
+use crate::cpu::memory::with_scratch;
 use crate::cpu::share;
-use crate::cpu::simd::{Isa, dispatch, enter};
-use crate::plan::Word;
+use crate::cpu::simd::{Isa, WIDEST, dispatch, enter};
+use crate::plan::{BatchAxis, DotKind, Word};
 
 /// Rows in a tile. Each product needs a load of its own, so more would gain nothing.
 const HEIGHT: usize = 4;
+/// Each lane's number, as an integer.
+const LANE_NUMBERS: [f32; WIDEST] = {
+    let mut numbers = [0.0; WIDEST];
+    let mut lane = 0;
+    while lane < WIDEST {
+        numbers[lane] = f32::from_bits(lane as u32);
+        lane += 1;
+    }
+    numbers
+};
+
+pub fn suits(job: &Job) -> bool {
+    let Job { plan, gemm, cpu, .. } = job;
+    let (group, lanes) = (gemm.columns.len, cpu.vectors.lanes());
+    // Kernels here take a channel's number for its place in all three buffers.
+    let is_plain = plan.dot == DotKind::F32
+        && !gemm.transposed
+        && gemm.lhs.channels == group
+        && plan.channels == gemm.batches() * group;
+    let fits = match *gemm.batch {
+        [] => gemm.depth() > 1 && pixel_groups::suit(job),
+        [BatchAxis { len: 2.., strides }] => {
+            strides == [group; 3]
+                && gemm.columns.stride == 1
+                && group.is_power_of_two()
+                && group < lanes
+                && lanes >= 8
+        }
+        _ => false,
+    };
+    plan.is_depthwise(gemm) || (is_plain && fits)
+}
 
 pub fn run(job: &Job) {
     let rows = job.gemm.rows();
-    let channels = job.gemm.batches();
+    let channels = job.gemm.batches() * job.gemm.columns.len;
     let width = job.cpu.vectors.nr();
     let wanted = job.task_count(4);
     let tiles = rows.div_ceil(HEIGHT);
@@ -33,6 +69,7 @@ pub fn run(job: &Job) {
     // Rows are cut first, unless they are a weight gradient's taps, which all read the same pixels.
     let across = if job.gemm.transposed { wanted } else { wanted / tiles }.clamp(1, panels);
     let down = wanted.div_ceil(across).min(tiles);
+    let scratch_len = if pixel_groups::suit(job) { pixel_groups::scratch_len(job) } else { 0 };
     job.cpu.run_tasks(down * across, |index| {
         let tiles = share(tiles, down, index / across);
         let panels = share(panels, across, index % across);
@@ -43,42 +80,94 @@ pub fn run(job: &Job) {
             let channels = first..channels.end.min(first + ZEROS_LEN);
             match job.gemm.transposed {
                 true => dispatch!(job.cpu.vectors, |isa| over_taps(isa, job, rows, channels)),
-                false => dispatch!(job.cpu.vectors, |isa| over_positions(isa, job, rows, channels)),
+                false => with_scratch(scratch_len, |scratch| {
+                    dispatch!(job.cpu.vectors, |isa| over_positions(
+                        isa, job, rows, channels, scratch
+                    ))
+                }),
             }
         }
     });
 }
 
-/// Rows are positions, and `k` runs over the taps: a run of positions at a time.
+/// Rows are positions, and `k` runs over the taps: a run of positions at a time. `scratch` is for
+/// [`pixel_groups`], and is empty if they do not suit.
 #[inline(always)]
-fn over_positions<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usize>) {
+fn over_positions<I: Isa>(
+    isa: I,
+    job: &Job,
+    rows: Range<usize>,
+    channels: Range<usize>,
+    scratch: &mut [f32],
+) {
     let gemm = job.gemm;
     let patches = &job.gemm.lhs;
+    let group = patches.channels;
+    let step = gemm.out.innermost().stride as usize;
+    let mut scratch = &mut *scratch;
+    let widened = (!scratch.is_empty()).then(|| pixel_groups::widened(job, &mut scratch));
     let mut taps = List::<Point>::new();
     let mut terms = List::<Term>::new();
+    let mut wide_terms = List::<Term>::new();
     for block in job.k_blocks() {
-        let mut lhs = Points::taps(patches, block.start);
+        let mut lhs = Points::taps(patches, block.start / group);
         let mut rhs = Addresses::new(&gemm.rhs, block.start);
         let target = &Target::new(job, channels.clone(), &block);
+        let wide_target =
+            widened.as_ref().map(|job| Target::new(job, 0..pixel_groups::width(job), &block));
+        let mut scratch = &mut *scratch;
         taps.clear();
         terms.clear();
-        for _ in block.clone() {
-            taps.push(lhs.advance());
-            let weights = job.operands.rhs[rhs.advance()..][channels.clone()].as_ptr();
-            terms.push(Term { pixels: Strided::padding(), weights });
+        wide_terms.clear();
+        for k in block.clone() {
+            if k % group == 0 {
+                taps.push(lhs.advance());
+            }
+            let weights = &job.operands.rhs[rhs.advance()..][channels.clone()];
+            terms.push(Term { pixels: Strided::padding(), weights: weights.as_ptr() });
+            if let Some(target) = &wide_target {
+                let weights =
+                    pixel_groups::repeated(weights, target.columns, &mut scratch).as_ptr();
+                wide_terms.push(Term { pixels: Strided::padding(), weights });
+            }
         }
         for span in position_runs(patches, 0, rows.clone()) {
-            for (term, tap) in terms.iter_mut().zip(taps.iter()) {
-                term.pixels = span.pixels(patches, job.operands.lhs, tap, channels.clone());
+            for (terms, tap) in terms.chunks_mut(group).zip(taps.iter()) {
+                let pixels = span.pixels(patches, job.operands.lhs, tap, channels.clone());
+                terms.iter_mut().for_each(|term| term.pixels = pixels);
             }
             let first = gemm.out.address(span.index) + channels.start;
-            let step = gemm.out.innermost().stride as usize;
             let mut done = 0;
-            for height in tile_heights::<HEIGHT>(span.len) {
+            if let (Some(target), groups @ 1..) = (&wide_target, span.len / I::LANES) {
+                for (wide, Term { pixels, .. }) in wide_terms.iter_mut().zip(terms.iter()) {
+                    wide.pixels = Strided { step: pixels.step * I::LANES, ..*pixels };
+                }
+                for height in tile_heights::<HEIGHT>(groups) {
+                    let tile = Pixels { terms: &wide_terms, first: done / I::LANES };
+                    // SAFETY: the run's pixels are dense in both buffers, so a group is LANES of them, and the
+                    // weights were repeated to its width.
+                    unsafe {
+                        run_tile(isa, &tile, target, (first + done * step, step * I::LANES), height)
+                    };
+                    done += height * I::LANES;
+                }
+            }
+            if done == span.len {
+                continue;
+            }
+            for height in tile_heights::<HEIGHT>(span.len - done) {
                 let tile = Pixels { terms: &terms, first: done };
+                let out = (first + done * step, step);
                 // SAFETY: each term was sliced to the task's channels at every position of the run, and
                 // tasks have disjoint rectangles.
-                unsafe { run_tile(isa, &tile, target, (first + done * step, step), height) };
+                unsafe {
+                    match group {
+                        2.. if const { I::LANES >= 8 } => {
+                            run_tile(isa, &Grouped { tile, group }, target, out, height)
+                        }
+                        _ => run_tile(isa, &tile, target, out, height),
+                    }
+                }
                 done += height;
             }
         }
@@ -124,6 +213,12 @@ fn over_taps<I: Isa>(isa: I, job: &Job, rows: Range<usize>, channels: Range<usiz
 trait TileOperands {
     /// Calls `step` for each `k` with each row's pointer, and with that of the right operand.
     fn each<const R: usize>(&self, step: impl FnMut([*const f32; R], *const f32));
+
+    /// The channels in a group, unless each is a group of its own.
+    #[inline(always)]
+    fn group(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// One tap's operands along a run of positions.
@@ -149,6 +244,24 @@ impl TileOperands for Pixels<'_> {
             }
             step(rows, *weights);
         }
+    }
+}
+
+/// A tile whose terms go through the channels of each group in turn.
+struct Grouped<'a> {
+    tile: Pixels<'a>,
+    group: usize,
+}
+
+impl TileOperands for Grouped<'_> {
+    #[inline(always)]
+    fn each<const R: usize>(&self, step: impl FnMut([*const f32; R], *const f32)) {
+        self.tile.each(step);
+    }
+
+    #[inline(always)]
+    fn group(&self) -> Option<usize> {
+        Some(self.group)
     }
 }
 
@@ -224,15 +337,22 @@ unsafe fn sum<I: Isa, const R: usize, const V: usize, T: TileOperands>(
         macro_rules! panel {
             ($column:expr, $tail:expr) => {{
                 let mut sums = [[Word(isa.splat(0.0)); V]; R];
+                let mut k = 0;
                 tile.each::<R>(
                     #[inline(always)]
                     |rows, other| {
+                        let within = tile.group().map_or(0, |group| group as u32 - 1);
+                        let lanes = (Word(isa.load(&LANE_NUMBERS)) & !within) | (k & within);
+                        k += 1;
                         for vector in 0..V {
                             // SAFETY: every operand reaches over the target's columns, and so this panel's.
- unsafe {
- let factor = read::<I, V>(isa, other.add($column), vector, $tail);
+                            unsafe {
+                                let factor = read::<I, V>(isa, other.add($column), vector, $tail);
                                 for (sums, row) in sums.iter_mut().zip(rows) {
-                                    let value = read::<I, V>(isa, row.add($column), vector, $tail);
+                                    let mut value = read::<I, V>(isa, row.add($column), vector, $tail);
+                                    if tile.group().is_some() {
+                                        value = Word(isa.shuffle(value.0, lanes.0));
+                                    }
                                     sums[vector] = value.fma(factor, sums[vector]);
                                 }
                             }

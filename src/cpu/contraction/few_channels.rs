@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use super::Job;
 use super::im2col::{Addresses, Point, Points};
-use super::pack::Packed;
+use super::pack::{Packed, prefetch_run};
 use crate::cpu::list::List;
 use crate::cpu::memory::with_scratch;
 use crate::cpu::share;
@@ -151,10 +151,13 @@ impl Task<'_> {
         let within = |x: isize| (x - left).clamp(0, (pitch - WIDEST) as isize) as usize;
         let from = within(0);
         let to = within(patches.axes[2].input as isize);
-        for (group, rows) in out.chunks_mut(I::LANES * pitch).enumerate() {
-            for x in (from..to).step_by(I::LANES) {
+        for x in (from..to).step_by(I::LANES) {
+            for (group, rows) in out.chunks_mut(I::LANES * pitch).enumerate() {
                 let first = (line + (left + x as isize) * patches.pitch as isize) as usize
                     + group * I::LANES;
+                // The next square's pixels, in the order of their addresses.
+                let ahead = first + I::LANES * (patches.pitch + group * (I::LANES - 1));
+                prefetch_run(self.job.operands.lhs, ahead, I::LANES * I::LANES);
                 let square = load_transposed(
                     isa,
                     self.job.operands.lhs,
@@ -180,12 +183,13 @@ impl Task<'_> {
     ) {
         let vectors = self.across.len().div_ceil(I::LANES);
         let mut done = 0;
-        // Twelve sums leave AVX2 the registers for the operands.
+        // Twelve sums leave AVX2 the registers for the operands, and AVX-512 has twice as many.
         while done < vectors {
             macro_rules! tiles {
                 ($(($columns:pat, $left:pat) => $c:literal by $v:literal,)*) => {
                     match (self.job.gemm.columns.len, vectors - done) {
-                        $(($columns, $left) => sum::<I, $c, $v>(isa, self, held, taps, done * I::LANES, sums),)*
+                        $(($columns, $left) if const { $c * $v <= 12 || I::LANES == WIDEST } => sum::<I, $c, $v>(isa, self, held, taps, done * I::LANES, sums),)*
+                        _ => unreachable!("there is a tile of one vector"),
                     }
                 };
             }
@@ -193,8 +197,10 @@ impl Task<'_> {
                 (1, 8..) => 1 by 8,
                 (1, 2..) => 1 by 2,
                 (1, _) => 1 by 1,
+                (2, 8..) => 2 by 8,
                 (2, 4..) => 2 by 4,
                 (2, _) => 2 by 1,
+                (3, 6..) => 3 by 6,
                 (3, 3..) => 3 by 3,
                 (3, 2) => 3 by 2,
                 (3, _) => 3 by 1,

@@ -25,7 +25,7 @@ pub struct Point {
 
 impl Point {
     #[inline(always)]
-    fn at(patches: &Patches, image: usize, [z, y, x]: [isize; 3], inside: bool) -> Self {
+    pub fn at(patches: &Patches, image: usize, [z, y, x]: [isize; 3], inside: bool) -> Self {
         let [depth, height, width] = patches.axes.map(|axis| axis.input as isize);
         // Points far out in the padding may wrap; they are never read.
         let row = (image as isize * depth + z).wrapping_mul(height).wrapping_add(y);
@@ -80,13 +80,7 @@ impl<'a> Points<'a> {
         Point { inside, ..self.point }
     }
 
-    /// How many of the next positions lie along the current line with no tap in the padding.
-    #[inline(always)]
-    pub fn inside_ahead(&self) -> usize {
-        if self.point.inside { self.inside_along_line() } else { 0 }
-    }
-
-    /// The same, whatever the padding of the outer axes.
+    /// How many of the next positions lie along the current line with no tap in the padding to either side.
     #[inline(always)]
     fn inside_along_line(&self) -> usize {
         let across = &self.patches.axes[2];
@@ -239,12 +233,6 @@ impl<'a> Addresses<'a> {
         self.address
     }
 
-    /// How many of the next addresses are each one step from the last.
-    #[inline(always)]
-    pub fn left_in_run(&self) -> usize {
-        self.left_in_run
-    }
-
     /// Takes as many as `addresses` has room for, and adds `offset` to each.
     #[inline(always)]
     pub fn fill(&mut self, mut addresses: &mut [usize], offset: usize) {
@@ -260,7 +248,7 @@ impl<'a> Addresses<'a> {
         }
     }
 
-    /// Passes over `count` of those.
+    /// Passes over `count` addresses of the current run.
     #[inline(always)]
     pub fn skip(&mut self, count: usize) {
         let distance = count as isize * self.layout.innermost().stride;

@@ -4,10 +4,10 @@
 //!
 //! | Kernel | For | Vectors run along |
 //! |---|---|---|
-//! | [`gemm`], around [`microkernel`] | Nearly everything | N |
+//! | [`gemm`], around [`macrokernel`] and [`microkernel`] | Nearly everything | N |
 //! | [`few_channels`] | Convolutions to at most four channels | M |
 //! | [`sliding`] | Depthwise convolutions with the common windows | The channels |
-//! | [`depthwise`] | Other depthwise convolutions, and their weight gradients | The channels |
+//! | [`depthwise`] | Other depthwise convolutions, their weight gradients, and groups of under a vector | The channels |
 //!
 //! [`winograd`] has an order of its own, and runs only when the plan names it. The kernels share
 //! [`im2col`], which finds A's elements in the image, [`pack`], which lays out B, and [`store`], which
@@ -20,9 +20,12 @@ mod depthwise;
 mod few_channels;
 mod gemm;
 pub(super) mod im2col;
+mod macrokernel;
 mod microkernel;
 mod multiply_add;
 mod pack;
+mod pixel_groups;
+mod regions;
 mod sliding;
 mod store;
 mod winograd;
@@ -99,13 +102,12 @@ pub fn pack_weights(cpu: &Cpu, plan: &Contraction, weights: Input) -> Result<()>
 
 impl Job<'_> {
     fn run(&self, packed: Option<&Packed>) {
-        let is_depthwise = self.plan.is_depthwise(self.gemm);
         match packed {
             Some(packed) if few_channels::suits(self.plan, self.gemm) => {
                 few_channels::run(self, packed)
             }
-            None if is_depthwise && sliding::suits(self.gemm) => sliding::run(self),
-            None if is_depthwise => depthwise::run(self),
+            None if sliding::suits(self) => sliding::run(self),
+            None if depthwise::suits(self) => depthwise::run(self),
             packed => gemm::run(self, packed),
         }
     }
@@ -113,9 +115,7 @@ impl Job<'_> {
     /// The whole right operand in panels, if it is worth keeping so.
     fn packed(&self, rhs: Input) -> Result<Option<Arc<Packed>>> {
         match rhs {
-            Input::Stored(weights)
-                if self.plan.rhs_is_weights && !self.plan.is_depthwise(self.gemm) =>
-            {
+            Input::Stored(weights) if self.plan.rhs_is_weights && !depthwise::suits(self) => {
                 weights.derived(|packed: &Packed| packed.serves(self), || pack::all(self)).map(Some)
             }
             _ => Ok(None),

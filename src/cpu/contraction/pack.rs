@@ -4,6 +4,8 @@
 //! task, a K block at a time.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Job;
 use super::im2col::Addresses;
@@ -32,6 +34,7 @@ pub struct Packed {
     start: usize,
     /// The size of one batch entry.
     matrix_len: usize,
+    is_finite: bool,
 }
 
 /// All that decides what a packed operand holds, besides its values.
@@ -63,7 +66,11 @@ impl Packed {
 
     pub fn panels(&self) -> Panels<'_> {
         let values: &[f32] = bytemuck::cast_slice(self.buffer.bytes());
-        Panels { values: &values[self.start..], matrix_len: self.matrix_len }
+        Panels {
+            values: &values[self.start..],
+            matrix_len: self.matrix_len,
+            is_finite: self.is_finite,
+        }
     }
 }
 
@@ -72,6 +79,8 @@ impl Packed {
 pub struct Panels<'a> {
     pub values: &'a [f32],
     pub matrix_len: usize,
+    /// Whether they are known to be finite, which lets a kernel pass over the padding.
+    pub is_finite: bool,
 }
 
 impl<'a> Panels<'a> {
@@ -96,13 +105,24 @@ pub fn all(job: &Job) -> Result<Packed> {
     let panels = columns.div_ceil(nr);
     let tasks = job.task_count(1).min(job.cpu.elementwise_tasks(matrix_len));
     let piece_len = panels.div_ceil(tasks) * nr * depth;
+    // A kernel of one tap seldom has padding, and is not worth the search.
+    let is_finite = AtomicBool::new(depth > gemm.lhs.channels);
     for (batch, matrix) in values[start..start + len].chunks_mut(matrix_len.max(1)).enumerate() {
         for_each_piece(job.cpu, matrix, piece_len, |first, out| {
             let piece = first / depth..columns.min((first + out.len()) / depth);
             panels_of(job, gemm.batch_offsets(batch)[1], 0..depth, piece, out);
+            let out = &*out;
+            let largest = || {
+                dispatch!(job.cpu.vectors, |_isa| out
+                    .iter()
+                    .fold(0, |most, value| value.abs().to_bits().max(most)))
+            };
+            if is_finite.load(Relaxed) && largest() >= f32::INFINITY.to_bits() {
+                is_finite.store(false, Relaxed);
+            }
         });
     }
-    Ok(Packed { key, buffer, start, matrix_len })
+    Ok(Packed { key, buffer, start, matrix_len, is_finite: is_finite.into_inner() })
 }
 
 /// Packs rows `k_range` of `columns` as `[panel][k][column]`. The lanes past the last column get

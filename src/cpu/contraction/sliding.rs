@@ -14,12 +14,12 @@ use std::ops::Range;
 use super::microkernel::unrolled;
 use super::multiply_add::FloatFma;
 use super::store::{Target, read};
-use super::{Job, ZEROS_LEN, zeros};
+use super::{Job, ZEROS_LEN, pixel_groups, zeros};
 use crate::cpu::list::List;
 use crate::cpu::memory::UNCACHED_WORDS;
 use crate::cpu::share;
 use crate::cpu::simd::{Isa, WIDEST, dispatch, enter, prefetch};
-use crate::plan::{Gemm, KC, WindowAxis, Word};
+use crate::plan::{KC, WindowAxis, Word};
 
 /// Outputs along a line in a tile. With seven taps and a pixel they fill AVX2's registers, and the
 /// sides of most networks' images are multiples of it.
@@ -31,10 +31,13 @@ const BAND: usize = 14;
 /// The input values that a tile shares with the one below should stay in the first-level cache.
 const CACHED: usize = 5 << 10;
 
-pub fn suits(gemm: &Gemm) -> bool {
+pub fn suits(job: &Job) -> bool {
+    let gemm = job.gemm;
     let [depth, down, across] = gemm.lhs.axes;
     let slides = |axis: WindowAxis| matches!((axis.stride, axis.dilation), (1 | 2, 1) | (1, -1));
-    matches!((across.kernel, across.stride), (3 | 5, _) | (7, 1))
+    job.plan.is_depthwise(gemm)
+        && !pixel_groups::suit(job)
+        && matches!((across.kernel, across.stride), (3 | 5, _) | (7, 1))
         && (depth.input, depth.output, depth.kernel, depth.start) == (1, 1, 1, 0)
         && slides(down)
         && slides(across)
@@ -214,7 +217,7 @@ impl Tile<'_> {
                     .for_each(|pixel| prefetch(pixel.wrapping_add(column + ahead)));
             }
             let next = rows.map(|row| row.wrapping_add_signed(WIDTH as isize * self.out.1.abs()));
-            self.target.prefetch(next, column..column + lanes);
+            self.target.prefetch(next, column, lanes);
         }
         // SAFETY: only `lanes` channels from `column` are read of each pixel and tap, and `rows` are the
         // tile's outputs, as this function requires.

@@ -1,6 +1,6 @@
 //! Writing a microkernel's accumulators to the result: C = epilogue(C + accumulators).
 //!
-//! The leading steps of the epilogue that are single instructions run on the accumulators, before the
+//! The leading steps of the epilogue that are an instruction or two run on the accumulators, before the
 //! store. From the first longer step on, such as a GELU, they run on the stored rows while those are
 //! still in the L1 cache. That keeps the long functions out of every microkernel's code.
 #![allow(unsafe_code)]
@@ -22,11 +22,13 @@ enum RegisterStep<T> {
     Add(*const T),
     Sub(*const T),
     Mul(*const T),
+    Scale(T),
     Fma(*const T, *const T),
     AddResidual,
     /// A clamp with no ceiling, such as ReLU.
     AtLeast(T),
     Clamp(T, T),
+    LeakyRelu(T),
 }
 
 impl<T: Lane> RegisterStep<T> {
@@ -39,6 +41,8 @@ impl<T: Lane> RegisterStep<T> {
             (Op::Add, [PerChannel(addend), _]) => Self::Add(vector(addend)),
             (Op::Sub, [PerChannel(subtrahend), _]) => Self::Sub(vector(subtrahend)),
             (Op::Mul, [PerChannel(factor), _]) => Self::Mul(vector(factor)),
+            (Op::Mul, [Constant(factor), _]) => Self::Scale(T::with_bits(factor.into())),
+            (Op::LeakyRelu, [Constant(slope), _]) => Self::LeakyRelu(T::with_bits(slope.into())),
             (Op::Fma, [PerChannel(factor), PerChannel(addend)]) => {
                 Self::Fma(vector(factor), vector(addend))
             }
@@ -114,17 +118,16 @@ impl<'a, T: Lane> Target<'a, T> {
 
     /// Prefetches what `store` will touch, so that it arrives while the tile is being summed.
     #[inline(always)]
-    pub fn prefetch<const R: usize>(&self, rows: [usize; R], columns: Range<usize>) {
-        let each_line = |start: *const T| {
+    pub fn prefetch<const R: usize>(&self, rows: [usize; R], column: usize, len: usize) {
+        // An earlier K block has left the result in cache.
+        let out = (!self.accumulates).then_some(self.out.cast_const());
+        for start in [out, self.residual.map(<[T]>::as_ptr)] {
+            let Some(start) = start else { continue };
             for row in rows {
-                for line in 0..(columns.len() * size_of::<T>()).div_ceil(64) {
-                    prefetch(start.wrapping_add(row + columns.start + 64 / size_of::<T>() * line));
+                for line in 0..(len * size_of::<T>()).div_ceil(64) {
+                    prefetch(start.wrapping_add(row + column + 64 / size_of::<T>() * line));
                 }
             }
-        };
-        each_line(self.out);
-        if let Some(residual) = self.residual {
-            each_line(residual.as_ptr());
         }
     }
 
@@ -177,6 +180,12 @@ impl<'a, T: Lane> Target<'a, T> {
                     RegisterStep::Add(addend) => apply!(Add, |row, vector| load!(addend, vector)),
                     RegisterStep::Sub(other) => apply!(Sub, |row, vector| load!(other, vector)),
                     RegisterStep::Mul(factor) => apply!(Mul, |row, vector| load!(factor, vector)),
+                    RegisterStep::Scale(factor) => {
+                        apply!(Mul, |row, vector| Word(isa.splat(factor)))
+                    }
+                    RegisterStep::LeakyRelu(slope) => {
+                        apply!(LeakyRelu, |row, vector| Word(isa.splat(slope)))
+                    }
                     RegisterStep::Fma(factor, addend) => {
                         apply!(Fma, |row, vector| load!(factor, vector), load!(addend, vector))
                     }
@@ -205,6 +214,11 @@ impl<'a, T: Lane> Target<'a, T> {
                 isa.write_some(out.add((V - 1) * I::LANES), tail, sums[V - 1].0);
             }
         }
+    }
+
+    #[inline(always)]
+    pub fn has_later_steps(&self) -> bool {
+        !self.later_steps.is_empty()
     }
 
     /// Applies the epilogue steps that `store` left to `count` rows, `row_stride` apart from `first`.

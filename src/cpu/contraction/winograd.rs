@@ -152,6 +152,7 @@ fn run_with(job: &Job, kernel: &[f32], packed: Option<&Packed>) -> Result<()> {
                         job,
                         packed: packed.map(Packed::panels),
                         batch,
+                        groups: 1,
                         rows: 0..band.len(),
                         columns: own.clone(),
                         columns_to_next,

@@ -88,6 +88,9 @@ fn copy_strip<I: Simd>(
                 (Some((bytes, width)), 1) if width == I::Lane::WIDTH => {
                     copy_run(isa, &cast_slice(bytes)[first..], out, count)
                 }
+                (Some((bytes, width)), 2) if width == I::Lane::WIDTH && count >= I::LANES => {
+                    copy_alternate(isa, &cast_slice(bytes)[first..], out, count)
+                }
                 (Some((bytes, width)), _) if width == I::Lane::WIDTH => {
                     let words: &[I::Lane] = cast_slice(bytes);
                     out.iter_mut().zip(addresses).for_each(|(out, address)| *out = words[address]);
@@ -113,5 +116,15 @@ fn copy_strip<I: Simd>(
                 break;
             }
         }
+    }
+}
+
+/// [`copy_run`] of every second value, such as the parts of complex numbers or of points.
+#[inline(always)]
+fn copy_alternate<I: Simd>(isa: I, source: &[I::Lane], out: &mut [I::Lane], len: usize) {
+    for start in (0..len).step_by(I::LANES) {
+        let pairs = &source[2 * start..];
+        let high = isa.load(pairs.get(I::LANES..).unwrap_or_default());
+        isa.store(&mut out[start..], isa.deinterleave(isa.load(pairs), high)[0]);
     }
 }

@@ -32,6 +32,13 @@ struct Position<'a, I: Simd> {
     count: usize,
 }
 
+impl<I: Simd> Position<'_, I> {
+    #[inline(always)]
+    fn at(&self, index: usize, count: usize) -> Self {
+        Self { index, count, ..*self }
+    }
+}
+
 trait Tree {
     /// Whether `node` is this tree, given the nodes that `leaves` stand for so far.
     fn matches(nodes: &[Node], node: usize, leaves: &mut Leaves<Option<usize>>) -> bool;
@@ -123,9 +130,8 @@ pub enum Use {
 macro_rules! fused_kernels {
     ($($name:ident: $use:ident $tree:ty;)*) => {
         /// A tree of steps that has a loop of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-
- pub enum FusedKernel {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum FusedKernel {
             $($name,)*
         }
 
@@ -150,8 +156,8 @@ macro_rules! fused_kernels {
             #[inline(always)]
             pub(super) unsafe fn run<I: Simd>(self, isa: I, strip: &Strip<I::Lane>) {
                 // SAFETY: `run` has this function's contract, and is given the tree that was matched.
- unsafe {
- match self {
+                unsafe {
+                    match self {
                         $(Self::$name => run::<I, $tree, { Use::$use as u8 }>(isa, strip),)*
                     }
                 }
@@ -217,35 +223,38 @@ unsafe fn run<I: Simd, T: Tree, const USE: u8>(isa: I, strip: &Strip<I::Lane>) {
     // SAFETY: every access is to one of `count` rows, within its `len` values or at its one scalar.
     enter!(isa, unsafe {
         let Strip { leaves, count, len, out } = *strip;
-        let reducer = ChunkReducer::new(isa, I::Lane::default(), len);
+        // Binds `$start` to the first position of a row.
+        macro_rules! row {
+            ($row:expr, $start:ident) => {
+                let streams = leaves.streams.map(|(start, step)| start.wrapping_add($row * step));
+                let mut scalars = [Word(isa.zero()); SCALARS];
+                for (scalar, (start, step)) in scalars.iter_mut().zip(leaves.scalars) {
+                    *scalar = Word(isa.splat(*start.add($row * step)));
+                }
+                let $start =
+                    Position { isa, streams: &streams, scalars: &scalars, index: 0, count: 0 };
+            };
+        }
+        if USE == Use::SumRows as u8 {
+            let reducer = ChunkReducer::new(isa, I::Lane::default(), len);
+            return reducer.reduce_rows::<step::Add>(
+                std::slice::from_raw_parts_mut(out, count),
+                #[inline(always)]
+                |row| {
+                    row!(row, start);
+                    reducer.fold::<step::Add>(
+                        #[inline(always)]
+                        |index, count| T::value(&start.at(index, count)),
+                    )
+                },
+            );
+        }
         for row in 0..count {
-            let streams = leaves.streams.map(|(start, step)| start.wrapping_add(row * step));
-            let mut scalars = [Word(isa.zero()); SCALARS];
-            for (scalar, (start, step)) in scalars.iter_mut().zip(leaves.scalars) {
-                *scalar = Word(isa.splat(*start.add(row * step)));
-            }
-            macro_rules! value {
-                ($at:expr, $count:expr) => {
-                    T::value(&Position {
-                        isa,
-                        streams: &streams,
-                        scalars: &scalars,
-                        index: $at,
-                        count: $count,
-                    })
-                };
-            }
-            if USE == Use::SumRows as u8 {
-                *out.add(row) = reducer.reduce::<step::Add>(
-                    #[inline(always)]
-                    |at, count| value!(at, count),
-                );
-                continue;
-            }
+            row!(row, start);
             let out = out.add(row * len);
             macro_rules! write {
                 ($at:expr, $count:expr) => {{
-                    let mut value = value!($at, $count);
+                    let mut value = T::value(&start.at($at, $count));
                     if USE == Use::Accumulate as u8 {
                         value = Word(isa.read_some(out.add($at), $count)) + value;
                     }

@@ -14,8 +14,19 @@ pub fn reduce_each_row<T: Lane>(
     row_len: usize,
     out: &mut [T],
 ) {
+    reduce_spaced_rows(vectors, reduction, values, [row_len; 2], out);
+}
+
+/// [`reduce_each_row`] of rows that start `pitch` apart.
+pub fn reduce_spaced_rows<T: Lane>(
+    vectors: Vectors,
+    reduction: ReduceOp,
+    values: &[T],
+    [row_len, pitch]: [usize; 2],
+    out: &mut [T],
+) {
     let identity = T::of(reduction.identity());
-    reduction.visit(ReduceRows { vectors, identity, values, row_len, out });
+    reduction.visit(ReduceRows { vectors, identity, values, row_len, pitch, out });
 }
 
 struct ReduceRows<'a, T> {
@@ -23,6 +34,7 @@ struct ReduceRows<'a, T> {
     identity: T,
     values: &'a [T],
     row_len: usize,
+    pitch: usize,
     out: &'a mut [T],
 }
 
@@ -30,12 +42,12 @@ impl<T: Lane> Visitor for ReduceRows<'_, T> {
     type Output = ();
 
     fn visit<D: Definition>(self) {
-        let Self { vectors, identity, values, row_len, out } = self;
+        let Self { vectors, identity, values, row_len, pitch, out } = self;
         dispatch!(vectors, T, |isa| {
             if row_len > CHUNK {
-                for (row, out) in values.chunks_exact(row_len).zip(out) {
+                for (row, out) in values.chunks(pitch).zip(out) {
                     let mut chunks = [identity; LANES];
-                    for (chunk, result) in row.chunks(CHUNK).zip(&mut chunks) {
+                    for (chunk, result) in row[..row_len].chunks(CHUNK).zip(&mut chunks) {
                         *result =
                             ChunkReducer::new(isa, identity, chunk.len()).reduce_slice::<D>(chunk);
                     }
@@ -44,9 +56,11 @@ impl<T: Lane> Visitor for ReduceRows<'_, T> {
                 return;
             }
             let reducer = ChunkReducer::new(isa, identity, row_len);
-            for (row, out) in out.iter_mut().enumerate() {
-                *out = reducer.reduce_slice::<D>(&values[row * row_len..]);
-            }
+            reducer.reduce_rows::<D>(
+                out,
+                #[inline(always)]
+                |row| reducer.fold_slice::<D>(&values[row * pitch..]),
+            );
         });
     }
 }
@@ -89,13 +103,21 @@ fn accumulate_into<I: Simd, D: Definition>(
     streams: [&[I::Lane]; STREAMS],
     lanes: &mut [I::Lane],
 ) {
-    for at in (0..lanes.len()).step_by(I::LANES) {
-        let mut result = Word(isa.load(&lanes[at..]));
-        for stream in streams {
-            result = combine::<D, _>(result, Word(isa.load(&stream[at..lanes.len()])));
-        }
-        isa.store(&mut lanes[at..], result.0);
+    macro_rules! accumulate {
+        ($at:expr, $count:expr) => {{
+            let lanes = &mut lanes[$at..][..$count];
+            let mut result = Word(isa.load(lanes));
+            for stream in streams {
+                result = combine::<D, _>(result, Word(isa.load(&stream[$at..][..$count])));
+            }
+            isa.store(lanes, result.0);
+        }};
     }
+    let (whole, rest) = (lanes.len() / I::LANES, lanes.len() % I::LANES);
+    for vector in 0..whole {
+        accumulate!(vector * I::LANES, I::LANES);
+    }
+    accumulate!(whole * I::LANES, rest);
 }
 
 /// The vectors that make up [`LANES`], where each has only two.
@@ -130,16 +152,21 @@ impl<I: Simd> ChunkReducer<I> {
         Self { isa, identity: Word(isa.splat(identity)), len, remaining }
     }
 
-    /// Reduces the chunk at the start of `values`. The slice may go on, so that whole vectors can be
-    /// loaded.
     #[inline(always)]
     fn reduce_slice<D: Definition>(&self, values: &[I::Lane]) -> I::Lane {
+        self.across_lanes::<D>(self.fold_slice::<D>(values))
+    }
+
+    /// [`fold`](Self::fold) of the chunk at the start of `values`. The slice may go on, so that whole vectors can be
+    /// loaded.
+    #[inline(always)]
+    fn fold_slice<D: Definition>(&self, values: &[I::Lane]) -> Word<I::Vector> {
         let isa = self.isa;
         let chunk = &values[..self.len];
-        self.reduce::<D>(
+        self.fold::<D>(
             #[inline(always)]
             |at, count| match count >= I::LANES {
-                // SAFETY: `reduce` asks only for values within the chunk.
+                // SAFETY: `fold` asks only for values within the chunk.
                 true => unsafe {
                     // The processor's own prefetcher stops at the end of each page.
                     prefetch(chunk.as_ptr().wrapping_add(at + 2 * CHUNK));
@@ -150,13 +177,13 @@ impl<I: Simd> ChunkReducer<I> {
         )
     }
 
-    /// `values(at, count)` gives a vector from position `at`, where the chunk has `count` or more.
+    /// Reduces a chunk as far as one vector. `values(at, count)` gives a vector from position `at`, where the chunk
+    /// has `count` or more.
     #[inline(always)]
-    pub fn reduce<D: Definition>(
+    pub fn fold<D: Definition>(
         &self,
         values: impl Fn(usize, usize) -> Word<I::Vector>,
-    ) -> I::Lane {
-        let isa = self.isa;
+    ) -> Word<I::Vector> {
         let mut vectors = Self::VECTORS;
         let mut lanes = [self.identity; MOST_VECTORS];
         for group in 0..self.len / LANES {
@@ -183,12 +210,47 @@ impl<I: Simd> ChunkReducer<I> {
                 }
             }
         }
-        let mut result = lanes[0];
+        lanes[0]
+    }
+
+    #[inline(always)]
+    fn across_lanes<D: Definition>(&self, mut folded: Word<I::Vector>) -> I::Lane {
         for by in [8, 4, 2, 1] {
             if by < I::LANES {
-                result = combine::<D, _>(result, Word(isa.slide_down(result.0, by)));
+                folded = combine::<D, _>(folded, Word(self.isa.slide_down(folded.0, by)));
             }
         }
-        isa.lanes(result.0)[0]
+        self.isa.lanes(folded.0)[0]
+    }
+
+    /// Fills `out` with the result for each row, given its [`fold`](Self::fold).
+    ///
+    /// A vector's worth of rows share the last levels of the tree. Interleaving two vectors puts the low half of both in
+    /// one and the high half in another, so one step serves two rows, and then four, and so on.
+    #[inline(always)]
+    pub fn reduce_rows<D: Definition>(
+        &self,
+        out: &mut [I::Lane],
+        fold: impl Fn(usize) -> Word<I::Vector>,
+    ) {
+        let mut folded = [self.identity; WIDEST];
+        for (group, out) in out.chunks_mut(I::LANES).enumerate() {
+            for (row, folded) in folded[..out.len()].iter_mut().enumerate() {
+                *folded = fold(group * I::LANES + row);
+            }
+            if 4 * out.len() <= I::LANES {
+                for (out, &folded) in out.iter_mut().zip(&folded) {
+                    *out = self.across_lanes::<D>(folded);
+                }
+                continue;
+            }
+            for half in [8, 4, 2, 1] {
+                for row in 0..if half < I::LANES { half } else { 0 } {
+                    let [low, high] = self.isa.interleave(folded[row].0, folded[row + half].0);
+                    folded[row] = combine::<D, _>(Word(low), Word(high));
+                }
+            }
+            self.isa.store(out, folded[0].0);
+        }
     }
 }

@@ -171,6 +171,11 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
+    fn shuffle(self, vector: Vector, lanes: Vector) -> Vector {
+        Vector(registers!(_mm512_permutexvar_ps(lanes.bits(), vector.0)))
+    }
+
+    #[inline(always)]
     fn pair_products(self, a: Vector, b: Vector) -> Vector {
         integers!(_mm512_madd_epi16(a, b))
     }

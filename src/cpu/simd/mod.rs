@@ -127,6 +127,12 @@ pub trait Isa: Simd<Lane = f32> {
     /// Stores lanes that each fit a byte, as many as `target` has room for.
     fn narrow(self, target: &mut [u8], vector: Self::Vector);
 
+    /// In each lane, the lane of `vector` that the low bits of `lanes` number. It is for vectors of eight lanes or more.
+    #[inline(always)]
+    fn shuffle(self, _vector: Self::Vector, _lanes: Self::Vector) -> Self::Vector {
+        unreachable!("this instruction set has no shuffle")
+    }
+
     /// In each lane, the sum of the products of its two `i16`.
     #[inline(always)]
     fn pair_products(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
@@ -168,6 +174,21 @@ pub fn prefetch<T>(address: *const T) {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
     let _ = address;
+}
+
+/// The same pointer, which the compiler then has to keep in a register of its own.
+#[inline(always)]
+pub fn opaque<T>(pointer: *const T) -> *const T {
+    #[cfg(target_arch = "x86_64")]
+    let pointer = {
+        let mut address = pointer.addr();
+        // SAFETY: it has no instructions.
+        unsafe {
+            std::arch::asm!("/* {0} */", inout(reg) address, options(pure, nomem, nostack, preserves_flags));
+        }
+        pointer.with_addr(address)
+    };
+    pointer
 }
 
 /// Orders what [`Isa::stream`] has written before whatever follows.

@@ -250,6 +250,15 @@ impl<S: Simd> Isa for Portable<S> {
 
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
+    fn shuffle(self, vector: Vector<S>, lanes: Vector<S>) -> Vector<S> {
+        assert!(Self::LANES == 8);
+        // SAFETY: eight lanes mean AVX2.
+        vector
+            .with_register(unsafe { _mm256_permutevar8x32_ps(vector.register(), lanes.register()) })
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
     fn pair_products(self, a: Vector<S>, b: Vector<S>) -> Vector<S> {
         // SAFETY: eight lanes mean AVX2, and every x86-64 processor has SSE2.
         unsafe {

@@ -4,9 +4,10 @@
 //! at hand, and the threads meet once and not for each input.
 
 use crate::cpu::Cpu;
-use crate::cpu::memory::for_each_piece;
-use crate::cpu::simd::dispatch;
+use crate::cpu::memory::{UNCACHED_WORDS, for_each_piece};
+use crate::cpu::simd::{WIDEST, dispatch};
 use crate::plan::{Axis, Region, StridedCopy};
+use crate::tensor::Width;
 
 /// The bytes of the result in a block, which stay in the first-level cache.
 const BLOCK_BYTES: usize = 16 << 10;
@@ -24,7 +25,16 @@ pub fn row_len(plan: &StridedCopy) -> Option<usize> {
         end += across.len;
     }
     let is_short = plan.width.bytes(end) <= BLOCK_BYTES;
-    (plan.regions.len() > 1 && is_short && end as isize == pitch && rows * end == plan.len)
+    // Long runs of words in main memory are quicker an input at a time, with prefetching.
+    let is_long = |region: &Region| region.to.innermost().len >= 4 * WIDEST;
+    let is_streamed = plan.width == Width::Bits32
+        && plan.len >= UNCACHED_WORDS
+        && plan.regions.iter().all(is_long);
+    (plan.regions.len() > 1
+        && is_short
+        && !is_streamed
+        && end as isize == pitch
+        && rows * end == plan.len)
         .then_some(end)
 }
 

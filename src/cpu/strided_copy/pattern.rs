@@ -3,13 +3,16 @@
 
 use crate::cpu::list::List;
 use crate::cpu::memory::Shared;
+use crate::cpu::simd::{Isa, WIDEST, dispatch};
 use crate::cpu::{Cpu, share};
-use crate::plan::{Axis, Layout, Region};
+use crate::plan::{Axis, Layout, Region, Word};
 
 /// Runs up to this long leave most of a vector empty.
 const SHORT_RUN: usize = 4;
 /// The most addresses in a pattern.
 const PATTERN_LEN: usize = 512;
+/// The vectors of the source from which a vector of the result may be shuffled together.
+const WINDOW: usize = 4;
 
 /// A region whose runs are too short to be worth a copy or a transpose each. Its last axes fill a
 /// stretch of the result, always from the same pattern of addresses.
@@ -66,20 +69,60 @@ impl Pattern {
         let (cuts, last_len) = self.cuts;
         let reaches = [&self.offsets[..], &self.offsets[..last_len]]
             .map(|offsets| (offsets, offsets.iter().max().map_or(0, |&most| most as usize)));
+        let windows = self.windows(cpu.vectors.lanes());
         let tasks = cpu.elementwise_tasks(2 * stretches * self.offsets.len()).min(stretches);
         cpu.run_tasks(tasks, |task| {
             for stretch in share(stretches, tasks, task) {
                 let (offsets, reach) = reaches[usize::from(stretch % cuts == cuts - 1)];
-                let source = &source[self.starts[0].address(stretch)..][..=reach];
-                // SAFETY: a valid region writes no address twice, and `source` was sliced to hold the
-                // largest offset.
-                unsafe {
-                    let out = out.part(self.starts[1].address(stretch), offsets.len());
-                    out.iter_mut()
-                        .zip(offsets)
-                        .for_each(|(out, &at)| *out = *source.get_unchecked(at as usize));
+                let source = &source[self.starts[0].address(stretch)..];
+                assert!(source.len() > reach);
+                // SAFETY: a valid region writes no address twice.
+                let out = unsafe { out.part(self.starts[1].address(stretch), offsets.len()) };
+                let done = match &windows {
+                    // The last stretches go value by value, since a window may pass the end of the source.
+                    Some(windows) if source.len() > reach + WINDOW * WIDEST => {
+                        let out = &mut *out;
+                        dispatch!(cpu.vectors, |isa| shuffle(isa, source, windows, offsets, out))
+                    }
+                    _ => 0,
+                };
+                for (out, &at) in out[done..].iter_mut().zip(&offsets[done..]) {
+                    // SAFETY: `source` was asserted to hold the largest offset.
+                    *out = unsafe { *source.get_unchecked(at as usize) };
                 }
             }
         });
     }
+
+    /// For each whole vector of a stretch, the start of a window of the source that has all its values, if there are such.
+    fn windows(&self, lanes: usize) -> Option<List<u32>> {
+        let window = |offsets: &[u32]| {
+            let (least, most) = (offsets.iter().min()?, offsets.iter().max()?);
+            (lanes >= 8 && ((most - least) as usize) < WINDOW * lanes).then_some(*least)
+        };
+        self.offsets.chunks_exact(lanes).map(window).collect()
+    }
+}
+
+/// Fills the whole vectors of `out`, each from its window. Returns how many values that is.
+#[inline(always)]
+fn shuffle<I: Isa>(
+    isa: I,
+    source: &[f32],
+    windows: &[u32],
+    offsets: &[u32],
+    out: &mut [f32],
+) -> usize {
+    let offsets = bytemuck::cast_slice::<_, f32>(offsets).chunks_exact(I::LANES);
+    for ((out, offsets), &start) in out.chunks_exact_mut(I::LANES).zip(offsets).zip(windows) {
+        let places = Word(isa.load(offsets)).int_sub(start);
+        let window = source[start as usize..][..WINDOW * I::LANES].chunks_exact(I::LANES);
+        let mut picked = places;
+        for (index, vector) in window.enumerate() {
+            let candidates = Word(isa.shuffle(isa.load(vector), places.0));
+            picked = places.int_less((index * I::LANES) as u32).then(picked, candidates);
+        }
+        isa.store(out, picked.0);
+    }
+    out.len() - out.len() % I::LANES
 }

@@ -15,10 +15,10 @@ const SIDE: usize = 64;
 const EMULATED_ROUND: usize = 2048;
 /// Workgroups enough to fill a large card twice.
 const MANY_TILES: usize = 512;
-/// Scores are spilled for a multiple of this many tiles at a time, which is four for each multiprocessor of a large
+/// Scores are spilled for a multiple of this many tiles at a time, which is three for each multiprocessor of a large
 /// card, and take at most so many bytes. Longer rows are computed twice instead.
-const SPILLED_TILES: usize = 528;
-const SPILL_BYTES: usize = 256 << 20;
+const SPILLED_TILES: usize = 396;
+const SPILL_BYTES: usize = 288 << 20;
 
 /// A workgroup of `down` × 16 invocations, each with `rows` queries.
 #[derive(Clone, Copy)]
@@ -27,27 +27,16 @@ struct Tile {
     rows: usize,
 }
 
-const TILES: [Tile; 4] = [
-    Tile { down: 8, rows: 8 },
-    Tile { down: 8, rows: 4 },
-    Tile { down: 4, rows: 4 },
-    Tile { down: 1, rows: 4 },
-];
+const TILES: [Tile; ATTENTION_TILE_COUNT] =
+    [Tile { down: 8, rows: 8 }, Tile { down: 8, rows: 4 }, Tile { down: 4, rows: 4 }];
 
 /// How many tiles [`Gpu::forced_tile`] can name.
 pub const ATTENTION_TILE_COUNT: usize = 3;
 
-/// The columns of the queries that a workgroup has room for.
-fn staged_depth(plan: &Attention) -> usize {
-    plan.depth().next_multiple_of(SIDE)
-}
-
 impl Tile {
     fn of(gpu: &Gpu, plan: &Attention) -> Self {
         let room = gpu.device.context.limits.max_compute_workgroup_storage_size as usize;
-        let fits = |tile: &&Self| {
-            4 * ((staged_depth(plan) + 32) * (tile.height() + 4) + 32 * (SIDE + 4)) <= room
-        };
+        let fits = |tile: &&Self| 4 * 32 * (tile.height() + SIDE + 8) <= room;
         let fills = |tile: Self| {
             tile.count(plan) >= MANY_TILES
                 && plan.queries().next_multiple_of(tile.height()) * 10 <= plan.queries() * 11
@@ -58,7 +47,7 @@ impl Tile {
             None if fills(TILES[0]) => 0,
             None => 1 + usize::from(TILES[1].count(plan) < MANY_TILES / 4),
         };
-        *TILES[tallest..].iter().find(fits).unwrap_or(&TILES[3])
+        *TILES[tallest..].iter().find(fits).unwrap_or(&TILES[2])
     }
 
     fn height(self) -> usize {
@@ -181,8 +170,6 @@ pub fn run(
             .constant("ROWS", tile.rows)
             .constant("QUADS", tile.rows / 4)
             .constant("LOADS", 16 / tile.down)
-            .constant("DEPTH", staged_depth(plan))
-            .constant("QUERY_LOADS", tile.rows * staged_depth(plan) / SIDE)
             .constant("CHUNKS", chunks(plan))
             .hidden("scale", plan.scale.to_bits())
             .parameter("heads", plan.heads())

@@ -16,6 +16,8 @@ use crate::tensor::Width;
 
 /// The positions that one invocation of `map.wgsl` takes.
 const EACH: usize = 4;
+/// A longer term of `reduce.wgsl` is not written out several times.
+const MOST_BATCHED_NODES: usize = 12;
 
 fn launch<'a>(
     gpu: &'a Gpu,
@@ -113,7 +115,10 @@ pub fn reduce(
 ) -> Result<()> {
     let mut body = plan.formula.body.clone();
     body.push(Node::Reduce(plan.reduction, body.nodes.len() - 1));
+    let is_native = gpu.mode_for(body.lane) == GpuMode::Native;
+    let batch = if is_native && body.nodes.len() <= MOST_BATCHED_NODES { 8 } else { 1 };
     launch(gpu, File::Reduce, &plan.formula, body, inputs)
+        .constant("BATCH", batch)
         .flag("ALONG_ROWS", plan.inner == 1)
         .parameter("len", plan.len)
         .parameter("inner", plan.inner)

@@ -199,6 +199,9 @@ impl<'a> Transform<'a> {
             true => self.four_step(&values)?,
             false => self.bluestein(&values)?,
         };
+        if self.output == Signal::Complex && !self.inverse && self.scale == 1.0 && self.len > 1 {
+            return Ok(retyped(&sums));
+        }
         let kept = View::from(&sums).narrowed(1, 0, self.output.entries(self.len));
         let shape = kept.shape();
         let Parts { re, im } = self.oriented(kept.into());
@@ -263,14 +266,16 @@ impl<'a> Transform<'a> {
         let columns = len / rows;
         let matrix = values.reshape([outer, rows, columns * inner])?;
         let first: Spectrum<T> = Self::plain(op, rows).run::<T, _, _>(&matrix)?;
-        let exponents = (0..columns).flat_map(|column| (0..rows).map(move |row| column * row));
+        let exponents = (0..rows).flat_map(|row| (0..columns).map(move |column| column * row));
         let twiddles = roots::<T>(len, len, exponents)?;
-        // The product is stored transposed, which leaves the results in their order.
-        let transposed =
-            View::shaped(&first, &[outer, rows, columns, inner]).permuted(&[0, 2, 1, 3]);
-        let twiddles = Parts::from(View::shaped(&twiddles, &[columns, rows, 1]));
-        let turned: Spectrum<T> =
-            Parts::from(transposed).times(&twiddles).store(op, &[outer, columns, rows, inner])?;
+        let shape = [outer, rows, columns, inner];
+        let twiddles = Parts::from(View::shaped(&twiddles, &[rows, columns, 1]));
+        let Parts { re, im } = Parts::from(View::shaped(&first, &shape)).times(&twiddles);
+        // The product is transposed, which leaves the results in their order.
+        let transposed = |part: &Expr| -> Result<TypedTensor<T>> {
+            op.copy(View::from(&op.map::<T>(&shape, part)?).permuted(&[0, 2, 1, 3]))
+        };
+        let turned: Spectrum<T> = complex::joined(op, &transposed(&re)?, &transposed(&im)?)?;
         let turned = turned.reshape([outer, columns, rows * inner])?;
         Self::plain(op, columns).run::<T, _, Complex<T>>(&turned)?.reshape([outer, len, inner])
     }

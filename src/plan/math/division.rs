@@ -61,8 +61,13 @@ pub fn remainder<A: Arithmetic>(x: Word<A>, y: Word<A>) -> Word<A> {
     let (modulus, field) = mantissa_and_field(b);
     let gap = top_field.int_sub(field);
     let inverse = a.constant(1.0) / modulus.to_float();
-    // Two to the power of the gap between the exponents, by squaring.
-    let squarings = if Word::<A>::IS_WIDE { 6 } else { 4 };
+    // Two to the power of the gap between the exponents, by squaring unless it fits a mantissa as it is.
+    let is_far = gap.constant(Literal::bits(23, 52)).int_less(gap).may_hold();
+    let squarings = match (is_far, Word::<A>::IS_WIDE) {
+        (false, _) => 0,
+        (true, false) => 4,
+        (true, true) => 6,
+    };
     let mut power = two_to(gap >> squarings).truncate();
     for place in (0..squarings).rev() {
         let doubled = (gap & (1 << place)).int_equal(0).then(power, power << 1);

@@ -35,6 +35,21 @@ fn no_zero_is_skipped() {
     );
 }
 
+/// The middle tap underflows to -0. Adding the padding's product then gives -0 only if that is -0 too.
+#[test]
+fn the_padding_keeps_its_place_after_a_sum_has_underflowed() {
+    let kernel = tensor(&[3, 1, 2], &[1.0, 1.0, 1e-30, 1e-30, 1.0, -1.0]);
+    let conv = on("conv", line(&[-1e-30])).with("kernel", kernel).set("padding", 1);
+    same_bits_everywhere(&conv, &[tensor(&[1, 1, 2], &[0.0, -0.0]).into()]).unwrap();
+}
+
+#[test]
+fn an_infinite_weight_over_the_padding_spoils_only_its_own_channel() {
+    let kernel = tensor(&[2, 1, 2], &[INF, 1.0, 1.0, 1.0]);
+    let expected = tensor(&[1, 3, 2], &[NAN, 1.0, INF, 2.0, INF, 1.0]);
+    gives(on("conv", line(&[1.0, 1.0])).with("kernel", kernel).set("padding", 1), [expected]);
+}
+
 #[test]
 fn same_padding_keeps_the_size_under_dilation() {
     // Each output counts the taps that fall inside the input.

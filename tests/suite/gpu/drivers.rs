@@ -39,6 +39,8 @@ fn a_long_dispatch_is_cut_into_short_submissions() {
         // It has 420,000 multiply-adds.
         assert!(gpu_counts(&gpu)[0] - before >= 4, "{} submissions", gpu_counts(&gpu)[0] - before);
     }
+    let profile = recorded.compile(&gpu).profile(&inputs.each_ref().map(Value::as_input)).unwrap();
+    assert!(!profile.steps[0].time.is_zero());
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! What only a GPU's replay can get wrong.
 
-use samebits::internals::{gpu_counts, unchecked_native_gpu};
+use samebits::internals::{gpu_counts, gpu_shaders, unchecked_native_gpu};
 use samebits::{
-    Backend, BackwardOps, ConvOptions, CpuBackend, GpuOptions, KernelError, PoolOptions, Recorder,
-    Tensor, TensorOps,
+    Backend, BackwardOps, ConvOptions, ConvTransposeOptions, CpuBackend, GpuOptions, KernelError,
+    PoolOptions, Recorder, Tensor, TensorOps,
 };
 
 use super::{Recorded, random_graphs};
@@ -143,4 +143,29 @@ fn native_shaders_replay_with_fixed_sizes_and_are_timed() {
     let profile = pipeline.profile(&[inputs[0].as_input()]).unwrap();
     assert!(profile.steps.iter().map(|row| &row.step).eq(pipeline.steps()));
     assert!(profile.steps.iter().any(|row| !row.time.is_zero()));
+}
+
+/// The phases differ in their taps, their sizes and their blocks of K, and the last layer has pixels that no tap reaches.
+#[test]
+fn the_phases_of_a_transposed_convolution_share_their_dispatches() {
+    if backends().is_empty() {
+        return;
+    }
+    let gpu = unchecked_native_gpu().unwrap();
+    for (taps, stride, channels) in [(5, 2, [128, 8]), (3, 2, [8, 3]), (2, 3, [4, 12])] {
+        let inputs = [Random::new(0).whole_numbers(&[1, 3, 4, channels[0]], 3).into()];
+        let layer = |backend: &dyn BackwardOps, x: &[Value]| {
+            let random = &mut Random::new(1);
+            let kernel = random.whole_numbers(&[taps, taps, channels[0], channels[1]], 2);
+            let (bias, options) = (
+                random.whole_numbers(&channels[1..], 9),
+                ConvTransposeOptions::new().stride(stride),
+            );
+            Ok(vec![backend.conv_transpose(x[0].float(), &kernel, Some(&bias), &options)?.into()])
+        };
+        let before = gpu_shaders(&gpu);
+        let expected = layer(&CpuBackend, &inputs).unwrap();
+        Recorded::new(&inputs, layer).unwrap().replays_as(&gpu, &expected).unwrap();
+        assert!(gpu_shaders(&gpu) - before <= 2);
+    }
 }

@@ -146,6 +146,24 @@ pub fn conv_geometries(random: &mut Random) -> Vec<Conv> {
     push(&[Axis::centred(9, 3, 1); 2], [257, 1, 1]);
     push(&[Axis::centred(20, 3, 1); 2], [1, 30, 70]);
     push(&[Axis::centred(4, 3, 1); 2], [1, 32, 257]);
+    // Groups that share a vector or a task, with a partial last one.
+    for (groups, width) in [(9, 2), (19, 4), (11, 8), (5, 16), (7, 12), (3, 32)] {
+        push(&[Axis::centred(4, 3, 1), Axis::centred(11, 3, 2)], [groups, width, width]);
+    }
+    push(&[Axis::centred(3, 7, 1); 2], [3, 8, 8]);
+    // Lines long enough for groups of pixels, for tall tiles, and for the widest tiles along a line.
+    for channels in [1, 2, 3, 4, 7, 8] {
+        push(&[Axis::centred(2, 3, 1), Axis::centred(83 + channels, 3, 1)], [channels, 1, 1]);
+    }
+    push(&[Axis::centred(1, 17, 1), Axis::centred(50, 17, 1)], [3, 1, 1]);
+    for (inputs, outputs) in [(1, 8), (9, 16), (33, 23), (4, 2), (5, 3)] {
+        push(&[Axis::centred(3, 3, 1), Axis::centred(131, 3, 1)], [1, inputs, outputs]);
+    }
+    // Most taps in the padding, as in an atrous pyramid.
+    for dilation in [4, 7, 12] {
+        let axis = Axis { size: 9, kernel: 3, stride: 1, dilation, padding: [dilation; 2] };
+        push(&[axis; 2], [1, 40, 17]);
+    }
     convs
 }
 
