@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::self_check::Faults;
 use super::{Backend, BackwardOps, Executor, self_check};
 use crate::cpu::Cpu;
 use crate::error::{KernelError, Result};
@@ -122,12 +123,14 @@ impl GpuBackend {
     /// Opens a chosen adapter, or demands a mode.
     pub fn with_options(options: &GpuOptions) -> Result<Self> {
         let native = Self::unchecked(options, GpuMode::Native)?;
-        let fault = match options.mode {
-            Some(GpuMode::Emulated) => Some("it was asked for".into()),
-            _ => self_check::native_fault(&native.gpu)?,
+        let faults = match options.mode {
+            Some(GpuMode::Emulated) => {
+                Faults { native: Some("it was asked for".into()), ..Faults::default() }
+            }
+            _ => self_check::native_faults(&native.gpu)?,
         };
-        let backend = match fault {
-            None => native.with_checked_extras()?,
+        let backend = match faults.native {
+            None => native.without(faults),
             Some(reason) if options.mode == Some(GpuMode::Native) => {
                 return Err(KernelError::NativeModeRefused {
                     adapter: native.adapter.to_string(),
@@ -172,28 +175,24 @@ impl GpuBackend {
         })
     }
 
-    /// Keeps the adapter's own `f64`, and its matrix units, only if they give the CPU's bits.
-    fn with_checked_extras(self) -> Result<Self> {
+    /// Gives up the adapter's own `f64`, or its matrix units, if they have a fault.
+    fn without(self, faults: Faults) -> Self {
         let mut gpu = Gpu::clone(&self.gpu);
         let mut declined = Vec::new();
-        if gpu.f64_mode == GpuMode::Native
-            && let Some(fault) = self_check::f64_fault(&gpu)?
-        {
+        if let Some(fault) = faults.f64 {
             gpu.f64_mode = GpuMode::Emulated;
             declined.push(format!("`f64` is emulated, because {fault}"));
         }
-        if gpu.integer_unit == IntegerUnit::Matrix
-            && let Some(fault) = self_check::matrix_fault(&gpu)?
-        {
+        if let Some(fault) = faults.matrix {
             gpu.integer_unit = IntegerUnit::DotProduct;
             declined.push(format!("the matrix units are not used, because {fault}"));
         }
-        Ok(Self {
+        Self {
             gpu: gpu.into(),
             reason: "the self-check gave the CPU's bits".into(),
             declined,
             ..self
-        })
+        }
     }
 
     /// What to ask of an adapter for [`GpuOptions::device`]. Other features and limits may be added. A device

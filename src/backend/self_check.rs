@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::Executor;
 use crate::error::{KernelError, Result};
-use crate::gpu::{ATTENTION_TILE_COUNT, Gpu, MATRIX_TILE_COUNT, TILE_COUNT};
+use crate::gpu::{ATTENTION_TILE_COUNT, Gpu, GpuMode, MATRIX_TILE_COUNT, TILE_COUNT};
 use crate::ops::probes::{self, Probe};
 use crate::plan::IntegerUnit;
 use crate::tensor::Tensor;
@@ -33,12 +33,31 @@ fn on_each_tile(probe: Probe, gpu: &Gpu, tiles: usize) -> impl Iterator<Item = C
     })
 }
 
-/// Why native mode cannot be used, if it cannot.
-pub fn native_fault(gpu: &Gpu) -> Result<Option<String>> {
-    // An adapter that fails will most likely fail this one, which spares it the rest.
-    if let Some(fault) = first_fault(&[(probes::EXPRESSIONS, gpu.clone())])? {
-        return Ok(Some(fault));
-    }
+/// What differs from the CPU in native mode, in words.
+#[derive(Default)]
+pub struct Faults {
+    /// Rules out native mode altogether.
+    pub native: Option<String>,
+    /// These rule out the adapter's own `f64`, and its matrix units.
+    pub f64: Option<String>,
+    pub matrix: Option<String>,
+}
+
+pub fn native_faults(gpu: &Gpu) -> Result<Faults> {
+    on_every_core(|| {
+        // An adapter that fails will most likely fail this one, which spares it the rest.
+        if let native @ Some(_) = first_fault(&[(probes::EXPRESSIONS, gpu.clone())])? {
+            return Ok(Faults { native, ..Faults::default() });
+        }
+        let checks = [kernel_checks(gpu), f64_checks(gpu), matrix_checks(gpu)];
+        let faults = checks.par_iter().map(|checks| first_fault(checks));
+        let mut faults = faults.collect::<Result<Vec<_>>>()?.into_iter();
+        let [native, f64, matrix] = [(); 3].map(|()| faults.next().flatten());
+        Ok(Faults { native, f64, matrix })
+    })
+}
+
+fn kernel_checks(gpu: &Gpu) -> Vec<Check> {
     let mut gpu = gpu.clone();
     gpu.integer_unit = IntegerUnit::DotProduct;
     let kernels = [
@@ -53,38 +72,38 @@ pub fn native_fault(gpu: &Gpu) -> Result<Option<String>> {
     let [_, specialised] = both_forms(probes::EXPRESSIONS, &gpu);
     let checks =
         checks.chain([specialised]).chain(on_each_tile(probes::CONVOLUTION, &gpu, TILE_COUNT));
-    first_fault(
-        &checks
-            .chain(on_each_tile(probes::ATTENTION, &gpu, ATTENTION_TILE_COUNT))
-            .collect::<Vec<_>>(),
-    )
+    checks.chain(on_each_tile(probes::ATTENTION, &gpu, ATTENTION_TILE_COUNT)).collect()
 }
 
-pub fn matrix_fault(gpu: &Gpu) -> Result<Option<String>> {
+fn matrix_checks(gpu: &Gpu) -> Vec<Check> {
     let checks = on_each_tile(probes::LARGEST_SUMS, gpu, MATRIX_TILE_COUNT)
         .chain(both_forms(probes::CODES, gpu));
-    first_fault(&checks.collect::<Vec<_>>())
+    checks.filter(|_| gpu.integer_unit == IntegerUnit::Matrix).collect()
 }
 
-pub fn f64_fault(gpu: &Gpu) -> Result<Option<String>> {
-    first_fault(&probes::F64_PROBES.map(|probe| (probe, gpu.clone())))
+fn f64_checks(gpu: &Gpu) -> Vec<Check> {
+    let probes = probes::F64_PROBES.into_iter().filter(|_| gpu.f64_mode == GpuMode::Native);
+    probes.map(|probe| (probe, gpu.clone())).collect()
 }
 
 /// Emulated mode rests on integer arithmetic alone, but a driver can get that wrong too.
 pub fn emulated_fault(gpu: &Gpu) -> Result<Option<String>> {
     let probes = [probes::SUBNORMALS, probes::CONVOLUTION, probes::SOFTMAX, probes::CODES];
-    first_fault(&probes.map(|probe| (probe, gpu.clone())))
+    on_every_core(|| first_fault(&probes.map(|probe| (probe, gpu.clone()))))
 }
 
-/// Most of a check's time is its compiling, so they run on every core.
+/// Most of a check's time is its compiling. The pool is not rayon's global one, which is the caller's to set up.
+fn on_every_core<R: Send>(checks: impl FnOnce() -> Result<R> + Send) -> Result<R> {
+    let threads = available_parallelism().map_or(1, usize::from);
+    let pool = ThreadPoolBuilder::new().num_threads(threads).build();
+    pool.map_err(|error| KernelError::ThreadPool { threads, reason: error.to_string() })?
+        .install(checks)
+}
+
 fn first_fault(checks: &[Check]) -> Result<Option<String>> {
     let samples = &probes::samples(Executor::default().begin("the self-check"))?;
-    let threads = available_parallelism().map_or(1, usize::from).min(checks.len());
-    let pool = ThreadPoolBuilder::new().num_threads(threads).build();
-    let pool =
-        pool.map_err(|error| KernelError::ThreadPool { threads, reason: error.to_string() })?;
     let faults = checks.par_iter().with_max_len(1).map(|check| fault(check, samples));
-    pool.install(|| faults.find_map_first(Result::transpose)).transpose()
+    faults.find_map_first(Result::transpose).transpose()
 }
 
 /// How the probe's result differs from the CPU's, in words. A shader that does not compile is a fault too.

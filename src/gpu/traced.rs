@@ -1,4 +1,7 @@
 //! [`Arithmetic`] that writes WGSL: each basic operation becomes a line that calls the prelude.
+//!
+//! The steps' definitions are always inlined. These operations never are, or each of their thousands of uses would
+//! compile its own formatting.
 
 use std::cell::RefCell;
 use std::fmt;
@@ -45,7 +48,8 @@ impl<'a, const WIDE: bool> Traced<'a, WIDE> {
 /// The basic operations whose text is the same for both widths.
 macro_rules! steps {
     ($($name:ident($($argument:ident: $type:ty),*) = $template:literal;)*) => {
-        $(fn $name(self, $($argument: $type),*) -> Self {
+        $(#[inline(never)]
+        fn $name(self, $($argument: $type),*) -> Self {
             Self::new(self.lines, format!($template, self, $($argument),*))
         })*
     };
@@ -54,7 +58,8 @@ macro_rules! steps {
 /// Those that WGSL has an operator for on words, and the prelude a function on pairs of words.
 macro_rules! integer_steps {
     ($($name:ident($argument:ident: $type:ty) = $narrow:literal or $wide:literal;)*) => {
-        $(fn $name(self, $argument: $type) -> Self {
+        $(#[inline(never)]
+        fn $name(self, $argument: $type) -> Self {
             let expression =
                 if WIDE { format!($wide, self, $argument) } else { format!($narrow, self, $argument) };
             Self::new(self.lines, expression)
@@ -77,6 +82,7 @@ impl<const WIDE: bool> Arithmetic for Traced<'_, WIDE> {
 
     /// Constants go behind a barrier, or the compiler would drop `x + 0` and rewrite `fma(x, 1,
     /// y)`.
+    #[inline(never)]
     fn constant(self, bits: u64) -> Self {
         let finite = Some(f32::from_bits(bits as u32)).filter(|value| !WIDE && value.is_finite());
         let expression = format!("second_opt_barrier({})", literal(bits, Self::WIDTH));
@@ -96,14 +102,17 @@ impl<const WIDE: bool> Arithmetic for Traced<'_, WIDE> {
         Self::new(self.lines, format!("opt_barrier({sum})"))
     }
 
+    #[inline(never)]
     fn less(self, other: Self) -> Self {
         self.compare(other, "less", |bound| bound)
     }
 
+    #[inline(never)]
     fn less_equal(self, other: Self) -> Self {
         self.compare(other, "less_equal", f32::next_up)
     }
 
+    #[inline(never)]
     fn div4([a, b, c, d]: [Self; 4], [e, f, g, h]: [Self; 4]) -> [Self; 4] {
         assert!(!WIDE, "only epilogues take four lanes at once");
         let all =
@@ -111,6 +120,7 @@ impl<const WIDE: bool> Arithmetic for Traced<'_, WIDE> {
         ["x", "y", "z", "w"].map(|lane| Self::new(a.lines, format!("{all}.{lane}")))
     }
 
+    #[inline(never)]
     fn fma(self, b: Self, c: Self) -> Self {
         let [a, b, c] = [self, b, c].map(|value| value.before_barrier);
         let sum = Self::new(self.lines, format!("chain(v{a}, v{b}, v{c})"));

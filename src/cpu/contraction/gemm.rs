@@ -36,6 +36,11 @@ const MOST_TASK_OUTPUTS: usize = 48 << 10;
 const TALL_TASK_ROWS: usize = 96;
 /// MC where each task packs B for itself: enough rows that the packing hardly counts.
 const ROWS_PER_PACKING: usize = 2048;
+/// What a task pays for its operands. Fetching a column of B, or packing it, takes as long as multiplying it by so many
+/// rows, and fetching a row of A as multiplying it by so many columns.
+const FETCHING_ROWS: usize = 12;
+const PACKING_ROWS: usize = 32;
+const FETCHING_COLUMNS: usize = 8;
 /// The columns of all the groups that a task takes together.
 const GROUPED_COLUMNS: usize = 64;
 
@@ -89,7 +94,7 @@ struct Partition {
 }
 
 impl Partition {
-    /// Blocks for the caches, and then cuts further towards `wanted` tasks.
+    /// Blocks for the caches, and then cuts further to share the work among the threads.
     fn new<T: Lane>(job: &Job<T>, batches: usize, is_packed: bool, wanted: usize) -> Self {
         let rows = job.gemm.rows();
         let columns = job.gemm.columns.len;
@@ -100,7 +105,7 @@ impl Partition {
         // B[KC, NC] stays in L2. It takes 256 KiB where there is AVX-512, and so an L2 of at least
         // 1 MiB, and otherwise 128 KiB.
         let most_nc = if job.cpu.vectors.lanes() == WIDEST { 256 } else { 128 } / T::WIDTH.words();
-        let mut across = panels.div_ceil(most_nc / nr);
+        let across = panels.div_ceil(most_nc / nr);
         let nc = panels.div_ceil(across) * nr;
         let most_mc = if is_packed { MOST_TASK_OUTPUTS / nc } else { ROWS_PER_PACKING };
         let mut down = rows.div_ceil(most_mc).min(tiles);
@@ -109,22 +114,31 @@ impl Partition {
             down = down.max((wanted / batches / across).min(rows / TALL_TASK_ROWS));
         }
 
-        // Cut further until each thread has as many tasks as the next, along the longer side: that
-        // repeats the fewest reads. A cut of the rows may repeat a packing too, which makes it dearer.
         let threads = job.cpu.threads().min(wanted);
-        let row_cut_cost = if is_packed { 1 } else { 4 };
-        let is_unbalanced = |tasks: usize| tasks < 4 * threads && !tasks.is_multiple_of(threads);
-        while is_unbalanced(batches * down * across) {
-            let by_rows = across == panels || rows / down > row_cut_cost * columns / across;
-            if by_rows && down < tiles {
-                down += 1;
-            } else if across < panels {
-                across += 1;
-            } else {
-                break;
-            }
+        if threads == 1 || batches * down * across >= 4 * threads {
+            return Self { down, across };
         }
-        Self { down, across }
+
+        // With few tasks, the slowest thread sets the time. Tries the finer cuts that give each one to three.
+        let fetching_b = if is_packed { FETCHING_ROWS } else { PACKING_ROWS };
+        let time = |&Self { down, across }: &Self| {
+            let mc = rows.div_ceil(down);
+            // Where each thread takes whole rows of tasks, wide and narrow ones even out.
+            let nc = match (batches * down).is_multiple_of(threads) {
+                true => columns.div_ceil(across),
+                false => columns.min(panels.div_ceil(across) * nr),
+            };
+            (batches * down * across).div_ceil(threads)
+                * ((mc + fetching_b) * nc + FETCHING_COLUMNS * mc)
+        };
+        let cuts = (across..=panels.min(3 * threads).max(across)).flat_map(|across| {
+            [1, 2, 3].map(|each| Self {
+                down: (each * threads / batches / across).clamp(down, tiles),
+                across,
+            })
+        });
+        let even_rows = Self { down: down.next_multiple_of(threads).min(tiles), across };
+        cuts.chain([even_rows]).min_by_key(time).unwrap_or(Self { down, across })
     }
 }
 

@@ -51,12 +51,14 @@ pub fn run(job: &Job) {
     let channels = job.gemm.batches();
     let height = patches.axes[1].output;
     let vectors = channels.div_ceil(WIDEST);
-    let wanted = job.task_count(2);
+    let threads = job.task_count(2).min(job.cpu.threads());
     let lines = patches.images * height;
-    // Few lines are not cut, since each task reads the lines around its own.
-    let down = wanted.min(lines.div_ceil(WIDTH));
+    // Each task reads the lines around its own, so it has at least half a window of them. The channels are cut only
+    // for threads that are left over, because a part of each pixel is slow to read and to finish.
+    let spare = if threads > 1 { (lines / threads / BAND).clamp(1, 8) } else { 1 };
+    let down = (threads * spare).min(lines.div_ceil(patches.axes[1].kernel.div_ceil(2)));
     let across =
-        (wanted / down).clamp(1, vectors.div_ceil(4)).max(channels.div_ceil(ZEROS_LEN - WIDEST));
+        (threads / down).clamp(1, vectors.div_ceil(4)).max(channels.div_ceil(ZEROS_LEN - WIDEST));
     job.cpu.run_tasks(down * across, |index| {
         let mut lines = share(lines, down, index / across);
         let vectors = share(vectors, across, index % across);
