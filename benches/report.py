@@ -1,6 +1,6 @@
 """Measures a section of docs/performance.md, and rewrites its tables and its chart.
 
-`cpu` and `avx512` are for two cores, `cores` for 16, and `gpu` for a CUDA card.
+`cpu` is for two cores, `cores` for 16, and `gpu` for a CUDA card.
 Needs Linux, and torch, torchvision, timm, onnx, onnxruntime, safetensors, Pillow and matplotlib.
 """
 
@@ -17,8 +17,7 @@ from peers import model_file
 from server import ROOT, build
 
 SECTIONS = {
-    "cpu": (report_cpu.NETWORKS, report_cpu.two_cores_in_full),
-    "avx512": (report_cpu.NETWORKS, report_cpu.two_cores),
+    "cpu": (report_cpu.NETWORKS, report_cpu.two_cores),
     "cores": (report_cpu.NETWORKS, report_cpu.many_cores),
     "gpu": (report_gpu.NETWORKS, report_gpu.report),
 }

@@ -18,10 +18,6 @@ CORE_SIZES = ["core_small", "core_typical", "core_large"]
 def two_cores(section: Section) -> None:
     networks(section, [1, 2], winograd=["resnet18", "resnet50"])
     peak(section)
-
-
-def two_cores_in_full(section: Section) -> None:
-    two_cores(section)
     training(section)
     set_up(1)
     with Server(section.binary) as server:

@@ -181,8 +181,9 @@ def on_card(section: Section) -> None:
         floats = mine(float_file(name, section.models), 32)["median_ms"]
         return [(ms / floats, f" ({ms:.3g} ms)"), (ms / cuda_graph(name, 32, True)(25), "")]
 
-    # A card's first job runs several times slower than the same job later.
-    mine(float_file(FLOAT[0], section.models), 16)
+    # A process that has spent seconds on a cold self-check then finds the card several times
+    # slower, so one that is not timed fills the cache.
+    mine(float_file(FLOAT[0], section.models), 1)
     title = "Over PyTorch's CUDA graph, with our time and our share of the card's peak:"
     section.table(title, "Network", "Batch 1", "TF32", "Batch 16", "TF32")
     table(section, ((name, against_graphs(name, 1) + against_graphs(name, 16)) for name in FLOAT))

@@ -41,6 +41,10 @@ const ROWS_PER_PACKING: usize = 2048;
 const FETCHING_ROWS: usize = 12;
 const PACKING_ROWS: usize = 32;
 const FETCHING_COLUMNS: usize = 8;
+/// The most values of A that the layer before is taken to have left in L2.
+const CACHED_LHS: usize = 128 << 10;
+/// The fewest tiles that can prefetch a panel of the widest kind, a cache line at a time.
+const TILES_FOR_B: usize = 8;
 /// The columns of all the groups that a task takes together.
 const GROUPED_COLUMNS: usize = 64;
 
@@ -176,10 +180,22 @@ impl<T: GemmLane> Task<'_, T> {
         let channel = out_offset % job.plan.channels + self.columns.start;
         // Packed weights come from main memory, so each tile of a K block prefetches its share of the
         // next block. It issues one prefetch for every two values of `k`, at most a cache line apart.
-        let step_bytes = 2 * size_of::<T>() * T::Simd::<I>::LANES * I::NR_VECTORS;
-        let prefetch_step = step_bytes.div_ceil(self.rows.len().div_ceil(MR)).min(64);
+        let nr = T::Simd::<I>::LANES * I::NR_VECTORS;
+        let step_bytes = 2 * size_of::<T>() * nr;
+        let tiles = self.rows.len().div_ceil(MR);
+        // If A is beyond the cache too, the first few tiles see to B and leave the others free for A.
+        let streams_lhs =
+            !gemm.transposed && job.operands.lhs.len() > CACHED_LHS && tiles >= 3 * TILES_FOR_B;
+        let prefetch_step = match streams_lhs {
+            true => {
+                2 * size_of::<T>()
+                    * self.columns.len().min(nr).next_multiple_of(T::Simd::<I>::LANES)
+                    / TILES_FOR_B
+            }
+            false => step_bytes.div_ceil(tiles).min(64),
+        };
         let (panel_width, group_step) = match self.groups {
-            1 => (T::Simd::<I>::LANES * I::NR_VECTORS, 0),
+            1 => (nr, 0),
             _ => (gemm.columns.len, gemm.batch[0].strides[0]),
         };
         for block in job.k_blocks() {
@@ -225,6 +241,7 @@ impl<T: GemmLane> Task<'_, T> {
                 out_offset: out_offset + self.columns.start,
                 prefetch_step,
                 prefetches: 0,
+                streams_lhs,
             };
             let step = gemm.lhs.axes[2].stride.saturating_mul(gemm.lhs.pitch);
             if !gemm.transposed {

@@ -60,6 +60,8 @@ pub struct Macrokernel<'a, T> {
     pub prefetch_step: usize,
     /// How many such steps the tiles so far have taken.
     pub prefetches: usize,
+    /// Whether tiles prefetch A once the next block of B has been asked for.
+    pub streams_lhs: bool,
 }
 
 impl<T: GemmLane> Macrokernel<'_, T> {
@@ -271,16 +273,24 @@ impl<T: GemmLane> Macrokernel<'_, T> {
         step: usize,
     ) {
         let target = &self.target;
-        let nr = T::Simd::<I>::LANES * I::NR_VECTORS;
         let height = stack.height;
         let row_stride = self.job.gemm.out.innermost().stride as usize;
         let furthest = out_rows[..height].iter().copied().fold(0, usize::max);
         target.check(furthest + (stack.count - 1) * height * row_stride);
 
         let BlockOfB { values, skipped, panel_k, is_finite, columns_to_next } = self.rhs;
-        let prefetched =
-            (self.prefetches * self.prefetch_step / size_of::<T>()).min(self.block.len() * nr);
         let width = self.panel_width;
+        let block_len =
+            self.block.len() * width.min(target.columns).next_multiple_of(T::Simd::<I>::LANES);
+        let prefetched = (self.prefetches * self.prefetch_step / size_of::<T>()).min(block_len);
+        let read = segments.iter().filter(|segment| segment.source.is_some());
+        let prefetches = stack.count * read.map(|segment| segment.len / 2).sum::<usize>();
+        let is_free = self.streams_lhs && (columns_to_next.is_none() || prefetched == block_len);
+        let mut next_rows = is_free
+            .then(|| {
+                next_rows(segments, rows[0][0], stack, prefetches * target.columns.div_ceil(width))
+            })
+            .flatten();
         for (index, column) in (0..target.columns).step_by(width).enumerate() {
             let columns = column..target.columns.min(column + width);
             let packed_column = index * width.next_multiple_of(T::Simd::<I>::LANES);
@@ -291,12 +301,13 @@ impl<T: GemmLane> Macrokernel<'_, T> {
                 true => start + KC * pitch,
                 false => (columns_to_next.unwrap_or(0) + packed_column) * panel_k,
             };
-            let prefetch = match columns_to_next {
-                Some(_) => Prefetch {
+            let prefetch = match (&mut next_rows, columns_to_next) {
+                (Some(rest), _) => rest.take(prefetches),
+                (None, Some(_)) => Prefetch {
                     start: values.as_ptr().wrapping_add(next_panel + prefetched),
                     step: self.prefetch_step,
                 },
-                None => Prefetch { start: panel.as_ptr(), step: 0 },
+                (None, None) => Prefetch { start: panel.as_ptr(), step: 0 },
             };
             let microkernel = Microkernel {
                 segments,
@@ -325,9 +336,24 @@ impl<T: GemmLane> Macrokernel<'_, T> {
                 unsafe { target.finish(run[0], row_stride, stack.count * run.len()) };
             }
         }
-        let read = segments.iter().filter(|segment| segment.source.is_some());
-        self.prefetches += stack.count * read.map(|segment| segment.len / 2).sum::<usize>();
+        self.prefetches += prefetches;
     }
+}
+
+/// Prefetches, in so many `steps`, the rows of A that follow a stack whose first is `row`. It follows the last segment,
+/// since the lines that the others read have been read before.
+#[inline(always)]
+fn next_rows<T>(
+    segments: &[Segment],
+    row: *const T,
+    stack: Stack,
+    steps: usize,
+) -> Option<Prefetch<T>> {
+    let (_, offset) = segments.iter().rev().find_map(|segment| segment.source)?;
+    let len = stack.count.wrapping_mul(stack.lhs_step);
+    let start = row.wrapping_add(offset).wrapping_add(len).wrapping_add(stack.lhs_step);
+    let step = len.wrapping_mul(size_of::<T>()).div_ceil(steps.max(1));
+    (step <= 64).then_some(Prefetch { start, step })
 }
 
 /// Fills `segments` for the positions that have the taps of `sample` in the padding. Returns what they read, relative

@@ -73,10 +73,17 @@ pub struct Prefetch<T> {
 }
 
 impl<T> Prefetch<T> {
+    /// Splits off the first `steps`.
+    #[inline(always)]
+    pub fn take(&mut self, steps: usize) -> Self {
+        let first = Self { start: self.start, step: self.step };
+        self.start = self.start.wrapping_byte_add(steps * self.step);
+        first
+    }
+
     #[inline(always)]
     fn next(&mut self, steps: usize) {
-        prefetch(self.start);
-        self.start = self.start.wrapping_byte_add(steps * self.step);
+        prefetch(self.take(steps).start);
     }
 }
 
