@@ -11,7 +11,7 @@ use super::Job;
 use super::gemm::Task;
 use super::microkernel::MR;
 use super::pack::{self, Panels};
-use crate::cpu::formula::reduce_spaced_rows;
+use crate::cpu::formula::{reduce_lanes, reduce_spaced_rows};
 use crate::cpu::memory::{Shared, with_scratch};
 use crate::cpu::simd::{Isa, WIDEST, dispatch};
 use crate::cpu::{Cpu, share};
@@ -251,13 +251,12 @@ fn shifted_exponentials<I: Isa>(isa: I, scores: &mut [f32]) {
     for vector in scores.chunks_exact(I::LANES) {
         maxima = [maxima[1], maxima[0].at_least(Word(isa.load(vector)))];
     }
-    let mut largest = maxima[0].at_least(maxima[1]);
-    for by in [8, 4, 2, 1] {
-        if by < I::LANES {
-            largest = largest.at_least(Word(isa.slide_down(largest.0, by)));
-        }
-    }
-    let largest = isa.lanes(largest.0)[0];
+    let largest = reduce_lanes(
+        isa,
+        maxima[0].at_least(maxima[1]),
+        #[inline(always)]
+        |a, b| a.at_least(b),
+    );
     let shift = isa.splat(if largest.is_infinite() { 0.0 } else { largest });
 
     let mut fours = scores.chunks_exact_mut(4 * I::LANES);

@@ -21,8 +21,8 @@ use crate::tensor::Width;
 use evaluator::{Evaluator, Prepared};
 #[cfg(feature = "internals")]
 pub use fused::FusedKernel;
-pub use reduce::reduce_spaced_rows;
 use reduce::{STREAMS, accumulate_streams, reduce_each_row};
+pub use reduce::{reduce_lanes, reduce_spaced_rows};
 pub use schedule::KeptSchedule;
 use schedule::Schedule;
 

@@ -214,13 +214,13 @@ impl<I: Simd> ChunkReducer<I> {
     }
 
     #[inline(always)]
-    fn across_lanes<D: Definition>(&self, mut folded: Word<I::Vector>) -> I::Lane {
-        for by in [8, 4, 2, 1] {
-            if by < I::LANES {
-                folded = combine::<D, _>(folded, Word(self.isa.slide_down(folded.0, by)));
-            }
-        }
-        self.isa.lanes(folded.0)[0]
+    fn across_lanes<D: Definition>(&self, folded: Word<I::Vector>) -> I::Lane {
+        reduce_lanes(
+            self.isa,
+            folded,
+            #[inline(always)]
+            |a, b| combine::<D, _>(a, b),
+        )
     }
 
     /// Fills `out` with the result for each row, given its [`fold`](Self::fold).
@@ -253,4 +253,19 @@ impl<I: Simd> ChunkReducer<I> {
             self.isa.store(out, folded[0].0);
         }
     }
+}
+
+/// Combines the lanes of one vector by a halving tree.
+#[inline(always)]
+pub fn reduce_lanes<I: Simd>(
+    isa: I,
+    mut vector: Word<I::Vector>,
+    combine: impl Fn(Word<I::Vector>, Word<I::Vector>) -> Word<I::Vector>,
+) -> I::Lane {
+    for by in [8, 4, 2, 1] {
+        if by < I::LANES {
+            vector = combine(vector, Word(isa.slide_down(vector.0, by)));
+        }
+    }
+    isa.lanes(vector.0)[0]
 }
